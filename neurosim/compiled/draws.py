@@ -1,0 +1,96 @@
+"""Counter-based random draws: Philox4x32-10 (Salmon, Moraes, Dror & Shaw, SC 2011).
+
+A draw is a pure function of (stream, replicate, unit, when). So it cannot depend on the order of the work, and one
+decision never moves another's numbers. `when` is a practice's number, or a tick for what is fresh at each reading.
+"""
+
+import hashlib
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from neurosim.compiled.elementary import polynomial
+from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, load, padded, reinterpret, store
+
+Words: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
+
+_LOW = 0xFFFFFFFF
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(6))
+
+
+def stream(seed: int, name: str) -> int:
+    """The key of the draws for one kind of decision. Hashed, so that neighbouring seeds share nothing."""
+    return int.from_bytes(hashlib.sha256(f"{seed}/{name}".encode()).digest()[:8]) >> 2
+
+
+@inline
+def draw(key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Words:
+    """Four random words a lane. For four more, add 1 to the key."""
+    # 64-bit lanes hold the full products. Their upper halves carry litter, which the masks drop for free.
+    when = convert(when, np.uint64)
+    a, b, c, d = convert(replicate, np.uint64), convert(unit, np.uint64), when, when >> 32
+    low_key, high_key = key, key >> 32
+    for _ in range(10):
+        first, second = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
+        a, b, c, d = (second >> 32) ^ b ^ low_key, second, (first >> 32) ^ d ^ high_key, first
+        low_key += 0x9E3779B9
+        high_key += 0xBB67AE85
+    return convert(a, np.uint32), convert(b, np.uint32), convert(c, np.uint32), convert(d, np.uint32)
+
+
+@inline
+def next_word(words: Words, row: int, key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Words:
+    """Bring the word for `row` to the front, in a loop over rows: one draw serves four of them."""
+    if row % 4 == 0:
+        return draw(key + row // 4, replicate, unit, when)
+    return words[1], words[2], words[3], words[0]
+
+
+@inline
+def uniform(word: Lanes) -> Lanes:
+    """A float32 strictly between 0 and 1."""
+    whole = convert(reinterpret(word >> 1, np.int32), np.float32)
+    return np.minimum((whole + 0.5) * 2.0**-31, 1 - 2.0**-24)
+
+
+@inline
+def logistic(word: Lanes) -> Lanes:
+    u = uniform(word)
+    return np.log(u / (1 - u))
+
+
+@inline
+def normal(words: Words) -> Lanes:
+    """Box and Muller's transform, on half a turn."""
+    angle = (uniform(words[1]) - 0.5) * math.pi
+    return np.sqrt(-2 * np.log(uniform(words[0]))) * angle * polynomial(angle * angle, _SINE)
+
+
+@kernel
+def _fill(key: int, replicate: Array, unit: Array, when: Array, gaussian: bool, out: Array) -> None:
+    for lane in range(0, out.size, WIDTH):
+        words = draw(key, load(replicate, lane), load(unit, lane), load(when, lane))
+        store(out, lane, normal(words) if gaussian else -np.log(uniform(words[0])))
+
+
+def _sample(key: int, counter: tuple[Array | int, ...], gaussian: bool) -> Array:
+    shape = np.broadcast_shapes(*map(np.shape, counter))
+    size = math.prod(shape)
+    fields = np.zeros((3, padded(size)), np.int64)
+    for field, values in zip(fields, counter, strict=True):
+        field[:size].reshape(shape)[...] = values
+    out = np.empty(padded(size), np.float32)
+    _fill(key, fields[0], fields[1], fields[2], gaussian, out)
+    return out[:size].reshape(shape)
+
+
+def normals(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
+    """Standard normal draws, for counters that broadcast against each other."""
+    return _sample(key, (replicate, unit, when), gaussian=True)
+
+
+def exponentials(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
+    """Exponential draws of mean 1, for counters that broadcast against each other."""
+    return _sample(key, (replicate, unit, when), gaussian=False)

@@ -1,0 +1,134 @@
+"""`np.log`, `np.log1p`, `np.exp`, `np.expm1` and `np.tanh` for vectors.
+
+Numba would call the C library once a lane, which is slow and rounds differently from one system to the next. These
+are Taylor series in plain multiplications and additions, good to a few units in the last place of float32 or float64.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from neurosim.compiled.jit import INLINE_OPTIONS, inline
+from neurosim.compiled.vectors import Lanes, Vector, convert, full_like, reinterpret
+
+_LN2 = math.log(2)
+_LN2_HEAD = 0.693359375  # few bits, so that its product with any exponent is exact
+_LN2_TAIL = -2.1219444005469058e-4
+
+
+class _Format(NamedTuple):
+    real: Any
+    whole: Any
+    mantissa: int
+    bias: int
+    log_series: tuple[float, ...]  # log((1 + s) / (1 - s)) / s, in s²
+    exp_series: tuple[float, ...]  # expm1(r) / r
+
+
+def _format(real: Any, whole: Any, log_terms: int, exp_terms: int) -> _Format:
+    log_series = tuple(2 / (2 * k + 1) for k in range(log_terms))
+    exp_series = tuple(1 / math.factorial(k + 1) for k in range(exp_terms))
+    return _Format(real, whole, np.finfo(real).nmant, np.finfo(real).maxexp - 1, log_series, exp_series)
+
+
+_FORMATS = {32: _format(np.float32, np.int32, 4, 6), 64: _format(np.float64, np.int64, 10, 13)}
+
+
+@inline
+def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    """Σ coefficients[k]·xᵏ."""
+    value = full_like(x, coefficients[-1])
+    for k in range(len(coefficients) - 2, -1, -1):
+        value = value * x + coefficients[k]
+    return value
+
+
+def _for_vectors(function: Any) -> Callable[[Callable[[_Format], Any]], None]:
+    """Overload `function` with what the decorated builder makes for the vector's precision."""
+
+    def register(build: Callable[[_Format], Any]) -> None:
+        overload(function, jit_options=INLINE_OPTIONS, strict=False)(
+            lambda x: build(_FORMATS[x.dtype.bitwidth]) if isinstance(x, Vector) else None
+        )
+
+    return register
+
+
+@inline
+def _log_near_one(excess: Lanes, series: tuple[float, ...]) -> Lanes:
+    s = excess / (2 + excess)
+    return s * polynomial(s * s, series)
+
+
+@_for_vectors(np.log)
+def _log(form: _Format) -> Any:
+    real, whole, mantissa, _, series, _ = form
+    root_half = int(real(math.sqrt(0.5)).view(whole))
+
+    def log(x: Lanes) -> Lanes:
+        # x = m·2ⁿ with m in [√½, √2). Zero and infinity give large finite numbers.
+        bits = reinterpret(x, whole)
+        n = (bits - root_half) >> mantissa
+        return convert(n, real) * _LN2 + _log_near_one(reinterpret(bits - (n << mantissa), real) - 1, series)
+
+    return log
+
+
+@_for_vectors(np.log1p)
+def _log1p(form: _Format) -> Any:
+    series = form.log_series
+    return lambda x: np.where(np.abs(x) < 0.29, _log_near_one(x, series), np.log(1 + x))
+
+
+def _split_exp(form: _Format) -> Any:
+    """A function that gives 2ⁿ and expm1(r), where x = n·ln 2 + r."""
+    real, whole, mantissa, bias, _, series = form
+    rounder = 1.5 * 2.0**mantissa + bias  # adding it leaves n + bias in the lowest bits
+
+    @inline
+    def split(x: Lanes) -> tuple[Lanes, Lanes]:
+        shifted = x * (1 / _LN2) + rounder
+        n = shifted - rounder
+        r = x - n * _LN2_HEAD - n * _LN2_TAIL
+        return reinterpret(reinterpret(shifted, whole) << mantissa, real), r * polynomial(r, series)
+
+    return split
+
+
+_SPLITS = {form: _split_exp(form) for form in _FORMATS.values()}
+
+
+@_for_vectors(np.exp)
+def _exp(form: _Format) -> Any:
+    split, limit = _SPLITS[form], form.bias * _LN2
+
+    def exp(x: Lanes) -> Lanes:
+        # At these two bounds the power of two is exactly 0 and infinity.
+        power, rest = split(np.minimum(np.maximum(x, -limit), limit + _LN2))
+        return power * (1 + rest)
+
+    return exp
+
+
+@_for_vectors(np.expm1)
+def _expm1(form: _Format) -> Any:
+    split, limit = _SPLITS[form], form.bias * _LN2
+
+    def expm1(x: Lanes) -> Lanes:
+        # Levels off near the largest finite number.
+        power, rest = split(np.minimum(np.maximum(x, -limit), limit))
+        return power * rest + (power - 1)
+
+    return expm1
+
+
+@_for_vectors(np.tanh)
+def _tanh(_: _Format) -> Any:
+    def tanh(x: Lanes) -> Lanes:
+        grown = np.expm1(2 * x)
+        return grown / (grown + 2)
+
+    return tanh

@@ -1,0 +1,254 @@
+"""Explicit SIMD vectors for Numba. This is the only module that touches LLVM.
+
+Inside a kernel, `load` gives a vector of `WIDTH` numbers. Arithmetic, comparisons, `np.where`, `np.minimum`,
+`np.maximum`, `np.abs` and `np.sqrt` act on each lane, and a scalar operand takes the vector's type. So a law written
+for NumPy arrays compiles for vectors as it stands. LLVM splits a vector over as many registers as the processor needs,
+and lanes never mix, so results do not depend on the width. Only `multiply_add` and `total` may round differently.
+
+Loads and stores index the flat memory of a C-contiguous array and are not bounds-checked: pad arrays with `padded`.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.typing import signature
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+from numpy.typing import DTypeLike, NDArray
+
+Lanes: TypeAlias = Any
+"""A vector inside a kernel; for a law called from Python, an array or a number."""
+Array: TypeAlias = NDArray[Any]
+
+_HAS_AVX512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f", False)
+WIDTH = 32 if _HAS_AVX512 else 16
+"""Lanes of a vector: two registers of float32, so that one's latency hides behind the other's work."""
+TILE_BYTES = 256 if _HAS_AVX512 else 64
+"""The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
+
+
+def padded(count: int, width: int = WIDTH) -> int:
+    """`count`, rounded up to whole vectors."""
+    return -(-count // width) * width
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, with room behind it for a load that starts at its last element."""
+    memory = np.empty((math.prod(shape) + WIDTH) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+    def of(self, dtype: Any) -> "Vector":
+        return Vector(dtype, self.width)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
+
+
+class _Call:
+    """One call that is being turned into LLVM instructions."""
+
+    def __init__(self, context: Any, builder: Any, call: Any, values: Any) -> None:
+        self.context, self.builder, self.values = context, builder, values
+        self.types, self.result = call.args, call.return_type
+        self.returned = context.get_value_type(self.result)
+
+    def vector(self, position: int, wanted: Vector) -> Any:
+        """An argument, spread over all lanes if it is a scalar."""
+        if isinstance(self.types[position], Vector):
+            return self.values[position]
+        scalar = self.context.cast(self.builder, self.values[position], self.types[position], wanted.dtype)
+        empty = ir.Constant(self.context.get_value_type(wanted), ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), wanted.width), None))
+
+    def address(self, vector: Vector) -> Any:
+        """The place of `array.flat[index]`, for calls that start with an array and an index."""
+        data = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
+        index = self.context.cast(self.builder, self.values[1], self.types[1], types.intp)
+        return self.builder.bitcast(self.builder.gep(data, [index]), self.context.get_value_type(vector).as_pointer())
+
+    def llvm(self, name: str, *arguments: Any) -> Any:
+        """Call one of LLVM's own functions, in its version for the last argument's type."""
+        vector = arguments[-1].type
+        shape = ir.FunctionType(self.returned, [argument.type for argument in arguments])
+        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, shape, full_name), arguments)
+
+
+def _define(function: Any, result: Callable[..., Any], emit: Callable[[_Call], Any], *patterns: tuple[Any, ...]) -> Any:
+    """Teach Numba `function` for the argument types that match a pattern."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, given: Any, keywords: Any) -> Any:
+            given = [types.unliteral(argument) for argument in given]
+            matches = any(len(given) == len(kinds) and all(map(isinstance, given, kinds)) for kinds in patterns)
+            returned = result(*given) if matches else None
+            return None if returned is None else signature(returned, *given)
+
+    infer_global(function, types.Function(Template))
+    for kinds in patterns:
+        lower_builtin(function, *kinds)(lambda *call: emit(_Call(*call)))
+    return function
+
+
+def _primitive(result: Callable[..., Any], emit: Callable[[_Call], Any], *patterns: tuple[Any, ...]) -> Any:
+    """A new function that exists only inside kernels."""
+
+    def only_in_kernels(*arguments: Any) -> Any:
+        raise TypeError("vectors exist only inside kernels")
+
+    return _define(only_in_kernels, result, emit, *patterns)
+
+
+def _shared(*operands: Any) -> Any:
+    """The one vector type among the operands. Vectors of two types never mix without `convert`."""
+    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _by_kind(dtype: Any, real: Any, signed: Any, unsigned: Any) -> Any:
+    return real if isinstance(dtype, types.Float) else signed if getattr(dtype, "signed", False) else unsigned
+
+
+def _operands(call: _Call) -> list[Any]:
+    return [call.vector(position, _shared(*call.types)) for position in range(len(call.types))]
+
+
+def _arithmetic(*instructions: str | None) -> Callable[[_Call], Any]:
+    return lambda call: getattr(call.builder, _by_kind(call.result.dtype, *instructions))(*_operands(call))
+
+
+def _comparison(symbol: str) -> Callable[[_Call], Any]:
+    def emit(call: _Call) -> Any:
+        instruction = _by_kind(_shared(*call.types).dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned")
+        return getattr(call.builder, instruction)(symbol, *_operands(call))
+
+    return emit
+
+
+def _extreme(symbol: str) -> Callable[[_Call], Any]:
+    """A NaN in the first operand comes through, as in NumPy."""
+    return lambda call: call.builder.select(_comparison(symbol)(call), *reversed(_operands(call)))
+
+
+_PAIRS = [pair for pair in product([Vector, types.Number, types.Boolean], repeat=2) if Vector in pair]
+for _name, _instructions in {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "truediv": ("fdiv", None, None),
+    "and_": (None, "and_", "and_"),
+    "or_": (None, "or_", "or_"),
+    "xor": (None, "xor", "xor"),
+    "lshift": (None, "shl", "shl"),
+    "rshift": (None, "ashr", "lshr"),
+}.items():
+    for _operator in (_name, f"i{_name.rstrip('_')}"):
+        _define(getattr(operator, _operator), _shared, _arithmetic(*_instructions), *_PAIRS)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define(getattr(operator, _name), lambda a, b: _shared(a, b).of(types.boolean), _comparison(_symbol), *_PAIRS)
+_define(np.minimum, _shared, _extreme(">"), *_PAIRS)
+_define(np.maximum, _shared, _extreme("<"), *_PAIRS)
+_define(operator.neg, _shared, lambda call: call.builder.fneg(*call.values), (Vector,))
+_define(operator.invert, _shared, lambda call: call.builder.not_(*call.values), (Vector,))
+_define(np.abs, _shared, lambda call: call.llvm("fabs", *call.values), (Vector,))
+_define(np.sqrt, _shared, lambda call: call.llvm("sqrt", *call.values), (Vector,))
+_define(
+    np.where,
+    lambda mask, yes, no: _shared(yes, no),
+    lambda call: call.builder.select(call.values[0], call.vector(1, call.result), call.vector(2, call.result)),
+    *[(Vector, *pair) for pair in _PAIRS],
+)
+
+
+def _load(call: _Call) -> Any:
+    return call.builder.load(call.address(call.result), align=1)
+
+
+def _store(call: _Call) -> Any:
+    call.builder.store(call.values[2], call.address(call.types[2]), align=1)
+    return call.context.get_dummy_value()
+
+
+def _convert(call: _Call) -> Any:
+    source, target = call.types[0].dtype, call.result.dtype
+    if source == target:
+        return call.values[0]
+    growth = target.bitwidth - getattr(source, "bitwidth", 1)
+    if isinstance(target, types.Float):
+        instruction = _by_kind(source, "fpext" if growth > 0 else "fptrunc", "sitofp", "uitofp")
+    elif isinstance(source, types.Float):
+        instruction = "fptosi"
+    else:
+        instruction = "trunc" if growth < 0 else _by_kind(source, None, "sext", "zext") if growth else "bitcast"
+    return getattr(call.builder, instruction)(call.values[0], call.returned)
+
+
+def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[_Call], Any]:
+    """Reduce a vector to a number, by combining its halves until one lane is left."""
+
+    def emit(call: _Call) -> Any:
+        value, index = call.values[0], ir.IntType(32)
+        while (half := value.type.count // 2) > 0:
+            halves = [ir.Constant(ir.VectorType(index, half), list(range(at, at + half))) for at in (0, half)]
+            value = combine(call.builder, *(call.builder.shuffle_vector(value, value, lanes) for lanes in halves))
+        return call.builder.extract_element(value, index(0))
+
+    return emit
+
+
+_PLACE = (types.Array, types.Integer)
+_RETYPE = (Vector, types.NumberClass)
+
+load = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _load, _PLACE)
+"""`load(array, index)`: the `WIDTH` numbers from `array.flat[index]` on."""
+load_tile = _primitive(lambda array, _: Vector(array.dtype, TILE_BYTES * 8 // array.dtype.bitwidth), _load, _PLACE)
+"""As `load`, for a vector of `TILE_BYTES`."""
+store = _primitive(lambda array, _, x: types.none if array.dtype == x.dtype else None, _store, (*_PLACE, Vector))
+"""`store(array, index, vector)`."""
+splat = _primitive(lambda x: Vector(x, WIDTH), lambda call: call.vector(0, call.result), (types.Number,))
+"""`splat(number)`: the number in every lane."""
+full_like = _primitive(_shared, lambda call: call.vector(1, call.result), (Vector, types.Number))
+"""`full_like(vector, number)`: the number in every lane, in the vector's type."""
+convert = _primitive(lambda x, to: x.of(to.dtype), _convert, _RETYPE)
+"""`convert(vector, np.float32)`: the same numbers in another type."""
+reinterpret = _primitive(
+    lambda x, to: x.of(to.dtype), lambda call: call.builder.bitcast(call.values[0], call.returned), _RETYPE
+)
+"""`reinterpret(vector, np.int32)`: the same bits in another type."""
+multiply_add = _primitive(
+    _shared, lambda call: call.llvm("fmuladd", *_operands(call)), (types.Number, Vector, Vector), (Vector,) * 3
+)
+"""`a * b + c`, fused where the processor can. Not for anything that must agree bit for bit."""
+any_lane = _primitive(lambda _: types.boolean, lambda call: call.llvm("vector.reduce.or", *call.values), (Vector,))
+"""Whether a comparison holds in some lane."""
+total = _primitive(lambda x: x.dtype, _fold(lambda builder, a, b: builder.fadd(a, b)), (Vector,))
+"""The sum of a vector of floats."""
+largest = _primitive(
+    lambda x: x.dtype, _fold(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)), (Vector,)
+)
+"""The largest of a vector of floats."""
