@@ -1,0 +1,1 @@
+"""What a run is: the scenario, the laws that it chooses among, the network and the task."""

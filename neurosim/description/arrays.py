@@ -1,0 +1,56 @@
+"""Arrays that users hand over, in memory or in npz files."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, require_memory
+
+
+def finite_array(key: str, values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """A read-only copy, refused unless it holds finite real numbers. Without `dtype`, float32 stays float32."""
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {given.dtype}")
+        with np.errstate(over="ignore"):
+            array = given.astype(dtype or (np.float32 if given.dtype == np.float32 else np.float64), order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key} should be a rectangular array of real numbers: {error}") from None
+    if not array.size:
+        raise InputError(f"{key} is empty. Give it at least one value.")
+    if not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise InputError(f"{key}{list(place)} = {given[place]}: not a finite {array.dtype}. Replace or remove it.")
+    array.flags.writeable = False
+    return array
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    """The arrays of an npz file. Nothing is unpickled."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require_memory(math.fsum(entry.file_size for entry in archive.infolist()), str(path), "Use smaller arrays.")
+        with np.load(path, allow_pickle=False) as stored:
+            return {name: np.asarray(stored[name]) for name in stored.files}
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the path.") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is not an npz file of plain arrays ({error}). Save numbers or text with numpy.savez."
+        ) from None
+
+
+def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write to exactly this path. Equal arrays give equal bytes."""
+    with path.open("wb") as file:
+        np.savez(file, **arrays)

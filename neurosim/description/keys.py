@@ -1,0 +1,134 @@
+"""A scenario as plain nested keys: which table each belongs to, which have no effect, and how overrides merge."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from neurosim.description.network_kinds import NetworkKind
+from neurosim.description.schedules import Schedule
+from neurosim.description.sections import Forgetting, Probes, Reinforcement
+from neurosim.description.settings import Settings, kinds
+from neurosim.description.task import Task
+from neurosim.errors import InputError, refusal, suggest
+
+Keys: TypeAlias = dict[str, Any]
+Place: TypeAlias = tuple[str, ...]
+
+_SECTIONS: dict[str, type[Settings]] = {
+    "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "probes": Probes,
+}  # fmt: skip
+_KINDS = {"network": kinds(NetworkKind), "schedules": kinds(Schedule)}
+
+
+def plain(value: Any) -> Any:
+    """A copy in which typed tables have become dictionaries of the keys that were given."""
+    if isinstance(value, Settings):
+        value = value.given()
+    return {key: plain(inner) for key, inner in value.items()} if isinstance(value, Mapping) else value
+
+
+def tables(keys: Keys) -> Iterator[tuple[Place, type[Settings], Keys]]:
+    """Each table of a scenario: where it stands, its class and its keys."""
+    found: dict[Place, Any] = {(name,): keys.get(name) for name in ("network", *_SECTIONS)}
+    if isinstance(keys.get("schedules"), dict):
+        found |= {("schedules", name): table for name, table in keys["schedules"].items()}
+    for place, table in found.items():
+        if isinstance(table, dict):
+            yield place, _table_class(place, table), table
+
+
+def _table_class(place: Place, table: Keys) -> type[Settings]:
+    if place[0] in _SECTIONS:
+        return _SECTIONS[place[0]]
+    choices = _KINDS[place[0]]
+    kind = table.get("kind", "file" if place == ("network",) and "path" in table else next(iter(choices)))
+    if not isinstance(kind, str) or kind not in choices:
+        raise refusal(f"{dotted(place)}.kind", kind, f"unknown kind. {suggest(kind, choices)}")
+    return choices[kind]
+
+
+def dotted(place: Place) -> str:
+    return ".".join(map(str, place))
+
+
+def void_keys(keys: Keys) -> dict[Place, str]:
+    """The keys that other keys leave without effect, each with the reason and a fix."""
+    void: dict[Place, str] = {}
+    has_weights = "network" in keys
+    for place, table_class, table in tables(keys):
+        void |= {(*place, key): reason for key, reason in table_class.void_keys(table)}
+        for key in table.keys() - table_class.model_fields.keys():
+            if owners := [kind for kind, other in _KINDS.get(place[0], {}).items() if key in other.model_fields]:
+                void[(*place, key)] = f'it belongs to kind = "{owners[0]}". Remove it, or choose that kind'
+        if place == ("network",):
+            has_weights = table_class is not _KINDS["network"]["traces"]
+    if not has_weights:
+        void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
+        void["task",] = "traces need no examples. Remove the table, or use a network with weights"
+    elif _lookup(keys, ("reinforcement", "practice")) == "recall":
+        void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
+    return {place: reason for place, reason in void.items() if _lookup(keys, place) is not None}
+
+
+def refuse_void_keys(keys: Keys) -> None:
+    """Refuse keys that conflict or do nothing. A key that merely repeats its default may stay."""
+    classes = {}
+    for place, table_class, table in tables(keys):
+        classes[place] = table_class
+        for first, second in table_class.rivals:
+            if table.get(first) is not None and table.get(second) is not None:
+                raise refusal(
+                    f"{dotted(place)}.{second}", table[second], f"conflicts with `{first}`. Keep one of them."
+                )
+    problems = []
+    for place, reason in void_keys(keys).items():
+        field = classes[place[:-1]].model_fields.get(place[-1]) if place[:-1] in classes else None
+        value = _lookup(keys, place)
+        if field is None or not isinstance(value, int | float | str) or value != field.default:
+            problems.append(refusal(dotted(place), value, f"has no effect: {reason}."))
+    if problems:
+        raise InputError("\n".join(sorted(map(str, problems))))
+
+
+def overlay(base: Keys, changes: Keys) -> Keys:
+    """`base` with `changes` on top, less the keys of `base` that the changes displace or make void."""
+    merged: Keys = _merge(base, changes)
+    for place, table_class, table in tables(merged):
+        for pair in table_class.rivals:
+            for new, old in (pair, pair[::-1]):
+                if _lookup(changes, (*place, new)) is not None and _lookup(changes, (*place, old)) is None:
+                    table.pop(old, None)
+    for place in void_keys(merged).keys() - void_keys(base).keys():
+        if _lookup(changes, place) is None:
+            _lookup(merged, place[:-1]).pop(place[-1])
+    return merged
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if not isinstance(changes, dict):
+        return changes
+    merged = plain(base) if isinstance(base, dict) else {}
+    for key, value in changes.items():
+        merged[key] = _merge(merged.get(key), value)
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def nested(changes: Mapping[str, Any]) -> Keys:
+    """From {"a.b": 1} to {"a": {"b": 1}}."""
+    keys: Keys = {}
+    for name, value in changes.items():
+        *outer, last = name.split(".")
+        if outer[:1] == ["schedules"] and len(outer) > 2:  # a schedule's name may have dots
+            outer = ["schedules", ".".join(outer[1:])]
+        table = keys
+        for part in outer:
+            table = table.setdefault(part, {})
+            if not isinstance(table, dict):
+                raise refusal(name, value, f"conflicts with the value given for `{part}`. Keep one of them.")
+        table[last] = plain(value)
+    return keys
+
+
+def _lookup(keys: Any, place: Place) -> Any:
+    for part in place:
+        keys = keys.get(part) if isinstance(keys, dict) else None
+    return keys

@@ -1,0 +1,224 @@
+"""Networks with weights, held as networkx graphs."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.activations import ACTIVATIONS, LINEAR, activate
+from neurosim.description.arrays import finite_array
+from neurosim.description.network_files import graph_from_layers, read_graph, write_graph
+from neurosim.errors import InputError, refusal, suggest
+
+if TYPE_CHECKING:
+    Graph: TypeAlias = nx.DiGraph[Any]
+else:
+    Graph = nx.DiGraph
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of the forward pass: σ(inputs·w + b), or some of the network's inputs.
+
+    A dense layer is one stage. A shallow network is two: its neurons, and their linear read-out.
+    """
+
+    vertex: Hashable
+    layer: int  # 0 for inputs
+    sources: tuple[int, ...]  # the stages whose values, side by side, are this one's inputs
+    w: Array
+    b: Array
+    activation: int
+
+    @property
+    def size(self) -> int:
+        return len(self.b)
+
+    @property
+    def forgets(self) -> bool:
+        return self.activation != LINEAR
+
+    def blocks(self, stages: Sequence["Stage"]) -> Iterator[tuple[int, Array]]:
+        """Each source, with its rows of `w`."""
+        taken = 0
+        for source in self.sources:
+            yield source, self.w[taken : (taken := taken + stages[source].size)]
+
+
+class Network:
+    """A trained network whose neurons can forget.
+
+    `graph` is a connected DAG with one sink. A vertex without in-edges stands for `size` inputs (default 1). Any other
+    has weights `w` (inputs, units) and biases `b`. With an `activation` it is a layer of neurons, with weights `a` as
+    well it is a shallow network, and without an activation it is a linear read-out, which does not forget. A vertex
+    takes its predecessors' outputs in the order of the graph's nodes, or in that of its own list `inputs`.
+
+    >>> network = Network.from_arrays([[[1.0, -2.0]], [[2.0], [-1.0]]], [[0.5, 1.0], [0.0]])
+    >>> network.layers, network.predict([[0.5]]).tolist()
+    ((2,), [[2.0]])
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        _check_structure(graph)
+        weights = [np.asarray(data["w"]).dtype for _, data in graph.nodes.items() if hasattr(data.get("w"), "dtype")]
+        single = bool(weights) and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in weights)
+        self.dtype: np.dtype[np.floating[Any]] = np.dtype(np.float32 if single else np.float64)
+        """The precision of every computation: that of the weights."""
+        self.graph: Graph = nx.freeze(_checked_copy(graph, self.dtype))
+        self.stages = tuple(_stages(self.graph, self.dtype))
+        sizes: dict[int, int] = {}
+        for stage in self.stages:
+            if stage.forgets:
+                sizes[stage.layer] = sizes.get(stage.layer, 0) + stage.size
+        self.layers = tuple(sizes.values())
+        """The number of neurons in each layer that forgets."""
+        if not self.layers or self.stages[-1].forgets:
+            raise InputError(
+                "The network needs a layer of neurons, and a linear read-out as its last vertex: "
+                "at least w0, b0, w1 and b1."
+            )
+        self.inputs = sum(stage.size for stage in self.stages if not stage.sources)
+        self.outputs = self.stages[-1].size
+
+    @classmethod
+    def from_arrays(
+        cls,
+        weights: Sequence[ArrayLike],
+        biases: Sequence[ArrayLike] | None = None,
+        activation: str | Sequence[str] = "relu",
+    ) -> Self:
+        """A stack of dense layers. Each w is (inputs, outputs), and the last is the read-out."""
+        return cls(graph_from_layers(weights, biases, activation))
+
+    @classmethod
+    def load(cls, path: str | Path, activation: str | Sequence[str] | None = None) -> Self:
+        """Read what `save` wrote, or an npz file of w0, b0, w1, b1 and so on, whose activation defaults to ReLU."""
+        try:
+            return cls(read_graph(Path(path), activation))
+        except InputError as error:
+            raise InputError(f"In the network {path}: {error}") from None
+
+    def save(self, path: str | Path) -> None:
+        """Write the network as an npz file."""
+        write_graph(self.graph, Path(path))
+
+    def predict(self, x: ArrayLike) -> Array:
+        """The intact network's outputs, a row for each row of `x`."""
+        return self.values(x)[-1]
+
+    def values(self, x: ArrayLike) -> list[Array]:
+        """The values of every stage of the intact network, each as (examples, units)."""
+        examples = finite_array("task.x", x, self.dtype)
+        if examples.ndim < 2:
+            examples = examples.reshape((-1, 1) if self.inputs == 1 else (1, -1))
+        if examples.shape[1:] != (self.inputs,):
+            raise InputError(
+                f"task.x has the shape {examples.shape}, but the network takes {self.inputs} inputs. "
+                "Give a row for each example and a column for each input."
+            )
+        values: list[Array] = []
+        taken = 0
+        for stage in self.stages:
+            if stage.sources:
+                below = [values[source] for source in stage.sources]
+                with np.errstate(all="ignore"):
+                    z = (np.hstack(below) if len(below) > 1 else below[0]) @ stage.w + stage.b
+                    values.append(activate(stage.activation, z))
+            else:
+                values.append(examples[:, taken : (taken := taken + stage.size)])
+        return values
+
+    def __repr__(self) -> str:
+        return f"<Network {'-'.join(map(str, (self.inputs, *self.layers, self.outputs)))}, {self.dtype}>"
+
+
+def _check_structure(graph: Graph) -> None:
+    if not isinstance(graph, nx.DiGraph) or graph.is_multigraph() or not graph.number_of_edges():
+        raise refusal("network", graph, "should be a networkx DiGraph with at least one edge.")
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = " -> ".join(repr(edge[0]) for edge in (*nx.find_cycle(graph), nx.find_cycle(graph)[0]))
+        raise InputError(f"The network's graph has a cycle, {cycle}. Remove one of those edges.")
+    if not nx.is_weakly_connected(graph):
+        apart = min(map(list, nx.weakly_connected_components(graph)), key=len)[:5]
+        raise InputError(f"The network's graph is not connected: {apart} stand apart. Join them or remove them.")
+    if len(sinks := [vertex for vertex in graph if not graph.succ[vertex]]) > 1:
+        raise InputError(f"The network's graph has several ends, {sinks[:5]}. Lead them into one output vertex.")
+
+
+def _checked_copy(original: Graph, dtype: np.dtype[Any]) -> Graph:
+    """A copy in which every vertex has its `size` and its `inputs`, and arrays that nobody else can change."""
+    graph: Graph = nx.DiGraph()
+    graph.add_nodes_from(original.nodes(data=True))
+    graph.add_edges_from(original.edges)
+    position = {vertex: index for index, vertex in enumerate(graph)}
+    for vertex in nx.topological_sort(graph):
+        data, below = graph.nodes[vertex], sorted(graph.pred[vertex], key=position.__getitem__)
+        if below:
+            data["inputs"] = list(data.get("inputs", below))
+            if len(data["inputs"]) != len(below) or set(data["inputs"]) != set(below):
+                raise refusal(f"{vertex}: inputs", data["inputs"], f"should list its predecessors, {below}.")
+            _check_weights(vertex, data, sum(graph.nodes[source]["size"] for source in below), dtype)
+        elif "w" in data:
+            raise InputError(f"The vertex {vertex!r} has weights but no in-edge. Join its inputs to it.")
+        elif not isinstance(size := data.setdefault("size", 1), int | np.integer) or size < 1:
+            raise refusal(f"{vertex}: size", size, "should be the number of inputs that the vertex stands for.")
+    return graph
+
+
+def _check_weights(vertex: Hashable, data: dict[str, Any], inputs: int, dtype: np.dtype[Any]) -> None:
+    if "w" not in data:
+        raise InputError(f"The vertex {vertex!r} has in-edges but no weights. Give it `w`, of shape ({inputs}, units).")
+    activation = data.get("activation")
+    if (activation is not None or "a" in data) and activation not in ACTIVATIONS:
+        raise refusal(f"{vertex}: activation", activation, f"unknown. {suggest(activation, ACTIVATIONS)}")
+
+    def matrix(name: str, rows: int, reason: str) -> Array:
+        array = finite_array(f"{vertex}: {name}", data[name], dtype)
+        if array.ndim < 2:
+            array = array.reshape((1, -1) if rows == 1 else (-1, 1))
+        if array.ndim != 2 or len(array) != rows:
+            raise InputError(
+                f"{vertex}: {name} has the shape {np.shape(data[name])}, but {reason}. "
+                f"It should be ({rows}, outputs); transpose it if it is (outputs, inputs)."
+            )
+        return array
+
+    data["w"] = matrix("w", inputs, f"the layer below gives {inputs} values")
+    units = data["w"].shape[1]
+    data["b"] = finite_array(f"{vertex}: b", data.get("b", np.zeros(units)), dtype).reshape(-1)
+    if len(data["b"]) != units:
+        raise InputError(f"{vertex}: b has {len(data['b'])} values, but w has {units} columns. Give one for each.")
+    if "a" in data:
+        data["a"] = matrix("a", units, f"the vertex has {units} neurons")
+    data["size"] = data.get("a", data["w"]).shape[1]
+
+
+def _stages(graph: Graph, dtype: np.dtype[Any]) -> Iterator[Stage]:
+    """The stages in order of evaluation: by layer, and within a layer in the order of the graph's nodes."""
+    layer: dict[Hashable, int] = {}
+    for vertex in nx.topological_sort(graph):
+        below = max((layer[source] for source in graph.pred[vertex]), default=0)
+        layer[vertex] = below + (graph.nodes[vertex].get("activation") is not None and bool(graph.pred[vertex]))
+    position = {vertex: index for index, vertex in enumerate(graph)}
+    last_stage: dict[Hashable, int] = {}
+    count = 0
+    for vertex in nx.lexicographical_topological_sort(
+        graph, key=lambda vertex: (layer[vertex], bool(graph.pred[vertex]), position[vertex])
+    ):
+        data = graph.nodes[vertex]
+        if not graph.pred[vertex]:
+            yield Stage(vertex, 0, (), np.zeros((0, data["size"]), dtype), np.zeros(data["size"], dtype), LINEAR)
+        else:
+            activation = ACTIVATIONS.index(data["activation"]) if data.get("activation") else LINEAR
+            sources = tuple(last_stage[source] for source in data["inputs"])
+            yield Stage(vertex, layer[vertex], sources, data["w"], data["b"], activation)
+            if "a" in data:
+                yield Stage(vertex, layer[vertex], (count,), data["a"], np.zeros(data["size"], dtype), LINEAR)
+                count += 1
+        last_stage[vertex] = count
+        count += 1

@@ -1,0 +1,81 @@
+"""The `[network]` table of a scenario, in each of its kinds."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import networkx as nx
+from pydantic import Field, model_validator
+
+from neurosim.description.activations import ActivationName
+from neurosim.description.items import Items
+from neurosim.description.network import Graph, Network
+from neurosim.description.settings import Count, Number, Settings
+from neurosim.errors import refusal
+
+
+class Traces(Settings):
+    """Items that are each held by neurons of their own, and recalled while enough of those are retained.
+
+    >>> Traces(items=["cat", "dog"], neurons=8, threshold=3).graph().nodes["cat"]
+    {'size': 8}
+    """
+
+    kind: Literal["traces"] = "traces"
+    items: Annotated[Count, Field(ge=1)] | Annotated[tuple[str, ...], Field(min_length=1)] = Field(
+        1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
+    )
+    neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
+    threshold: Number = Field(
+        1.0, description="the retained neurons that an item of average ease needs to be recalled."
+    )
+    minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
+    spread: Number = Field(0.0, ge=0, description="how much items differ in ease: a standard deviation, in neurons.")
+    softness: Number = Field(0.0, ge=0, description="the scale of the luck in each reading, in neurons.")
+    drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
+
+    @classmethod
+    def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if not keys.get("spread"):
+            yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
+
+    @model_validator(mode="after")
+    def _can_be_recalled(self) -> Self:
+        fix = f"an item has only {self.neurons} neurons, so none could be recalled. Lower it, or raise `neurons`."
+        if self.minimum > self.neurons:
+            raise refusal("network.minimum", self.minimum, fix)
+        if self.threshold - 0.5 >= self.neurons and not (self.spread or self.softness):
+            raise refusal("network.threshold", self.threshold, fix)
+        if isinstance(self.items, tuple) and len(set(self.items)) < len(self.items):
+            raise refusal("network.items", list(self.items), "lists a name twice. Give each item its own.")
+        return self
+
+    @property
+    def item_count(self) -> int:
+        return self.items if isinstance(self.items, int) else len(self.items)
+
+    def named_items(self) -> Items:
+        return Items(range(self.items) if isinstance(self.items, int) else self.items)
+
+    def graph(self) -> Graph:
+        """A vertex for each item. Traces share no neurons, so there are no edges."""
+        graph: Graph = nx.DiGraph()
+        graph.add_nodes_from(self.named_items().names, size=self.neurons)
+        return graph
+
+
+class NetworkFile(Settings):
+    """A network with weights, in an npz file."""
+
+    kind: Literal["file"] = "file"
+    path: Path = Field(description="an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
+    activation: ActivationName | tuple[ActivationName, ...] | None = Field(
+        None,
+        description="that of all hidden layers, or a list with one for each. The default is the file's own, or relu.",
+    )
+
+    def build(self) -> Network:
+        return Network.load(self.path, self.activation)
+
+
+NetworkKind: TypeAlias = Traces | NetworkFile

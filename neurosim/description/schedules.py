@@ -1,0 +1,168 @@
+"""Practice schedules: the `[schedules.NAME]` tables of a scenario, and the timetables that they come to."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
+from neurosim.description.items import Items
+from neurosim.description.sections import MOST_TIMES, Times
+from neurosim.description.settings import Count, ItemName, Number, Settings, as_list, checked
+from neurosim.errors import refusal
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """Practices at known ticks, in order. `items` says which items each of them presents."""
+
+    ticks: Array
+    items: Array
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """Practices at the ticks of a Poisson process, which differ from one replicate to the next."""
+
+    start: int
+    until: int
+    mean_gap: float
+    items: Array
+
+
+Timetable: TypeAlias = Sessions | Arrivals
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a schedule needs to know of the scenario around it."""
+
+    place: str
+    unit: str
+    items: Items
+    horizon: int
+
+    def ticks(self, key: str, duration: object) -> int:
+        return checked(f"{self.place}.{key}", duration, ticks, self.unit)
+
+    def refuse(self, key: str, value: object, problem: str) -> Exception:
+        return refusal(f"{self.place}.{key}", value, problem)
+
+
+class _Schedule(Settings):
+    items: Annotated[tuple[ItemName, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
+        None, description="a list of the items to practise. Without it, all are."
+    )
+
+    def timetable(self, frame: Frame) -> Timetable:
+        raise NotImplementedError
+
+    def check(self, place: str, unit: str) -> None:
+        """Refuse what is wrong whatever the network."""
+        self.timetable(Frame(place, unit, Items(self.items or [0]), horizon=0))
+
+    def _chosen(self, frame: Frame) -> Array:
+        return checked(f"{frame.place}.items", self.items, frame.items.choose)
+
+
+class Fixed(_Schedule):
+    """Sessions at the times listed, in any order. A time listed twice is two sessions.
+
+    >>> Fixed(times=[0, "20 min", 7]).kind
+    'fixed'
+    """
+
+    kind: Literal["fixed"] = "fixed"
+    times: Times = Field(description="a list of the times of the sessions, such as [0, 1, 7].")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return Sessions(np.sort([frame.ticks("times", time) for time in self.times]), self._chosen(frame))
+
+
+class _Series(_Schedule):
+    sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
+    start: Duration = Field(0.0, description="the time of the first session.")
+
+    def _require_in_time(self, frame: Frame, length: float) -> None:
+        if not frame.ticks("start", self.start) + length <= LAST_TICK:
+            raise frame.refuse("sessions", self.sessions, "the last would come after 100,000 years. Give fewer.")
+
+    def _evenly(self, frame: Frame, gap: object) -> Timetable:
+        exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
+        self._require_in_time(frame, float(exact_gap) * (self.sessions - 1))
+        return Sessions(frame.ticks("start", self.start) + multiples(exact_gap, self.sessions), self._chosen(frame))
+
+
+class Massed(_Series):
+    """Sessions back to back: cramming.
+
+    >>> Massed(sessions=5, gap="15 min").start
+    0.0
+    """
+
+    kind: Literal["massed"] = "massed"
+    gap: Duration = Field(0.0, description="the time from one session to the next.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._evenly(frame, self.gap)
+
+
+class Uniform(_Series):
+    """Sessions at equal gaps.
+
+    >>> Uniform(sessions=5, gap="1 week").kind
+    'uniform'
+    """
+
+    kind: Literal["uniform"] = "uniform"
+    gap: Duration = Field(description="the time from one session to the next.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._evenly(frame, self.gap)
+
+
+class Expanding(_Series):
+    """Sessions whose gaps grow by a factor: 0, 1, 3, 7, 15 for `first` 1 and `factor` 2.
+
+    >>> Expanding(sessions=5, first=1).factor
+    2.0
+    """
+
+    kind: Literal["expanding"] = "expanding"
+    first: Duration = Field(description="the gap after the first session.")
+    factor: Number = Field(2.0, gt=0, description="the ratio of each gap to the one before.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        with np.errstate(all="ignore"):
+            offsets = np.cumsum([0, *frame.ticks("first", self.first) * self.factor ** np.arange(self.sessions - 1)])
+        self._require_in_time(frame, offsets[-1])
+        return Sessions(frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64), self._chosen(frame))
+
+
+class Poisson(_Schedule):
+    """Sessions at random times. Traces, which start blank, are also studied at `start`.
+
+    >>> Poisson(rate=0.5, until=30).start
+    0.0
+    """
+
+    kind: Literal["poisson"] = "poisson"
+    rate: Number = Field(gt=0, description="the mean number of sessions in one `time_unit`.")
+    start: Duration = Field(0.0, description="the time from which sessions arrive.")
+    until: Duration | None = Field(None, description="the time at which they stop. Without it, they go on.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        start = frame.ticks("start", self.start)
+        until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
+        mean_gap = TICKS[frame.unit] / self.rate
+        if until <= start:
+            raise frame.refuse("until", self.until, "leaves no time for sessions. Give a time after `start`.")
+        if mean_gap < 1000 or (min(until, frame.horizon) - start) / mean_gap > MOST_TIMES:
+            problem = f"too high. Keep to one session a millisecond, and {MOST_TIMES:,} up to the last probe."
+            raise frame.refuse("rate", self.rate, problem)
+        return Arrivals(start, until, mean_gap, self._chosen(frame))
+
+
+Schedule: TypeAlias = Fixed | Massed | Uniform | Expanding | Poisson

@@ -1,0 +1,143 @@
+"""The one reader of the tables that users bring: CSV files as spreadsheets and people save them, or DataFrames."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, require_memory
+
+_SEPARATORS = ";\t,|"
+_ROWS_TO_INSPECT = 200
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    try:
+        require_memory(20 * path.stat().st_size, str(path), "Give a smaller file, or arrays in an npz file.")
+        decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
+    return str(decoded)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under tidy column names. The index says where each row stands in the source, for messages."""
+
+    source: str
+    cells: pd.DataFrame
+    decimal_comma_likely: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def refuse(self, column: str, bad: "pd.Series[bool] | Array", problem: str) -> None:
+        """Name the first cell of a column for which `bad` holds, if there is one."""
+        if bad.any():
+            row = int(np.argmax(bad))
+            value = self.cells[column].iloc[row : row + 1].tolist()[0]
+            raise InputError(f"{self.source}, row {self.cells.index[row]}: {column} = {value!r}: {problem}")
+
+    def names(self, column: str) -> Array:
+        """A column of names, exactly as written: `NA` and `007` are names like any other."""
+        cells = self.cells[column]
+        self.refuse(column, cells.isna() | (cells == ""), "is empty. Fill it in, or remove the row.")
+        return cells.to_numpy() if pd.api.types.is_integer_dtype(cells) else cells.to_numpy(dtype=str)
+
+    def numbers(self, column: str) -> Array:
+        """A column of finite numbers, written with a decimal point or a decimal comma."""
+        cells = self.cells[column]
+        if not pd.api.types.is_numeric_dtype(cells):
+            cells = self._with_decimal_points(column, cells.astype(str).str.replace("−", "-"))
+        try:
+            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        except ValueError:
+            values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        self.refuse(column, ~np.isfinite(values), "is not a number. Correct it, or remove the row.")
+        return values
+
+    def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
+        commas = cells.str.contains(",", regex=False)
+        if not commas.any():
+            return cells
+        mixed = cells.str.contains(".", regex=False)
+        self.refuse(column, mixed, "has a point, in a column with commas. Use one decimal mark and no thousands marks.")
+        grouped = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+        if not self.decimal_comma_likely and grouped[commas].all():
+            self.refuse(column, grouped, "the comma may mark decimals or thousands. Write the number without it.")
+        return cells.str.replace(",", ".")
+
+
+def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]], bool] = bool) -> Table:
+    """Read a table. Its header is the first row that spans it, has a word in it, and satisfies `is_header`."""
+    if isinstance(source, pd.DataFrame):
+        return Table("The table", _tidy("The table", source, [_tidy_name(name) for name in source.columns]))
+    text = read_text(Path(source))
+    found = [header for separator in _SEPARATORS for header in _headers(text, separator, is_header)]
+    if not found:
+        raise InputError(
+            f"{source} has no header that names its columns, with rows below it. Add one as the first row."
+        )
+    names, row, separator = max(found, key=lambda header: len(header[0]))
+    try:
+        cells = pd.read_csv(
+            io.StringIO(text), sep=separator, header=None, skiprows=row + 1, dtype=str, na_filter=False,
+            skip_blank_lines=False, skipinitialspace=True, names=range(len(names) + 1), index_col=False,
+        )  # fmt: skip
+    except pd.errors.ParserError as error:
+        raise InputError(f"{source} has a row that does not fit its header: {str(error).strip()}") from None
+    cells.index += row + 2
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells = cells[(cells != "").any(axis=1)]
+    if (overlong := cells[len(names)] != "").any():
+        raise InputError(f"{source}, row {overlong.idxmax()}: it has more cells than the header. Remove the extra one.")
+    return Table(str(source), _tidy(str(source), cells, [*names, ""]), decimal_comma_likely=separator == ";")
+
+
+def _headers(text: str, separator: str, is_header: Callable[[list[str]], bool]) -> Iterator[tuple[list[str], int, str]]:
+    """The header, if there is one when the text is split at `separator`: its names, its row and the separator."""
+    try:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        rows = [[_tidy_name(cell) for cell in row] for row in islice(reader, _ROWS_TO_INSPECT)]
+    except csv.Error:
+        return
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = np.sort([count for count in filled if count] or [0])[sum(map(bool, filled)) // 2]
+    for number, row in enumerate(rows):
+        # pandas and R write their index under an empty name.
+        spans = filled[number] >= usual or (len(row) == usual == filled[number] + 1 and not row[0])
+        if spans and any(cell and not _NUMBER.fullmatch(cell) for cell in row) and is_header(row):
+            if any(filled[number + 1 :]):
+                yield row, number, separator
+            return
+        if spans and any(map(_NUMBER.fullmatch, row)):
+            return
+
+
+def _tidy_name(name: object) -> str:
+    return re.sub(r"[\s-]+(?=\D)", "_", str(name).strip().lower())
+
+
+def _tidy(source: str, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The named columns. An unnamed one is an index or padding."""
+    kept = [position for position, name in enumerate(names) if name and not name.startswith("unnamed:")]
+    cells = cells.iloc[:, kept].set_axis([names[position] for position in kept], axis=1)
+    if cells.columns.has_duplicates:
+        twice = cells.columns[cells.columns.duplicated()][0]
+        raise InputError(f"{source} has two columns named {twice!r}. Rename or remove one.")
+    if cells.empty:
+        raise InputError(f"{source} has no rows. Add at least one.")
+    return cells

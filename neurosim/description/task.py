@@ -1,0 +1,99 @@
+"""The examples that a network is practised and probed on."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.arrays import finite_array, read_npz, write_npz
+from neurosim.description.items import Items
+from neurosim.description.settings import Number, Settings
+from neurosim.description.tables import read_table
+from neurosim.errors import InputError
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A task as arrays: inputs, targets or class numbers, and the item that each example belongs to."""
+
+    x: Array
+    y: Array | None
+    item: Array | None
+
+    def grouped(self, count: int) -> tuple[Items, Array]:
+        """The items in order of first appearance, and the position among them of each of `count` examples."""
+        for name, values in {"y": self.y, "item": self.item}.items():
+            if values is not None and len(values) != count:
+                raise InputError(
+                    f"task.{name} has {len(values)} rows and task.x has {count}. Give one for each example."
+                )
+        if self.item is None:
+            return Items(["all"]), np.zeros(count, np.intp)
+        positions, names = pd.factorize(self.item)
+        return Items(names.tolist()), positions
+
+    def save(self, path: Path) -> None:
+        write_npz(path, {name: values for name, values in vars(self).items() if values is not None})
+
+
+class Task(Settings):
+    """Examples from a file, a DataFrame or arrays. Without `y`, the targets are the intact network's outputs.
+
+    In a table, `y` (or `y0`, `y1`, ...) holds the targets and `item` the items. Every other column is an input.
+
+    >>> Task(x=[[0.5], [1.0]], item=["a", "b"]).examples().x.shape
+    (2, 1)
+    """
+
+    path: Path | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
+    table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
+    x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
+    y: Any = Field(None, description="the targets, or with several outputs the class numbers.")
+    item: Any = Field(None, description="the name of each example's item.")
+    tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
+
+    rivals = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
+
+    def examples(self) -> Examples:
+        if self.path is not None and self.path.suffix.lower() == ".npz":
+            arrays = read_npz(self.path)
+            if "x" not in arrays or set(arrays) - {"x", "y", "item"}:
+                raise InputError(f"{self.path} holds {', '.join(arrays)}. A task holds x, and optionally y and item.")
+            return _checked(**arrays)
+        if (source := self.path or self.table) is not None:
+            return _from_table(source)
+        if self.x is None:
+            raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
+        return _checked(self.x, self.y, self.item)
+
+
+def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
+    if item is not None:
+        item = np.atleast_1d(item)
+        if item.ndim > 1 or pd.isna(item).any():
+            raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
+        whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item)).all())
+        item = item.astype(np.int64 if whole else str)
+    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(finite_array("task.y", y)), item)
+
+
+def _from_table(source: Path | pd.DataFrame) -> Examples:
+    table = read_table(source)
+    targets = [name for name in table.columns if re.fullmatch(r"y_?\d*", name)]
+    inputs = [name for name in table.columns if name not in {*targets, "item"}]
+    if not inputs:
+        raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
+
+    def stacked(names: list[str]) -> Array:
+        numbered = [re.fullmatch(r"[xy]_?(\d+)", name) for name in names]
+        if all(numbered):
+            names = [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]
+        return np.column_stack([table.numbers(name) for name in names])
+
+    item = table.names("item") if "item" in table.columns else None
+    return _checked(stacked(inputs), stacked(targets) if targets else None, item)
