@@ -1,0 +1,1 @@
+"""The simulator: a SimPy clock for each block of replicates, and Numba kernels over their neurons."""

@@ -1,0 +1,54 @@
+"""The exact retention p(t) of neurons under known practices."""
+
+import numpy as np
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.curves import hazard
+from neurosim.description.rules import Law, strengthened, surplus
+
+
+class ExactRetention:
+    """The law of one neuron in each lane, carried from practice to practice. Times are in ticks.
+
+    Under `spacing` a neuron's stability depends only on when it was last recruited. So each lane keeps a *cohort* for
+    every practice: the probability that the neuron was recruited then and is still retained, and its stability.
+    """
+
+    def __init__(self, law: Law, initial: Array, intact: bool) -> None:
+        self.law, self.initial = law, initial.astype(np.float64)[..., None]
+        self.mass = np.full(self.initial.shape, float(intact))  # [..., cohort], as of `clock`
+        self.stability = self.initial
+        self.learned = np.full(self.initial.shape, intact)
+        self.clock = self.born = self.firings = np.zeros(self.initial.shape, np.int64)
+
+    def at(self, now: Array | int) -> Array:
+        """p(now), for a time that is no earlier than the last practice."""
+        return np.asarray(np.minimum(self._surviving(np.asarray(now)[..., None]).sum(-1), 1))
+
+    def _surviving(self, now: Array) -> Array:
+        if self.law.counts:
+            return np.asarray(self.mass * np.exp(self._log_cap(now) - self._log_cap(self.clock)))
+        return np.asarray(self.mass * np.exp(-hazard(now - self.clock, self.stability, self.law.exponent)))
+
+    def _log_cap(self, now: Array) -> Array:
+        return np.asarray(np.minimum(surplus(self.law, self.firings, now - self.born, self.initial), 0))
+
+    def practise(self, now: Array | int, fired: Array | int) -> None:
+        """A session. `fired` counts the examples that each lane's neuron fires on, if it fires at all."""
+        fired = np.asarray(fired, np.int64)[..., None]
+        due = fired > 0
+        now = np.where(due, np.asarray(now)[..., None], self.clock)
+        first, mass = due & ~self.learned, self._surviving(now)
+        studied = first | (due & self.law.relearns)
+        if self.law.counts:
+            self.born, self.firings = np.where(first, now, self.born), self.firings + np.where(first, 0, fired)
+            self.mass = np.where(studied, np.exp(self._log_cap(now)), mass)
+        else:
+            recruited = studied * self.law.recruit * np.maximum(1 - mass.sum(-1, keepdims=True), 0)
+            if self.law.gain:
+                grown = strengthened(self.law, self.stability, now - self.clock)
+                self.mass = np.concatenate([mass, recruited], axis=-1)
+                self.stability = np.concatenate([grown, np.broadcast_to(self.initial, recruited.shape)], axis=-1)
+            else:  # all cohorts have one stability
+                self.mass = mass + recruited
+        self.clock, self.learned = now, self.learned | due

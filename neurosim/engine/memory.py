@@ -1,0 +1,82 @@
+"""What the clock's processes ask of a memory, whichever kind of network holds it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.items import Items
+from neurosim.description.network import Graph
+from neurosim.description.rules import Law
+from neurosim.engine.population import Population
+
+Level: TypeAlias = Literal["all", "layer", "item"]
+Scores: TypeAlias = dict[tuple[Level, str], Array]
+"""For each level and metric, its values as [replicate, probe, group]."""
+
+LONGEST_WINDOW = 64
+"""The most probes that one event reads."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """How neurons forget and are reinforced, and the seed of their draws."""
+
+    law: Law
+    mode: str
+    seed: int
+    initial: Array  # stabilities in ticks, as [row, unit]
+
+    def population(self, replicates: range) -> Population:
+        return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates)
+
+
+class Model(ABC):
+    """A network made ready to simulate. It never changes, so all blocks share it."""
+
+    dynamics: Dynamics
+    items: Items
+    layers: Sequence[int]
+    """The number of neurons in each layer."""
+    metrics: Mapping[Level, Sequence[str]]
+    """What can be measured at each level."""
+    default_metrics: Sequence[str]
+    block_size: int
+    starts_blank: bool
+
+    @abstractmethod
+    def start(self, replicates: range) -> "Memory":
+        """Fresh state for these replicates."""
+
+    @abstractmethod
+    def graph(self) -> Graph:
+        """A copy of the network's graph, in which each vertex lists the numbers of its `neurons`."""
+
+    @abstractmethod
+    def firing_pattern(self, items: Array) -> Array:
+        """On how many examples of the flagged items each unit of the intact network fires."""
+
+    @abstractmethod
+    def independent_parts(self, level: Level, metric: str) -> Array | int:
+        """Over how many separately drawn things a share is counted, in each group of one replicate."""
+
+    def why_not(self, metric: str) -> str:
+        """Why a metric cannot be measured."""
+        return "this kind of network has none."
+
+
+class Memory(ABC):
+    """The changing state of one block of replicates."""
+
+    population: Population
+    window: int
+    """How many probes `read` can take at once."""
+
+    @abstractmethod
+    def practise(self, now: Array | int, items: Array) -> None:
+        """Present the flagged items. The arguments may differ by replicate, as [replicate, 1] and [replicate, item]."""
+
+    @abstractmethod
+    def read(self, probes: Array, scores: Scores) -> None:
+        """Fill `scores` with the metrics at these ticks, between which there is no practice."""

@@ -1,0 +1,85 @@
+"""A neuron as an agent: a face on the block's arrays, and a SimPy process that wakes at its own loss."""
+
+from typing import TYPE_CHECKING
+
+from simpy import Event
+
+from neurosim.description.durations import LAST_TICK, TICKS
+from neurosim.engine.block import Process
+from neurosim.engine.clock import Rank
+from neurosim.engine.population import age_at_loss
+
+if TYPE_CHECKING:
+    from neurosim.engine.simulation import LiveBlock
+
+
+class Neuron:
+    """One neuron of a live `Simulation`. Its times are in the scenario's unit.
+
+    >>> import neurosim as ns
+    >>> neuron = ns.Simulation("ebbinghaus").run(until=0).neurons[0]
+    >>> neuron.retained, neuron.firings, round(neuron.stability, 3)
+    (True, 1, 2.885)
+    """
+
+    def __init__(self, block: "LiveBlock", index: int, vertex: object, layer: int) -> None:
+        self.index, self.layer = index, layer
+        self.vertex = vertex
+        """Its vertex in the graph: for traces, its item."""
+        self._block, self._state = block, block.memory.population.state
+        self._lane, self._row = divmod(index, len(self._state.life))
+        self._lives = 0
+        self._lost: Event | None = None
+
+    @property
+    def retained(self) -> bool:
+        return bool(self._block.retained()[self._row, self._lane])
+
+    @property
+    def firings(self) -> int:
+        """f: the examples that it has fired on."""
+        return int(self._state.firings[self._row, self._lane])
+
+    @property
+    def stability(self) -> float:
+        """S. An idle neuron shows the one that it would be recruited with."""
+        held = (
+            self._state.stability[self._row, self._lane]
+            or self._block.plan.model.dynamics.initial[self._row, self._lane]
+        )
+        return float(held) / TICKS[self._block.plan.unit]
+
+    @property
+    def last_reinforced(self) -> float | None:
+        """When its clock last restarted, or None while its trace is blank."""
+        practised = self._state.sessions[self._lane] > 0
+        return int(self._state.clock[self._lane]) / TICKS[self._block.plan.unit] if practised else None
+
+    @property
+    def lost(self) -> Event:
+        """A SimPy event for its next loss, which a process can yield."""
+        self._block.require_lasting_losses("Neuron.lost")
+        if self._lost is None:
+            self._lost = self._block.clock.event()
+        return self._lost
+
+    def begin_life(self, event: str) -> None:
+        """It has just been learned or reinforced, which gave it a new life."""
+        self._lives += 1
+        self._block.log(event, self)
+        if (life := float(self._state.life[self._row, self._lane])) <= LAST_TICK:
+            self._block.clock.process(self._live(self._lives, self._block.clock.tick + age_at_loss(life)))
+
+    def _live(self, number: int, until: int) -> Process:
+        yield self._block.clock.at(until, Rank.LOSS)
+        if number == self._lives:  # otherwise a practice has replaced this life
+            self._block.log("lost", self)
+            if self._lost is not None:
+                self._lost.succeed(self)
+                self._lost = None
+
+    def __repr__(self) -> str:
+        state = "retained" if self.retained else "not retained"
+        return (
+            f"<Neuron {self.index} of {self.vertex!r}: {state}, firings {self.firings}, stability {self.stability:.4g}>"
+        )

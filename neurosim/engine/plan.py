@@ -1,0 +1,134 @@
+"""From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from neurosim.compiled.vectors import Array, padded
+from neurosim.description.network import Network
+from neurosim.description.network_kinds import Traces
+from neurosim.description.rules import Law
+from neurosim.description.scenario import Scenario
+from neurosim.description.schedules import Arrivals, Frame, Sessions, Timetable
+from neurosim.description.task import Task
+from neurosim.engine.memory import Dynamics, Level, Model
+from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
+from neurosim.engine.traces import TraceModel
+from neurosim.engine.weighted import WeightedModel
+from neurosim.errors import InputError, refusal, require_memory
+
+NO_SCHEDULE = "none"
+_SCORE_BYTES_IN_A_BLOCK = 2**26
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs to simulate any replicate of any schedule."""
+
+    model: Model
+    unit: str
+    probes: Array
+    timetables: dict[str, Timetable]
+    metrics: dict[Level, list[str]]
+
+    def groups(self, level: Level) -> Sequence[int | str]:
+        """The names of what is measured apart at a level."""
+        return (
+            self.model.items.names
+            if level == "item"
+            else range(1, 1 + (len(self.model.layers) if level == "layer" else 1))
+        )
+
+    @property
+    def scores_in_a_replicate(self) -> int:
+        return len(self.probes) * sum(len(self.groups(level)) * len(names) for level, names in self.metrics.items())
+
+    @property
+    def block_size(self) -> int:
+        """Replicates in a block. It follows from the scenario alone, so that summaries agree to the last bit."""
+        return max(1, min(self.model.block_size, _SCORE_BYTES_IN_A_BLOCK // (8 * self.scores_in_a_replicate)))
+
+
+@cache
+def thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def make_plan(scenario: Scenario, seed: int) -> Plan:
+    # A threaded product would leave BLAS spinning on the cores that the blocks are about to need.
+    with thread_pools().limit(limits=1, user_api="blas"):
+        model = _model(scenario, seed)
+    probes = scenario.probes.ticks(scenario.time_unit)
+    timetables = {
+        name: schedule.timetable(Frame(f"schedules.{name}", scenario.time_unit, model.items, int(probes[-1])))
+        for name, schedule in scenario.schedules.items()
+    }
+    for name, timetable in timetables.items():
+        _require_countable_firings(name, timetable, model, int(probes[-1]))
+    study = Sessions(np.zeros(int(model.starts_blank), np.int64), model.items.choose(None))
+    plan = Plan(model, scenario.time_unit, probes, timetables or {NO_SCHEDULE: study}, _metrics(scenario, model))
+    sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
+    require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
+    return plan
+
+
+def _model(scenario: Scenario, seed: int) -> Model:
+    forgetting, source = scenario.forgetting, scenario.network
+    if isinstance(source, Traces):
+        items, rows = source.item_count, source.neurons
+        sizes = f"network.items = {items:,} and network.neurons = {rows:,}"
+        require_memory(4 * padded(items) * (BYTES_PER_LANE + rows * BYTES_PER_NEURON), sizes, "Lower one of them.")
+        initial = forgetting.stabilities([items * rows], scenario.time_unit).reshape(items, rows)
+        initial = np.where(forgetting.hardwired_in([rows]), np.inf, initial).T
+        return TraceModel(source, _dynamics(scenario, seed, initial))
+    network, task = source if isinstance(source, Network) else source.build(), scenario.task or Task()
+    initial = forgetting.stabilities(network.layers, scenario.time_unit)
+    initial = np.where(forgetting.hardwired_in(network.layers), np.inf, initial)[None]
+    return WeightedModel(network, task.examples(), task.tolerance, forgetting.noise, _dynamics(scenario, seed, initial))
+
+
+def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
+    rule = scenario.reinforcement
+    law = Law(
+        exponent=scenario.forgetting.exponent or 0.0,
+        counts=rule.rule == "count",
+        boost=rule.boost or 0.0,
+        gain=rule.gain or 0.0,
+        recruit=rule.recruit,
+        relearns=rule.practice == "study",
+    )
+    with np.errstate(over="ignore"):
+        return Dynamics(law, scenario.forgetting.mode, seed, np.ascontiguousarray(initial, np.float32))
+
+
+def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
+    wanted = list(dict.fromkeys(scenario.probes.metrics or model.default_metrics))
+    for metric in wanted:
+        if metric not in model.metrics["all"]:
+            problem = (
+                f"there is no {metric}, since {model.why_not(metric)} Choose from: {', '.join(model.metrics['all'])}."
+            )
+            raise refusal("probes.metrics", wanted, problem)
+    levels: list[Level] = ["all", *scenario.probes.by]
+    metrics = {level: [metric for metric in wanted if metric in model.metrics[level]] for level in levels}
+    for level, found in metrics.items():
+        if not found:
+            problem = (
+                f"has no effect: none of {wanted} is measured by {level}. Add one of {list(model.metrics[level])}."
+            )
+            raise refusal("probes.by", list(scenario.probes.by), problem)
+    return metrics
+
+
+def _require_countable_firings(name: str, timetable: Timetable, model: Model, horizon: int) -> None:
+    if isinstance(timetable, Arrivals):
+        sessions = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
+    else:
+        sessions = len(timetable.ticks)
+    if sessions * int(model.firing_pattern(timetable.items).max()) > 10**9:
+        raise InputError(
+            f"schedules.{name} would make a neuron fire over a billion times. Use fewer sessions or examples."
+        )

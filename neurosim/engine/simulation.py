@@ -1,0 +1,175 @@
+"""Live runs: a block of one replicate, whose clock the user steps."""
+
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.durations import TICKS
+from neurosim.description.loading import as_scenario
+from neurosim.description.network import Graph
+from neurosim.description.scenario import Scenario
+from neurosim.description.settings import as_list, checked
+from neurosim.engine.block import Block
+from neurosim.engine.clock import Clock, Rank
+from neurosim.engine.memory import Scores
+from neurosim.engine.neuron import Neuron
+from neurosim.engine.plan import Plan, make_plan
+from neurosim.errors import InputError, refusal, require_memory, suggest
+
+_BYTES_PER_AGENT = 2000
+_EVENT_COLUMNS = {
+    "time": float, "event": str, "neuron": np.int64, "layer": np.int64, "vertex": object, "firings": np.int64,
+    "stability": float,
+}  # fmt: skip
+
+
+class LiveBlock(Block):
+    """A block of one in which every neuron is an agent, and nothing runs ahead of the clock."""
+
+    def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
+        count = sum(plan.model.layers)
+        require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
+        super().__init__(plan, schedule, range(replicate, replicate + 1))
+        self.window = 1
+        self.events: list[tuple[Any, ...]] = []
+        self._read_at: int | None = None
+        self.graph = plan.model.graph()
+        for vertex, data in self.graph.nodes.items():
+            data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
+        agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
+        self.neurons = sorted(agents, key=lambda neuron: neuron.index)
+        self.lasting = plan.model.dynamics.mode == "bernoulli"
+        if self.lasting and not plan.model.starts_blank:
+            for neuron in self.neurons:
+                neuron.begin_life("learned")
+
+    def retained(self) -> Array:
+        """Who is retained now, as [row, unit]."""
+        if self._read_at != self.clock.tick:
+            self._read_at, self._retained = self.clock.tick, self.memory.population.retained(self.clock.tick)[:, 0]
+        return self._retained
+
+    def practise(self, now: Array | int, items: Array) -> None:
+        population = self.memory.population
+        before, sessions = self.retained(), population.state.sessions.copy()
+        super().practise(now, items)
+        self._read_at = None
+        if self.lasting:
+            renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
+            was_retained = before.T.ravel()
+            for index in np.flatnonzero(renewed.T).tolist():
+                self.neurons[index].begin_life("reinforced" if was_retained[index] else "learned")
+
+    def log(self, event: str, neuron: Neuron) -> None:
+        self.events.append(
+            (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
+        )
+
+    def require_lasting_losses(self, feature: str) -> None:
+        if not self.lasting:
+            problem = f'{feature} needs losses that last. Set mode = "bernoulli".'
+            raise refusal("forgetting.mode", self.plan.model.dynamics.mode, problem)
+
+
+class Simulation:
+    """One replicate, live. Step `env`, add SimPy processes to it, call `practice`, and read the `neurons`.
+
+    The schedule and the probes of the scenario run as they would in `run`, with the same numbers.
+
+    >>> sim = Simulation("spacing", schedule="weekly")
+    >>> def extra_session():
+    ...     yield sim.env.timeout(100)
+    ...     sim.practice()
+    >>> _ = sim.env.process(extra_session())
+    >>> sim.run(until=100).measure("practices")
+    6.0
+    """
+
+    def __init__(
+        self, scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
+    ) -> None:
+        self.scenario = seeded(as_scenario(scenario), seed)
+        """The scenario, with the seed that is in use."""
+        assert self.scenario.seed is not None
+        plan = make_plan(self.scenario, self.scenario.seed)
+        if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
+            raise refusal("replicate", replicate, "should be a whole number from 0.")
+        self.schedule = next(iter(plan.timetables)) if schedule is None else schedule
+        """The schedule that runs: by default the scenario's first."""
+        if self.schedule not in plan.timetables:
+            raise refusal(
+                "schedule", schedule, f"the scenario has none of that name. {suggest(schedule, plan.timetables)}"
+            )
+        self._block = LiveBlock(plan, self.schedule, int(replicate))
+        self.env: Clock = self._block.clock
+        """The SimPy environment, in the scenario's unit of time."""
+        self.graph: Graph = self._block.graph
+        """The network. Each vertex lists its `neurons`."""
+        self.neurons = self._block.neurons
+
+    def run(self, until: float | str | None = None) -> Self:
+        """Advance through the time `until`, by default that of the last probe."""
+        last_probe = max(int(self._block.plan.probes[-1]), self.env.tick)
+        self.env.run(self.env.at(last_probe, Rank.PAUSE) if until is None else until)
+        return self
+
+    def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
+        """Hold a session now, on the named items or on all."""
+        self.scenario.reinforcement.require_complete()
+        names = None if items is None else as_list(items)
+        self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose))
+
+    def measure(self, metric: str) -> float:
+        """A metric's value now. Reading changes nothing."""
+        available = self._block.plan.model.metrics["all"]
+        if metric not in available:
+            raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
+        scores: Scores = {("all", metric): np.empty((1, 1, 1))}
+        self._block.memory.read(np.array([self.env.tick]), scores)
+        return float(scores["all", metric].item())
+
+    @property
+    def trajectory(self) -> pd.DataFrame:
+        """The probes so far: `time`, and a column for each metric."""
+        block = self._block
+        columns = {
+            metric: values[0, : block.probed, 0] for (level, metric), values in block.scores.items() if level == "all"
+        }
+        return pd.DataFrame({"time": block.plan.probes[: block.probed] / TICKS[block.plan.unit]} | columns)
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The log so far, with each neuron's firings and stability just after its event."""
+        self._block.require_lasting_losses("An event log")
+        log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
+        return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
+
+
+def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
+    """The scenario with `seed`, or else with its own, or else with a fresh one."""
+    if seed is None and scenario.seed is not None:
+        return scenario
+    return scenario.replace({"seed": secrets.randbits(48) if seed is None else seed})
+
+
+def replay(
+    scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
+) -> pd.DataFrame:
+    """The event log of one replicate of `run`, up to the last probe.
+
+    A neuron is `learned` when it becomes retained, `reinforced` when it fires while retained, and `lost`.
+
+    >>> replay("spacing", replicate=7, schedule="weekly").columns.tolist()
+    ['time', 'event', 'neuron', 'layer', 'item', 'firings', 'stability']
+    """
+    scenario = as_scenario(scenario)
+    if seed is None and scenario.seed is None:
+        raise InputError("seed is missing. Give that of the run to replay, or replay `result.scenario`, which has it.")
+    simulation = Simulation(scenario, replicate, schedule, seed)
+    _ = simulation.events  # refuses a mode without a log, before the work
+    return simulation.run().events
