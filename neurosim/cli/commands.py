@@ -1,0 +1,106 @@
+"""The commands. Each imports the simulator only once it runs, which keeps `--help` quick."""
+
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import neurosim as ns
+from neurosim.catalogue import bundled_scenarios
+from neurosim.cli.terminal import output, parse_settings, progress_bar
+from neurosim.errors import InputError, refusal, suggest
+
+app = typer.Typer(
+    help="Simulate forgetting and practice. Start with: neurosim run spacing",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a name from `neurosim list`.")]
+Seed = Annotated[int | None, typer.Option(help="The seed, in place of the scenario's.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in forgetting.stability=5. May be repeated."),
+]
+
+
+@app.command("list")
+def list_scenarios() -> None:
+    """List the bundled scenarios."""
+    scenarios = bundled_scenarios()
+    for name, path in scenarios.items():
+        print(f"{name:{max(map(len, scenarios))}}  {tomllib.loads(path.read_text(encoding='utf-8'))['title']}")
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help="A name from `neurosim list`.")],
+    path: Annotated[Path | None, typer.Argument(help="The file to write. The default is NAME.toml.")] = None,
+) -> None:
+    """Copy a bundled scenario, with its comments, to edit as your own."""
+    scenarios = bundled_scenarios()
+    if name not in scenarios:
+        raise refusal("NAME", name, f"is not a bundled scenario. {suggest(name, scenarios)}")
+    source = scenarios[name]
+    target = path / source.name if path and path.is_dir() else path or Path(source.name)
+    copies = {target: source} | {target.with_name(data.name): data for data in source.parent.glob(f"{name}-*")}
+    for copy, original in copies.items():
+        if copy.exists() and (copy == target or copy.read_bytes() != original.read_bytes()):
+            raise InputError(f"{copy} already exists. Move it, or name another file: neurosim init {name} mine.toml")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for copy, original in copies.items():
+            shutil.copyfile(original, copy)
+    except OSError as error:
+        raise InputError(f"{target} cannot be written: {error.strerror}. Choose another place.") from None
+    print(f"Wrote {', '.join(map(str, copies))}. Edit the scenario, then: neurosim run {target}")
+
+
+@app.command()
+def run(
+    scenario: Source,
+    replicates: Annotated[int | None, typer.Option(help="Runs of each schedule, in place of the scenario's.")] = None,
+    seed: Seed = None,
+    workers: Annotated[int | None, typer.Option(help="Threads to use. The default is one for each core.")] = None,
+    settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Store the tables and a plot in a new folder.")
+    ] = None,
+) -> None:
+    """Simulate a scenario, print its results and check them against the theory."""
+    from neurosim.reports.printing import print_result
+
+    loaded = ns.load(scenario, parse_settings(settings or []))
+    with progress_bar() as progress:
+        result = ns.run(loaded, replicates=replicates, seed=seed, workers=workers, out=out, progress=progress)
+    print_result(result, output())
+    if out:
+        print(f"\nStored in {out}; the plot is {out / 'plot.png'}.")
+    raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
+
+
+@app.command()
+def replay(
+    scenario: Source,
+    replicate: Annotated[int, typer.Option(help="The replicate's number, from 0.")] = 0,
+    schedule: Annotated[str | None, typer.Option(help="The schedule's name. The default is the first.")] = None,
+    seed: Seed = None,
+    settings: Settings = None,
+) -> None:
+    """Print one replicate's events, neuron by neuron. Redirect it to a file to get them all, as CSV."""
+    from neurosim.runs.folder import write_csv
+
+    loaded = ns.load(scenario, parse_settings(settings or []))
+    with progress_bar():
+        events = ns.replay(loaded, replicate, schedule, seed)
+    if sys.stdout.isatty():
+        print(events.to_string(index=False, max_rows=40))
+        print(
+            f"\n{len(events):,} events of {schedule or next(iter(loaded.schedules), 'none')}. Add > events.csv for all."
+        )
+    else:
+        write_csv(events, sys.stdout)

@@ -1,0 +1,76 @@
+"""Means, spreads and confidence intervals that can be built up block by block."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from neurosim.compiled.jit import kernel
+from neurosim.compiled.vectors import Array
+
+CONFIDENCE = 0.95
+
+
+class Moments(NamedTuple):
+    n: int
+    mean: Array
+    squares: Array  # the sum of squared distances from the mean
+
+    def merged(self, later: "Moments") -> "Moments":
+        """Chan, Golub and LeVeque's update."""
+        n, shift = self.n + later.n, later.mean - self.mean
+        squares = self.squares + later.squares + shift**2 * (self.n * later.n / n)
+        return Moments(n, self.mean + shift * (later.n / n), squares)
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.squares / (self.n - 1)) if self.n > 1 else np.full_like(self.mean, np.nan)
+
+
+@kernel
+def _two_passes(values: Array, mean: Array, squares: Array) -> None:
+    # Sums run down each column in order, from its first value, so that equal values give a spread of exactly 0.
+    rows, columns = values.shape
+    for row in range(rows):
+        for column in range(columns):
+            mean[column] += values[row, column] - values[0, column]
+    for column in range(columns):
+        mean[column] = values[0, column] + mean[column] / rows
+    for row in range(rows):
+        for column in range(columns):
+            squares[column] += (values[row, column] - mean[column]) ** 2
+
+
+def moments_of(values: Array) -> Moments:
+    """Over the first axis."""
+    mean, squares = np.zeros((2, *values.shape[1:]))
+    _two_passes(
+        np.require(values, requirements=["C", "W"]).reshape(len(values), -1), mean.reshape(-1), squares.reshape(-1)
+    )
+    return Moments(len(values), mean, squares)
+
+
+def _quantile(freedom: float) -> float:
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+
+
+def mean_interval(moments: Moments) -> tuple[Array, Array]:
+    """Student's interval. One replicate gives none."""
+    half = _quantile(moments.n - 1) * moments.sd / np.sqrt(moments.n)
+    return moments.mean - half, moments.mean + half
+
+
+def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
+    """Wilson's interval, which keeps its coverage near 0 and 1, for a mean of shares of `parts` independent things.
+
+    The number of trials is the one that would give the observed spread (Korn & Graubard 1998). Where no spread was
+    seen, it is the number of things drawn.
+    """
+    share, n = np.clip(moments.mean, 0, 1), moments.n
+    varies = moments.squares > 0
+    trials = np.divide(share * (1 - share) * n * (n - 1), moments.squares, out=np.ones_like(share), where=varies)
+    trials = np.where(varies & (trials > 0), trials, n * parts)
+    pull = np.where(varies, _quantile(n - 1), _quantile(np.inf)) ** 2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
