@@ -12,6 +12,11 @@ from typing import Any
 # Names load on first use, so that `neurosim --help` waits for neither pandas nor Numba.
 # Type checkers and editors read them from __init__.pyi.
 _NAMES = {
+    "construction.functions": ["GFunction"],
+    "construction.graphs": ["is_layered", "layered_graph", "tree_graph"],
+    "construction.polynomials": ["polynomial_basis"],
+    "construction.training": ["train"],
+    "description.constructed_kinds": ["Polynomial", "Trained"],
     "description.loading": ["load"],
     "description.network": ["Network"],
     "description.network_kinds": ["Traces"],

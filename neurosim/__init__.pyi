@@ -1,3 +1,11 @@
+from neurosim.construction.functions import GFunction as GFunction
+from neurosim.construction.graphs import is_layered as is_layered
+from neurosim.construction.graphs import layered_graph as layered_graph
+from neurosim.construction.graphs import tree_graph as tree_graph
+from neurosim.construction.polynomials import polynomial_basis as polynomial_basis
+from neurosim.construction.training import train as train
+from neurosim.description.constructed_kinds import Polynomial as Polynomial
+from neurosim.description.constructed_kinds import Trained as Trained
 from neurosim.description.loading import load as load
 from neurosim.description.network import Network as Network
 from neurosim.description.network_kinds import Traces as Traces

@@ -64,7 +64,7 @@ class Network:
     """
 
     def __init__(self, graph: Graph) -> None:
-        _check_structure(graph)
+        check_structure(graph)
         weights = [np.asarray(data["w"]).dtype for _, data in graph.nodes.items() if hasattr(data.get("w"), "dtype")]
         single = bool(weights) and all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in weights)
         self.dtype: np.dtype[np.floating[Any]] = np.dtype(np.float32 if single else np.float64)
@@ -113,14 +113,7 @@ class Network:
 
     def values(self, x: ArrayLike) -> list[Array]:
         """The values of every stage of the intact network, each as (examples, units)."""
-        examples = finite_array("task.x", x, self.dtype)
-        if examples.ndim < 2:
-            examples = examples.reshape((-1, 1) if self.inputs == 1 else (1, -1))
-        if examples.shape[1:] != (self.inputs,):
-            raise InputError(
-                f"task.x has the shape {examples.shape}, but the network takes {self.inputs} inputs. "
-                "Give a row for each example and a column for each input."
-            )
+        examples = as_rows("task.x", x, self.inputs, self.dtype)
         values: list[Array] = []
         taken = 0
         for stage in self.stages:
@@ -137,7 +130,21 @@ class Network:
         return f"<Network {'-'.join(map(str, (self.inputs, *self.layers, self.outputs)))}, {self.dtype}>"
 
 
-def _check_structure(graph: Graph) -> None:
+def as_rows(key: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any]) -> Array:
+    """Points as (examples, inputs). A flat list is one point, or with a single input a list of them."""
+    rows = finite_array(key, x, dtype)
+    if rows.ndim < 2:
+        rows = rows.reshape((-1, 1) if inputs == 1 else (1, -1))
+    if rows.shape[1:] != (inputs,):
+        raise InputError(
+            f"{key} has the shape {rows.shape}, but the network takes {inputs} inputs. "
+            "Give a row for each example and a column for each input."
+        )
+    return rows
+
+
+def check_structure(graph: Graph) -> None:
+    """Refuse a graph that is not a connected DAG with one sink (Def. 2.6)."""
     if not isinstance(graph, nx.DiGraph) or graph.is_multigraph() or not graph.number_of_edges():
         raise refusal("network", graph, "should be a networkx DiGraph with at least one edge.")
     if not nx.is_directed_acyclic_graph(graph):
@@ -150,19 +157,29 @@ def _check_structure(graph: Graph) -> None:
         raise InputError(f"The network's graph has several ends, {sinks[:5]}. Lead them into one output vertex.")
 
 
+def ordered_inputs(graph: Graph) -> dict[Hashable, list[Hashable]]:
+    """Each vertex but the sources, in order of evaluation, with its predecessors in the order that it takes them."""
+    position = {vertex: index for index, vertex in enumerate(graph)}
+    inputs = {}
+    for vertex in nx.topological_sort(graph):
+        if below := sorted(graph.pred[vertex], key=position.__getitem__):
+            inputs[vertex] = listed = list(graph.nodes[vertex].get("inputs", below))
+            if len(listed) != len(below) or set(listed) != set(below):
+                raise refusal(f"{vertex}: inputs", listed, f"should list its predecessors, {below}.")
+    return inputs
+
+
 def _checked_copy(original: Graph, dtype: np.dtype[Any]) -> Graph:
     """A copy in which every vertex has its `size` and its `inputs`, and arrays that nobody else can change."""
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(original.nodes(data=True))
     graph.add_edges_from(original.edges)
-    position = {vertex: index for index, vertex in enumerate(graph)}
+    inputs = ordered_inputs(graph)
     for vertex in nx.topological_sort(graph):
-        data, below = graph.nodes[vertex], sorted(graph.pred[vertex], key=position.__getitem__)
-        if below:
-            data["inputs"] = list(data.get("inputs", below))
-            if len(data["inputs"]) != len(below) or set(data["inputs"]) != set(below):
-                raise refusal(f"{vertex}: inputs", data["inputs"], f"should list its predecessors, {below}.")
-            _check_weights(vertex, data, sum(graph.nodes[source]["size"] for source in below), dtype)
+        data = graph.nodes[vertex]
+        if vertex in inputs:
+            data["inputs"] = inputs[vertex]
+            _check_weights(vertex, data, sum(graph.nodes[source]["size"] for source in inputs[vertex]), dtype)
         elif "w" in data:
             raise InputError(f"The vertex {vertex!r} has weights but no in-edge. Join its inputs to it.")
         elif not isinstance(size := data.setdefault("size", 1), int | np.integer) or size < 1:

@@ -8,6 +8,7 @@ import networkx as nx
 from pydantic import Field, model_validator
 
 from neurosim.description.activations import ActivationName
+from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
 from neurosim.description.settings import Count, Number, Settings
@@ -78,4 +79,4 @@ class NetworkFile(Settings):
         return Network.load(self.path, self.activation)
 
 
-NetworkKind: TypeAlias = Traces | NetworkFile
+NetworkKind: TypeAlias = Traces | NetworkFile | Constructed

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from neurosim.compiled.vectors import Array, padded
-from neurosim.description.network import Network
+from neurosim.construction.building import network_and_examples
 from neurosim.description.network_kinds import Traces
 from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
@@ -84,10 +84,11 @@ def _model(scenario: Scenario, seed: int) -> Model:
         initial = forgetting.stabilities([items * rows], scenario.time_unit).reshape(items, rows)
         initial = np.where(forgetting.hardwired_in([rows]), np.inf, initial).T
         return TraceModel(source, _dynamics(scenario, seed, initial))
-    network, task = source if isinstance(source, Network) else source.build(), scenario.task or Task()
+    task = scenario.task or Task()
+    network, examples = network_and_examples(source, task)
     initial = forgetting.stabilities(network.layers, scenario.time_unit)
     initial = np.where(forgetting.hardwired_in(network.layers), np.inf, initial)[None]
-    return WeightedModel(network, task.examples(), task.tolerance, forgetting.noise, _dynamics(scenario, seed, initial))
+    return WeightedModel(network, examples, task.tolerance, forgetting.noise, _dynamics(scenario, seed, initial))
 
 
 def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:

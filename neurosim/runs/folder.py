@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
 
+from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.keys import Keys, plain
 from neurosim.description.loading import load
 from neurosim.description.scenario import Scenario
@@ -166,10 +167,10 @@ class RunFolder:
 def _stored_keys(scenario: Scenario) -> Keys:
     """Every key that has a value, with the network and the task as files in the folder."""
     keys: Keys = plain(scenario)
-    if "task" in keys:
+    if "task" in keys or isinstance(scenario.network, Constructed):
         keys["network"] = {"kind": "file", "path": "inputs/network.npz"}
         keys["task"] = {"path": "inputs/task.npz"} | {
-            key: keys["task"][key] for key in keys["task"].keys() & {"tolerance"}
+            key: keys["task"][key] for key in keys.get("task", {}).keys() & {"tolerance"}
         }
     return keys | {"replicates": scenario.replicates, "time_unit": scenario.time_unit}
 

@@ -1,0 +1,1 @@
+"""Making networks: graphs by their shape, target functions, training, and the polynomial basis layer."""

@@ -1,0 +1,35 @@
+"""From a scenario's `[network]` and `[task]` to a network with weights and its examples."""
+
+import numpy as np
+
+from neurosim.construction.functions import TARGETS
+from neurosim.construction.polynomials import basis_layer, polynomial_task
+from neurosim.construction.training import held_out_task, trained, training_task
+from neurosim.description.constructed_kinds import Constructed, Polynomial, Trained
+from neurosim.description.network import Network
+from neurosim.description.network_kinds import NetworkFile
+from neurosim.description.task import Examples, Task
+from neurosim.errors import InputError, refusal
+
+
+def network_and_examples(source: Network | NetworkFile | Constructed, task: Task) -> tuple[Network, Examples]:
+    """A network that is made from a function has that function for its task, unless the task has its own examples."""
+    own = bool(task.given().keys() - {"tolerance"})
+    if isinstance(source, Polynomial):
+        examples = (task if own else polynomial_task(source)).examples()
+        if (reach := float(np.abs(examples.x).max())) > source.radius:
+            raise refusal(
+                "network.radius", source.radius, f"the layer fits only that far, but task.x reaches {reach}. Raise it."
+            )
+        return basis_layer(source), examples
+    if isinstance(source, Trained) and source.target is not None:
+        function = TARGETS[source.target]
+        if own and "held_out" in source.given():
+            raise refusal("network.held_out", source.held_out, "has no effect: [task] gives the examples. Remove it.")
+        examples = (task if own else held_out_task(function, source)).examples()
+        return trained(source, training_task(function, source).examples()), examples
+    if isinstance(source, Trained):
+        if not own:
+            raise InputError(f"network.target is missing. Name one of {', '.join(TARGETS)}, or give a task.path.")
+        return trained(source, examples := task.examples()), examples
+    return source if isinstance(source, Network) else source.build(), task.examples()

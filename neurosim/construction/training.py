@@ -1,0 +1,204 @@
+"""Training a network of a given shape, by SciPy's optimisers."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from neurosim.compiled.vectors import Array
+from neurosim.construction.functions import TARGETS, GFunction
+from neurosim.construction.graphs import graph_from_edges, layered_graph, sources, tree_graph
+from neurosim.construction.loss import Loss
+from neurosim.description.constructed_kinds import ShapeName, TargetName, Trained
+from neurosim.description.keys import refuse_void_keys
+from neurosim.description.network import Graph, Network, check_structure, ordered_inputs
+from neurosim.description.task import Examples, Task
+from neurosim.errors import InputError, refusal, require_memory
+
+_MOST_SEPARATE_INPUTS = 16  # more, if all are joined alike, share one vertex
+_MOST_PRODUCTS_IN_A_NEWTON_STEP = 10**9
+_MOST_NEWTON_PARAMETERS = 600
+_NEWTON_STEPS, _GRADIENT_STEPS = 100, 500
+
+
+def train(target: TargetName | GFunction | Task, shape: ShapeName | Graph = "shallow", **keys: Any) -> Network:
+    """A network trained on a bundled function, a `GFunction` or a `Task`. `keys` are those of `Trained`.
+
+    `shape` may be any connected DAG. Its sources take the inputs in the order of its nodes, and each other vertex
+    becomes a shallow network.
+
+    >>> network = train("sine", units=4, examples=100)
+    >>> network, network.predict([0.5]).round(2).item()
+    (<Network 1-4-1, float64>, 1.0)
+    """
+    graph = shape if isinstance(shape, nx.DiGraph) else None
+    if graph is not None:
+        check_structure(graph)
+        for key in sorted(keys.keys() & {"edges", "inputs"}):
+            raise refusal(key, keys[key], "has no effect: the graph gives its own. Remove it.")
+        number = {vertex: index for index, vertex in enumerate(graph)}
+        keys |= {"edges": [(number[below], number[above]) for below, above in graph.edges]}
+    name = None if isinstance(target, GFunction | Task) else target
+    table = Trained(target=name, shape="graph" if isinstance(shape, nx.DiGraph) else shape, **keys)
+    refuse_void_keys({"network": table.given() | ({"target": target} if isinstance(target, GFunction) else {})})
+    if not isinstance(target, Task):
+        target = training_task(target if isinstance(target, GFunction) else TARGETS[target], table)
+    return trained(table, target.examples()) if graph is None else _fit(table, target.examples(), graph)
+
+
+def training_task(function: GFunction, table: Trained) -> Task:
+    return function.task(table.examples, np.random.SeedSequence(table.seed, spawn_key=[0]))
+
+
+def held_out_task(function: GFunction, table: Trained) -> Task:
+    return function.task(table.held_out, np.random.SeedSequence(table.seed, spawn_key=[1]))
+
+
+@dataclass(frozen=True)
+class _Order:
+    """All that decides a trained network. The examples are compared by their digest."""
+
+    table: Trained
+    digest: bytes
+    examples: Examples = field(compare=False)
+
+
+def trained(table: Trained, examples: Examples) -> Network:
+    """The network that the table asks for. The last few are kept, so a process trains each once."""
+    digest = hashlib.sha256()
+    for array in (examples.x, examples.y):
+        if array is not None:
+            digest.update(f"{array.shape}{array.dtype}".encode() + array.tobytes())
+    return _fit_once(_Order(table, digest.digest(), examples))
+
+
+@lru_cache(maxsize=32)
+def _fit_once(order: _Order) -> Network:
+    return _fit(order.table, order.examples, None)
+
+
+def _fit(table: Trained, examples: Examples, graph: Graph | None) -> Network:
+    x, y, classify = _arrays(examples, table.classify)
+    graph = _blank(table, graph, x.shape, y.shape[1])
+    # Train on standard scales, and fold them into the weights afterwards. Only a dense read-out has a bias to centre y.
+    x_centre, y_centre = x.mean(0), y.mean(0) * (table.shape == "dense" and not classify)
+    x_scale, y_scale = 2 * _spread(x, x_centre), np.ones(y.shape[1]) if classify else _spread(y, y_centre)
+    loss = Loss(Network(graph), (x - x_centre) / x_scale, (y - y_centre) / y_scale, classify, table.weight_decay)
+    vector = _best_start(loss, table)
+    for index in loss.places:
+        w, b = loss.weights(vector, index)
+        graph.nodes[loss.stages[index].vertex].update({"w": w, "b": b} if b.size else {"a": w})
+    _take_raw_inputs(graph, x_centre, x_scale)
+    sink = graph.nodes[loss.stages[-1].vertex]
+    sink |= (
+        {"a": sink["a"] * y_scale} if "a" in sink else {"w": sink["w"] * y_scale, "b": sink["b"] * y_scale + y_centre}
+    )
+    return Network(graph)
+
+
+def _arrays(examples: Examples, classify: bool | None) -> tuple[Array, Array, bool]:
+    """The inputs and the targets as rows, with classes as one-hot rows, and whether they are classes."""
+    if examples.y is None:
+        raise InputError("task.y is missing. Training needs targets: add them to the task, or name a network.target.")
+    examples.grouped(len(np.atleast_1d(examples.x)))
+    x, y = (array.reshape(len(examples.y), -1).astype(np.float64) for array in (examples.x, examples.y))
+    values = np.unique(y)
+    numbered = y.shape[1] == 1 and len(values) > 1 and np.array_equal(values, np.arange(len(values)))
+    if classify and not numbered:
+        raise refusal("task.y", values[:10].tolist(), "number the classes 0, 1, 2 and so on, with examples of each.")
+    if classify or (classify is None and numbered and 2 * len(values) <= len(y)):
+        require_memory(40 * len(y) * len(values), f"task.y has {len(values):,} classes", "Set classify = false.")
+        return x, (y == values).astype(np.float64), True
+    return x, y, False
+
+
+def _spread(values: Array, centre: Array) -> Array:
+    """The RMS distance of each column from its centre, or 1 where that is mere rounding."""
+    largest = np.maximum(np.abs(values).max(0), np.finfo(float).tiny)
+    share = np.sqrt(np.mean(((values - centre) / largest) ** 2, axis=0))
+    return np.where(share > 1e-12, share * largest, 1.0)
+
+
+def _shape(table: Trained, inputs: int) -> Graph:
+    if table.shape == "tree":
+        return tree_graph(inputs, table.arity)
+    if table.edges is not None:
+        return graph_from_edges(table.edges, table.inputs)
+    widths = table.widths or ()
+    if table.shape != "dense" and inputs <= _MOST_SEPARATE_INPUTS:
+        return layered_graph(inputs, widths)
+    if table.shape == "dense":
+        graph: Graph = nx.path_graph(["x", *(f"layer {number + 1}" for number in range(len(widths))), "f"], nx.DiGraph)
+    else:
+        graph = nx.relabel_nodes(layered_graph(1, widths), {"x1": "x"})
+    graph.nodes["x"]["size"] = inputs
+    return graph
+
+
+def _blank(table: Trained, given: Graph | None, x_shape: tuple[int, ...], outputs: int) -> Graph:
+    """The graph with weights of the right shapes, all zero."""
+    count, inputs = x_shape
+    shape = _shape(table, inputs) if given is None else given
+    graph: Graph = nx.DiGraph()
+    graph.add_nodes_from(
+        (vertex, {"size": 1 if shape.pred[vertex] else data.get("size", 1)}) for vertex, data in shape.nodes.items()
+    )
+    graph.add_edges_from(shape.edges)
+    if (taken := sum(graph.nodes[vertex]["size"] for vertex in sources(graph))) != inputs:
+        problem = f"has {taken} inputs, but what it learns has {inputs}. Give it a source for each."
+        raise InputError(f"network.edges: the graph with the sources {sources(graph)[:10]} {problem}")
+    widths = iter([*(table.widths or ()), outputs])
+    sizes = f"network.{'widths' if table.shape == 'dense' else 'units'} with {count:,} examples"
+    needed = 0
+    for vertex, below in ordered_inputs(shape).items():
+        data, rows = graph.nodes[vertex], sum(graph.nodes[source]["size"] for source in below)
+        units = next(widths) if table.shape == "dense" else table.units
+        needed += 400 * (rows + outputs) * units + 32 * (rows + units) * count  # L-BFGS keeps many copies
+        require_memory(needed, sizes, "Use a smaller network, or fewer examples.")
+        data |= {"inputs": below, "w": np.zeros((rows, units)), "size": units}
+        if table.shape != "dense":
+            data["size"] = 1 if graph.succ[vertex] else outputs
+            data["a"] = np.zeros((units, data["size"]))
+        data["activation"] = table.activation if "a" in data or graph.succ[vertex] else None
+    return graph
+
+
+def _best_start(loss: Loss, table: Trained) -> Array:
+    """Levenberg-Marquardt, as a trust region on JᵀJ, where its steps are cheap enough. Otherwise L-BFGS."""
+    from scipy.optimize import minimize  # slow to import
+
+    affordable = loss.size <= _MOST_NEWTON_PARAMETERS and loss.size**2 * loss.y.size <= _MOST_PRODUCTS_IN_A_NEWTON_STEP
+    solver: dict[str, Any]
+    if affordable and not loss.classify:
+        options = {"maxiter": table.steps or _NEWTON_STEPS, "gtol": 1e-8}
+        solver = {"method": "trust-exact", "hess": loss.gauss_newton, "options": options}
+    else:
+        options = {"maxiter": table.steps or _GRADIENT_STEPS, "maxfun": 10**7, "ftol": 1e-10, "gtol": 1e-6}
+        solver = {"method": "L-BFGS-B", "options": options}
+    spreads = np.full(loss.size, 0.5)
+    for index, (w, _) in loss.places.items():
+        spreads[w] = min(0.5, np.sqrt(2 / len(loss.stages[index].w)))
+    generator = np.random.default_rng(np.random.SeedSequence(table.seed, spawn_key=[2]))
+    # Threaded products round differently with each number of cores, and training magnifies that.
+    with threadpool_limits(1, "blas"):
+        starts = (generator.normal(0, spreads) for _ in range(table.starts))
+        fits = (minimize(loss.value_and_gradient, start, jac=True, **solver) for start in starts)
+        return np.asarray(min(fits, key=lambda fit: fit.fun).x)
+
+
+def _take_raw_inputs(graph: Graph, centre: Array, scale: Array) -> None:
+    """Change the weights that were trained on (x − centre)/scale into those for x itself."""
+    bounds = np.cumsum([graph.nodes[vertex]["size"] for vertex in sources(graph)])[:-1]
+    scales = dict(zip(sources(graph), np.split(np.array([centre, scale]), bounds, axis=1), strict=True))
+    for data in graph.nodes.values():
+        if "w" in data:
+            parts = [
+                scales.get(source, np.repeat([[0], [1]], graph.nodes[source]["size"], 1)) for source in data["inputs"]
+            ]
+            centres, factors = np.hstack(parts)
+            data["w"] = data["w"] / factors[:, None]
+            data["b"] = data["b"] - centres @ data["w"]
