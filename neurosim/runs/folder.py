@@ -81,22 +81,36 @@ class RunFolder:
         resuming = self.holds_a_run()
         with self._writing(), tempfile.TemporaryDirectory() as scratch:
             manifest = _describe(scenario, plan, Path(scratch))
-            if resuming:
+            if not resuming:
+                self.path.mkdir(parents=True, exist_ok=True)
+                with (self.path / "manifest.json").open("x") as file:  # fails if another run has just taken the folder
+                    json.dump(manifest, file, indent=2)
+            elif (self.path / "scenario.toml").exists() or (self.path / "trajectories").exists():
                 self._require_same(manifest, load(Path(scratch, "scenario.toml")))
+                self._remove_other_parts(plan, scenario.replicates)
                 return
-            self.path.mkdir(parents=True, exist_ok=True)
-            with (self.path / "manifest.json").open("x") as file:  # fails if another run has just taken the folder
-                json.dump(manifest, file, indent=2)
-            shutil.copytree(scratch, self.path, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            else:  # it was stopped before it had said what it would run
+                self.write("manifest.json", lambda path: path.write_text(json.dumps(manifest, indent=2)))
+            for name in [*manifest["inputs"], "scenario.toml"]:
+                self.write(name, partial(shutil.copyfile, Path(scratch, name)))
 
     def _require_same(self, manifest: dict[str, Any], scenario: Scenario) -> None:
         old, new = (_flat(_stored_keys(one)) for one in (self.scenario(), scenario))
-        old, new = old | self.manifest()["inputs"], new | manifest["inputs"]
+        for keys, described in ((old, self.manifest()), (new, manifest)):
+            keys |= described["inputs"] | {"neurosim's version": described.get("versions", {}).get(_PACKAGES[0])}
         if changed := [key for key in dict.fromkeys([*old, *new]) if old.get(key) != new.get(key)]:
             differences = "; ".join(
                 f"{key} is {old.get(key)!r:.60} there and {new.get(key)!r:.60} here" for key in changed[:3]
             )
             raise refusal("out", str(self.path), f"holds another run: {differences}. Choose a new folder.")
+
+    def _remove_other_parts(self, plan: Plan, replicates: int) -> None:
+        """Another processor may have cut the run into other parts, whose rows would then be there twice."""
+        parts = [part for name in plan.timetables for part in split(Job(name, range(replicates)), self.part_size(plan))]
+        for level in plan.metrics:
+            stored = (self.path / table_name("trajectories", level)).glob(f"{'[0-9]' * 6}-{'[0-9]' * 10}.parquet")
+            for path in set(stored) - {self._part_path(plan, level, part) for part in parts}:
+                path.unlink()
 
     def part_size(self, plan: Plan) -> int:
         """Replicates in one file of trajectories: whole blocks."""
