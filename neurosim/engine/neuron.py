@@ -29,6 +29,7 @@ class Neuron:
         self._block, self._state = block, block.memory.population.state
         self._lane, self._row = divmod(index, len(self._state.life))
         self._lives = 0
+        self._renewed: int | None = None
         self._lost: Event | None = None
 
     @property
@@ -51,9 +52,13 @@ class Neuron:
 
     @property
     def last_reinforced(self) -> float | None:
-        """When its clock last restarted, or None while its trace is blank."""
-        practised = self._state.sessions[self._lane] > 0
-        return int(self._state.clock[self._lane]) / TICKS[self._block.plan.unit] if practised else None
+        """When its clock last restarted, or None if it has yet to start."""
+        if not self._state.sessions[self._lane]:
+            return None
+        # Under recall practice the clock of its lane goes on restarting once it is lost, but its own does not.
+        relearns = self._block.plan.model.dynamics.law.relearns
+        tick = int(self._state.clock[self._lane]) if relearns else self._renewed
+        return None if tick is None else tick / TICKS[self._block.plan.unit]
 
     @property
     def lost(self) -> Event:
@@ -66,6 +71,7 @@ class Neuron:
     def begin_life(self, event: str) -> None:
         """It has just been learned or reinforced, which gave it a new life."""
         self._lives += 1
+        self._renewed = self._block.clock.tick
         self._block.log(event, self)
         if (life := float(self._state.life[self._row, self._lane])) <= LAST_TICK:
             self._block.clock.process(self._live(self._lives, self._block.clock.tick + age_at_loss(life)))

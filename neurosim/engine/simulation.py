@@ -101,7 +101,7 @@ class Simulation:
             raise refusal("replicate", replicate, "should be a whole number from 0.")
         self.schedule = next(iter(plan.timetables)) if schedule is None else schedule
         """The schedule that runs: by default the scenario's first."""
-        if self.schedule not in plan.timetables:
+        if self.schedule not in list(plan.timetables):
             raise refusal(
                 "schedule", schedule, f"the scenario has none of that name. {suggest(schedule, plan.timetables)}"
             )
