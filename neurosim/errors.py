@@ -18,12 +18,17 @@ def refusal(key: str, value: object, problem: str) -> InputError:
     return InputError(f"{key} = {brief.repr(value)}: {problem}")
 
 
+def nearest(word: object, names: Iterable[str]) -> str:
+    """A sentence that offers the name that `word` may be a slip for, if there is one."""
+    by_lower_case = {name.lower(): name for name in names}
+    near = get_close_matches(str(word).lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"Did you mean {by_lower_case[near[0]]!r}?" if near else ""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest of `choices`, or else lists them."""
     names = [str(choice) for choice in choices]
-    if near := get_close_matches(str(word).lower(), names, n=1, cutoff=0.7):
-        return f"Did you mean {near[0]!r}?"
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    return nearest(word, names) or f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
 
 
 def memory_budget() -> int:

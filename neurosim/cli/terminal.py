@@ -1,5 +1,7 @@
 """What the commands show while they work, and how they read `--set`."""
 
+import io
+import sys
 import threading
 import tomllib
 from collections.abc import Callable, Iterator
@@ -14,6 +16,8 @@ _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
 
 def output() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a narrow encoding should cost a sign, not the results
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 from fractions import Fraction
 from numbers import Real
 from typing import Annotated
@@ -33,7 +34,7 @@ _SHORT_NAMES = {
 LAST_TICK = 100_000 * _YEAR
 """The end of time. Twice this still fits in an int64."""
 
-_AMOUNT_AND_UNIT = re.compile(r"\s*([-+]?(?:inf|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))\s*([a-z]*)\s*")
+_AMOUNT_AND_UNIT = re.compile(r"\s*([-+]?(?:inf(?:inity)?|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))\s*([a-z]*)\s*")
 
 
 def unit_name(text: str) -> str:
@@ -46,10 +47,16 @@ def unit_name(text: str) -> str:
 
 
 def _split(duration: object) -> tuple[float, str | None]:
+    if isinstance(duration, np.timedelta64):
+        return float(duration.astype("timedelta64[us]") / np.timedelta64(1, "us")), "microsecond"
+    if isinstance(duration, timedelta):
+        return duration / timedelta(microseconds=1), "microsecond"
     if isinstance(duration, Real) and not isinstance(duration, bool):
         return float(duration), None
     if isinstance(duration, str) and (parts := _AMOUNT_AND_UNIT.fullmatch(duration.lower())):
         return float(parts[1]), unit_name(parts[2]) if parts[2] else None
+    if isinstance(duration, str) and "," in duration:
+        raise ValueError("is not a duration. Write decimals with a point, and a list in brackets: [0, 1.5, 7].")
     raise ValueError('is not a duration. Write a number, or a number and a unit, such as "20 min" or "1.5 years".')
 
 
@@ -84,8 +91,10 @@ def lifespan_ticks(duration: object, unit: str) -> float:
 
 def as_written(duration: object) -> float | str:
     amount, unit = _split(duration)
-    return str(duration) if unit else amount
+    if unit is None:
+        return amount
+    return duration if isinstance(duration, str) else f"{amount:.0f} {unit}s"
 
 
 Duration = Annotated[float | str, PlainValidator(as_written)]
-"""A number in the scenario's `time_unit`, or text such as "20 min". Its range is checked once the unit is known."""
+"""A number in the scenario's `time_unit`, text such as "20 min", or a timedelta. Its range is checked later."""

@@ -1,6 +1,6 @@
 """A scenario as plain nested keys: which table each belongs to, which have no effect, and how overrides merge."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from neurosim.description.network_kinds import NetworkKind
@@ -57,8 +57,9 @@ def void_keys(keys: Keys) -> dict[Place, str]:
     for place, table_class, table in tables(keys):
         void |= {(*place, key): reason for key, reason in table_class.void_keys(table)}
         for key in table.keys() - table_class.model_fields.keys():
-            if owners := [kind for kind, other in _KINDS.get(place[0], {}).items() if key in other.model_fields]:
-                void[(*place, key)] = f'it belongs to kind = "{owners[0]}". Remove it, or choose that kind'
+            if owners := _kinds_with(place, key):
+                named = " or ".join(f'"{owner}"' for owner in owners)
+                void[(*place, key)] = f"it belongs to kind = {named}. Remove it, or choose that kind"
         if place == ("network",):
             has_weights = table_class is not _KINDS["network"]["traces"]
     if not has_weights:
@@ -67,6 +68,24 @@ def void_keys(keys: Keys) -> dict[Place, str]:
     elif _lookup(keys, ("reinforcement", "practice")) == "recall":
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
     return {place: reason for place, reason in void.items() if _lookup(keys, place) is not None}
+
+
+def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
+    """Say where a key belongs, if it stands in the wrong table. In TOML that takes only a line too far down."""
+    homes: dict[str, list[Collection[str]]] = {"above the first table": [top_level]}
+    homes |= {f"in [{name}]": [section.model_fields] for name, section in _SECTIONS.items()}
+    for name, header in {"network": "in [network]", "schedules": "in [schedules.NAME]"}.items():
+        homes[header] = [kind.model_fields for kind in _KINDS[name].values()]
+    found = [((), top_level, keys), *((place, kind.model_fields, table) for place, kind, table in tables(keys))]
+    for place, known, table in found:
+        for key in table:
+            owners = [home for home, fields in homes.items() if any(key in names for names in fields)]
+            if owners and key not in known and not (place and _kinds_with(place, key)):
+                raise refusal(dotted((*place, key)), table[key], f"belongs {' or '.join(owners)}. Move it there.")
+
+
+def _kinds_with(place: Place, key: str) -> list[str]:
+    return [kind for kind, table_class in _KINDS.get(place[0], {}).items() if key in table_class.model_fields]
 
 
 def refuse_void_keys(keys: Keys) -> None:
@@ -89,10 +108,18 @@ def refuse_void_keys(keys: Keys) -> None:
         raise InputError("\n".join(sorted(map(str, problems))))
 
 
-def overlay(base: Keys, changes: Keys) -> Keys:
-    """`base` with `changes` on top, less the keys of `base` that the changes displace or make void."""
+def overlay(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
+    """`base` with `changes` on top, less the keys of `base` that the changes displace or make void.
+
+    The tables at the places `whole` are replaced, not merged.
+    """
     merged: Keys = _merge(base, changes)
+    for place in whole:
+        _lookup(merged, place[:-1])[place[-1]] = _merge({}, _lookup(changes, place))
     for place, table_class, table in tables(merged):
+        for key, value in (_lookup(changes, place) or {}).items():
+            if value is None and key not in table_class.model_fields and _lookup(base, (*place, key)) is None:
+                raise InputError(f"{dotted((*place, key))} is an unknown key. {suggest(key, table_class.model_fields)}")
         for pair in table_class.rivals:
             for new, old in (pair, pair[::-1]):
                 if _lookup(changes, (*place, new)) is not None and _lookup(changes, (*place, old)) is None:
@@ -112,13 +139,26 @@ def _merge(base: Any, changes: Any) -> Any:
     return {key: value for key, value in merged.items() if value is not None}
 
 
+def place_of(name: str, value: object) -> Place:
+    """The parts of a dotted key. A schedule's name may have dots, and may be quoted as in TOML."""
+    first, *rest = name.split(".")
+    if first != "schedules" or not rest:
+        return first, *rest
+    end = len(rest) if isinstance(value, Mapping | Settings) or rest[-1].endswith('"') else max(1, len(rest) - 1)
+    schedule = ".".join(rest[:end])
+    return first, schedule[1:-1] if schedule.startswith('"') and schedule.endswith('"') else schedule, *rest[end:]
+
+
+def whole_tables(changes: Mapping[str, Any]) -> list[Place]:
+    """The places at which dotted `changes` give a table."""
+    return [place_of(name, value) for name, value in changes.items() if isinstance(value, Mapping | Settings)]
+
+
 def nested(changes: Mapping[str, Any]) -> Keys:
     """From {"a.b": 1} to {"a": {"b": 1}}."""
     keys: Keys = {}
     for name, value in changes.items():
-        *outer, last = name.split(".")
-        if outer[:1] == ["schedules"] and len(outer) > 2:  # a schedule's name may have dots
-            outer = ["schedules", ".".join(outer[1:])]
+        *outer, last = place_of(name, value)
         table = keys
         for part in outer:
             table = table.setdefault(part, {})

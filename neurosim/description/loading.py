@@ -1,7 +1,9 @@
 """Scenario files."""
 
+import re
 import tomllib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from neurosim.catalogue import bundled_scenarios
 from neurosim.description.keys import tables
 from neurosim.description.scenario import Scenario, changed
 from neurosim.description.tables import read_text
-from neurosim.errors import InputError, suggest
+from neurosim.errors import InputError, refusal, suggest
 
 
 def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenario:
@@ -19,16 +21,37 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     20
     """
     path = _locate(source)
+    text = read_text(path)
     try:
-        keys = tomllib.loads(read_text(path))
+        keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not valid TOML: {error}. Text, and a duration with a unit, need straight quotes: "20 min".'
-        ) from None
+        raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
     for _, _, table in tables(keys):
         if isinstance(table.get("path"), str):
-            table["path"] = path.absolute().parent / Path(table["path"]).expanduser()
+            table["path"] = path.absolute().parent / _expanded(table["path"])
     return Scenario(**changed(keys, changes or {}))
+
+
+def _advice(text: str, error: str) -> str:
+    """The line that an error of the parser points at, and the likeliest fix."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1].strip() if number else ""
+    if "twice" in error or "overwrite" in error:
+        fix = "Give each table and each key once."
+    elif "\\" in line:
+        fix = "Write a path with forward slashes, or in single quotes."
+    elif not line.isascii():
+        fix = "Retype any curly quote or special space."
+    else:
+        fix = 'Write `key = value`, with numbers like 0.5, and text or a duration in quotes: "20 min".'
+    return f" The line is {line[:100]!r}. {fix}" if line else " Close every bracket and quote."
+
+
+def _expanded(path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:  # a name that merely starts with ~
+        return Path(path)
 
 
 def as_scenario(source: Scenario | str | Path) -> Scenario:
@@ -36,7 +59,9 @@ def as_scenario(source: Scenario | str | Path) -> Scenario:
 
 
 def _locate(source: str | Path) -> Path:
-    path, bundled = Path(source).expanduser(), bundled_scenarios()
+    if not isinstance(source, str | PathLike) or "\n" in str(source):
+        raise refusal("scenario", source, "should be a path, a bundled name, or a `Scenario(**keys)`.")
+    path, bundled = _expanded(source), bundled_scenarios()
     if path.is_file():
         return path
     if isinstance(source, str) and source in bundled:

@@ -8,7 +8,17 @@ import pandas as pd
 from pydantic import AfterValidator, Field, model_validator
 
 from neurosim.description.durations import unit_name
-from neurosim.description.keys import Keys, dotted, nested, overlay, plain, refuse_void_keys, tables
+from neurosim.description.keys import (
+    Keys,
+    dotted,
+    nested,
+    overlay,
+    plain,
+    refuse_misplaced_keys,
+    refuse_void_keys,
+    tables,
+    whole_tables,
+)
 from neurosim.description.network import Network
 from neurosim.description.network_kinds import NetworkKind, Traces
 from neurosim.description.presets import PRESETS
@@ -54,6 +64,7 @@ class Scenario(Settings):
         if isinstance(keys.get("task"), pd.DataFrame):
             keys["task"] = {"table": keys["task"]}
         keys = overlay(_preset_keys(keys.get("preset")), keys) if keys.get("preset") is not None else keys
+        refuse_misplaced_keys(keys, cls.model_fields)
         refuse_void_keys(keys)
         for place, table_class, table in list(tables(keys)):
             (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
@@ -84,7 +95,10 @@ class Scenario(Settings):
                 )
 
     def replace(self, changes: Mapping[str, Any]) -> "Scenario":
-        """A copy with some dotted keys changed. Keys that a change makes void are dropped, and None removes a key."""
+        """A copy with some dotted keys changed. Keys that a change makes void are dropped, and None removes a key.
+
+        A table that is given as a value, as in `{"schedules": {...}}`, takes the place of the whole old one.
+        """
         return Scenario(**changed(plain(self), changes))
 
 
@@ -96,7 +110,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
         for section, inherited in _preset_keys(keys["preset"]).items():
             if isinstance(keys.get(section), dict):
                 keys[section] = {key: value for key, value in keys[section].items() if inherited.get(key) != value}
-    return overlay(keys, new)
+    return overlay(keys, new, whole_tables(changes))
 
 
 def _preset_keys(name: object) -> Keys:

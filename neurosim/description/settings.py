@@ -1,5 +1,6 @@
 """The base of every table of a scenario: frozen, strict about its keys, and with errors that name a fix."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
@@ -9,9 +10,10 @@ import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, nearest, refusal, suggest
 
 Converted = TypeVar("Converted")
+_QUOTED = r"'([^']*)'"
 
 
 def _not_boolean(value: object) -> object:
@@ -22,6 +24,8 @@ def _not_boolean(value: object) -> object:
 
 def as_list(value: object) -> object:
     """Let an array, a range or a single value stand for a list."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "m":
+        value = value.astype("timedelta64[us]")  # `tolist` would give nanoseconds as bare numbers
     if isinstance(value, np.ndarray | pd.Series | pd.Index):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range | Set | Iterator) else [value]
@@ -39,7 +43,10 @@ else:
 
 
 class _ExplainsErrors(ModelMetaclass):
-    def __call__(cls, **keys: Any) -> Any:
+    def __call__(cls, *unnamed: object, **keys: Any) -> Any:
+        if unnamed:
+            names = ", ".join(f"{name}=" for name in cls.model_fields if name != "kind")  # type: ignore[attr-defined]
+            raise InputError(f"{cls.__name__} takes its keys by name: {names}. To read a file, use `neurosim.load`.")
         try:
             return super().__call__(**keys)
         except ValidationError as error:
@@ -58,6 +65,11 @@ class Settings(BaseModel, metaclass=_ExplainsErrors):
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         """The keys on which this table's other keys leave no effect, each with the reason."""
         yield from ()
+
+    def __setattr__(self, key: str, value: object) -> None:
+        if not key.startswith("_"):
+            raise refusal(key, value, "cannot be set in place. Make a copy with `scenario.replace({key: value})`.")
+        super().__setattr__(key, value)
 
     def given(self) -> dict[str, Any]:
         """The keys that were set, with the table's kind."""
@@ -105,4 +117,6 @@ def _sentence(table: type[BaseModel], problem: ErrorDetails, prefix: str) -> str
     if problem["type"] == "missing":
         return f"{prefix}{name} is missing. {takes}"
     complaint = str(cause) if cause else f"{problem['msg'].removeprefix('Input ').removeprefix('Tuple ')}. {takes}"
+    if problem["type"] == "literal_error":
+        complaint = f"{complaint} {nearest(problem['input'], re.findall(_QUOTED, problem['msg']))}".rstrip()
     return str(refusal(prefix + name, problem["input"], complaint))

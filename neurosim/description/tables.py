@@ -60,20 +60,22 @@ class Table:
     def numbers(self, column: str) -> Array:
         """A column of finite numbers, written with a decimal point or a decimal comma."""
         cells = self.cells[column]
-        if not pd.api.types.is_numeric_dtype(cells):
+        if not pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_complex_dtype(cells):
             cells = self._with_decimal_points(column, cells.astype(str).str.replace("−", "-"))
         try:
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         except ValueError:
             values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
-        self.refuse(column, ~np.isfinite(values), "is not a number. Correct it, or remove the row.")
+        fix = "Correct it, or remove the row." if np.isfinite(values).any() else "Give numbers, or remove the column."
+        self.refuse(column, ~np.isfinite(values), f"is not a number. {fix}")
         return values
 
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
-        commas = cells.str.contains(",", regex=False)
+        commas = cells.str.contains(r"\d,\d|^[-+]?,\d")
         if not commas.any():
             return cells
         mixed = cells.str.contains(".", regex=False)
+        self.refuse(column, mixed & commas, "has a thousands mark. Write the number without it.")
         self.refuse(column, mixed, "has a point, in a column with commas. Use one decimal mark and no thousands marks.")
         grouped = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
         if not self.decimal_comma_likely and grouped[commas].all():
@@ -128,7 +130,7 @@ def _headers(text: str, separator: str, is_header: Callable[[list[str]], bool]) 
 
 
 def _tidy_name(name: object) -> str:
-    return re.sub(r"[\s-]+(?=\D)", "_", str(name).strip().lower())
+    return re.sub(r"[\s-]+(?=\D)", "_", str(name).lstrip("#").strip().lower())  # numpy.savetxt adds the #
 
 
 def _tidy(source: str, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
