@@ -12,7 +12,7 @@ import numpy as np
 
 from neurosim.compiled.elementary import polynomial
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, load, padded, reinterpret, store
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, fused, load, padded, reinterpret, store
 
 Words: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -41,18 +41,10 @@ def draw(key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Words:
 
 
 @inline
-def next_word(words: Words, row: int, key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Words:
-    """Bring the word for `row` to the front, in a loop over rows: one draw serves four of them."""
-    if row % 4 == 0:
-        return draw(key + row // 4, replicate, unit, when)
-    return words[1], words[2], words[3], words[0]
-
-
-@inline
 def uniform(word: Lanes) -> Lanes:
     """A float32 strictly between 0 and 1."""
     whole = convert(reinterpret(word >> 1, np.int32), np.float32)
-    return np.minimum((whole + 0.5) * 2.0**-31, 1 - 2.0**-24)
+    return np.minimum(fused(2.0**-31, whole, 2.0**-32), 1 - 2.0**-24)
 
 
 @inline

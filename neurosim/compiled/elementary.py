@@ -1,7 +1,7 @@
 """`np.log`, `np.log1p`, `np.exp`, `np.expm1` and `np.tanh` for vectors.
 
 Numba would call the C library once a lane, which is slow and rounds differently from one system to the next. These
-are Taylor series in plain multiplications and additions, good to a few units in the last place of float32 or float64.
+are Taylor series in explicitly fused multiply-adds, good to a few units in the last place of float32 or float64.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from neurosim.compiled.jit import INLINE_OPTIONS, inline
-from neurosim.compiled.vectors import Lanes, Vector, convert, full_like, reinterpret
+from neurosim.compiled.vectors import Lanes, Vector, convert, full_like, fused, reinterpret
 
 _LN2 = math.log(2)
 _LN2_HEAD = 0.693359375  # few bits, so that its product with any exponent is exact
@@ -42,7 +42,7 @@ def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     """Σ coefficients[k]·xᵏ."""
     value = full_like(x, coefficients[-1])
     for k in range(len(coefficients) - 2, -1, -1):
-        value = value * x + coefficients[k]
+        value = fused(value, x, coefficients[k])
     return value
 
 
@@ -72,7 +72,7 @@ def _log(form: _Format) -> Any:
         # x = m·2ⁿ with m in [√½, √2). Zero and infinity give large finite numbers.
         bits = reinterpret(x, whole)
         n = (bits - root_half) >> mantissa
-        return convert(n, real) * _LN2 + _log_near_one(reinterpret(bits - (n << mantissa), real) - 1, series)
+        return fused(_LN2, convert(n, real), _log_near_one(reinterpret(bits - (n << mantissa), real) - 1, series))
 
     return log
 
@@ -90,9 +90,9 @@ def _split_exp(form: _Format) -> Any:
 
     @inline
     def split(x: Lanes) -> tuple[Lanes, Lanes]:
-        shifted = x * (1 / _LN2) + rounder
+        shifted = fused(1 / _LN2, x, rounder)
         n = shifted - rounder
-        r = x - n * _LN2_HEAD - n * _LN2_TAIL
+        r = fused(-_LN2_TAIL, n, fused(-_LN2_HEAD, n, x))
         return reinterpret(reinterpret(shifted, whole) << mantissa, real), r * polynomial(r, series)
 
     return split
@@ -120,7 +120,7 @@ def _expm1(form: _Format) -> Any:
     def expm1(x: Lanes) -> Lanes:
         # Levels off near the largest finite number.
         power, rest = split(np.minimum(np.maximum(x, -limit), limit))
-        return power * rest + (power - 1)
+        return fused(power, rest, power - 1)
 
     return expm1
 

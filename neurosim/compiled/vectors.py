@@ -32,6 +32,7 @@ WIDTH = 32 if _HAS_AVX512 else 16
 """Lanes of a vector: two registers of float32, so that one's latency hides behind the other's work."""
 TILE_BYTES = 256 if _HAS_AVX512 else 64
 """The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
+_CACHE_LINE = 64
 
 
 def padded(count: int, width: int = WIDTH) -> int:
@@ -41,8 +42,8 @@ def padded(count: int, width: int = WIDTH) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line, with room behind it for a load that starts at its last element."""
-    memory = np.empty((math.prod(shape) + WIDTH) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    memory = np.empty((math.prod(shape) + WIDTH) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -240,10 +241,11 @@ reinterpret = _primitive(
     lambda x, to: x.of(to.dtype), lambda call: call.builder.bitcast(call.values[0], call.returned), _RETYPE
 )
 """`reinterpret(vector, np.int32)`: the same bits in another type."""
-multiply_add = _primitive(
-    _shared, lambda call: call.llvm("fmuladd", *_operands(call)), (types.Number, Vector, Vector), (Vector,) * 3
-)
-"""`a * b + c`, fused where the processor can. Not for anything that must agree bit for bit."""
+_TRIPLES = [(first, Vector, last) for first, last in product([Vector, types.Number], repeat=2)]
+fused = _primitive(_shared, lambda call: call.llvm("fma", *_operands(call)), *_TRIPLES)
+"""`a * b + c` with one rounding, on every processor. It is slow on the few that cannot do it in hardware."""
+multiply_add = _primitive(_shared, lambda call: call.llvm("fmuladd", *_operands(call)), *_TRIPLES)
+"""`a * b + c`, fused only where that is fast. Not for anything that must agree bit for bit."""
 any_lane = _primitive(lambda _: types.boolean, lambda call: call.llvm("vector.reduce.or", *call.values), (Vector,))
 """Whether a comparison holds in some lane."""
 total = _primitive(lambda x: x.dtype, _fold(lambda builder, a, b: builder.fadd(a, b)), (Vector,))

@@ -28,8 +28,8 @@ class Dynamics:
     seed: int
     initial: Array  # stabilities in ticks, as [row, unit]
 
-    def population(self, replicates: range) -> Population:
-        return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates)
+    def population(self, replicates: range, intact: bool) -> Population:
+        return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates, intact)
 
 
 class Model(ABC):

@@ -39,7 +39,7 @@ class Neuron:
     @property
     def firings(self) -> int:
         """f: the examples that it has fired on."""
-        return int(self._state.firings[self._row, self._lane])
+        return int(self._state.firings[self._row % len(self._state.firings), self._lane])
 
     @property
     def stability(self) -> float:

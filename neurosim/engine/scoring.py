@@ -1,12 +1,13 @@
 """From a network's outputs to the metrics `output`, `error`, `max_error` and `recall`."""
 
-import math
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import WIDTH, Array, full_like, largest, load, total
+from neurosim.errors import InputError
 
 SCORED = ("output", "error", "max_error", "recall")
 
@@ -28,7 +29,9 @@ def pad_targets(values: Array, classes: Array, tolerance: float) -> Targets:
 
 
 @kernel
-def _score(outputs: Array, first_row: int, targets: Targets, bounds: Array, scores: Array) -> None:
+def _score(
+    outputs: Array, first_row: int, targets: Targets, bounds: Array, wanted: tuple[bool, ...], scores: Array
+) -> None:
     rows, position = len(targets.values), load(targets.position, 0)
     zero = full_like(position, 0)
     for replicate in range(outputs.shape[0]):
@@ -49,17 +52,34 @@ def _score(outputs: Array, first_row: int, targets: Targets, bounds: Array, scor
                         best, choice = np.maximum(best, value), np.where(value > best, row, choice)
                     right = choice == load(targets.classes, example) if rows > 1 else miss <= targets.tolerance
                     hits += np.where(inside & right, full_like(zero, 1), 0)
-                scores[0, replicate, probe, group] = total(sums) / (rows * (stop - start))
-                scores[1, replicate, probe, group] = math.sqrt(total(squares) / (rows * (stop - start)))
-                scores[2, replicate, probe, group] = largest(worst)
-                scores[3, replicate, probe, group] = total(hits) / (stop - start)
+                # Adding up a vector's lanes is the slow part, so only the wanted ones are.
+                found = scores[:, replicate, probe, group]
+                found[1] = total(squares)
+                if wanted[0]:
+                    found[0] = total(sums)
+                if wanted[2]:
+                    found[2] = largest(worst)
+                if wanted[3]:
+                    found[3] = total(hits)
 
 
-def score(outputs: Array, first_row: int, targets: Targets, bounds: Array) -> Array:
-    """The `SCORED` metrics as [metric, replicate, probe, group]; a group is the examples between two `bounds`.
+def score(outputs: Array, first_row: int, targets: Targets, bounds: Array, metrics: Container[str]) -> dict[str, Array]:
+    """Each metric as [replicate, probe, group], where a group is the examples between two `bounds`.
 
     `outputs` is [replicate, probe, row, example], from `aligned_empty`.
     """
-    scores = np.empty((len(SCORED), *outputs.shape[:2], len(bounds) - 1))
-    _score(outputs, first_row, targets, bounds, scores)
-    return scores
+    sums, examples = np.empty((len(SCORED), *outputs.shape[:2], len(bounds) - 1)), np.diff(bounds)
+    _score(outputs, first_row, targets, bounds, tuple(metric in metrics for metric in SCORED), sums)
+    if not np.isfinite(sums[1]).all():
+        raise InputError(
+            f"The network's outputs overflow {outputs.dtype} once neurons are lost. "
+            "Scale its weights or inputs down, or give the weights as float64."
+        )
+    values = len(targets.values) * examples
+    finish = {
+        "output": lambda: sums[0] / values,
+        "error": lambda: np.sqrt(sums[1] / values),
+        "max_error": lambda: sums[2],
+        "recall": lambda: sums[3] / examples,
+    }
+    return {metric: finish[metric]() for metric in SCORED if metric in metrics}

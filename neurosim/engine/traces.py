@@ -10,8 +10,8 @@ from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, padded, splat, store
 from neurosim.description.network import Graph
 from neurosim.description.network_kinds import Traces
+from neurosim.engine.lanes import State, age_at, fetch, is_retained
 from neurosim.engine.memory import LONGEST_WINDOW, Dynamics, Level, Memory, Model, Scores
-from neurosim.engine.population import State, age_at, fetch, is_retained
 
 _NEURONS_IN_A_BLOCK = 2**18
 _METRICS = ("recall", "retained", "firings", "practices")
@@ -134,7 +134,7 @@ class TraceModel(Model):
 class TraceMemory(Memory):
     def __init__(self, model: TraceModel, replicates: range) -> None:
         self.model, self.read_out = model, model.read_out
-        self.population = population = model.dynamics.population(replicates)
+        self.population = population = model.dynamics.population(replicates, intact=False)
         self.window = 1 if population.independent else max(1, min(LONGEST_WINDOW, 2**19 // population.lanes))
         self.ease = aligned_zeros((population.lanes if self.read_out.spread else 0,), np.float32)
         if self.read_out.spread:
@@ -158,5 +158,5 @@ class TraceMemory(Memory):
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
         for (_, metric), out in scores.items():
-            divisor = len(state.life) if metric in ("retained", "firings") else 1
+            divisor = {"retained": len(state.life), "firings": len(state.firings)}.get(metric, 1)
             _average(counts[metric], len(self.model.items) // out.shape[2], divisor, out)

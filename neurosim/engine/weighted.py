@@ -15,6 +15,7 @@ from neurosim.description.task import Examples
 from neurosim.engine.forward import compile_circuit, forward, units_of
 from neurosim.engine.memory import LONGEST_WINDOW, Dynamics, Level, Memory, Model, Scores
 from neurosim.engine.scoring import SCORED, Targets, pad_targets, score
+from neurosim.engine.shallow import shallow_outputs, shares_of
 from neurosim.errors import InputError, refusal, require_memory
 
 _NEURONS_IN_A_BLOCK = 2**18
@@ -45,6 +46,8 @@ class WeightedModel(Model):
         self.values = [value[order] for value in values] if len(self.items) > 1 else values
         self.bounds = np.searchsorted(positions[order], np.arange(len(self.items) + 1))
         self.circuit = compile_circuit(network, self.values)
+        self.output_units = units_of(self.circuit, [-1])
+        self.shares = None if noise else shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
         self.targets, self._missing = _targets(self.values[-1], examples.y, order, tolerance)
         overall = [
@@ -151,8 +154,7 @@ class WeightedMemory(Memory):
     def __init__(self, model: WeightedModel, replicates: range) -> None:
         self.model = model
         self.replicates = np.arange(replicates.start, replicates.stop)[:, None]
-        self.population = model.dynamics.population(replicates)
-        self.population.start_intact()
+        self.population = model.dynamics.population(replicates, intact=True)
         self.practices = np.zeros((len(replicates), len(model.items)))
         affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
         self.window = 1 if self.population.independent or model.noise else max(1, min(LONGEST_WINDOW, affordable))
@@ -182,7 +184,10 @@ class WeightedMemory(Memory):
         step = max(1, _OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
         for first in range(0, len(survivals), step):
             rows = slice(first, first + step)
-            yield rows, forward(circuit, survivals[rows], probes, None if bias is None else bias[rows], wanted)
+            if self.model.shares and wanted is self.model.output_units:
+                yield rows, shallow_outputs(self.model.shares, survivals[rows], probes)
+            else:
+                yield rows, forward(circuit, survivals[rows], probes, None if bias is None else bias[rows], wanted)
 
     def _bias(self, now: Array | int) -> Array | None:
         """Noise on a neuron's output reaches the stages above as a shift of their biases."""
@@ -200,7 +205,7 @@ class WeightedMemory(Memory):
         return bias
 
     def read(self, probes: Array, scores: Scores) -> None:
-        survivals = self.population.survivals(probes)[0]
+        survivals = self.population.survivals(probes)
         for (level, metric), out in scores.items():
             if metric == "retained":
                 _share_surviving(survivals, *self.model.members(level), np.empty(len(probes) + 1, np.intp), out)
@@ -215,25 +220,20 @@ class WeightedMemory(Memory):
             self._score(survivals, probes, scored)
 
     def _score(self, survivals: Array, probes: Array, scores: Scores) -> None:
-        model, levels = self.model, {level for level, _ in scores}
+        model, metrics = self.model, {metric for _, metric in scores}
+        levels = {level for level, _ in scores}
         signals = model.signals if "layer" in levels else []
-        wanted = [units_of(model.circuit, [-1]), *(units for units, _ in signals)]
-        first_rows, whole = np.cumsum([len(units) for units in wanted]), model.bounds[[0, -1]]
-        for rows, values in self._passes(survivals, len(probes), int(probes[0]), np.concatenate(wanted)):
-            for level in levels:
-                if level == "layer":
-                    parts = [
-                        score(values, row, targets, whole)
-                        for row, (_, targets) in zip(first_rows, signals, strict=False)
-                    ]
-                    found = np.concatenate(parts, axis=3)
-                else:
-                    found = score(values, 0, model.targets, model.bounds if level == "item" else whole)
-                if not np.isfinite(found[:2]).all():
-                    raise InputError(
-                        f"The network's outputs overflow {values.dtype} once neurons are lost. "
-                        "Scale its weights or inputs down, or give the weights as float64."
-                    )
-                for metric, values_found in zip(SCORED, found, strict=True):
-                    if (level, metric) in scores:
-                        scores[level, metric][rows] = values_found
+        wanted = (
+            np.concatenate([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
+        )
+        whole = model.bounds[[0, -1]]
+        for rows, values in self._passes(survivals, len(probes), int(probes[0]), wanted):
+            for level in levels - {"layer"}:
+                found = score(values, 0, model.targets, model.bounds if level == "item" else whole, metrics)
+                for metric, figures in found.items():
+                    scores[level, metric][rows] = figures
+            first_row = len(model.output_units)
+            for layer, (units, intact) in enumerate(signals):
+                for metric, figures in score(values, first_row, intact, whole, metrics - {"recall"}).items():
+                    scores["layer", metric][rows, :, layer] = figures[..., 0]
+                first_row += len(units)

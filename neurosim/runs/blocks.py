@@ -8,6 +8,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from neurosim.engine.block import simulate
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan, thread_pools
@@ -47,6 +49,8 @@ def run_blocks(
     plan: Plan, jobs: Iterable[Job], workers: int, executor: Executor | None
 ) -> Generator[Finished, None, None]:
     """Simulate `jobs`, with only a few in flight. Closing the generator stops those that are."""
+    # Freeing one large array teaches glibc to keep blocks' memory, instead of faulting it in anew for each.
+    np.empty(30 * 2**20, np.uint8)
     pool = executor or ThreadPoolExecutor(workers, thread_name_prefix="neurosim")
     stop = None if executor else threading.Event()  # an event cannot travel to other processes
     futures = (pool.submit(_work, plan, job, stop) for job in jobs)
