@@ -15,9 +15,6 @@ Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]
 """For each level and metric, its values as [replicate, probe, group]."""
 
-LONGEST_WINDOW = 64
-"""The most probes that one event reads."""
-
 
 @dataclass(frozen=True)
 class Dynamics:

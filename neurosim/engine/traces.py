@@ -11,9 +11,10 @@ from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, conver
 from neurosim.description.network import Graph
 from neurosim.description.network_kinds import Traces
 from neurosim.engine.lanes import State, age_at, fetch, is_retained
-from neurosim.engine.memory import LONGEST_WINDOW, Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
 
 _NEURONS_IN_A_BLOCK = 2**18
+_READINGS_IN_AN_EVENT = 2**19
 _METRICS = ("recall", "retained", "firings", "practices")
 
 
@@ -135,7 +136,7 @@ class TraceMemory(Memory):
     def __init__(self, model: TraceModel, replicates: range) -> None:
         self.model, self.read_out = model, model.read_out
         self.population = population = model.dynamics.population(replicates, intact=False)
-        self.window = 1 if population.independent else max(1, min(LONGEST_WINDOW, 2**19 // population.lanes))
+        self.window = 1 if population.independent else max(1, _READINGS_IN_AN_EVENT // population.lanes)
         self.ease = aligned_zeros((population.lanes if self.read_out.spread else 0,), np.float32)
         if self.read_out.spread:
             _drift(population.state, self.ease, self.read_out._replace(persistence=0.0), population.spread(1, np.int32))

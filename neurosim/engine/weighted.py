@@ -13,7 +13,7 @@ from neurosim.description.arrays import finite_array
 from neurosim.description.network import Graph, Network
 from neurosim.description.task import Examples
 from neurosim.engine.forward import compile_circuit, forward, units_of
-from neurosim.engine.memory import LONGEST_WINDOW, Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
 from neurosim.engine.scoring import SCORED, Targets, pad_targets, score
 from neurosim.engine.shallow import shallow_outputs, shares_of
 from neurosim.errors import InputError, refusal, require_memory
@@ -22,6 +22,7 @@ _NEURONS_IN_A_BLOCK = 2**18
 _PRODUCTS_IN_A_PROBE = 2 * 10**8  # of a block; more would leave too few blocks to share out
 _PRODUCTS_IN_AN_EVENT = 2 * 10**10  # a fraction of a second, so that Ctrl-C is heard
 _OUTPUT_BYTES = 2**22
+_LONGEST_WINDOW = 512
 
 
 class WeightedModel(Model):
@@ -157,7 +158,7 @@ class WeightedMemory(Memory):
         self.population = model.dynamics.population(replicates, intact=True)
         self.practices = np.zeros((len(replicates), len(model.items)))
         affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
-        self.window = 1 if self.population.independent or model.noise else max(1, min(LONGEST_WINDOW, affordable))
+        self.window = 1 if self.population.independent or model.noise else max(1, min(_LONGEST_WINDOW, affordable))
 
     def practise(self, now: Array | int, items: Array) -> None:
         relearns = self.population.law.relearns
