@@ -27,6 +27,7 @@ _NAMES = {
     "engine.neuron": ["Neuron"],
     "engine.simulation": ["Simulation", "replay"],
     "errors": ["InputError"],
+    "reports.drawing": ["draw"],
     "reports.result": ["Result"],
     "reports.running": ["read_result", "run"],
 }

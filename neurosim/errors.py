@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 import psutil
 
@@ -29,6 +30,11 @@ def suggest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest of `choices`, or else lists them."""
     names = [str(choice) for choice in choices]
     return nearest(word, names) or f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def require_count(key: str, value: int, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= value <= most:
+        raise refusal(key, value, f"should be a whole number from {least} to {most:,}.")
 
 
 def memory_budget() -> int:

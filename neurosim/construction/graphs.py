@@ -3,12 +3,11 @@
 import re
 from collections.abc import Hashable, Sequence
 from itertools import pairwise, product
-from numbers import Integral
 
 import networkx as nx
 
 from neurosim.description.network import Graph, check_structure
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError, refusal, require_count
 
 MOST_EDGES = 100_000
 SINK = "f"
@@ -20,7 +19,7 @@ def tree_graph(inputs: int, arity: int = 2) -> Graph:
     >>> list(tree_graph(3).edges)
     [('x1', 'h1.1'), ('x2', 'h1.1'), ('x3', 'f'), ('h1.1', 'f')]
     """
-    _require_count("arity", arity, 2)
+    require_count("arity", arity, 2, MOST_EDGES)
     graph = _with_sources(inputs)
     level, depth = list(graph), 0
     while len(level) > arity:
@@ -42,7 +41,7 @@ def layered_graph(inputs: int, widths: Sequence[int] = ()) -> Graph:
     """
     graph = _with_sources(inputs)
     for width in widths:
-        _require_count("widths", width, 1)
+        require_count("widths", width, 1, MOST_EDGES)
     if sum(below * above for below, above in pairwise([inputs, *widths, 1])) > MOST_EDGES:
         raise refusal("widths", list(widths), f"makes more than {MOST_EDGES:,} edges. Use fewer vertices.")
     hidden = [[f"h{depth}.{number + 1}" for number in range(width)] for depth, width in enumerate(widths, 1)]
@@ -88,12 +87,7 @@ def is_layered(graph: Graph) -> bool:
 
 
 def _with_sources(inputs: int) -> Graph:
-    _require_count("inputs", inputs, 1)
+    require_count("inputs", inputs, 1, MOST_EDGES)
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(f"x{number + 1}" for number in range(inputs))
     return graph
-
-
-def _require_count(key: str, value: int, least: int) -> None:
-    if not isinstance(value, Integral) or not least <= value <= MOST_EDGES:
-        raise refusal(key, value, f"should be a whole number from {least} to {MOST_EDGES:,}.")

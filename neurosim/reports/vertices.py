@@ -1,0 +1,89 @@
+"""The retention of each vertex of a network: in a live simulation, or over the replicates of a run."""
+
+from dataclasses import dataclass, replace
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.durations import TICKS, ticks
+from neurosim.description.network import Graph
+from neurosim.description.settings import checked
+from neurosim.engine.block import Block
+from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
+from neurosim.engine.simulation import Simulation
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.reports.result import Result
+from neurosim.runs.blocks import Job, split
+from neurosim.theory.evidence import Evidence, NotApplicable
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A graph in which each vertex with neurons has their mean `retention`."""
+
+    graph: Graph
+    caption: str
+
+
+def of_simulation(simulation: Simulation) -> Snapshot:
+    numbered = simulation.graph.copy()
+    for data in numbered.nodes.values():
+        data["neurons"] = [neuron.index for neuron in data["neurons"]]
+    retained = np.array([neuron.retained for neuron in simulation.neurons], np.float64)
+    when = f"{simulation.scenario.time_unit.capitalize()} {simulation.env.now:g}"
+    return Snapshot(_with_retention(numbered, retained), _caption(when, simulation.schedule, "one replicate"))
+
+
+def of_result(result: Result, time: float | str | None, schedule: str | None, exact: bool) -> Snapshot:
+    """Draws do not depend on the probes. So the run's own replicates can be taken to any time, and read there."""
+    scenario = result.scenario
+    plan = make_plan(scenario, result.seed)
+    if "retained" not in plan.model.metrics["all"]:
+        raise InputError("This kind of network has no retention to draw. Plot its recall instead.")
+    last = int(plan.probes[-1])
+    tick = last if time is None else checked("time", time, ticks, plan.unit)
+    if tick > last:
+        raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
+    name = next(iter(plan.timetables)) if schedule is None else schedule
+    if name not in plan.timetables:
+        raise refusal("schedule", schedule, f"the run has none of that name. {suggest(schedule, plan.timetables)}")
+    plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
+    if exact or scenario.forgetting.mode not in ("bernoulli", "independent"):
+        retention, method = _exact(plan, name), "exact"
+    else:
+        retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"
+    when = f"{plan.unit.capitalize()} {tick / TICKS[plan.unit]:g}"
+    return Snapshot(_with_retention(plan.model.graph(), retention), _caption(when, name, method))
+
+
+def _exact(plan: Plan, schedule: str) -> Array:
+    try:
+        retention, classes = Evidence(plan, schedule, pd.DataFrame(), 0.0).retention
+    except NotApplicable as reason:
+        raise refusal("exact", True, f"there is no exact retention, since {reason}. Remove it.") from None
+    return np.asarray(retention[0, classes])
+
+
+def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
+    counts = np.zeros(sum(plan.model.layers))
+    for job in split(Job(schedule, range(replicates)), plan.block_size):
+        block = Block(plan, *job)
+        block.run()
+        counts += block.memory.population.retained(int(plan.probes[0])).sum(1).T.ravel()
+    return counts / replicates
+
+
+def _with_retention(numbered: Graph, retention: Array) -> Graph:
+    graph: Graph = nx.DiGraph()
+    for vertex, data in numbered.nodes.items():
+        graph.add_node(vertex)
+        if len(data["neurons"]):
+            graph.nodes[vertex]["retention"] = float(retention[data["neurons"]].mean())
+    graph.add_edges_from(numbered.edges)
+    return graph
+
+
+def _caption(when: str, schedule: str, method: str) -> str:
+    return f"{when}, {method}" if schedule == NO_SCHEDULE else f"{when} of {schedule}, {method}"
