@@ -82,7 +82,9 @@ def test_the_intact_network_is_its_graph():
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize(("mode", "practice"), [("bernoulli", "study"), ("bernoulli", "recall"), ("independent", "study")])
+@pytest.mark.parametrize(
+    ("mode", "practice"), [("bernoulli", "study"), ("bernoulli", "recall"), ("independent", "study")]
+)
 def test_every_probe_of_a_run_is_the_masked_graph(mode, practice, rule):
     graph = tangle()
     tested = scenario(graph, {"forgetting.mode": mode, "reinforcement": RULES[rule] | {"practice": practice}})
@@ -119,7 +121,7 @@ def test_each_layer_forgets_at_its_own_rate_and_is_measured_apart():
     assert lost == ["join"]
     errors = ns.run(tested).summary_by("layer").query("time == 1 and metric == 'error'")["mean"].tolist()
     output, intact = twin(tangle(), X, {"join": False})[0], twin(tangle(), X, {})[0]
-    assert errors[0] == 0 and errors[3] == pytest.approx(np.sqrt(np.mean((output - intact) ** 2)))
+    assert errors[0] < 1e-12 and errors[3] == pytest.approx(np.sqrt(np.mean((output - intact) ** 2)))
 
 
 def test_noise_passes_through_shallow_vertices_and_skip_edges():

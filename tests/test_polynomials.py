@@ -17,7 +17,9 @@ GRID = np.linspace(-1, 1, 3001)
 
 def scenario(task=None, **network):
     keys = {"kind": "polynomial", "coefficients": CUBIC} | network
-    return ns.Scenario(seed=1, network=keys, task=task, forgetting={"stability": 1}, probes={"times": [0, -np.log(0.99)]})
+    return ns.Scenario(
+        seed=1, network=keys, task=task, forgetting={"stability": 1}, probes={"times": [0, -np.log(0.99)]}
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,12 @@ def test_a_layer_is_accurate_or_refused(basis, solver):
 
 @pytest.mark.parametrize(
     ("activation", "formula"),
-    [("exp", np.exp), ("tanh", np.tanh), ("sigmoid", lambda z: 1 / (1 + np.exp(-z))), ("softplus", lambda z: np.log1p(np.exp(z)))],
+    [
+        ("exp", np.exp),
+        ("tanh", np.tanh),
+        ("sigmoid", lambda z: 1 / (1 + np.exp(-z))),
+        ("softplus", lambda z: np.log1p(np.exp(z))),
+    ],
 )
 def test_taylor_series_sum_to_the_activation(activation, formula):
     np.testing.assert_allclose(polyval(GRID / 2, taylor_coefficients(activation, -0.7, 30)), formula(GRID / 2 - 0.7))

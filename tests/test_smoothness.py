@@ -8,7 +8,15 @@ import pytest
 import neurosim as ns
 from neurosim.construction.functions import TARGETS
 from neurosim.theory.compositionality import compositionality
-from neurosim.theory.sobolev import mollifier, mollifier_constant, mollify, multi_indices, sobolev_norm
+from neurosim.theory.sobolev import (
+    STEP,
+    difference,
+    mollifier,
+    mollifier_constant,
+    mollify,
+    multi_indices,
+    sobolev_norm,
+)
 
 
 def of_columns(function):
@@ -52,7 +60,8 @@ def test_mollifying_does_what_lemma_3_2_says():
     x = np.linspace(-1, 1, 41)
     errors = [np.abs(mollify(np.abs, epsilon)(x) - np.abs(x)).max() for epsilon in (0.2, 0.1)]
     assert errors[0] < 0.2 and errors[1] == pytest.approx(errors[0] / 2)
-    assert math.isfinite(sobolev_norm(mollify(np.abs, 0.5), 1, 2))
+    curvature = difference(mollify(np.abs, 0.5), x[:, None], [2], STEP)
+    np.testing.assert_allclose(curvature, 2 * mollifier(x, 0.5), atol=0.01)
     smoothed = mollify(TARGETS["bump"], 0.25, inputs=2)([[1.1, 0], [1.25, 0]])
     assert smoothed[0] > 0 == smoothed[1]
 

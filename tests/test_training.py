@@ -17,7 +17,9 @@ SKIPPING = [["x3", "g"], ["x1", "g"], ["x1", "h"], ["x4", "h"], ["x2", "h"], ["g
 
 def scenario(task=None, **network):
     keys = {"kind": "trained", "starts": 1} | network
-    return ns.Scenario(seed=1, replicates=4, network=keys, task=task, forgetting={"stability": 5}, probes={"times": [0, 5]})
+    return ns.Scenario(
+        seed=1, replicates=4, network=keys, task=task, forgetting={"stability": 5}, probes={"times": [0, 5]}
+    )
 
 
 def rms(network, x, y):
@@ -99,9 +101,14 @@ def test_a_changed_task_file_is_learned_anew(tmp_path):
 )
 def test_columns_may_have_any_scale_and_offset(keys):
     u = np.random.default_rng(0).uniform(-1, 1, (150, 2))
-    x = np.column_stack([u * [1e4, 1e-3] + [1e6, 5], np.full(len(u), 0.1)])
+    x = np.column_stack([np.full(len(u), 0.1), u * [1e4, 1e-3] + [1e6, 5]])
     y = np.column_stack([1e5 + 10 * np.sin(2 * u[:, 0]), 1e-6 * u[:, 0] * u[:, 1]])
     assert (rms(ns.train(ns.Task(x=x, y=y), starts=1, **keys), x, y) < 0.1 * y.std(0)).all()
+
+
+def test_the_neuron_that_holds_a_far_off_mean_is_one_of_the_units():
+    network = ns.train(ns.Task(x=[0, 1, 2], y=[100.5, 101, 100]), units=4, starts=1)
+    assert network.layers == (4,) and network.predict([1]).item() == pytest.approx(101, abs=0.01)
 
 
 def test_class_numbers_make_a_classifier_unless_told_otherwise():

@@ -36,6 +36,10 @@ class Loss:
                 self.size = middle + biased * stage.size
         self._at = np.empty(0)
 
+    def use_float32(self) -> None:
+        """Twice as fast, and accurate enough for a method that needs only gradients."""
+        self.x, self.y = self.x.astype(np.float32), self.y.astype(np.float32)
+
     def weights(self, vector: Array, index: int) -> tuple[Array, Array]:
         w, b = self.places[index]
         return vector[w].reshape(self.stages[index].w.shape), vector[b]
@@ -44,15 +48,15 @@ class Loss:
         if np.array_equal(vector, self._at):
             return
         self._at, self._values, self._below = vector.copy(), list[Array](), dict[int, Array]()
-        taken = 0
+        self._rounded, taken = vector.astype(self.x.dtype), 0
         for index, stage in enumerate(self.stages):
             if not stage.sources:
                 self._values.append(self.x[taken : (taken := taken + stage.size)])
                 continue
             parts = [self._values[source] for source in stage.sources]
             self._below[index] = np.concatenate(parts) if len(parts) > 1 else parts[0]
-            w, b = self.weights(vector, index)
-            z = w.T @ self._below[index]
+            w, b = self.weights(self._rounded, index)
+            z = w.T @ self._below[index] if len(w) > 1 else w.T * self._below[index]
             if b.size:
                 z += b[:, None]
             with np.errstate(over="ignore"):
@@ -66,7 +70,7 @@ class Loss:
             if stage.forgets:
                 slope = slope * _SLOPES[stage.activation](self._values[index])
             yield index, slope
-            w, taken = self.weights(self._at, index)[0], 0
+            w, taken = self.weights(self._rounded, index)[0], 0
             for source in stage.sources:
                 block = w[taken : (taken := taken + self.stages[source].size)]
                 if source in self.places:
@@ -89,7 +93,7 @@ class Loss:
             w += self._below[index] @ slope.T
             if b.size:
                 b += slope.sum(1)
-        return float(total / count + self.decay / 2 * vector @ vector), gradient
+        return float(total) / count + self.decay / 2 * float(vector @ vector), gradient
 
     def gauss_newton(self, vector: Array) -> Array:
         """JᵀJ, which stands in for the Hessian of the squared error."""

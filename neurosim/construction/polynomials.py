@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.differences import central_difference, taylor_coefficients
@@ -78,7 +79,7 @@ def basis_layer(table: Polynomial) -> Network:
         raise refusal("network.activation", table.activation, problem)
     basis = _Basis(table, _terms(table))
     biases = [table.bias] if table.bias is not None else [0.0] if table.activation == "exp" else _BIASES
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"):  # threads slow such small solves down
         error, bias, step, a = min((fit for bias in biases for fit in basis.fits(bias)), key=lambda fit: fit[0])
     if not error <= table.accuracy:
         raise _inaccurate(table, error, basis.degree)

@@ -1,4 +1,4 @@
-"""Training a network of a given shape, by SciPy's optimisers."""
+"""Training a network of a given shape on a function or a task."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -7,12 +7,13 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.functions import TARGETS, GFunction
 from neurosim.construction.graphs import graph_from_edges, layered_graph, sources, tree_graph
 from neurosim.construction.loss import Loss
+from neurosim.construction.optimiser import minimise
+from neurosim.description.activations import ACTIVATIONS, activate
 from neurosim.description.constructed_kinds import ShapeName, TargetName, Trained
 from neurosim.description.keys import refuse_void_keys
 from neurosim.description.network import Graph, Network, check_structure, ordered_inputs
@@ -20,9 +21,6 @@ from neurosim.description.task import Examples, Task
 from neurosim.errors import InputError, refusal, require_memory
 
 _MOST_SEPARATE_INPUTS = 16  # more, if all are joined alike, share one vertex
-_MOST_PRODUCTS_IN_A_NEWTON_STEP = 10**9
-_MOST_NEWTON_PARAMETERS = 600
-_NEWTON_STEPS, _GRADIENT_STEPS = 100, 500
 
 
 def train(target: TargetName | GFunction | Task, shape: ShapeName | Graph = "shallow", **keys: Any) -> Network:
@@ -83,20 +81,20 @@ def _fit_once(order: _Order) -> Network:
 
 def _fit(table: Trained, examples: Examples, graph: Graph | None) -> Network:
     x, y, classify = _arrays(examples, table.classify)
-    graph = _blank(table, graph, x.shape, y.shape[1])
-    # Train on standard scales, and fold them into the weights afterwards. Only a dense read-out has a bias to centre y.
-    x_centre, y_centre = x.mean(0), y.mean(0) * (table.shape == "dense" and not classify)
+    # Train on standard scales, and fold them into the weights afterwards. A shallow network has no bias to take up
+    # the mean of y, so where that dwarfs the rest, one of its neurons is kept back to hold it.
+    dense, far_off = table.shape == "dense", (np.abs(y.mean(0)) > 3 * y.std(0)).any()
+    centred = not classify and (dense or bool(far_off and table.units > 1))
+    graph = _blank(table, graph, x.shape, y.shape[1], kept_back=centred and not dense)
+    x_centre, y_centre = x.mean(0), y.mean(0) * centred
     x_scale, y_scale = 2 * _spread(x, x_centre), np.ones(y.shape[1]) if classify else _spread(y, y_centre)
     loss = Loss(Network(graph), (x - x_centre) / x_scale, (y - y_centre) / y_scale, classify, table.weight_decay)
-    vector = _best_start(loss, table)
+    vector = minimise(loss, table.starts, table.steps, np.random.SeedSequence(table.seed, spawn_key=[2]))
     for index in loss.places:
         w, b = loss.weights(vector, index)
         graph.nodes[loss.stages[index].vertex].update({"w": w, "b": b} if b.size else {"a": w})
     _take_raw_inputs(graph, x_centre, x_scale)
-    sink = graph.nodes[loss.stages[-1].vertex]
-    sink |= (
-        {"a": sink["a"] * y_scale} if "a" in sink else {"w": sink["w"] * y_scale, "b": sink["b"] * y_scale + y_centre}
-    )
+    _give_raw_outputs(graph.nodes[loss.stages[-1].vertex], y_centre, y_scale)
     return Network(graph)
 
 
@@ -117,10 +115,10 @@ def _arrays(examples: Examples, classify: bool | None) -> tuple[Array, Array, bo
 
 
 def _spread(values: Array, centre: Array) -> Array:
-    """The RMS distance of each column from its centre, or 1 where that is mere rounding."""
-    largest = np.maximum(np.abs(values).max(0), np.finfo(float).tiny)
+    """The RMS distance of each column from its centre, or for a constant column its size."""
+    largest = np.where(values.any(0), np.abs(values).max(0), 1)
     share = np.sqrt(np.mean(((values - centre) / largest) ** 2, axis=0))
-    return np.where(share > 1e-12, share * largest, 1.0)
+    return np.where(share > 1e-12, share * largest, largest)
 
 
 def _shape(table: Trained, inputs: int) -> Graph:
@@ -139,7 +137,7 @@ def _shape(table: Trained, inputs: int) -> Graph:
     return graph
 
 
-def _blank(table: Trained, given: Graph | None, x_shape: tuple[int, ...], outputs: int) -> Graph:
+def _blank(table: Trained, given: Graph | None, x_shape: tuple[int, ...], outputs: int, kept_back: bool) -> Graph:
     """The graph with weights of the right shapes, all zero."""
     count, inputs = x_shape
     shape = _shape(table, inputs) if given is None else given
@@ -156,7 +154,7 @@ def _blank(table: Trained, given: Graph | None, x_shape: tuple[int, ...], output
     needed = 0
     for vertex, below in ordered_inputs(shape).items():
         data, rows = graph.nodes[vertex], sum(graph.nodes[source]["size"] for source in below)
-        units = next(widths) if table.shape == "dense" else table.units
+        units = next(widths) if table.shape == "dense" else table.units - (kept_back and not graph.succ[vertex])
         needed += 400 * (rows + outputs) * units + 32 * (rows + units) * count  # L-BFGS keeps many copies
         require_memory(needed, sizes, "Use a smaller network, or fewer examples.")
         data |= {"inputs": below, "w": np.zeros((rows, units)), "size": units}
@@ -165,29 +163,6 @@ def _blank(table: Trained, given: Graph | None, x_shape: tuple[int, ...], output
             data["a"] = np.zeros((units, data["size"]))
         data["activation"] = table.activation if "a" in data or graph.succ[vertex] else None
     return graph
-
-
-def _best_start(loss: Loss, table: Trained) -> Array:
-    """Levenberg-Marquardt, as a trust region on JᵀJ, where its steps are cheap enough. Otherwise L-BFGS."""
-    from scipy.optimize import minimize  # slow to import
-
-    affordable = loss.size <= _MOST_NEWTON_PARAMETERS and loss.size**2 * loss.y.size <= _MOST_PRODUCTS_IN_A_NEWTON_STEP
-    solver: dict[str, Any]
-    if affordable and not loss.classify:
-        options = {"maxiter": table.steps or _NEWTON_STEPS, "gtol": 1e-8}
-        solver = {"method": "trust-exact", "hess": loss.gauss_newton, "options": options}
-    else:
-        options = {"maxiter": table.steps or _GRADIENT_STEPS, "maxfun": 10**7, "ftol": 1e-10, "gtol": 1e-6}
-        solver = {"method": "L-BFGS-B", "options": options}
-    spreads = np.full(loss.size, 0.5)
-    for index, (w, _) in loss.places.items():
-        spreads[w] = min(0.5, np.sqrt(2 / len(loss.stages[index].w)))
-    generator = np.random.default_rng(np.random.SeedSequence(table.seed, spawn_key=[2]))
-    # Threaded products round differently with each number of cores, and training magnifies that.
-    with threadpool_limits(1, "blas"):
-        starts = (generator.normal(0, spreads) for _ in range(table.starts))
-        fits = (minimize(loss.value_and_gradient, start, jac=True, **solver) for start in starts)
-        return np.asarray(min(fits, key=lambda fit: fit.fun).x)
 
 
 def _take_raw_inputs(graph: Graph, centre: Array, scale: Array) -> None:
@@ -202,3 +177,15 @@ def _take_raw_inputs(graph: Graph, centre: Array, scale: Array) -> None:
             centres, factors = np.hstack(parts)
             data["w"] = data["w"] / factors[:, None]
             data["b"] = data["b"] - centres @ data["w"]
+
+
+def _give_raw_outputs(sink: dict[str, Any], centre: Array, scale: Array) -> None:
+    """Change the weights that were trained for (y − centre)/scale into those for y itself."""
+    if "a" not in sink:
+        sink |= {"w": sink["w"] * scale, "b": sink["b"] * scale + centre}
+        return
+    sink["a"] = sink["a"] * scale
+    if centre.any():
+        steady = activate(ACTIVATIONS.index(sink["activation"]), np.ones(1))
+        sink["w"], sink["b"] = np.pad(sink["w"], [(0, 0), (0, 1)]), np.append(sink["b"], 1)
+        sink["a"] = np.vstack([sink["a"], centre / steady])

@@ -48,7 +48,7 @@ class Trained(Settings):
     examples: Positive = Field(2000, description="the number of points of the target to train on.")
     held_out: Positive = Field(1000, description="the number of other points of the target, which make the task.")
     starts: Positive = Field(3, le=1000, description="the number of random starts, of which the best is kept.")
-    steps: Positive | None = Field(None, le=10**6, description="the most steps of the optimiser from each start.")
+    steps: Positive | None = Field(None, le=10**6, description="the most steps of the optimiser from the best start.")
     weight_decay: Number = Field(1e-6, ge=0, le=1e3, description="the penalty on the sum of the squared parameters.")
     seed: Count = Field(0, ge=0, lt=2**63, description="the seed of training, which the run's seed does not touch.")
 

@@ -93,7 +93,12 @@ def write_graph(graph: "nx.DiGraph[Any]", path: Path) -> None:
             {"name": name, "inputs": inputs, "activation": data.get("activation"), "number": number, "arrays": letters}
         )
         number += 1
-    write_npz(path, arrays | {"graph": np.array(json.dumps(vertices, default=str))})
+    write_npz(path, arrays | {"graph": np.array(json.dumps(vertices, default=_plain_name))})
+
+
+def _plain_name(name: object) -> object:
+    """A name that JSON has no form for."""
+    return name.item() if isinstance(name, np.generic) else str(name)
 
 
 def _hashable(name: Any) -> Any:

@@ -44,7 +44,7 @@ def difference(function: Function, x: Array, orders: Sequence[int], step: float)
     return np.asarray(weights @ values.reshape(len(weights), -1) / step ** sum(orders))
 
 
-def extrapolated(coarse: Array, fine: Array) -> Array:
+def extrapolated(coarse: Array | float, fine: Array | float) -> Array:
     """From two results with errors of order h², at h and at h/2, the limit."""
     return np.asarray((4 * fine - coarse) / 3)
 
@@ -59,7 +59,7 @@ def sobolev_norm(function: Function, inputs: int, order: int, p: float = math.in
     """The sum of the Lᵖ norms of all derivatives up to `order`, from 4,096 points and the corners.
 
     The function is also read just outside the cube. With p ≥ 2, the norm is inf if a jump leaves a derivative
-    undefined. In many dimensions, sampling can fall short of a supremum.
+    undefined; a feature narrower than about 0.01 counts as one. In many dimensions, a supremum can be missed.
 
     >>> [round(sobolev_norm(np.abs, inputs=1, order=order), 6) for order in range(3)]
     [1.0, 2.0, inf]
@@ -68,7 +68,7 @@ def sobolev_norm(function: Function, inputs: int, order: int, p: float = math.in
     require_count("order", order, 0, MOST_ORDER)
     if not p >= 1:
         raise refusal("p", p, "should be at least 1, or inf.")
-    x = 2 * (qmc.Sobol(inputs, scramble=False).random(_SAMPLES) + 0.5 / _SAMPLES) - 1
+    x = 2 * qmc.Sobol(inputs, rng=0).random(_SAMPLES) - 1
     if p == math.inf:
         x = np.vstack([x, np.zeros(inputs), list(product([-1, 1], repeat=inputs))])
 
@@ -78,9 +78,9 @@ def sobolev_norm(function: Function, inputs: int, order: int, p: float = math.in
 
     size, total = norm(values_of(function, x)), 0.0
     for orders in multi_indices(inputs, order):
-        coarse, fine = (np.array(norm(difference(function, x, orders, step))) for step in (STEP, STEP / 2))
+        coarse, fine = (norm(difference(function, x, orders, step)) for step in (STEP, STEP / 2))
         rounding = 1e-15 * size * (4 / STEP) ** sum(orders)
-        if fine > _UNBOUNDED_GROWTH * coarse + rounding:
+        if max(coarse, fine) > _UNBOUNDED_GROWTH * min(coarse, fine) + rounding:
             return math.inf
         total += float(extrapolated(coarse, fine))
     return total
