@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from neurosim.description.network_kinds import NetworkKind
 from neurosim.description.schedules import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
-from neurosim.description.settings import Settings, kinds
+from neurosim.description.settings import Settings, as_list, kinds
 from neurosim.description.task import Task
 from neurosim.errors import InputError, refusal, suggest
 
@@ -64,6 +64,11 @@ def void_keys(keys: Keys) -> dict[Place, str]:
             has_weights = table_class is not _KINDS["network"]["traces"]
     if not has_weights:
         void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
+        void["forgetting", "decays"] = void["forgetting", "compensate_bias"] = "traces have no weights. Remove it"
+        if _lookup(keys, ("forgetting", "mode")) == "deterministic":
+            void["network", "drift"] = (
+                "it does not move the chance of recall, which is all that this mode gives. Remove it"
+            )
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
     elif _lookup(keys, ("reinforcement", "practice")) == "recall":
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
@@ -102,7 +107,11 @@ def refuse_void_keys(keys: Keys) -> None:
     for place, reason in void_keys(keys).items():
         field = classes[place[:-1]].model_fields.get(place[-1]) if place[:-1] in classes else None
         value = _lookup(keys, place)
-        if field is None or not isinstance(value, int | float | str) or value != field.default:
+        if (
+            field is None
+            or not isinstance(value, int | float | str | list | tuple)
+            or as_list(value) != as_list(field.default)
+        ):
             problems.append(refusal(dotted(place), value, f"has no effect: {reason}."))
     if problems:
         raise InputError("\n".join(sorted(map(str, problems))))

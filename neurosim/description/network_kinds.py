@@ -11,6 +11,7 @@ from neurosim.description.activations import ActivationName
 from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
+from neurosim.description.read_out import ReadOut
 from neurosim.description.settings import Count, Number, Settings
 from neurosim.errors import refusal
 
@@ -54,6 +55,9 @@ class Traces(Settings):
     @property
     def item_count(self) -> int:
         return self.items if isinstance(self.items, int) else len(self.items)
+
+    def read_out(self) -> ReadOut:
+        return ReadOut(self.minimum, self.threshold, self.spread, self.softness, 1 - self.drift)
 
     def named_items(self) -> Items:
         return Items(range(self.items) if isinstance(self.items, int) else self.items)

@@ -82,6 +82,9 @@ class Scenario(Settings):
         if self.reinforcement.practice == "recall" and self.forgetting.mode != "bernoulli":
             problem = f'needs losses that last, but forgetting.mode is "{self.forgetting.mode}". Use "study".'
             raise refusal("reinforcement.practice", "recall", problem)
+        if self.reinforcement.practice == "recall" and self.forgetting.compensate_bias:
+            problem = 'needs the exact p(t) of each layer, which recall practice does not have. Use practice = "study".'
+            raise refusal("forgetting.compensate_bias", True, problem)
         return self
 
     def refuse_unused_reinforcement(self) -> None:

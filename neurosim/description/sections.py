@@ -17,6 +17,7 @@ MOST_TIMES = 1_000_000
 """The limit on the probes of a scenario, and on the sessions of a schedule."""
 
 Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices"]
+Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Field(min_length=1)]
 Times = Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(min_length=1, max_length=MOST_TIMES)]
 
 
@@ -41,9 +42,15 @@ class Forgetting(Settings):
     )
     half_life: Lifespans | None = Field(None, description="the age at which half are lost, in place of `stability`.")
     exponent: Number | None = Field(None, ge=1e-3, le=1e6, description="the d of the power curve (1 + t/S)^-d.")
-    mode: Literal["bernoulli", "independent"] = Field(
-        "bernoulli", description="whether a loss lasts until practice, or is drawn afresh at each reading."
+    mode: Literal["bernoulli", "independent", "deterministic"] = Field(
+        "bernoulli", description="whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
     )
+    decays: Annotated[Parameters | tuple[Parameters, ...], BeforeValidator(as_list)] = Field(
+        ("a",),
+        min_length=1,
+        description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
+    )
+    compensate_bias: bool = Field(False, description="whether each bias follows the signal that is lost below it.")
     noise: Number = Field(0.0, ge=0, description="the standard deviation of the noise on each neuron's output.")
     hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
 
@@ -53,6 +60,16 @@ class Forgetting(Settings):
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if keys.get("curve") != "power":
             yield "exponent", 'the exponential curve has none. Remove it, or set curve = "power"'
+        if keys.get("mode") != "deterministic":
+            yield "decays", 'a random loss silences the whole neuron. Remove it, or set mode = "deterministic"'
+
+    def decays_in(self, layers: int) -> list[set[str]]:
+        """The parameters that are scaled in each layer."""
+        if isinstance(self.decays[0], str):
+            return [set(map(str, self.decays))] * layers
+        if len(self.decays) != layers:
+            raise refusal("forgetting.decays", self.decays, f"give one list, or one for each of the {layers} layers.")
+        return [set(parameters) for parameters in self.decays]
 
     def check(self, unit: str) -> None:
         """Refuse what is wrong whatever the network."""

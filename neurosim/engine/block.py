@@ -79,4 +79,7 @@ class Block:
 
 def simulate(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> Scores:
     """The metrics of some replicates at every probe."""
-    return Block(plan, schedule, replicates).run(cancelled)
+    if plan.is_random(schedule):
+        return Block(plan, schedule, replicates).run(cancelled)
+    first = Block(plan, schedule, replicates[:1]).run(cancelled)
+    return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}

@@ -25,6 +25,11 @@ class ExactRetention:
         """p(now), for a time that is no earlier than the last practice."""
         return np.asarray(np.minimum(self._surviving(np.asarray(now)[..., None]).sum(-1), 1))
 
+    def mean_stability(self) -> Array:
+        """The mean S of the neuron just after the last practice, if it was retained then."""
+        grown = np.where(np.isfinite(self.stability), self.stability - np.minimum(self.initial, 1e300), 0)
+        return np.asarray(self.initial[..., 0] + (self.mass * grown).sum(-1) / np.maximum(self.mass.sum(-1), 1e-300))
+
     def _surviving(self, now: Array) -> Array:
         if self.law.counts:
             return np.asarray(self.mass * np.exp(self._log_cap(now) - self._log_cap(self.clock)))

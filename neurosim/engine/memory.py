@@ -9,6 +9,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.description.items import Items
 from neurosim.description.network import Graph
 from neurosim.description.rules import Law
+from neurosim.engine.exact import ExactRetention
 from neurosim.engine.population import Population
 
 Level: TypeAlias = Literal["all", "layer", "item"]
@@ -41,6 +42,8 @@ class Model(ABC):
     default_metrics: Sequence[str]
     block_size: int
     starts_blank: bool
+    is_random: bool = True
+    """Whether replicates differ, given the times of their sessions."""
 
     @abstractmethod
     def start(self, replicates: range) -> "Memory":
@@ -67,6 +70,8 @@ class Memory(ABC):
     """The changing state of one block of replicates."""
 
     population: Population
+    exact: ExactRetention | None = None
+    """Each neuron's p(t), kept only where the model itself uses it."""
     window: int
     """How many probes `read` can take at once."""
 

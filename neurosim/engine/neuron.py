@@ -34,7 +34,12 @@ class Neuron:
 
     @property
     def retained(self) -> bool:
-        return bool(self._block.retained()[self._row, self._lane])
+        return self.retention > 0
+
+    @property
+    def retention(self) -> float:
+        """How much of it there is: 1 or 0, or in the deterministic mode its p(t)."""
+        return float(self._block.retained()[self._row, self._lane])
 
     @property
     def firings(self) -> int:
@@ -43,7 +48,12 @@ class Neuron:
 
     @property
     def stability(self) -> float:
-        """S. An idle neuron shows the one that it would be recruited with."""
+        """S. An idle neuron shows the one that it would be recruited with, and a deterministic one its mean."""
+        if self._block.scaled:
+            return (
+                float(self._block.by_neuron(self._block.scaled.mean_stability())[self._row, self._lane])
+                / TICKS[self._block.plan.unit]
+            )
         held = (
             self._state.stability[self._row, self._lane]
             or self._block.plan.model.dynamics.initial[self._row, self._lane]

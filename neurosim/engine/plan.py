@@ -21,6 +21,7 @@ from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal, require_memory
 
 NO_SCHEDULE = "none"
+MOST_EXACT_SESSIONS = 5000  # its cost grows with their square
 _SCORE_BYTES_IN_A_BLOCK = 2**26
 
 
@@ -42,6 +43,10 @@ class Plan:
             else range(1, 1 + (len(self.model.layers) if level == "layer" else 1))
         )
 
+    def is_random(self, schedule: str) -> bool:
+        """Whether the replicates of a schedule differ at all."""
+        return self.model.is_random or not isinstance(self.timetables[schedule], Sessions)
+
     @property
     def scores_in_a_replicate(self) -> int:
         return len(self.probes) * sum(len(self.groups(level)) * len(names) for level, names in self.metrics.items())
@@ -49,7 +54,8 @@ class Plan:
     @property
     def block_size(self) -> int:
         """Replicates in a block. It follows from the scenario alone, so that summaries agree to the last bit."""
-        return max(1, min(self.model.block_size, _SCORE_BYTES_IN_A_BLOCK // (8 * self.scores_in_a_replicate)))
+        size = self.model.block_size if any(map(self.is_random, self.timetables)) else 2**32
+        return max(1, min(size, _SCORE_BYTES_IN_A_BLOCK // (8 * self.scores_in_a_replicate)))
 
 
 @cache
@@ -67,7 +73,7 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
         for name, schedule in scenario.schedules.items()
     }
     for name, timetable in timetables.items():
-        _require_countable_firings(name, timetable, model, int(probes[-1]))
+        _require_few_enough_sessions(name, timetable, scenario, model, int(probes[-1]))
     study = Sessions(np.zeros(int(model.starts_blank), np.int64), model.items.choose(None))
     plan = Plan(model, scenario.time_unit, probes, timetables or {NO_SCHEDULE: study}, _metrics(scenario, model))
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
@@ -88,7 +94,7 @@ def _model(scenario: Scenario, seed: int) -> Model:
     network, examples = network_and_examples(source, task)
     initial = forgetting.stabilities(network.layers, scenario.time_unit)
     initial = np.where(forgetting.hardwired_in(network.layers), np.inf, initial)[None]
-    return WeightedModel(network, examples, task.tolerance, forgetting.noise, _dynamics(scenario, seed, initial))
+    return WeightedModel(network, examples, task.tolerance, forgetting, _dynamics(scenario, seed, initial))
 
 
 def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
@@ -101,8 +107,11 @@ def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
         recruit=rule.recruit,
         relearns=rule.practice == "study",
     )
-    with np.errstate(over="ignore"):
-        return Dynamics(law, scenario.forgetting.mode, seed, np.ascontiguousarray(initial, np.float32))
+    mode = scenario.forgetting.mode
+    initial = np.where(initial < np.finfo(np.float32).max, initial, np.inf)
+    return Dynamics(
+        law, mode, seed, np.ascontiguousarray(initial, np.float64 if mode == "deterministic" else np.float32)
+    )
 
 
 def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
@@ -124,11 +133,19 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
     return metrics
 
 
-def _require_countable_firings(name: str, timetable: Timetable, model: Model, horizon: int) -> None:
+def _require_few_enough_sessions(
+    name: str, timetable: Timetable, scenario: Scenario, model: Model, horizon: int
+) -> None:
     if isinstance(timetable, Arrivals):
         sessions = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
     else:
         sessions = len(timetable.ticks)
+    exact = scenario.forgetting.mode == "deterministic" or scenario.forgetting.compensate_bias
+    if exact and model.dynamics.law.gain and sessions > MOST_EXACT_SESSIONS:
+        raise InputError(
+            f"schedules.{name} has {sessions:,.0f} sessions. The exact p(t), which the deterministic mode and "
+            f"compensate_bias use, takes at most {MOST_EXACT_SESSIONS:,} under `spacing`. Use fewer."
+        )
     if sessions * int(model.firing_pattern(timetable.items).max()) > 10**9:
         raise InputError(
             f"schedules.{name} would make a neuron fire over a billion times. Use fewer sessions or examples."

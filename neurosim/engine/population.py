@@ -21,7 +21,7 @@ class Population:
         self.shape = (len(replicates), initial.shape[1])
         self.lanes = padded(self.shape[0] * self.shape[1])
         self.life_key, self.reading_key = stream(seed, "life"), stream(seed, "reading")
-        self._stabilities = initial
+        self._stabilities = initial = initial.astype(np.float32, copy=False)
         self._life = (aligned_empty if intact else aligned_zeros)((len(initial), self.lanes), np.float32)
         self._clock = self.spread(0, np.int64)
         if intact:

@@ -38,6 +38,7 @@ class LiveBlock(Block):
         self.window = 1
         self.events: list[tuple[Any, ...]] = []
         self._read_at: int | None = None
+        self.scaled = self.memory.exact if plan.model.dynamics.mode == "deterministic" else None
         self.graph = plan.model.graph()
         for vertex, data in self.graph.nodes.items():
             data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
@@ -49,10 +50,16 @@ class LiveBlock(Block):
                 neuron.begin_life("learned")
 
     def retained(self) -> Array:
-        """Who is retained now, as [row, unit]."""
-        if self._read_at != self.clock.tick:
-            self._read_at, self._retained = self.clock.tick, self.memory.population.retained(self.clock.tick)[:, 0]
+        """Who is retained now, or by how much, as [row, unit]."""
+        if self._read_at != (now := self.clock.tick):
+            found = self.scaled.at(now) if self.scaled else self.memory.population.retained(now)
+            self._read_at, self._retained = now, self.by_neuron(found)
         return self._retained
+
+    def by_neuron(self, values: Array) -> Array:
+        """From what broadcasts to [row, replicate, unit], to [row, unit]."""
+        rows, units = self.plan.model.dynamics.initial.shape
+        return np.broadcast_to(values, (rows, 1, units))[:, 0]
 
     def practise(self, now: Array | int, items: Array) -> None:
         population = self.memory.population

@@ -10,6 +10,8 @@ from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, padded, splat, store
 from neurosim.description.network import Graph
 from neurosim.description.network_kinds import Traces
+from neurosim.description.read_out import ReadOut, margin, recall_by_count, recall_chance
+from neurosim.engine.exact import ExactRetention
 from neurosim.engine.lanes import State, age_at, fetch, is_retained
 from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
 
@@ -18,22 +20,13 @@ _READINGS_IN_AN_EVENT = 2**19
 _METRICS = ("recall", "retained", "firings", "practices")
 
 
-class ReadOut(NamedTuple):
-    """How retained neurons make recall."""
+class Readers(NamedTuple):
+    """All that kernels need to read traces, beside their neurons."""
 
-    minimum: int
-    threshold: float
-    spread: float
-    softness: float
-    persistence: float  # ρ = 1 − drift
+    read_out: ReadOut
+    ease: Array  # z, for each lane; empty without a spread
     ease_key: int
     luck_key: int
-
-
-@inline
-def margin(read_out: ReadOut, retained: Lanes) -> Lanes:
-    """By how much an item of average ease and luck clears the threshold."""
-    return retained - (read_out.threshold - 0.5)
 
 
 @inline
@@ -45,34 +38,33 @@ def count_retained(state: State, lane: int, now: Lanes) -> Lanes:
 
 
 @inline
-def is_recalled(state: State, ease: Array, read_out: ReadOut, lane: int, now: Lanes, retained: Lanes) -> Lanes:
+def is_recalled(state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
+    read_out = readers.read_out
     strength = margin(read_out, convert(retained, np.float32))
     if read_out.spread:
-        strength += read_out.spread * load(ease, lane)
+        strength += read_out.spread * load(readers.ease, lane)
     if read_out.softness:
-        words = draw(read_out.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
+        words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
         strength += read_out.softness * logistic(words[0])
     return (retained >= read_out.minimum) & (strength > 0)
 
 
 @inline
-def drift_lanes(state: State, ease: Array, read_out: ReadOut, lane: int, due: Lanes) -> None:
+def drift_lanes(state: State, readers: Readers, rho: float, lane: int, due: Lanes) -> None:
     """z ← ρz + √(1−ρ²)·ε, in the lanes that have just been practised."""
-    rho, old = read_out.persistence, load(ease, lane)
-    step = normal(
-        draw(read_out.ease_key, load(state.replicate, lane), load(state.unit, lane), load(state.sessions, lane))
-    )
-    store(ease, lane, np.where(due, rho * old + math.sqrt(1 - rho * rho) * step, old))
+    words = draw(readers.ease_key, load(state.replicate, lane), load(state.unit, lane), load(state.sessions, lane))
+    old = load(readers.ease, lane)
+    store(readers.ease, lane, np.where(due, rho * old + math.sqrt(1 - rho * rho) * normal(words), old))
 
 
 @kernel
-def _drift(state: State, ease: Array, read_out: ReadOut, fired: Array) -> None:
+def _drift(state: State, readers: Readers, rho: float, fired: Array) -> None:
     for lane in range(0, len(state.clock), WIDTH):
-        drift_lanes(state, ease, read_out, lane, fetch(fired, lane) > 0)
+        drift_lanes(state, readers, rho, lane, fetch(fired, lane) > 0)
 
 
 @kernel
-def _read(state: State, ease: Array, read_out: ReadOut, probes: Array, retained: Array, recalled: Array) -> None:
+def _read(state: State, readers: Readers, probes: Array, retained: Array, recalled: Array) -> None:
     """Fill [probe, lane] arrays, unless they are empty."""
     for lane in range(0, len(state.clock), WIDTH):
         for probe in range(len(probes)):
@@ -81,7 +73,7 @@ def _read(state: State, ease: Array, read_out: ReadOut, probes: Array, retained:
             if retained.size:
                 store(retained, at, count)
             if recalled.size:
-                store(recalled, at, convert(is_recalled(state, ease, read_out, lane, now, count), np.int32))
+                store(recalled, at, convert(is_recalled(state, readers, lane, now, count), np.int32))
 
 
 @kernel
@@ -108,13 +100,11 @@ class TraceModel(Model):
         self.layers = (len(self.items) * traces.neurons,)
         self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
         self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), padded(1) // len(self.items), 1)
-        self.read_out = ReadOut(
-            traces.minimum, traces.threshold, traces.spread, traces.softness, 1 - traces.drift,
-            stream(dynamics.seed, "ease"), stream(dynamics.seed, "luck"),
-        )  # fmt: skip
+        self.read_out = traces.read_out()
+        self.is_random = dynamics.mode != "deterministic"
 
     def start(self, replicates: range) -> Memory:
-        return TraceMemory(self, replicates)
+        return (TraceMemory if self.is_random else ScaledTraces)(self, replicates)
 
     def graph(self) -> Graph:
         graph, size = self.traces.graph(), self.traces.neurons
@@ -134,18 +124,21 @@ class TraceModel(Model):
 
 class TraceMemory(Memory):
     def __init__(self, model: TraceModel, replicates: range) -> None:
-        self.model, self.read_out = model, model.read_out
+        self.model, read_out, seed = model, model.read_out, model.dynamics.seed
         self.population = population = model.dynamics.population(replicates, intact=False)
-        self.window = 1 if population.independent else max(1, _READINGS_IN_AN_EVENT // population.lanes)
-        self.ease = aligned_zeros((population.lanes if self.read_out.spread else 0,), np.float32)
-        if self.read_out.spread:
-            _drift(population.state, self.ease, self.read_out._replace(persistence=0.0), population.spread(1, np.int32))
+        self.window = max(1, _READINGS_IN_AN_EVENT // population.lanes) if model.dynamics.mode == "bernoulli" else 1
+        ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
+        self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
+        if read_out.spread:
+            _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
 
     def practise(self, now: Array | int, items: Array) -> None:
         fired = 1 if items.all() else items
         self.population.practise(now, fired)
-        if self.read_out.persistence < 1:
-            _drift(self.population.state, self.ease, self.read_out, self.population.spread(fired, np.int32))
+        if self.exact:
+            self.exact.practise(now, fired)
+        if (rho := self.model.read_out.persistence) < 1:
+            _drift(self.population.state, self.readers, rho, self.population.spread(fired, np.int32))
 
     def read(self, probes: Array, scores: Scores) -> None:
         state, wanted = self.population.state, {metric for _, metric in scores}
@@ -154,10 +147,32 @@ class TraceMemory(Memory):
             for metric in ("retained", "recall")
         }
         self.population.observe(int(probes[0]))
-        _read(state, self.ease, self.read_out, probes, counts["retained"], counts["recall"])
+        _read(state, self.readers, probes, counts["retained"], counts["recall"])
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
         for (_, metric), out in scores.items():
             divisor = {"retained": len(state.life), "firings": len(state.firings)}.get(metric, 1)
             _average(counts[metric], len(self.model.items) // out.shape[2], divisor, out)
+
+
+class ScaledTraces(TraceMemory):
+    """The deterministic mode: `retained` is the mean of the exact p(t), and `recall` its exact chance."""
+
+    def __init__(self, model: TraceModel, replicates: range) -> None:
+        super().__init__(model, replicates)
+        initial = model.dynamics.initial[:, None]  # [row, replicate, item]
+        for axis in (0, 2):  # what is all alike is worked out once
+            initial = initial.take([0], axis) if (initial == initial.take([0], axis)).all() else initial
+        self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
+        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+
+    def read(self, probes: Array, scores: Scores) -> None:
+        assert self.exact
+        retention = self.exact.at(int(probes[0]))
+        exact = {"retained": retention.mean(0), "recall": recall_chance(self.by_count, retention)}
+        for (level, metric), out in scores.items():
+            if metric in exact:
+                out[:, 0] = exact[metric] if level == "item" else exact[metric].mean(1, keepdims=True)
+        if counts := {key: out for key, out in scores.items() if key[1] not in exact}:
+            super().read(probes, counts)

@@ -1,38 +1,38 @@
-"""Networks with weights: who fires on what, and what the network computes once neurons are lost."""
+"""Networks with weights, made ready to simulate: their examples, their targets, and who fires on what."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from neurosim.compiled.draws import normals, stream
-from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import TILE_BYTES, Array, padded
 from neurosim.description.activations import fires
 from neurosim.description.arrays import finite_array
 from neurosim.description.network import Graph, Network
+from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
-from neurosim.engine.forward import compile_circuit, forward, units_of
-from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
-from neurosim.engine.scoring import SCORED, Targets, pad_targets, score
-from neurosim.engine.shallow import shallow_outputs, shares_of
+from neurosim.engine.deterministic import ScaledNetwork
+from neurosim.engine.forward import compile_circuit, units_of
+from neurosim.engine.memory import Dynamics, Level, Memory, Model
+from neurosim.engine.scoring import SCORED, Targets, pad_targets
+from neurosim.engine.shallow import shares_of
+from neurosim.engine.weighted_memory import WeightedMemory
 from neurosim.errors import InputError, refusal, require_memory
 
 _NEURONS_IN_A_BLOCK = 2**18
 _PRODUCTS_IN_A_PROBE = 2 * 10**8  # of a block; more would leave too few blocks to share out
-_PRODUCTS_IN_AN_EVENT = 2 * 10**10  # a fraction of a second, so that Ctrl-C is heard
-_OUTPUT_BYTES = 2**22
-_LONGEST_WINDOW = 512
 
 
 class WeightedModel(Model):
     starts_blank = False
 
     def __init__(
-        self, network: Network, examples: Examples, tolerance: float | None, noise: float, dynamics: Dynamics
+        self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
     ) -> None:
-        self.network, self.examples, self.dynamics, self.noise = network, examples, dynamics, noise
-        self.layers = network.layers
+        self.network, self.examples, self.dynamics, self.layers = network, examples, dynamics, network.layers
+        self.noise, self.compensates = forgetting.noise, forgetting.compensate_bias
+        self.decays = forgetting.decays_in(len(self.layers))
+        """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
+        self.is_random = bool(self.noise) or dynamics.mode != "deterministic"
         count = max(1, examples.x.size // network.inputs)
         units = sum(stage.size for stage in network.stages)
         sizes = f"task.x has {count:,} examples and the network {units:,} units"
@@ -47,8 +47,10 @@ class WeightedModel(Model):
         self.values = [value[order] for value in values] if len(self.items) > 1 else values
         self.bounds = np.searchsorted(positions[order], np.arange(len(self.items) + 1))
         self.circuit = compile_circuit(network, self.values)
+        self.units = [slice(row["start"], row["start"] + row["size"]) for row in self.circuit.stages]
+        """The numbers of each stage's units."""
         self.output_units = units_of(self.circuit, [-1])
-        self.shares = None if noise else shares_of(network, self.values)
+        self.shares = None if self.noise or self.compensates else shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
         self.targets, self._missing = _targets(self.values[-1], examples.y, order, tolerance)
         overall = [
@@ -65,7 +67,7 @@ class WeightedModel(Model):
         )
 
     def start(self, replicates: range) -> Memory:
-        return WeightedMemory(self, replicates)
+        return (ScaledNetwork if self.dynamics.mode == "deterministic" else WeightedMemory)(self, replicates)
 
     def graph(self) -> Graph:
         graph = self.network.graph.copy()
@@ -136,105 +138,3 @@ def _targets(intact: Array, y: Array | None, order: Array, tolerance: float | No
     if outputs == 1 and tolerance is None:
         missing["recall"] = "a single output counts as recalled within task.tolerance, which is not given."
     return pad_targets(values, values.argmax(1) if classes is None else classes, tolerance or 0.0), missing
-
-
-@kernel
-def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Array, out: Array) -> None:
-    for replicate in range(out.shape[0]):
-        for group in range(out.shape[2]):
-            tally[:] = 0
-            for neuron in members[bounds[group] : bounds[group + 1]]:
-                tally[np.uintp(survivals[replicate, np.uintp(neuron)])] += 1
-            alive = size = bounds[group + 1] - bounds[group]
-            for probe in range(out.shape[1]):
-                alive -= tally[probe]
-                out[replicate, probe, group] = alive / max(size, 1)
-
-
-class WeightedMemory(Memory):
-    def __init__(self, model: WeightedModel, replicates: range) -> None:
-        self.model = model
-        self.replicates = np.arange(replicates.start, replicates.stop)[:, None]
-        self.population = model.dynamics.population(replicates, intact=True)
-        self.practices = np.zeros((len(replicates), len(model.items)))
-        affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
-        self.window = 1 if self.population.independent or model.noise else max(1, min(_LONGEST_WINDOW, affordable))
-
-    def practise(self, now: Array | int, items: Array) -> None:
-        relearns = self.population.law.relearns
-        self.population.practise(
-            now, self.model.firing_pattern(items) if relearns else self._fired_as_it_stands(now, items)
-        )
-        self.practices += items
-
-    def _fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
-        model = self.model
-        survivals = self.population.retained(now)[0].astype(np.int32)
-        shown = np.repeat(np.broadcast_to(items, self.practices.shape), np.diff(model.bounds), axis=1)
-        fired = np.empty(survivals.shape, np.int32)
-        for rows, values in self._passes(survivals, 1, now, units_of(model.circuit, model.neuron_stages)):
-            for stage in model.circuit.stages[model.neuron_stages]:
-                neurons = slice(stage["start"], stage["start"] + stage["size"])
-                firing = fires(stage["activation"], values[:, 0, neurons, : shown.shape[1]])
-                fired[rows, neurons] = np.count_nonzero(firing & shown[rows, None], axis=2)
-        return fired
-
-    def _passes(self, survivals: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
-        """The forward pass, for as many replicates at a time as keep its values in the cache."""
-        circuit, bias = self.model.circuit, self._bias(now)
-        step = max(1, _OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
-        for first in range(0, len(survivals), step):
-            rows = slice(first, first + step)
-            if self.model.shares and wanted is self.model.output_units:
-                yield rows, shallow_outputs(self.model.shares, survivals[rows], probes)
-            else:
-                yield rows, forward(circuit, survivals[rows], probes, None if bias is None else bias[rows], wanted)
-
-    def _bias(self, now: Array | int) -> Array | None:
-        """Noise on a neuron's output reaches the stages above as a shift of their biases."""
-        model, circuit = self.model, self.model.circuit
-        if not model.noise:
-            return None
-        bias = np.repeat(circuit.bias, len(self.replicates), axis=0)
-        noise = np.zeros_like(bias)
-        key = stream(model.dynamics.seed, "noise")
-        noise[:, : circuit.neurons] = model.noise * normals(key, self.replicates, np.arange(circuit.neurons), now)
-        units = [slice(row["start"], row["start"] + row["size"]) for row in circuit.stages]
-        for stage, own in zip(model.network.stages, units, strict=True):
-            if any(model.network.stages[source].forgets for source in stage.sources):
-                bias[:, own] += np.hstack([noise[:, units[source]] for source in stage.sources]) @ stage.w
-        return bias
-
-    def read(self, probes: Array, scores: Scores) -> None:
-        survivals = self.population.survivals(probes)
-        for (level, metric), out in scores.items():
-            if metric == "retained":
-                _share_surviving(survivals, *self.model.members(level), np.empty(len(probes) + 1, np.intp), out)
-            elif metric == "firings":
-                members, bounds = self.model.members(level)
-                firings = self.population.unpadded(self.population.state.firings)[0]
-                running = np.pad(np.cumsum(firings[:, members], axis=1), [(0, 0), (1, 0)])
-                out[...] = (np.diff(running[:, bounds]) / np.maximum(np.diff(bounds), 1))[:, None]
-            elif metric == "practices":
-                out[...] = (self.practices if level == "item" else self.practices.mean(1, keepdims=True))[:, None]
-        if scored := {key: out for key, out in scores.items() if key[1] in SCORED}:
-            self._score(survivals, probes, scored)
-
-    def _score(self, survivals: Array, probes: Array, scores: Scores) -> None:
-        model, metrics = self.model, {metric for _, metric in scores}
-        levels = {level for level, _ in scores}
-        signals = model.signals if "layer" in levels else []
-        wanted = (
-            np.concatenate([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
-        )
-        whole = model.bounds[[0, -1]]
-        for rows, values in self._passes(survivals, len(probes), int(probes[0]), wanted):
-            for level in levels - {"layer"}:
-                found = score(values, 0, model.targets, model.bounds if level == "item" else whole, metrics)
-                for metric, figures in found.items():
-                    scores[level, metric][rows] = figures
-            first_row = len(model.output_units)
-            for layer, (units, intact) in enumerate(signals):
-                for metric, figures in score(values, first_row, intact, whole, metrics - {"recall"}).items():
-                    scores["layer", metric][rows, :, layer] = figures[..., 0]
-                first_row += len(units)

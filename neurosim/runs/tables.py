@@ -57,7 +57,9 @@ class Summary:
 
     def _figures(self, schedule: str, level: Level, metric: str) -> list[Array]:
         moments = self.moments[schedule, level, metric]
-        if metric in SHARES:
+        if not self.plan.is_random(schedule):
+            interval = moments.mean, moments.mean
+        elif metric in SHARES:
             # Neurons that share random session times do not vary apart.
             together = isinstance(self.plan.timetables[schedule], Arrivals)
             interval = share_interval(moments, 1 if together else self.plan.model.independent_parts(level, metric))

@@ -1,0 +1,50 @@
+"""How the retained neurons of a trace make recall: K ≥ minimum, and K + spread·z + softness·L > threshold − ½."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, gammaln, ndtr, xlog1py, xlogy
+
+from neurosim.compiled.jit import inline
+from neurosim.compiled.vectors import Array, Lanes
+
+
+class ReadOut(NamedTuple):
+    minimum: int
+    threshold: float
+    spread: float
+    softness: float
+    persistence: float  # ρ = 1 − drift
+
+
+@inline
+def margin(read_out: ReadOut, retained: Lanes) -> Lanes:
+    """By how much an item of average ease and luck clears the threshold."""
+    return retained - (read_out.threshold - 0.5)
+
+
+def recall_by_count(read_out: ReadOut, neurons: int) -> Array:
+    """The chance of recall with 0, 1, ... `neurons` retained, over ease and luck. Drift leaves ease N(0, 1)."""
+    counts, spread, softness = np.arange(neurons + 1), read_out.spread, read_out.softness
+    lead, grid = margin(read_out, counts)[:, None], np.arange(-40, 40.1, 0.25)
+    # Sum over the narrower of the two on a grid. The other then keeps the summand smooth, and the sum exact.
+    if softness > spread:
+        weights, chances = np.exp(-(grid**2) / 2), expit((lead + spread * grid) / softness)
+    elif spread:
+        weights, chances = expit(grid) * expit(-grid), ndtr((lead + softness * grid) / spread)
+    else:
+        weights, chances = np.ones(1), lead > 0
+    return np.asarray((counts >= read_out.minimum) * (chances @ weights) / weights.sum())
+
+
+def recall_chance(by_count: Array, retention: Array) -> Array:
+    """The chance that an item is recalled, from its neurons' p as [neuron, ...]. One row stands for all alike."""
+    neurons = len(by_count) - 1
+    if len(retention) == 1:
+        k, p = np.arange(neurons + 1), retention[0][..., None]
+        ways = gammaln(neurons + 1) - gammaln(k + 1) - gammaln(neurons - k + 1)
+        binomial = np.exp(ways + xlogy(k, p) + xlog1py(neurons - k, -p))
+        return np.asarray(np.minimum(binomial @ by_count / binomial.sum(-1), 1))
+    for p in retention[..., None]:  # average over one neuron at a time
+        by_count = (1 - p) * by_count[..., :-1] + p * by_count[..., 1:]
+    return by_count[..., 0]

@@ -1,0 +1,162 @@
+"""What a network with weights computes once neurons are lost."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neurosim.compiled.draws import exponentials, normals, stream
+from neurosim.compiled.jit import kernel
+from neurosim.compiled.vectors import Array
+from neurosim.description.activations import fires
+from neurosim.engine.exact import ExactRetention
+from neurosim.engine.forward import forward, units_of
+from neurosim.engine.memory import Level, Memory, Scores
+from neurosim.engine.scoring import SCORED, score
+from neurosim.engine.shallow import shallow_outputs
+
+if TYPE_CHECKING:
+    from neurosim.engine.weighted import WeightedModel
+
+_PRODUCTS_IN_AN_EVENT = 2 * 10**10  # a fraction of a second, so that Ctrl-C is heard
+_LONGEST_WINDOW = 512
+OUTPUT_BYTES = 2**22
+
+
+@kernel
+def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Array, out: Array) -> None:
+    for replicate in range(out.shape[0]):
+        for group in range(out.shape[2]):
+            tally[:] = 0
+            for neuron in members[bounds[group] : bounds[group + 1]]:
+                tally[np.uintp(survivals[replicate, np.uintp(neuron)])] += 1
+            alive = size = bounds[group + 1] - bounds[group]
+            for probe in range(out.shape[1]):
+                alive -= tally[probe]
+                out[replicate, probe, group] = alive / max(size, 1)
+
+
+class WeightedMemory(Memory):
+    def __init__(self, model: "WeightedModel", replicates: range) -> None:
+        self.model, dynamics = model, model.dynamics
+        self.replicates = np.arange(replicates.start, replicates.stop)[:, None]
+        self.population = dynamics.population(replicates, intact=True)
+        self.practices = np.zeros((len(replicates), len(model.items)))
+        if model.compensates or dynamics.mode == "deterministic":
+            self.exact = ExactRetention(dynamics.law, dynamics.initial, intact=True)
+        only_losses = dynamics.mode == "bernoulli" and not (model.noise or model.compensates)
+        affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
+        self.window = max(1, min(_LONGEST_WINDOW, affordable)) if only_losses else 1
+
+    def practise(self, now: Array | int, items: Array) -> None:
+        relearns = self.population.law.relearns
+        fired = self.model.firing_pattern(items) if relearns else self._fired_as_it_stands(now, items)
+        self.population.practise(now, fired)
+        if self.exact:
+            self.exact.practise(now, fired)
+        self.practices += items
+
+    def _fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
+        model = self.model
+        survivals = self.population.retained(now)[0].astype(np.int32)
+        shown = np.repeat(np.broadcast_to(items, self.practices.shape), np.diff(model.bounds), axis=1)
+        fired = np.empty(survivals.shape, np.int32)
+        for rows, values in self.passes(survivals, 1, now, units_of(model.circuit, model.neuron_stages)):
+            for index in model.neuron_stages:
+                firing = fires(
+                    model.network.stages[index].activation, values[:, 0, model.units[index], : shown.shape[1]]
+                )
+                fired[rows, model.units[index]] = np.count_nonzero(firing & shown[rows, None], axis=2)
+        return fired
+
+    def read(self, probes: Array, scores: Scores) -> None:
+        presence = self.presence(probes)
+        for (level, metric), out in scores.items():
+            if metric == "retained":
+                self.read_retained(presence, level, out)
+            elif metric == "firings":
+                out[...] = self.group_means(self.population.unpadded(self.population.state.firings)[0], level)
+            elif metric == "practices":
+                out[...] = (self.practices if level == "item" else self.practices.mean(1, keepdims=True))[:, None]
+        if scored := {key: out for key, out in scores.items() if key[1] in SCORED}:
+            self._score(presence, probes, scored)
+
+    def presence(self, probes: Array) -> Array:
+        """How much there is of each neuron, as [replicate, neuron]: here, the number of probes that it survives."""
+        return self.population.survivals(probes)
+
+    def read_retained(self, presence: Array, level: Level, out: Array) -> None:
+        _share_surviving(presence, *self.model.members(level), np.empty(out.shape[1] + 1, np.intp), out)
+
+    def group_means(self, values: Array, level: Level) -> Array:
+        """From [replicate, neuron] to [replicate, 1, group]."""
+        members, bounds = self.model.members(level)
+        sums = np.add.reduceat(np.pad(values[:, members], [(0, 0), (0, 1)]), bounds[:-1], axis=1, dtype=np.float64)
+        return np.asarray(sums * (np.diff(bounds) > 0) / np.maximum(np.diff(bounds), 1))[:, None]
+
+    def _score(self, presence: Array, probes: Array, scores: Scores) -> None:
+        model, metrics = self.model, {metric for _, metric in scores}
+        levels = {level for level, _ in scores}
+        signals = model.signals if "layer" in levels else []
+        wanted = np.vstack([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
+        whole = model.bounds[[0, -1]]
+        for rows, values in self.passes(presence, len(probes), int(probes[0]), wanted):
+            for level in levels - {"layer"}:
+                found = score(values, 0, model.targets, model.bounds if level == "item" else whole, metrics)
+                for metric, figures in found.items():
+                    scores[level, metric][rows] = figures
+            first_row = len(model.output_units)
+            for layer, (units, intact) in enumerate(signals):
+                for metric, figures in score(values, first_row, intact, whole, metrics - {"recall"}).items():
+                    scores["layer", metric][rows, :, layer] = figures[..., 0]
+                first_row += len(units)
+
+    def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
+        """The forward pass, for as many replicates at a time as keep its values in the cache."""
+        circuit, bias = self.model.circuit, self._bias(now)
+        step = max(1, OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
+        for first in range(0, len(presence), step):
+            rows = slice(first, first + step)
+            if self.model.shares and wanted is self.model.output_units:
+                yield rows, shallow_outputs(self.model.shares, presence[rows], probes)
+            else:
+                yield rows, forward(circuit, presence[rows], probes, None if bias is None else bias[rows], wanted)
+
+    def _bias(self, now: Array | int) -> Array | None:
+        """Each replicate's biases, if they are not the network's own."""
+        model = self.model
+        if not (model.noise or model.compensates):
+            return None
+        bias = np.repeat(model.circuit.bias, len(self.replicates), axis=0)
+        if model.compensates:
+            # A mask is on while its draw is below the factor, and the draw lasts as long as the neurons' losses do.
+            key, when = stream(model.dynamics.seed, "bias"), now if self.population.independent else 0
+            bias *= np.exp(-exponentials(key, self.replicates, np.arange(bias.shape[1]), when)) <= self.compensation(
+                now
+            )
+        if model.noise:
+            # Noise on a neuron's output reaches the stages above as a shift of their biases.
+            noise = self.noise(now)
+            for stage, own in zip(model.network.stages, model.units, strict=True):
+                for source, weights in stage.blocks(model.network.stages):
+                    if model.network.stages[source].forgets:
+                        bias[:, own] += noise[:, model.units[source]] @ weights
+        return bias
+
+    def noise(self, now: Array | int) -> Array:
+        """The δ of Eq. 124, as [replicate, neuron]."""
+        model = self.model
+        draws = normals(stream(model.dynamics.seed, "noise"), self.replicates, np.arange(model.circuit.neurons), now)
+        return model.noise * draws.astype(model.network.dtype, copy=False)
+
+    def compensation(self, now: Array | int) -> Array:
+        """The signal left below each unit, as [replicate, unit]: the product of the lower layers' mean retention."""
+        assert self.exact
+        model = self.model
+        powers = [2 if {"a", "w"} <= decays else 1 for decays in model.decays]
+        kept = np.cumprod(self.group_means(self.exact.at(now), "layer")[:, 0] ** powers, axis=1)
+        factors = np.ones((len(kept), model.circuit.bias.shape[1]))
+        for stage, own in zip(model.network.stages, model.units, strict=True):
+            if below := stage.layer - stage.forgets:
+                factors[:, own] = kept[:, below - 1, None]
+        return factors
