@@ -24,6 +24,7 @@ _NAMES = {
     "description.schedules": ["Expanding", "Fixed", "Massed", "Poisson", "Uniform"],
     "description.sections": ["Forgetting", "Probes", "Reinforcement"],
     "description.task": ["Task"],
+    "description.vesicles": ["Vesicles"],
     "engine.neuron": ["Neuron"],
     "engine.simulation": ["Simulation", "replay"],
     "errors": ["InputError"],

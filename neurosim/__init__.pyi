@@ -19,6 +19,7 @@ from neurosim.description.sections import Forgetting as Forgetting
 from neurosim.description.sections import Probes as Probes
 from neurosim.description.sections import Reinforcement as Reinforcement
 from neurosim.description.task import Task as Task
+from neurosim.description.vesicles import Vesicles as Vesicles
 from neurosim.engine.neuron import Neuron as Neuron
 from neurosim.engine.simulation import Simulation as Simulation
 from neurosim.engine.simulation import replay as replay

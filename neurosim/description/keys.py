@@ -8,6 +8,7 @@ from neurosim.description.schedules import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
 from neurosim.description.settings import Settings, as_list, kinds
 from neurosim.description.task import Task
+from neurosim.description.vesicles import Vesicles
 from neurosim.errors import InputError, refusal, suggest
 
 Keys: TypeAlias = dict[str, Any]
@@ -72,6 +73,8 @@ def void_keys(keys: Keys) -> dict[Place, str]:
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
     elif _lookup(keys, ("reinforcement", "practice")) == "recall":
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
+    if _lookup(keys, ("network", "kind")) == "vesicles":
+        void |= Vesicles.void_elsewhere(keys)
     return {place: reason for place, reason in void.items() if _lookup(keys, place) is not None}
 
 
@@ -135,7 +138,7 @@ def overlay(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
                     table.pop(old, None)
     for place in void_keys(merged).keys() - void_keys(base).keys():
         if _lookup(changes, place) is None:
-            _lookup(merged, place[:-1]).pop(place[-1])
+            (_lookup(merged, place[:-1]) or {}).pop(place[-1], None)  # its whole table may have gone
     return merged
 
 

@@ -13,6 +13,7 @@ from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
 from neurosim.description.read_out import ReadOut
 from neurosim.description.settings import Count, Number, Settings
+from neurosim.description.vesicles import Vesicles
 from neurosim.errors import refusal
 
 
@@ -83,4 +84,4 @@ class NetworkFile(Settings):
         return Network.load(self.path, self.activation)
 
 
-NetworkKind: TypeAlias = Traces | NetworkFile | Constructed
+NetworkKind: TypeAlias = Traces | NetworkFile | Constructed | Vesicles

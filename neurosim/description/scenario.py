@@ -26,6 +26,7 @@ from neurosim.description.schedules import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
 from neurosim.description.settings import Count, Settings, build
 from neurosim.description.task import Task
+from neurosim.description.vesicles import Vesicles
 from neurosim.errors import InputError, refusal, suggest
 
 
@@ -75,6 +76,8 @@ class Scenario(Settings):
     def _check_across_tables(self) -> Self:
         self.probes.ticks(self.time_unit)
         self.forgetting.check(self.time_unit)
+        if isinstance(self.network, Vesicles):
+            self.network.check(self.forgetting)
         for name, schedule in self.schedules.items():
             schedule.check(f"schedules.{name}", self.time_unit)
         if self.schedules:

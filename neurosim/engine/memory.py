@@ -65,6 +65,9 @@ class Model(ABC):
         """Why a metric cannot be measured."""
         return "this kind of network has none."
 
+    def require_neurons(self, feature: str) -> None:  # noqa: B027
+        """Refuse `feature` if nothing in the network keeps a state."""
+
 
 class Memory(ABC):
     """The changing state of one block of replicates."""

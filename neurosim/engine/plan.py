@@ -14,9 +14,11 @@ from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
 from neurosim.description.schedules import Arrivals, Frame, Sessions, Timetable
 from neurosim.description.task import Task
+from neurosim.description.vesicles import Vesicles
 from neurosim.engine.memory import Dynamics, Level, Model
 from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.traces import TraceModel
+from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal, require_memory
 
@@ -90,6 +92,9 @@ def _model(scenario: Scenario, seed: int) -> Model:
         initial = forgetting.stabilities([items * rows], scenario.time_unit).reshape(items, rows)
         initial = np.where(forgetting.hardwired_in([rows]), np.inf, initial).T
         return TraceModel(source, _dynamics(scenario, seed, initial))
+    if isinstance(source, Vesicles):
+        initial = forgetting.stabilities([1], scenario.time_unit)
+        return VesicleModel(source, float(initial.item()), _dynamics(scenario, seed, initial[None]))
     task = scenario.task or Task()
     network, examples = network_and_examples(source, task)
     initial = forgetting.stabilities(network.layers, scenario.time_unit)

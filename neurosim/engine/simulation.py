@@ -78,6 +78,7 @@ class LiveBlock(Block):
         )
 
     def require_lasting_losses(self, feature: str) -> None:
+        self.plan.model.require_neurons(feature)
         if not self.lasting:
             problem = f'{feature} needs losses that last. Set mode = "bernoulli".'
             raise refusal("forgetting.mode", self.plan.model.dynamics.mode, problem)
@@ -127,6 +128,7 @@ class Simulation:
 
     def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
         """Hold a session now, on the named items or on all."""
+        self._block.plan.model.require_neurons("Practice")
         self.scenario.reinforcement.require_complete()
         names = None if items is None else as_list(items)
         self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose))

@@ -8,8 +8,9 @@ import pandas as pd
 
 from neurosim.description.durations import TICKS
 from neurosim.engine.plan import Plan
+from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
-from neurosim.theory import bernoulli
+from neurosim.theory import bernoulli, vesicles
 from neurosim.theory.allowances import FALSE_ALARM
 from neurosim.theory.evidence import Comparison, Evidence, NotApplicable
 
@@ -17,6 +18,8 @@ _COLUMNS = ["claim", "schedule", "verdict", "reason", "time", "observed", "expec
 
 
 def _claims(plan: Plan) -> dict[str, Callable[[Evidence], Comparison]]:
+    if isinstance(plan.model, VesicleModel):
+        return {"Eq. 138-139: mean recall of vesicles": vesicles.mean}
     equation = "Eq. 15" if plan.model.dynamics.law.counts else "Eq. 2"
     claims: dict[str, Callable[[Evidence], Comparison]] = {
         f"{equation}: retention is the exact p(t)": bernoulli.retention
