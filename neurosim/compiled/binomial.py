@@ -13,6 +13,8 @@ _LARGEST_MEAN_TO_INVERT = 40.0
 def binomial(trials: int, chance: Lanes, key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Lanes:
     """A draw from Bin(trials, chance), at a cost that does not grow with `trials`. The counters are those of `draw`."""
     p = np.minimum(chance, 1 - chance)
+    if not any_lane(p * trials > 2.0**-55):  # no draw is fine enough to matter
+        return np.where(chance > 0.5, trials, full_like(p, 0))
     u, v = _uniforms(key, replicate, unit, when)
     pending = p * trials > _LARGEST_MEAN_TO_INVERT
     count = _inverted(trials, np.where(pending, 0, p), u)
