@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array
@@ -73,4 +73,14 @@ def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     pull = np.where(varies, _quantile(n - 1), _quantile(np.inf)) ** 2 / trials
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
+    low = np.minimum(centre - half, _rare_bound(share, trials))
+    high = np.maximum(centre + half, 1 - _rare_bound(1 - share, trials))
+    return np.clip(low, 0, share), np.clip(high, share, 1)
+
+
+def _rare_bound(share: Array, trials: Array) -> Array:
+    """After three events or fewer Wilson's lower bound is too high: use Poisson's (Brown, Cai & DasGupta 2001)."""
+    events, bound = share * trials, share.copy()
+    rare = (events > 0) & (events < 3.5)
+    bound[rare] = gammaincinv(events[rare], 1 - CONFIDENCE) / trials[rare]
+    return bound
