@@ -24,9 +24,11 @@ def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
     try:
         require_memory(20 * path.stat().st_size, str(path), "Give a smaller file, or arrays in an npz file.")
-        decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    # Valid UTF-8 is hardly ever an accident, but the library may find its reading as Windows-1252 more like language.
+    decoded = next((reading for reading in readings if reading.encoding == "utf_8"), readings.best())
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"{path} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
     return str(decoded)
