@@ -64,7 +64,8 @@ def figures(result, metric, column="mean", schedule=None):
 
 def assert_mean(samples, mean, variance):
     """Samples along the first axis have this mean, within the error that their true `variance` implies."""
-    allowed = STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0) / len(samples)) + 1e-6
+    rare = np.greater(variance, 0) / len(samples)  # an event that is due once or twice is far from normal
+    allowed = STANDARD_ERRORS * (np.sqrt(np.maximum(variance, 0) / len(samples)) + rare) + 1e-6
     found = samples.mean(0)
     assert (np.abs(found - mean) <= allowed).all(), f"found {found}, expected {mean} ± {allowed}"
 
