@@ -1,0 +1,88 @@
+"""Each check can say "violated", and does not say it of a right run."""
+
+import numpy as np
+import pytest
+from builders import layered, traces
+
+import neurosim as ns
+from neurosim.engine.plan import make_plan
+from neurosim.theory.checks import check_summary
+
+COUNT = {"reinforcement": {"rule": "count", "boost": 0.3}}
+RETENTION, MEAN, VARIANCE = "exact p(t)", "124-127: mean", "124-127: variance"
+
+
+def shallow(changes=None, **keys):
+    return layered(changes, sizes=(2, 12, 1), **keys)
+
+
+def verdict(checks, claim):
+    return checks[checks["claim"].str.contains(claim, regex=False)]["verdict"].item()
+
+
+def judged_as(scenario, summary):
+    return check_summary(make_plan(scenario, scenario.seed), summary)
+
+
+@pytest.mark.parametrize(
+    ("claim", "metric", "column"),
+    [(RETENTION, "retained", "mean"), (MEAN, "output", "mean"), (VARIANCE, "output", "sd")],
+)
+@pytest.mark.parametrize("factor", [0.9, 1.1, np.nan])
+def test_one_wrong_figure_is_found(claim, metric, column, factor):
+    scenario = shallow({"replicates": 50_000, "probes.metrics": ["retained", "output"]}, activation="exp")
+    result = ns.run(scenario)
+    summary = result.summary.copy()
+    summary.loc[(summary["metric"] == metric) & (summary["time"] == 5), column] *= factor
+    checks = judged_as(scenario, summary)
+    assert (verdict(result.checks, claim), verdict(checks, claim)) == ("holds", "violated")
+    assert checks.query("verdict == 'violated'")["time"].eq(5).all()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"forgetting.stability": 4.1},
+        {"reinforcement.gain": 1.4},
+        {"reinforcement.recruit": 0.69},
+        {"reinforcement.practice": "recall"},
+        {"schedules.plan.times": [0, 2.001, 6]},
+    ],
+    ids=str,
+)
+def test_a_run_of_a_slightly_different_model_is_found(fault):
+    scenario = traces({"network.items": 100, "replicates": 2000})
+    assert verdict(judged_as(scenario, ns.run(scenario.replace(fault)).summary), RETENTION) == "violated"
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: traces({"probes": {"every": 0.25, "until": 60}, "schedules.plan.items": [1]}),
+        lambda: traces(COUNT | {"forgetting.hardwired": 0.4, "forgetting.mode": "independent"}),
+        lambda: shallow({"probes": {"every": 0.5, "until": 60}, "schedules.plan.items": ["a"]}),
+        lambda: shallow(COUNT | {"forgetting.noise": 0.5}, dtype=np.float32),
+        lambda: shallow({"reinforcement.practice": "recall", "forgetting.stability": np.arange(1, 13)}),
+        lambda: shallow({"forgetting.stability": "inf"}, dtype=np.float32),
+    ],
+)
+def test_right_runs_of_any_size_are_not_accused(build):
+    scenario = build()
+    for seed, replicates in enumerate([1, 2, 2, 3, 5, 30, 300, 5000]):
+        checks = ns.run(scenario, seed=seed, replicates=replicates).checks
+        assert verdict(checks, RETENTION) == "holds" and "violated" not in set(checks["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("build", "claim", "reason"),
+    [
+        (layered, MEAN, "2 layers"),
+        (lambda: layered({"reinforcement.practice": "recall"}), RETENTION, "recall practice"),
+        (lambda: traces({"probes.metrics": "recall"}), RETENTION, "probes.metrics"),
+        (lambda: shallow({"replicates": 1}), VARIANCE, "one replicate"),
+    ],
+)
+def test_a_claim_that_does_not_apply_says_why(build, claim, reason):
+    checks = ns.run(build()).checks
+    row = checks[checks["claim"].str.contains(claim, regex=False)].squeeze()
+    assert row["verdict"] == "not applicable" and reason in row["reason"]
