@@ -16,6 +16,14 @@ _SLOPES: dict[int, Callable[[Array], Array]] = {  # σ′, from the value of σ
 }
 
 
+def _multiply(left: Array, right: Array, out: Array) -> None:
+    """NumPy's matmul is slow at an outer product."""
+    if len(right) == 1:
+        np.multiply(left, right, out=out)
+    else:
+        np.matmul(left, right, out=out)
+
+
 class Loss:
     """Half the mean squared error, or with `classify` the cross-entropy, plus weight decay.
 
@@ -34,11 +42,23 @@ class Loss:
                 middle = self.size + stage.w.size
                 self.places[index] = slice(self.size, middle), slice(middle, middle + biased * stage.size)
                 self.size = middle + biased * stage.size
-        self._at = np.empty(0)
+        self.compute_in(np.float64)
 
-    def use_float32(self) -> None:
-        """Twice as fast, and accurate enough for a method that needs only gradients."""
-        self.x, self.y = self.x.astype(np.float32), self.y.astype(np.float32)
+    def compute_in(self, dtype: type) -> None:
+        """Make the working arrays once: fresh pages at every step would cost as much as the arithmetic."""
+        self.x, self.y = self.x.astype(dtype), self.y.astype(dtype)
+        self._at, count = np.empty(0), self.x.shape[1]
+        self._values: list[Array] = [np.empty((stage.size, count), dtype) for stage in self.stages]
+        self._slopes = {index: np.empty_like(self._values[index]) for index in self.places}
+        taken = 0
+        self._below: dict[int, Array] = {}
+        for index, stage in enumerate(self.stages):
+            if not stage.sources:
+                self._values[index] = self.x[taken : (taken := taken + stage.size)]
+            elif len(stage.sources) == 1:
+                self._below[index] = self._values[stage.sources[0]]
+            else:
+                self._below[index] = np.empty((len(stage.w), count), dtype)
 
     def weights(self, vector: Array, index: int) -> tuple[Array, Array]:
         w, b = self.places[index]
@@ -47,35 +67,35 @@ class Loss:
     def _forward(self, vector: Array) -> None:
         if np.array_equal(vector, self._at):
             return
-        self._at, self._values, self._below = vector.copy(), list[Array](), dict[int, Array]()
-        self._rounded, taken = vector.astype(self.x.dtype), 0
-        for index, stage in enumerate(self.stages):
-            if not stage.sources:
-                self._values.append(self.x[taken : (taken := taken + stage.size)])
-                continue
-            parts = [self._values[source] for source in stage.sources]
-            self._below[index] = np.concatenate(parts) if len(parts) > 1 else parts[0]
-            w, b = self.weights(self._rounded, index)
-            z = w.T @ self._below[index] if len(w) > 1 else w.T * self._below[index]
+        self._at, self._rounded = vector.copy(), vector.astype(self.x.dtype)
+        for index in self.places:
+            stage, values, (w, b) = self.stages[index], self._values[index], self.weights(self._rounded, index)
+            if len(stage.sources) > 1:
+                np.concatenate([self._values[source] for source in stage.sources], out=self._below[index])
+            _multiply(w.T, self._below[index], values)
             if b.size:
-                z += b[:, None]
-            with np.errstate(over="ignore"):
-                self._values.append(activate(stage.activation, z))
+                values += b[:, None]
+            if stage.forgets:
+                with np.errstate(over="ignore"):
+                    values[:] = activate(stage.activation, values)
 
     def _backward(self, top: Array) -> Iterator[tuple[int, Array]]:
         """Each stage from the last, with the derivative of Σ top·outputs by its sums."""
-        slopes = {len(self.stages) - 1: top}
+        self._slopes[len(self.stages) - 1][:] = top
+        reached = set()
         for index in reversed(self.places):
-            stage, slope = self.stages[index], slopes.pop(index)
+            stage, slope = self.stages[index], self._slopes[index]
             if stage.forgets:
-                slope = slope * _SLOPES[stage.activation](self._values[index])
+                slope *= _SLOPES[stage.activation](self._values[index])
             yield index, slope
             w, taken = self.weights(self._rounded, index)[0], 0
             for source in stage.sources:
                 block = w[taken : (taken := taken + self.stages[source].size)]
-                if source in self.places:
-                    passed = block * slope if stage.size == 1 else block @ slope
-                    slopes[source] = slopes[source] + passed if source in slopes else passed
+                if source in reached:
+                    self._slopes[source] += block @ slope
+                elif source in self.places:
+                    _multiply(block, slope, self._slopes[source])
+                    reached.add(source)
 
     def value_and_gradient(self, vector: Array) -> tuple[float, Array]:
         self._forward(vector)
@@ -101,7 +121,7 @@ class Loss:
         outputs, count = self.y.shape
         matrix, jacobian = self.decay * np.eye(self.size), np.empty((self.size, count))
         for output in np.eye(outputs):
-            for index, slope in self._backward(np.repeat(output[:, None], count, axis=1)):
+            for index, slope in self._backward(output[:, None]):
                 w, b = (jacobian[place] for place in self.places[index])
                 np.multiply(self._below[index][:, None], slope, out=w.reshape(-1, *slope.shape))
                 b[:] = slope[: len(b)]

@@ -24,7 +24,7 @@ def minimise(loss: Loss, starts: int, steps: int | None, seed: np.random.SeedSeq
         solver, options = {"method": "trust-exact", "hess": loss.gauss_newton}, {"gtol": 1e-8}
         heat = steps = steps or _NEWTON_STEPS
     else:
-        loss.use_float32()
+        loss.compute_in(np.float32)  # twice as fast, and enough for gradients
         solver, options = {"method": "L-BFGS-B"}, {"maxfun": 10**7, "ftol": 1e-12, "gtol": 1e-6}
         steps = steps or int(np.clip(_PRODUCTS_IN_A_DESCENT / (loss.size * loss.x.shape[1]), *_GRADIENT_STEPS))
         heat = -(-steps // 4) if starts > 1 else steps  # of so many steps, the leader takes most alone
