@@ -50,15 +50,15 @@ def twin(graph, x, masks):
     for name in nx.topological_sort(graph):
         if "w" in (data := graph.nodes[name]):
             z = np.hstack([values[source] for source in data["inputs"]]) @ data["w"] + data["b"]
-            mask = masks.get(name, True)
-            fired[name], neurons = (z > 0) & mask, SIGMA[data["activation"]](z) * mask
+            mask = masks.get(name, 1)
+            fired[name], neurons = (z > 0) & (mask > 0), SIGMA[data["activation"]](z) * mask
             values[name] = neurons @ data["a"] if "a" in data else neurons
     return values["top"], fired
 
 
 def masks_of(simulation):
     listed = simulation.graph.nodes("neurons")
-    return {name: np.array([neuron.retained for neuron in neurons]) for name, neurons in listed if neurons}
+    return {name: np.array([neuron.retention for neuron in neurons]) for name, neurons in listed if neurons}
 
 
 def scenario(graph, changes=None):
@@ -83,13 +83,14 @@ def test_the_intact_network_is_its_graph():
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
-    ("mode", "practice"), [("bernoulli", "study"), ("bernoulli", "recall"), ("independent", "study")]
+    ("mode", "practice"),
+    [("bernoulli", "study"), ("bernoulli", "recall"), ("independent", "study"), ("deterministic", "study")],
 )
 def test_every_probe_of_a_run_is_the_masked_graph(mode, practice, rule):
     graph = tangle()
     tested = scenario(graph, {"forgetting.mode": mode, "reinforcement": RULES[rule] | {"practice": practice}})
     trajectories, intact = ns.run(tested).trajectories.set_index(["replicate", "time"]), twin(graph, X, {})[0]
-    assert trajectories["error"].nunique() > 10
+    assert trajectories["error"].nunique() >= len(TIMES) - 2
     for replicate in (0, 4):
         simulation = ns.Simulation(tested, replicate)
         for time in TIMES:
@@ -120,7 +121,7 @@ def test_each_layer_forgets_at_its_own_rate_and_is_measured_apart():
     lost = [name for name, mask in masks_of(ns.Simulation(tested).run(1)).items() if not mask.any()]
     assert lost == ["join"]
     errors = ns.run(tested).summary_by("layer").query("time == 1 and metric == 'error'")["mean"].tolist()
-    output, intact = twin(tangle(), X, {"join": False})[0], twin(tangle(), X, {})[0]
+    output, intact = twin(tangle(), X, {"join": 0})[0], twin(tangle(), X, {})[0]
     assert errors[0] < 1e-12 and errors[3] == pytest.approx(np.sqrt(np.mean((output - intact) ** 2)))
 
 

@@ -8,7 +8,7 @@ import neurosim as ns
 SMALL = {"network.examples": 50, "network.starts": 1, "network.steps": 3}
 
 
-@pytest.mark.parametrize(("name", "changes"), [("tree", SMALL), ("polynomial", {"task": None, "probes.metrics": None})])
+@pytest.mark.parametrize(("name", "changes"), [("tree", SMALL), ("polynomial", {})])
 def test_a_stored_run_reads_back_and_reruns(name, changes, tmp_path):
     scenario = ns.load(name, changes | {"replicates": 10})
     result = ns.run(scenario, out=tmp_path)

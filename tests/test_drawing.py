@@ -30,6 +30,8 @@ def test_a_simulation_is_drawn_as_it_stands():
     [
         scenario(tangle()),
         scenario(tangle(), {"forgetting.mode": "independent"}),
+        scenario(tangle(), {"forgetting.mode": "deterministic"}),
+        scenario(tangle(), {"forgetting.mode": "deterministic", "schedules.plan": {"kind": "poisson", "rate": 0.5}}),
         traces({"schedules.plan": {"kind": "poisson", "rate": 0.5}}),
     ],
 )
@@ -61,6 +63,7 @@ def test_bad_input_is_refused():
         (result, {"schedule": "plann"}, "Did you mean 'plan'"),
         (result, {"exact": True}, "no exact retention"),
         (ns.Simulation(tested), {"time": 1}, "as it stands"),
+        (ns.run("vesicles", replicates=1), {}, "Vesicles have no retention"),
         (tested, {}, "Draw a Simulation"),
     ]:
         with pytest.raises(ns.InputError, match=message):

@@ -42,9 +42,15 @@ def test_example_4_with_sigmoids():
 
 
 def test_halving_the_weights_scales_each_degree_as_theorem_5_2_says():
-    graph = ns.polynomial_basis(CUBIC, **BY_HAND).graph.copy()
-    graph.nodes["basis"]["w"] = graph.nodes["basis"]["w"] / 2
-    assert ns.Network(graph).predict([0.5]).item() == pytest.approx(1.453142497, abs=1e-9)
+    changes = {"forgetting.mode": "deterministic", "forgetting.decays": ["w"], "probes.times": [np.log(2)]}
+    result = ns.run(scenario({"x": [0.5]}, **BY_HAND).replace(changes))
+    assert figures(result, "output").item() == pytest.approx(1.453142497, abs=1e-9)
+
+
+def test_the_bundled_layer_forgets_into_the_polynomial_of_a_shrunken_x():
+    result, x = ns.run("polynomial"), np.linspace(-1, 1, 201)
+    shrunken = 0.5 ** (figures(result, "output", "time")[:, None] / 2) * x
+    np.testing.assert_allclose(figures(result, "output"), polyval(shrunken, CUBIC).mean(1), atol=1e-8)
 
 
 def test_losing_one_neuron_in_a_hundred_wrecks_the_layer():

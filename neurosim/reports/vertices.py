@@ -9,7 +9,10 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS, ticks
 from neurosim.description.network import Graph
+from neurosim.description.scenario import Scenario
+from neurosim.description.schedules import Sessions
 from neurosim.description.settings import checked
+from neurosim.description.vesicles import Vesicles
 from neurosim.engine.block import Block
 from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
 from neurosim.engine.simulation import Simulation
@@ -28,10 +31,11 @@ class Snapshot:
 
 
 def of_simulation(simulation: Simulation) -> Snapshot:
+    _require_neurons(simulation.scenario)
     numbered = simulation.graph.copy()
     for data in numbered.nodes.values():
         data["neurons"] = [neuron.index for neuron in data["neurons"]]
-    retained = np.array([neuron.retained for neuron in simulation.neurons], np.float64)
+    retained = np.array([neuron.retention for neuron in simulation.neurons])
     when = f"{simulation.scenario.time_unit.capitalize()} {simulation.env.now:g}"
     return Snapshot(_with_retention(numbered, retained), _caption(when, simulation.schedule, "one replicate"))
 
@@ -39,9 +43,8 @@ def of_simulation(simulation: Simulation) -> Snapshot:
 def of_result(result: Result, time: float | str | None, schedule: str | None, exact: bool) -> Snapshot:
     """Draws do not depend on the probes. So the run's own replicates can be taken to any time, and read there."""
     scenario = result.scenario
+    _require_neurons(scenario)
     plan = make_plan(scenario, result.seed)
-    if "retained" not in plan.model.metrics["all"]:
-        raise InputError("This kind of network has no retention to draw. Plot its recall instead.")
     last = int(plan.probes[-1])
     tick = last if time is None else checked("time", time, ticks, plan.unit)
     if tick > last:
@@ -50,12 +53,17 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
     if name not in plan.timetables:
         raise refusal("schedule", schedule, f"the run has none of that name. {suggest(schedule, plan.timetables)}")
     plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
-    if exact or scenario.forgetting.mode not in ("bernoulli", "independent"):
+    if exact or (scenario.forgetting.mode == "deterministic" and isinstance(plan.timetables[name], Sessions)):
         retention, method = _exact(plan, name), "exact"
     else:
         retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"
     when = f"{plan.unit.capitalize()} {tick / TICKS[plan.unit]:g}"
     return Snapshot(_with_retention(plan.model.graph(), retention), _caption(when, name, method))
+
+
+def _require_neurons(scenario: Scenario) -> None:
+    if isinstance(scenario.network, Vesicles):
+        raise InputError("Vesicles have no retention to draw. Plot their recall instead.")
 
 
 def _exact(plan: Plan, schedule: str) -> Array:
@@ -67,12 +75,15 @@ def _exact(plan: Plan, schedule: str) -> Array:
 
 
 def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
-    counts = np.zeros(sum(plan.model.layers))
+    (rows, units), now = plan.model.dynamics.initial.shape, int(plan.probes[0])
+    counts = np.zeros((rows, units))
     for job in split(Job(schedule, range(replicates)), plan.block_size):
         block = Block(plan, *job)
         block.run()
-        counts += block.memory.population.retained(int(plan.probes[0])).sum(1).T.ravel()
-    return counts / replicates
+        scaled = block.memory.exact if plan.model.dynamics.mode == "deterministic" else None
+        found = scaled.at(now) if scaled else block.memory.population.retained(now)
+        counts += np.broadcast_to(found, (rows, len(job.replicates), units)).sum(1)
+    return counts.T.ravel() / replicates
 
 
 def _with_retention(numbered: Graph, retention: Array) -> Graph:
