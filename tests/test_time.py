@@ -93,6 +93,12 @@ def test_durations(duration, days):
     assert probed({"times": duration}) == [days]
 
 
+def test_stabilities_may_be_a_column_of_timedeltas():
+    column = pd.Series(pd.to_timedelta([96] * 15, unit="h").as_unit("ns"))
+    for stability in (column, column.to_numpy()):
+        assert_same_run(ns.run(traces({"forgetting.stability": stability})), ns.run(traces()))
+
+
 @pytest.mark.parametrize("mode", ["bernoulli", "independent"])
 def test_a_model_in_hours_agrees_with_the_same_model_in_days(mode):
     def run(unit, scale):

@@ -22,7 +22,7 @@ Times = Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(min_leng
 
 
 def _nested_durations(value: object) -> Any:
-    listed = value.tolist() if isinstance(value, np.ndarray) else value
+    listed = as_list(value) if getattr(value, "ndim", 0) else value
     return tuple(map(_nested_durations, listed)) if isinstance(listed, list | tuple) else as_written(listed)
 
 
