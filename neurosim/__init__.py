@@ -29,6 +29,7 @@ _NAMES = {
     "engine.simulation": ["Simulation", "replay"],
     "errors": ["InputError"],
     "reports.drawing": ["draw"],
+    "reports.checking": ["check"],
     "reports.result": ["Result"],
     "reports.running": ["read_result", "run"],
 }

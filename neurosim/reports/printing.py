@@ -62,12 +62,22 @@ def _figure(metric: str, mean: float, low: float, high: float) -> str:
 
 
 def print_checks(checks: pd.DataFrame, console: Console) -> None:
+    """A line for each claim that was tested, and then one for each reason why others were not."""
     console.print("\nChecks against the theory", style="bold")
-    for (claim, verdict, reason), rows in checks.groupby(["claim", "verdict", "reason"], sort=False):
-        everywhere = len(rows) == checks["schedule"].nunique()
-        line = f"{verdict}: {claim}" + ("" if everywhere else f" [{', '.join(rows['schedule'].iloc[:5])}]")
+
+    def where(rows: pd.DataFrame) -> str:
+        schedules = rows["schedule"].unique()
+        return "" if len(schedules) == checks["schedule"].nunique() else f" [{', '.join(schedules[:5])}]"
+
+    tested = checks["verdict"] != "not applicable"
+    for (claim, verdict), rows in checks[tested].groupby(["claim", "verdict"], sort=False):
+        line, worst = f"  {verdict}: {claim}{where(rows)}", rows.iloc[0]
         if verdict == "violated":
-            worst = rows.iloc[0]
-            reason = f"{reason}; at {worst['time']:g}, {worst['observed']:.6g} against {worst['expected']:.6g}"
-        style = {"holds": "green", "violated": "bold red"}.get(str(verdict), "dim")
-        console.print(f"  {line}" + ("" if verdict == "holds" else f" ({reason})"), style=style)
+            line += (
+                f" ({worst['reason']}; at {worst['time']:g}, {worst['observed']:.6g} against {worst['expected']:.6g})"
+            )
+        console.print(line, style="green" if verdict == "holds" else "bold red")
+    for reason, rows in checks[~tested].groupby("reason", sort=False):
+        names = rows["claim"].drop_duplicates()
+        names = names if len(names) == 1 else names.str.partition(":")[0].drop_duplicates()
+        console.print(f"  not applicable: {', '.join(names)}{where(rows)} ({reason})", style="dim")

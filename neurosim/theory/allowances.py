@@ -6,6 +6,8 @@ from neurosim.compiled.vectors import Array
 
 FALSE_ALARM = 5e-5
 """The most that the chance can be of any "violated" in a right run, over all of its checks and probes."""
+DRAW_ROUNDING = 1e-5
+"""How far lifetimes in float32 may move a retention."""
 
 
 def bernstein(variance: Array, step: Array | float, risk: float) -> Array:
@@ -23,11 +25,19 @@ def mean_allowance(variance: Array, step: Array | float, n: int, risk: float) ->
     return bernstein(variance / n, step / n, risk)
 
 
-def variance_allowance(variance: Array, fourth_moment: Array, step: Array | float, n: int, risk: float) -> Array:
-    """For the mean squared distance of n replicates from the true mean."""
+def variance_allowance(variance: Array, fourth_moment: Array, step: float, span: float, n: int, risk: float) -> Array:
+    """For the mean squared distance of n replicates from the true mean, which none can be more than `span` from."""
     # Above, Bernstein's bound applies once no replicate is further out than `reach`.
-    reach = bernstein(variance, step, risk / (3 * n))
+    reach = np.minimum(bernstein(variance, step, risk / (3 * n)), span)
     above = bernstein(np.maximum(fourth_moment - variance**2, 0) / n, reach**2 / n, 2 * risk / 3)
     # Below, a mean of non-negative terms has a normal tail (Maurer 2003).
     below = np.sqrt(2 * fourth_moment * np.log(3 / risk) / n)
     return np.asarray(np.maximum(above, below))
+
+
+def sample_allowance(sd: Array, span: float, n: int, risk: float) -> Array:
+    """For the mean of n replicates that all lie within `span` of each other (Maurer & Pontil 2009, Thm 4)."""
+    if n < 2:
+        return np.full(len(sd), np.inf)
+    log_odds = np.log(4 / risk)
+    return np.asarray(sd * np.sqrt(2 * log_odds / n) + 7 * span * log_odds / (3 * (n - 1)))

@@ -3,75 +3,102 @@
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.engine.weighted import WeightedModel
-from neurosim.theory.allowances import mean_allowance, variance_allowance
-from neurosim.theory.evidence import Comparison, Evidence, NotApplicable
-
-DRAW_ROUNDING = 1e-5
-"""How far lifetimes in float32 may move a retention."""
+from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance
+from neurosim.theory.evidence import Comparison, Evidence, IndependentSum, NotApplicable
+from neurosim.theory.network_evidence import NetworkEvidence
 
 
-def retention(evidence: Evidence) -> Comparison:
+def retention(evidence: Evidence) -> list[Comparison]:
     """The share of neurons retained is the mean of their exact p(t)."""
     observed = evidence.measured("retained")
     p, classes = evidence.retention
     weights = np.bincount(classes) / len(classes)
-    allowed = mean_allowance(p * (1 - p) @ weights / len(classes), 1 / len(classes), evidence.n, evidence.risk)
-    return Comparison(observed, p @ weights, allowed + DRAW_ROUNDING)
+    allowed = np.full(len(p), 1e-9)
+    if not evidence.is_deterministic:
+        variance = p * (1 - p) @ weights / len(classes)
+        allowed = mean_allowance(variance, 1 / len(classes), evidence.n, evidence.risk) + DRAW_ROUNDING
+    return [Comparison("retained", observed, "=", p @ weights, allowed)]
 
 
-class _ShallowSum:
-    """`output` of a shallow network: a constant, plus a term for each retained neuron, plus noise (Eq. 124)."""
-
-    def __init__(self, evidence: Evidence) -> None:
-        model = evidence.plan.model
-        assert isinstance(model, WeightedModel)
-        if len(model.layers) > 1:
-            raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
-        self.observed = evidence.measured("output")
-        stages, reach = model.network.stages, _reach(model)
-        a = np.concatenate([reach[index] for index in model.neuron_stages])
-        terms = a * np.concatenate([model.values[index].mean(0, dtype=np.float64) for index in model.neuron_stages])
-        p = evidence.retention[0]
-        spread = p * (1 - p)
-        self.mean = model.values[-1].mean(dtype=np.float64) - (1 - p) @ evidence.sum_over_classes(terms)
-        self.variance = spread @ evidence.sum_over_classes(terms**2) + model.noise**2 * (a @ a)
-        self.fourth_moment = 3 * self.variance**2 + spread * (1 - 6 * spread) @ evidence.sum_over_classes(terms**4)
-        self.step = float(np.abs(terms).max())
-        # The sum is rounded at the size of its terms, however much they cancel.
-        size = np.abs(model.values[-1]).mean() + sum(
-            (np.abs(model.values[source]).mean(0) * np.abs(weights).mean(1)).sum()
-            for stage in stages
-            if not stage.forgets and stage.sources
-            for source, weights in stage.blocks(stages)
-        )
-        self.rounding = 32 * np.finfo(model.network.dtype).eps * size + DRAW_ROUNDING * np.abs(terms).sum()
+def shallow_mean(evidence: NetworkEvidence) -> list[Comparison]:
+    """E Σ = Σ aₖ pₖ σₖ, which is φΣ₀ when all neurons forget alike."""
+    return [_shallow_sum(evidence).compare_mean(evidence)]
 
 
-def _reach(model: WeightedModel) -> list[Array]:
-    """How much each unit's value moves `output`, through the linear stages above it."""
-    stages = model.network.stages
-    reach = [np.zeros(stage.size) for stage in stages]
+def shallow_variance(evidence: NetworkEvidence) -> list[Comparison]:
+    """Var Σ = Σ aₖ²(pₖ(1−pₖ)σₖ² + Var δ)."""
+    return [_shallow_sum(evidence).compare_variance(evidence)]
+
+
+def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
+    """`output` of a shallow network: a constant, a term for each neuron and masked bias, and noise (Eq. 124)."""
+    model, envelope, stages = evidence.model, evidence.envelope, evidence.envelope.stages
+    if len(model.layers) > 1:
+        raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
+    evidence.measured("output")  # to refuse before the work
+    reach = [np.zeros(stage.size) for stage in stages]  # how much each unit's value moves `output`
     reach[-1] += 1 / stages[-1].size
     for stage, own in zip(stages[::-1], reach[::-1], strict=True):
         for source, weights in stage.blocks(stages):
             reach[source] += weights @ own
-    return reach
+    terms = envelope.levers(
+        [own * values.mean(0, dtype=np.float64) for own, values in zip(reach, model.values, strict=True)],
+        [reach[index] * stage.b * envelope.followed_layers(index) for index, stage in enumerate(stages)],
+    )
+    a, p = np.concatenate([reach[index] for index in model.neuron_stages]), evidence.levers
+    spread = p * (1 - p)
+    variance = spread @ evidence.by_class(terms**2) + model.noise**2 * (a @ a)
+    size = envelope.limits[-1].size.max() + 10 * model.noise * np.abs(a).sum()
+    return IndependentSum(
+        "output",
+        mean=evidence.score("output", model.values[-1]) - (1 - p) @ evidence.by_class(terms),
+        variance=variance,
+        fourth_moment=3 * variance**2 + spread * (1 - 6 * spread) @ evidence.by_class(terms**4),
+        step=float(np.abs(terms).max()),
+        span=np.inf if model.noise else float(np.abs(terms).sum()),
+        rounding=evidence.rounding("output", envelope.rounding, size) + DRAW_ROUNDING * np.abs(terms).sum(),
+    )
 
 
-def shallow_mean(evidence: Evidence) -> Comparison:
-    """E Σ = Σ aₖ pₖ σₖ, which is φΣ₀ when all neurons forget alike."""
-    total = _ShallowSum(evidence)
-    allowed = mean_allowance(total.variance, total.step, evidence.n, evidence.risk)
-    return Comparison(total.observed, total.mean, allowed + total.rounding)
+def deep_lower_bound(evidence: NetworkEvidence) -> list[Comparison]:
+    """E Σ ≥ (Πφ)Σ₀. The output is convex in the masks, so this is Jensen's inequality."""
+    _require_convexity(evidence)
+    bound = evidence.factors[-1] * evidence.score("output", evidence.model.values[-1])
+    return [Comparison("output", evidence.measured("output"), ">=", bound, evidence.stray("output"))]
 
 
-def shallow_variance(evidence: Evidence) -> Comparison:
-    """Var Σ = Σ aₖ²(pₖ(1−pₖ)σₖ² + Var δ)."""
-    total, n = _ShallowSum(evidence), evidence.n
-    if n < 2:
-        raise NotApplicable("one replicate has no variance")
-    observed = evidence.measured("output", "sd") ** 2 * (n - 1) / n + (total.observed - total.mean) ** 2
-    allowed = variance_allowance(total.variance, total.fourth_moment, total.step, n, evidence.risk)
-    rounding = total.rounding * (2 * np.sqrt(total.variance + allowed) + total.rounding)
-    return Comparison(observed, total.variance, allowed + rounding)
+def deep_upper_bound(evidence: NetworkEvidence) -> list[Comparison]:
+    """E Σ ≤ (Πφ)Σ⁺, where in Σ⁺ each ReLU above the losses sees only the positive terms of its input."""
+    stages, above = evidence.envelope.stages, _require_convexity(evidence)
+    observed = evidence.measured("output")
+    parts: list[Array] = []  # [2, unit]: the positive terms and the negative ones, as means over the examples
+    for stage, values, is_above in zip(stages, evidence.model.values, above, strict=True):
+        if is_above:
+            own = _signed_parts(stage.b).astype(np.float64)
+            for source, weights in stage.blocks(stages):
+                positive, negative = _signed_parts(weights)
+                own += parts[source] @ positive + parts[source][::-1] @ negative
+            own[1] *= not stage.forgets
+        parts.append(own if is_above else _signed_parts(values).mean(1, dtype=np.float64))
+    bound = evidence.factors[-1] * (parts[-1][0] - parts[-1][1]).mean()
+    return [Comparison("output", observed, "<=", bound, evidence.stray("output"))]
+
+
+def _signed_parts(values: Array) -> Array:
+    return np.array([np.maximum(values, 0), np.maximum(-values, 0)])
+
+
+def _require_convexity(evidence: NetworkEvidence) -> list[bool]:
+    """Test the hypotheses of Eq. 128, and say of each stage whether it stands above a loss."""
+    stages, factors = evidence.envelope.stages, evidence.factors
+    above: list[bool] = []
+    bent: list[bool] = []  # whether a ReLU stands between the masks and this stage's value
+    for index, stage in enumerate(stages):
+        blocks = [(source, weights) for source, weights in stage.blocks(stages) if weights.any()]
+        for source, weights in blocks:
+            if bent[source] and (weights < 0).any():
+                raise NotApplicable(f"a weight that leaves layer {stages[source].layer} is negative")
+        masked = stage.b.any() and (evidence.followed[:, evidence.envelope.followed_layers(index)] < 1).any()
+        above.append(bool(masked) or any((factors[source] < 1).any() for source, _ in blocks))
+        bent.append((stage.forgets and above[-1]) or any(bent[source] for source, _ in blocks))
+    return above

@@ -1,60 +1,98 @@
-"""The table of checks: a row for each claim that bears on a run, and each schedule."""
+"""The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neurosim.description.durations import TICKS
-from neurosim.engine.plan import Plan
+from neurosim.engine.plan import Plan, thread_pools
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
-from neurosim.theory import bernoulli, vesicles
+from neurosim.theory import bernoulli, fading, scaling, vesicles
 from neurosim.theory.allowances import FALSE_ALARM
+from neurosim.theory.envelope import Envelope
 from neurosim.theory.evidence import Comparison, Evidence, NotApplicable
+from neurosim.theory.network_evidence import NetworkEvidence
 
-_COLUMNS = ["claim", "schedule", "verdict", "reason", "time", "observed", "expected", "allowed"]
+Claim: TypeAlias = Callable[[Any], list[Comparison]]
+
+_COLUMNS: dict[str, Any] = {
+    "claim": "str", "schedule": "str", "verdict": "str", "reason": "str", "time": float, "metric": "str",
+    "observed": float, "relation": "str", "expected": float, "allowed": float,
+}  # fmt: skip
+_OF_LOSSES: dict[str, Claim] = {
+    "Eq. 124-127: mean of a shallow network": bernoulli.shallow_mean,
+    "Eq. 124-127: variance of a shallow network": bernoulli.shallow_variance,
+    "Eq. 128: lower bound on the mean output": bernoulli.deep_lower_bound,
+    "Eq. 128: upper bound on the mean output": bernoulli.deep_upper_bound,
+}
+_OF_SCALING: dict[str, Claim] = {
+    "Eq. 120-123: one factor scales the output": scaling.common_factor,
+    "Thm 5.2: high degrees fade first": scaling.shrunken_input,
+    "Thm 6.2: sharp bounds on the error": scaling.error_bounds,
+}
+_OF_NETWORKS: dict[str, Claim] = {
+    "Thm 4.1: forgetting is gradual": fading.gradual,
+    "Thm 4.2: the output fades to nothing": fading.unavoidable,
+}
+_OF_VESICLES: dict[str, Claim] = {
+    "Eq. 138-139: mean recall of vesicles": vesicles.mean,
+    "Eq. 138-139: variance of that recall": vesicles.variance,
+}
 
 
-def _claims(plan: Plan) -> dict[str, Callable[[Evidence], Comparison]]:
-    if isinstance(plan.model, VesicleModel):
-        return {"Eq. 138-139: mean recall of vesicles": vesicles.mean}
-    equation = "Eq. 15" if plan.model.dynamics.law.counts else "Eq. 2"
-    claims: dict[str, Callable[[Evidence], Comparison]] = {
-        f"{equation}: retention is the exact p(t)": bernoulli.retention
-    }
-    if isinstance(plan.model, WeightedModel):
-        claims["Eq. 124-127: mean of a shallow network"] = bernoulli.shallow_mean
-        claims["Eq. 124-127: variance of a shallow network"] = bernoulli.shallow_variance
-    return claims
+def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
+    """The claims about this kind of network in this mode, and what makes the evidence that they take."""
+    model = plan.model
+    if isinstance(model, VesicleModel):
+        return _OF_VESICLES, partial(vesicles.VesicleEvidence, model=model)
+    equation = "Eq. 15" if model.dynamics.law.counts else "Eq. 2"
+    claims: dict[str, Claim] = {f"{equation}: retention is the exact p(t)": bernoulli.retention}
+    if not isinstance(model, WeightedModel):
+        return claims, Evidence
+    claims |= (_OF_SCALING if model.dynamics.mode == "deterministic" else _OF_LOSSES) | _OF_NETWORKS
+    return claims, partial(NetworkEvidence, envelope=Envelope(model))
 
 
 def check_summary(plan: Plan, summary: pd.DataFrame) -> pd.DataFrame:
     """Each row gives its figures at the probe that came closest to breaking the claim."""
-    claims = _claims(plan)
+    claims, gather = _claims(plan)
     risk = FALSE_ALARM / (len(claims) * len(plan.timetables) * len(plan.probes))
     rows = []
-    for schedule in plan.timetables:
-        evidence = Evidence(plan, schedule, summary[summary["schedule"] == schedule].sort_values("time"), risk)
-        rows += [{"claim": name, "schedule": schedule} | _verdict(claim, evidence) for name, claim in claims.items()]
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[4:], float))
+    with thread_pools().limit(limits=1, user_api="blas"):
+        for schedule, own in summary.sort_values("time", kind="stable").groupby("schedule", sort=False):
+            evidence = gather(plan, schedule, own, risk)
+            for name, claim in claims.items():
+                rows.append({"claim": name, "schedule": schedule} | _verdict(claim, evidence))
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
-def _verdict(claim: Callable[[Evidence], Comparison], evidence: Evidence) -> dict[str, Any]:
+def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
     try:
-        found = claim(evidence)
+        comparisons = claim(evidence)
     except NotApplicable as reason:
         return {"verdict": "not applicable", "reason": str(reason)}
-    strain = np.abs(found.observed - found.expected) / np.maximum(found.allowed, np.finfo(float).tiny ** 0.5)
-    broken, worst = np.count_nonzero(~(strain <= 1)), int(np.argmax(strain))
+    probes = evidence.plan.probes
+    checked = np.arange(len(probes))[comparisons[0].checked]
+    strain = np.array([comparison.strain[checked] for comparison in comparisons])
+    broken = np.count_nonzero(~(strain <= 1).all(0))
+    if not broken:
+        strain[:, probes[checked] == 0] = -np.inf  # every bound is tight before anything is forgotten
+    which, place = np.unravel_index(np.argmax(strain), strain.shape)
+    found, worst = comparisons[which], checked[place]
+    everywhere = "every probe" if len(checked) == len(probes) else "every probe that it was tested on"
     return {
         "verdict": "violated" if broken else "holds",
-        "reason": f"outside its allowance at {broken} of {len(strain)} probes"
+        "reason": f"outside its allowance at {broken} of {len(checked)} probes"
         if broken
-        else "within its allowance at every probe",
-        "time": evidence.plan.probes[worst] / TICKS[evidence.plan.unit],
+        else f"within its allowance at {everywhere}",
+        "time": probes[worst] / TICKS[evidence.plan.unit],
+        "metric": found.metric,
         "observed": found.observed[worst],
+        "relation": found.relation,
         "expected": found.expected[worst],
         "allowed": found.allowed[worst],
     }

@@ -1,8 +1,9 @@
 """What a check may look at: one schedule's summary, and the exact retention that the scenario implies."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,11 @@ from neurosim.compiled.vectors import Array
 from neurosim.description.schedules import Sessions
 from neurosim.engine.exact import ExactRetention
 from neurosim.engine.plan import Plan
+from neurosim.theory.allowances import mean_allowance, variance_allowance
 
 _MOST_TERMS = 10**9
+_MOST_VALUES = 2 * 10**7
+_TERMS_AT_ONCE = 2**18
 
 
 class NotApplicable(Exception):
@@ -21,11 +25,23 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class Comparison:
-    """At each probe: what was seen, what the claim expects, and how far apart they may be."""
+    """At each probe: what was seen, what the claim expects, and how far it may stray."""
 
+    metric: str
     observed: Array
+    relation: Literal["=", "<=", ">="]
     expected: Array
     allowed: Array
+    checked: Array | slice = field(default_factory=lambda: slice(None))
+    """Which probes the claim speaks of."""
+
+    @property
+    def strain(self) -> Array:
+        """The share of the allowance that is used up. It is negative on the right side of a bound."""
+        gap = self.observed - self.expected
+        excess = {"=": np.abs(gap), "<=": gap, ">=": -gap}[self.relation]
+        with np.errstate(over="ignore"):
+            return np.asarray(excess / np.maximum(self.allowed, np.finfo(float).tiny ** 0.5))
 
 
 @dataclass(frozen=True)
@@ -40,40 +56,79 @@ class Evidence:
     def n(self) -> int:
         return int(self.summary["n"].iloc[0])
 
+    @property
+    def is_deterministic(self) -> bool:
+        return self.plan.model.dynamics.mode == "deterministic"
+
     def measured(self, metric: str, figure: str = "mean") -> Array:
-        rows = self.summary[self.summary["metric"] == metric]
-        if rows.empty:
+        if metric not in self._rows:
             raise NotApplicable(f'"{metric}" is not among probes.metrics')
-        return rows[figure].to_numpy()
+        return np.asarray(self.summary[figure].to_numpy()[self._rows[metric]], np.float64)
+
+    @cached_property
+    def _rows(self) -> dict[Hashable, Array]:
+        return {metric: np.asarray(rows) for metric, rows in self.summary.groupby("metric").indices.items()}
+
+    def some_probes(self, most: int) -> Array:
+        """The positions of evenly spread probes, for a claim that would cost as much as the run to test at all."""
+        return np.unique(np.linspace(0, len(self.plan.probes) - 1, most).round().astype(np.intp))
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        """Those up to the last probe."""
+        timetable = self.plan.timetables[self.schedule]
+        if not isinstance(timetable, Sessions):
+            raise NotApplicable("the times of the sessions are random")
+        return Sessions(timetable.ticks[timetable.ticks <= self.plan.probes[-1]], timetable.items)
 
     @cached_property
     def retention(self) -> tuple[Array, Array]:
         """The exact p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
-        model, timetable = self.plan.model, self.plan.timetables[self.schedule]
+        model, sessions, probes = self.plan.model, self.sessions.ticks, self.plan.probes
         law, initial = model.dynamics.law, model.dynamics.initial
-        if not isinstance(timetable, Sessions):
-            raise NotApplicable("the times of the sessions are random")
-        sessions = timetable.ticks[timetable.ticks <= self.plan.probes[-1]]
         if len(sessions) and not law.relearns and len(model.layers) > 1:
             raise NotApplicable("under recall practice, who fires depends on the losses below")
-        fired = np.broadcast_to(model.firing_pattern(timetable.items), initial.shape)
+        fired = np.broadcast_to(model.firing_pattern(self.sessions.items) if len(sessions) else 0, initial.shape)
         stability_class, stabilities = pd.factorize(initial.T.ravel())
         classes, codes = pd.factorize(fired.T.ravel().astype(np.int64) * len(stabilities) + stability_class)
-        cohorts = len(sessions) if law.gain else 1
-        if len(codes) * max(cohorts, 1) * (len(sessions) + len(self.plan.probes)) > _MOST_TERMS:
-            raise NotApplicable(f"the exact sum has more than {_MOST_TERMS:,} terms")
+        terms = len(codes) * (1 + len(sessions) if law.gain else 1)
+        if terms * (len(sessions) + len(probes)) > _MOST_TERMS or len(codes) * len(probes) > _MOST_VALUES:
+            raise NotApplicable("the exact p(t) is too large a sum")
         exact = ExactRetention(law, stabilities[codes % len(stabilities)], intact=not model.starts_blank)
-        return np.array(list(_follow(exact, sessions, codes // len(stabilities), self.plan.probes))), classes
-
-    def sum_over_classes(self, values: Array) -> Array:
-        """Add up a number for each neuron within each class."""
-        return np.bincount(self.retention[1], values)
+        return np.vstack(list(_follow(exact, sessions, codes // len(stabilities), probes))), classes
 
 
 def _follow(exact: ExactRetention, sessions: Array, fired: Array, probes: Array) -> Iterator[Array]:
-    held = 0
-    for probe in probes:
-        while held < len(sessions) and sessions[held] <= probe:
-            exact.practise(sessions[held], fired)
-            held += 1
-        yield exact.at(probe)
+    for held, between in enumerate(np.split(probes, probes.searchsorted(sessions))):
+        if held:
+            exact.practise(sessions[held - 1], fired)
+        step = max(1, _TERMS_AT_ONCE // exact.mass.size)
+        for first in range(0, len(between), step):
+            yield exact.at(between[first : first + step, None])
+
+
+@dataclass(frozen=True)
+class IndependentSum:
+    """A metric that is a sum of independent terms, none further than `step` from its mean, nor all than `span`."""
+
+    metric: str
+    mean: Array
+    variance: Array
+    fourth_moment: Array
+    step: float
+    span: float
+    rounding: Array | float
+
+    def compare_mean(self, evidence: Evidence) -> Comparison:
+        allowed = mean_allowance(self.variance, self.step, evidence.n, evidence.risk) + self.rounding
+        return Comparison(self.metric, evidence.measured(self.metric), "=", self.mean, allowed)
+
+    def compare_variance(self, evidence: Evidence) -> Comparison:
+        """The observed figure is the mean squared distance from the exact mean."""
+        n, sd = evidence.n, evidence.measured(self.metric, "sd")
+        if n < 2:
+            raise NotApplicable("one replicate has no variance")
+        observed = sd**2 * (n - 1) / n + (evidence.measured(self.metric) - self.mean) ** 2
+        allowed = variance_allowance(self.variance, self.fourth_moment, self.step, self.span, n, evidence.risk)
+        rounding = self.rounding * (2 * np.sqrt(self.variance + allowed) + self.rounding)
+        return Comparison(self.metric, observed, "=", self.variance, allowed + rounding)

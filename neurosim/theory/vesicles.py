@@ -1,23 +1,43 @@
-"""The claims of section 8.3."""
+"""The claims of section 8.3: a layer's count is Bin(N, p̃), and p̃ is applied once for each layer."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from neurosim.description.curves import hazard
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError
-from neurosim.theory.allowances import mean_allowance
-from neurosim.theory.evidence import Comparison, Evidence, NotApplicable
+from neurosim.theory.evidence import Comparison, Evidence, IndependentSum, NotApplicable
+
+_MOST_TERMS = 10**9
+_ROUNDING = 1e-8
 
 
-def mean(evidence: Evidence) -> Comparison:
-    """The top layer's count is Bin(N, p̃), with p̃ applied once for each layer."""
-    model = evidence.plan.model
-    assert isinstance(model, VesicleModel)
-    p = np.exp(-hazard(evidence.plan.probes, model.stack.stability, model.stack.exponent))
-    try:
-        means, variances = model.vesicles.moments(np.minimum(np.outer([1 - 1e-8, 1, 1 + 1e-8], p), 1))
-    except InputError:
-        raise NotApplicable("the layers are too wide to sum exactly") from None
-    step = 1 / model.independent_parts("all", "recall")
-    allowed = mean_allowance(variances.max(0), step, evidence.n, evidence.risk) + means[2] - means[0]
-    return Comparison(evidence.measured("recall"), means[1], allowed)
+@dataclass(frozen=True)
+class VesicleEvidence(Evidence):
+    model: VesicleModel
+
+    @cached_property
+    def recall(self) -> IndependentSum:
+        vesicles, stack = self.model.vesicles, self.model.stack
+        p = np.exp(-hazard(self.plan.probes, stack.stability, stack.exponent))
+        too_large = NotApplicable("the exact law of so many sampled vesicles is too large a sum")
+        if vesicles.wiring == "sampled" and stack.width * (stack.width * vesicles.depth + 30 * len(p)) > _MOST_TERMS:
+            raise too_large
+        try:
+            # Depth magnifies rounding near the tipping point, so the law is also taken just to either side.
+            means, variances = vesicles.moments(np.minimum(np.outer([1 - _ROUNDING, 1, 1 + _ROUNDING], p), 1))
+        except InputError:
+            raise too_large from None
+        step, rounding = 1 / self.model.independent_parts("all", "recall"), np.ptp(means, axis=0) + _ROUNDING
+        fourth_moment = variances[1] * (3 * variances[1] + step**2)  # at most
+        return IndependentSum("recall", means[1], variances[1], fourth_moment, step, 1.0, rounding)
+
+
+def mean(evidence: VesicleEvidence) -> list[Comparison]:
+    return [evidence.recall.compare_mean(evidence)]
+
+
+def variance(evidence: VesicleEvidence) -> list[Comparison]:
+    return [evidence.recall.compare_variance(evidence)]

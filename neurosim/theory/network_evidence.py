@@ -1,0 +1,127 @@
+"""What the checks of a network with weights share: its levers over time, and how far its metrics may stray."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.activations import ACTIVATIONS, RELU
+from neurosim.engine.weighted import WeightedModel
+from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance, sample_allowance
+from neurosim.theory.envelope import Envelope
+from neurosim.theory.evidence import Evidence, NotApplicable
+
+SIZES = ("output", "error", "max_error")
+"""The metrics that move no further than the largest change in an output."""
+_ALIKE = 1e-12
+
+
+@dataclass(frozen=True)
+class NetworkEvidence(Evidence):
+    envelope: Envelope
+
+    @property
+    def model(self) -> WeightedModel:
+        return self.envelope.model
+
+    def require_no_noise(self) -> None:
+        if self.model.noise:
+            raise NotApplicable("there is noise, which never fades")
+
+    @cached_property
+    def followed(self) -> Array:
+        """The factor of a bias that follows the lowest 0, 1, 2 and so on layers, as [probe, layers]."""
+        p, classes = self.retention
+        layers = zip(np.split(classes, np.cumsum(self.model.layers)[:-1]), self.model.decays, strict=True)
+        kept = [
+            (p @ np.bincount(own, minlength=p.shape[1]) / len(own)) ** (2 if {"a", "w"} <= decays else 1)
+            for own, decays in layers
+        ]
+        return np.cumprod([np.ones(len(p)), *kept], axis=0).T
+
+    @cached_property
+    def levers(self) -> Array:
+        """The mean of each class of levers, as [probe, class]."""
+        return np.hstack([self.retention[0], self.followed])
+
+    def by_class(self, values: Array) -> Array:
+        """Add up a number for each lever within each class."""
+        p, classes = self.retention
+        stages = self.envelope.stages
+        followed = np.repeat([*map(self.envelope.followed_layers, range(len(stages)))], [s.size for s in stages])
+        return np.bincount(np.concatenate([classes, p.shape[1] + followed]), values, self.levers.shape[1])
+
+    def common_retention(self, index: int) -> Array:
+        """The one φ(t) of a stage's neurons."""
+        p, classes = self.retention
+        own = p[:, np.unique(classes[self.model.units[index]])]
+        if not _alike(own, own[:, :1]):
+            raise NotApplicable(f"the neurons of layer {self.envelope.stages[index].layer} do not all forget alike")
+        return own[:, 0]
+
+    @cached_property
+    def factors(self) -> list[Array]:
+        """For each stage, the one number that scales what it passes on, if each mask is replaced by its mean."""
+        self.require_no_noise()
+        stages, one = self.envelope.stages, np.ones(len(self.plan.probes))
+        factors: list[Array] = []
+        for index, stage in enumerate(stages):
+            p, decays = self.common_retention(index) if stage.forgets else one, self.envelope.decays(index)
+            a, w, b = (p if name in decays else one for name in "awb")
+            place = f"layer {stage.layer}" if stage.forgets else "the read-out"
+            paths = [w * factors[source] for source, weights in stage.blocks(stages) if weights.any()]
+            bias = [b * self.followed[:, self.envelope.followed_layers(index)]] if stage.b.any() else []
+            factor = [*paths, *bias, one][0]
+            if not all(_alike(path, factor) for path in paths):
+                raise NotApplicable(f"the paths into {place} have lost different shares of their signal")
+            if stage.forgets and stage.activation != RELU and any((part < 1).any() for part in (factor, *bias)):
+                raise NotApplicable(f"{place} is {ACTIVATIONS[stage.activation]}, not ReLU")
+            if bias and not _alike(bias[0], factor):
+                hint = "" if self.model.compensates or not _alike(w, b) else ": compensate_bias is off"
+                raise NotApplicable(f"the biases of {place} do not shrink with its input{hint}")
+            factors.append(a * factor)
+        return factors
+
+    @cached_property
+    def sizes(self) -> list[str]:
+        """Those of `SIZES` that were measured."""
+        if not (found := [metric for metric in SIZES if metric in self._rows]):
+            raise NotApplicable('none of "output", "error" and "max_error" is among probes.metrics')
+        return found
+
+    @cached_property
+    def targets(self) -> Array:
+        return self.model.targets.values[:, : len(self.model.values[0])].T.astype(np.float64)
+
+    def score(self, metric: str, outputs: Array | float) -> float:
+        """What a metric would be for these outputs, as [example, output]."""
+        if metric == "output":
+            return float(np.mean(outputs, dtype=np.float64))
+        misses = np.abs(outputs - self.targets)
+        return float(misses.max() if metric == "max_error" else np.sqrt(np.mean(misses**2)))
+
+    def rounding(self, metric: str, of_outputs: Array | float, size: Array | float) -> Array:
+        """At each probe, that of a metric of outputs which are this large and have this rounding themselves."""
+        size = size + (0 if metric == "output" else np.abs(self.targets).max())
+        underflow = np.full(len(self.plan.probes), float(np.finfo(self.model.network.dtype).tiny) ** 0.5)
+        relative = self.envelope.relative_rounding(self.targets.size / 16) + _ALIKE * len(self.envelope.stages)
+        return np.asarray(of_outputs + relative * size + underflow)
+
+    def stray(self, metric: str) -> Array:
+        """How far the measured mean of one of `SIZES` may be from the true one, in any network without noise."""
+        envelope = self.envelope
+        rounding = self.rounding(metric, envelope.rounding, envelope.limits[-1].size.max())
+        if self.is_deterministic:
+            return rounding
+        # Masks are independent and each has a bounded pull, so Bernstein's bound holds in Freedman's form. In a deep
+        # network the pulls are loose, and the sample's own spread may give less.
+        pulls, risk = envelope.pulls, self.risk / (2 * len(SIZES))
+        variance = self.levers * (1 - self.levers) @ self.by_class(pulls**2)
+        by_pulls = mean_allowance(variance, pulls.max(), self.n, risk)
+        by_sample = sample_allowance(self.measured(metric, "sd"), envelope.span, self.n, risk)
+        return np.asarray(np.minimum(by_pulls, by_sample) + rounding + DRAW_ROUNDING * pulls.sum())
+
+
+def _alike(first: Array, second: Array) -> bool:
+    return bool((np.abs(first - second) <= _ALIKE * second + 1e-290).all())
