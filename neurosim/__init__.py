@@ -28,6 +28,7 @@ _NAMES = {
     "engine.neuron": ["Neuron"],
     "engine.simulation": ["Simulation", "replay"],
     "errors": ["InputError"],
+    "memo.table": ["paper"],
     "reports.drawing": ["draw"],
     "reports.checking": ["check"],
     "reports.result": ["Result"],

@@ -24,6 +24,7 @@ from neurosim.engine.neuron import Neuron as Neuron
 from neurosim.engine.simulation import Simulation as Simulation
 from neurosim.engine.simulation import replay as replay
 from neurosim.errors import InputError as InputError
+from neurosim.memo.table import paper as paper
 from neurosim.reports.checking import check as check
 from neurosim.reports.drawing import draw as draw
 from neurosim.reports.result import Result as Result

@@ -104,3 +104,20 @@ def replay(
         )
     else:
         write_csv(events, sys.stdout)
+
+
+@app.command()
+def paper(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Store the table and its plots in a new folder.")
+    ] = None,
+) -> None:
+    """Put each claim of CBMM Memo 071 to simulation, and print its verdict."""
+    from neurosim.memo.printing import print_claims
+
+    with progress_bar() as progress:
+        claims = ns.paper(out, progress=progress)
+    print_claims(claims, output())
+    if out:
+        print(f"\nStored in {out}: claims.csv, and a plot of each section.")
+    raise typer.Exit(int((claims["verdict"] == "violated").any()))

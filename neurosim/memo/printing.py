@@ -1,0 +1,47 @@
+"""The table of claims, for a terminal."""
+
+import pandas as pd
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+_WIDE = 110  # columns from which the figures stand beside their claim, and not below it
+_VERDICTS = {
+    "holds": ("green", "the simulation bears the claim out"),
+    "wrong": ("yellow", "the paper's statement has a counterexample; its mended form follows"),
+    "fails here": ("cyan", "the claim does not reach this far beyond its hypotheses"),
+    "not refuted": ("magenta", "a counterexample did not come out as one"),
+    "violated": ("bold red", "a claim that should hold did not, which is a fault in neurosim"),
+}
+
+
+def print_claims(claims: pd.DataFrame, console: Console) -> None:
+    console.print("The claims of CBMM Memo 071, put to simulation", style="bold")
+    console.print("τ = α = 1 and β = 0.5 by default; r is the ReLU, and Σ₀ the intact output.")
+    beside = min(int(claims["claim"].str.len().max()), (console.width - 26) // 2) if console.width >= _WIDE else None
+    for section, rows in claims.groupby("section", sort=False):
+        console.print(f"\n{section}", style="bold underline")
+        console.print(_table(rows, beside))
+    console.print()
+    legend = Table.grid(padding=(0, 2))
+    legend.add_column(justify="right")
+    for verdict, (style, meaning) in _VERDICTS.items():
+        if (count := (claims["verdict"] == verdict).sum()) or verdict == "violated":
+            legend.add_row(str(count), Text(verdict, style), meaning)
+    console.print(legend)
+
+
+def _table(rows: pd.DataFrame, claim_width: int | None) -> Table:
+    """Without a width for the claims, each has its figures below it."""
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(width=9, no_wrap=True)
+    table.add_column(width=11, no_wrap=True)
+    if claim_width:
+        table.add_column(width=claim_width, no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, verdict, claim, figures in rows[["label", "verdict", "claim", "figures"]].to_numpy():
+        said, found = Text(claim, no_wrap=False), Text(figures, "dim")
+        cells: list[RenderableType] = [said, found] if claim_width else [Group(said, Padding.indent(found, 2))]
+        table.add_row(label, Text(verdict, _VERDICTS[verdict][0]), *cells)
+    return table

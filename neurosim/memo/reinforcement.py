@@ -1,0 +1,154 @@
+"""Section 2.5: Eq. 15, and the open question of what random firing does to it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.stats import poisson
+
+from neurosim.compiled.vectors import Array
+from neurosim.memo import bench
+from neurosim.memo.bench import ALPHA, BETA, EQUATION_15, SCALED, averages, crossing, equal, equal_units, read, simulate
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold
+
+RATES = np.linspace(1, 2.6, 9)
+"""Firings in a unit of time: the ρ of the Poisson process."""
+
+
+def equation_15(time: ArrayLike, firings: ArrayLike) -> Array:
+    """φ(t, f) as printed, without the cap that the engine puts on it."""
+    return np.asarray(np.exp(-ALPHA * np.asarray(time) + BETA * np.asarray(firings)))
+
+
+def three_firings() -> Report:
+    times = np.linspace(0, 4, 41)
+    printed = equation_15(times, 3 * (times >= 1))
+    yield as_printed(
+        "Eq. 15",
+        "φ = exp(−αt + βf) is a retention",
+        printed.max() <= 1,
+        "three firings at t = 1 make it {peak}",
+        peak=printed.max(),
+    )
+    capped = simulate(
+        equal_units(10),
+        [1],
+        times,
+        reinforcement=EQUATION_15,
+        schedules={"thrice": {"times": [1, 1, 1]}},
+        metrics=["retained"],
+    )
+    retained = read(capped, "retained")
+    yield should_hold(
+        "Eq. 15",
+        "Mended: the retention is min(1, φ)",
+        bench.passes(capped, "Eq. 15") and bench.near(capped, np.minimum(printed, 1), "retained"),
+        "retained {retained:.3f} at t = 1, 2, 3",
+        retained=retained[[10, 20, 30]],
+    )
+    curves = [Curve("simulated, with the cap", times, retained, "dots"), Curve("as printed", times, printed, "theory")]
+    yield Plot("Eq. 15 passes 1", "Time", "Retention", curves)
+
+
+def timing_of_practice() -> Report:
+    schedules = {"spaced": {"times": [1, 2, 3]}, "massed": {"times": [3, 3, 3]}}
+    spaced, massed = read(simulate(equal_units(1), [1], 6, SCALED, reinforcement=EQUATION_15, schedules=schedules))
+    yield should_hold(
+        "Eq. 15",
+        "It has no spacing effect: only the number of firings counts",
+        equal([spaced, massed], equation_15(6, 3)),
+        "at t = 6, spaced {spaced} and massed {massed}",
+        spaced=spaced,
+        massed=massed,
+    )
+
+
+def poisson_thresholds() -> Report:
+    generator = np.random.default_rng(bench.SEED)
+    # Each unit of time multiplies φ by an independent factor, so the mean of one factor sets the growth of E φ.
+    # A plain average of late values would miss the rare runs that carry it.
+    mean_growth = np.log(equation_15(1, generator.poisson(RATES, (200_000, len(RATES)))).mean(0))
+    typical_growth = np.log(equation_15(200, generator.poisson(200 * RATES, (2000, len(RATES))))).mean(0) / 200
+
+    rate, horizon = 1.8, 100
+    firings = generator.poisson(rate, (bench.REPLICATES, horizon))
+    mean, kept = equation_15(1, firings).mean() ** horizon, equation_15(horizon, firings.sum(1)) >= 1
+    yield as_printed(
+        "§2.5",
+        "Under random firing the mean of φ still tends to 0 (a guess)",
+        mean < 1,
+        "Poisson rate ρ = 1.8, t = 100: E φ = {mean:.1e}",
+        mean=mean,
+    )
+    found, exact = crossing(RATES, mean_growth), ALPHA / np.expm1(BETA)
+    yield should_hold(
+        "§2.5",
+        "Mended: the mean decays only below ρ = α/(e^β − 1)",
+        equal(found, exact, 0.02),
+        "threshold {found:.3f}, exactly {exact:.3f}",
+        found=found,
+        exact=exact,
+    )
+    found = crossing(RATES, typical_growth)
+    yield should_hold(
+        "§2.5",
+        "Almost every run forgets below ρ = α/β, even where the mean explodes",
+        equal(found, ALPHA / BETA, 0.02) and averages(kept, poisson.sf(ALPHA * horizon / BETA - 1, rate * horizon)),
+        "threshold {found:.3f}, exactly {exact:g}; at ρ = 1.8, t = 100 only {kept:.1%} have φ ≥ 1",
+        found=found,
+        exact=ALPHA / BETA,
+        kept=kept.mean(),
+    )
+    curves = [
+        Curve("the mean", RATES, mean_growth, "dots"),
+        Curve("a typical run", RATES, typical_growth, "dots"),
+        Curve("ρ(e^β − 1) − α", RATES, RATES * np.expm1(BETA) - ALPHA, "theory"),
+        Curve("ρβ − α", RATES, RATES * BETA - ALPHA, "theory"),
+        Curve("no growth", RATES, 0 * RATES, "theory"),
+    ]
+    yield Plot("Poisson firing has two thresholds", "Firing rate ρ", "Growth rate of φ", curves)
+
+
+def capped_at_each_firing(rate: float, horizon: float = 50, count: int = 4000) -> Array:
+    """φ at the horizon in many runs, when each firing makes it min(1, φe^β)."""
+    generator = np.random.default_rng(bench.SEED)
+    times = generator.exponential(1 / rate, (count, int(2 * rate * horizon))).cumsum(1)
+    happened = times <= horizon
+    uncapped = np.where(happened, equation_15(times, happened.cumsum(1)), 0)
+    # The caps have taken away as much as the uncapped φ ever rose above 1.
+    return np.asarray(equation_15(horizon, happened.sum(1)) / np.maximum(uncapped.max(1), 1))
+
+
+def poisson_with_a_ceiling() -> Report:
+    slow, fast = capped_at_each_firing(1), capped_at_each_firing(4)
+    theta = brentq(lambda theta: ALPHA * theta + 4 * np.expm1(-BETA * theta), 1e-3, 4 / ALPHA)
+    yield should_hold(
+        "§2.5",
+        "If each firing gives min(1, φe^β), memory lasts only above ρ = α/β",
+        slow.mean() < 0.01 and averages(fast, theta / (1 + theta)),
+        "at t = 50, {slow:.3f} at ρ = 1 and {fast:.3f} at ρ = 4 (exactly {exact:.3f})",
+        slow=slow.mean(),
+        fast=fast.mean(),
+        exact=theta / (1 + theta),
+    )
+    rate, times = 4, np.linspace(0, 1, 11)
+    reset = simulate(
+        equal_units(10),
+        [1],
+        times,
+        reinforcement={"rule": "reset"},
+        schedules={"random": {"kind": "poisson", "rate": rate}},
+    )
+    exact = (rate + ALPHA * np.exp(-(rate + ALPHA) * times)) / (rate + ALPHA)
+    yield should_hold(
+        "§8.4",
+        "If each firing resets φ to 1, the mean levels off at ρ/(ρ + α)",
+        bench.near(reset, exact),
+        "ρ = 4, t = 1: {mean:.3f}, exactly {exact:.3f}",
+        mean=bench.last(reset),
+        exact=exact[-1],
+    )
+    curves = [Curve("simulated", times, read(reset), "dots"), Curve("exact", times, exact, "theory")]
+    yield Plot("Resets at the Poisson rate 4", "Time", "Retention", curves)
+
+
+EXPERIMENTS: Experiments = (three_firings, timing_of_practice, poisson_thresholds, poisson_with_a_ceiling)

@@ -1,0 +1,91 @@
+"""`paper`: every experiment, as one table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from neurosim.errors import refusal
+from neurosim.memo import (
+    approximation,
+    baby,
+    basic_theorems,
+    bernoulli,
+    deterministic,
+    polynomials,
+    reinforcement,
+    similarities,
+    vesicles,
+)
+from neurosim.memo.findings import Finding, Plot
+from neurosim.runs.collect import Progress
+from neurosim.runs.folder import write_csv
+
+SECTIONS = {
+    "2.5 Reinforcement": reinforcement.EXPERIMENTS,
+    "4 The basic theorems": basic_theorems.EXPERIMENTS,
+    "5 Polynomials": polynomials.EXPERIMENTS,
+    "6 Approximation": approximation.EXPERIMENTS,
+    "7.1 The deterministic model": deterministic.EXPERIMENTS,
+    "7.2 The random model": bernoulli.EXPERIMENTS,
+    "8 The ten similarities": similarities.EXPERIMENTS,
+    "8.3 Vesicles": vesicles.EXPERIMENTS,
+    "8.5 Baby forgetting": baby.EXPERIMENTS,
+}
+
+
+def paper(out: str | Path | None = None, *, progress: Progress | None = None) -> pd.DataFrame:
+    """Put the claims of CBMM Memo 071 to the test. A row has a section, label, claim, verdict and figures.
+
+    A claim that should hold is "holds" or "violated". One that the paper has wrong is "wrong", and one taken outside
+    its hypotheses "fails here"; either is "not refuted" if its counterexample does not bite. The column `values` has
+    the figures as numbers. `out` is a new or empty folder for `claims.csv` and a plot of each section.
+
+    >>> paper().query("verdict == 'wrong'")["label"].iloc[0]  # doctest: +SKIP
+    'Eq. 15'
+    """
+    folder = None if out is None else _empty_folder(out)
+    experiments = [(section, experiment) for section, listed in SECTIONS.items() for experiment in listed]
+    rows, plots = [], {section: list[Plot]() for section in SECTIONS}
+    for done, (section, experiment) in enumerate(experiments, 1):
+        for found in experiment():
+            if isinstance(found, Finding):
+                rows.append((section, found.label, found.claim, found.verdict, found.text, found.values))
+            else:
+                plots[section].append(found)
+        if progress:
+            progress(done, len(experiments))
+    table = pd.DataFrame(rows, columns=["section", "label", "claim", "verdict", "figures", "values"])
+    if folder:
+        _store(folder, table, plots)
+    return table
+
+
+def _empty_folder(out: str | Path) -> Path:
+    folder = Path(out).expanduser()
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise refusal("out", str(folder), "is not empty. Choose a new folder.")
+    return folder
+
+
+def _store(folder: Path, table: pd.DataFrame, plots: dict[str, list[Plot]]) -> None:
+    from neurosim.memo.plots import draw  # matplotlib is slow to import
+
+    # Mode "x" spares a file that has turned up since the folder was found empty.
+    with _writing(folder):
+        with (folder / "claims.csv").open("x", encoding="utf-8-sig", newline="") as text:  # Excel needs the mark
+            write_csv(table.drop(columns="values"), text)
+        for section, panels in plots.items():
+            with (folder / f"{section.lower().replace(' ', '-')}.png").open("xb") as image:
+                draw(section, panels).savefig(image, format="png", dpi=130)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise refusal("out", str(folder), f"cannot be written: {error.strerror}. Choose a new folder.") from None
