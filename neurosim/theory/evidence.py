@@ -71,7 +71,8 @@ class Evidence:
 
     def some_probes(self, most: int) -> Array:
         """The positions of evenly spread probes, for a claim that would cost as much as the run to test at all."""
-        return np.unique(np.linspace(0, len(self.plan.probes) - 1, most).round().astype(np.intp))
+        count = len(self.plan.probes)
+        return np.linspace(0, count - 1, min(most, count)).round().astype(np.intp)
 
     @cached_property
     def sessions(self) -> Sessions:

@@ -8,7 +8,8 @@ from neurosim.compiled.vectors import Array
 from neurosim.theory.evidence import Comparison, NotApplicable
 from neurosim.theory.network_evidence import NetworkEvidence
 
-_MOST_FORWARD_PASSES = 12
+_AFFORDABLE_PRODUCTS = 10**9
+_FEWEST_PROBES = 4
 
 
 def common_factor(evidence: NetworkEvidence) -> list[Comparison]:
@@ -57,7 +58,8 @@ def shrunken_input(evidence: NetworkEvidence) -> list[Comparison]:
     if any((other != p).any() for other in others):
         raise NotApplicable("the neurons of layer 1 do not all forget alike")
     x = np.hstack([values for stage, values in zip(stages, model.values, strict=True) if not stage.sources])
-    checked, found = evidence.some_probes(_MOST_FORWARD_PASSES), []
+    products = len(x) * sum(stage.w.size for stage in stages)
+    checked, found = evidence.some_probes(max(_FEWEST_PROBES, _AFFORDABLE_PRODUCTS // products)), []
     for metric, figures in _scores(evidence, (model.network.predict(share * x) for share in p[checked])).items():
         expected = np.zeros(len(p))
         expected[checked] = figures
