@@ -64,6 +64,13 @@ def init(
 def run(
     scenario: Source,
     replicates: Annotated[int | None, typer.Option(help="Runs of each schedule, in place of the scenario's.")] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(help="In place of --replicates: run until the first metric is known to ± this, such as 0.005."),
+    ] = None,
+    max_replicates: Annotated[
+        int | None, typer.Option(help="The limit for --precision. The default is 100,000.")
+    ] = None,
     seed: Seed = None,
     workers: Annotated[int | None, typer.Option(help="Threads to use. The default is one for each core.")] = None,
     settings: Settings = None,
@@ -76,7 +83,16 @@ def run(
 
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar() as progress:
-        result = ns.run(loaded, replicates=replicates, seed=seed, workers=workers, out=out, progress=progress)
+        result = ns.run(
+            loaded,
+            replicates=replicates,
+            precision=precision,
+            max_replicates=max_replicates,
+            seed=seed,
+            workers=workers,
+            out=out,
+            progress=progress,
+        )
     print_result(result, output())
     if out:
         print(f"\nStored in {out}; the plot is {out / 'plot.png'}.")

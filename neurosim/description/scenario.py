@@ -24,7 +24,7 @@ from neurosim.description.network_kinds import NetworkKind, Traces
 from neurosim.description.presets import PRESETS
 from neurosim.description.schedules import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
-from neurosim.description.settings import Count, Settings, build
+from neurosim.description.settings import Count, Number, Settings, build
 from neurosim.description.task import Task
 from neurosim.description.vesicles import Vesicles
 from neurosim.errors import InputError, refusal, suggest
@@ -40,6 +40,10 @@ class Scenario(Settings):
 
     title: str = Field("", description="a line that heads the printed table and the plot.")
     replicates: Count = Field(1000, ge=1, lt=2**32, description="the number of Monte Carlo runs of each schedule.")
+    precision: Number | None = Field(
+        None, gt=0, description="the half-width that the first metric's intervals should reach, such as 0.005."
+    )
+    max_replicates: Count = Field(100_000, ge=2, lt=2**32, description="the most replicates to spend on `precision`.")
     seed: Count | None = Field(
         None, ge=0, lt=2**63, description="the seed of all draws. Without it, one is chosen and recorded."
     )
@@ -74,6 +78,12 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _check_across_tables(self) -> Self:
+        if self.precision and "replicates" in self.model_fields_set:
+            problem = "conflicts with `precision`. Remove it, or rename it `max_replicates` to make it the limit."
+            raise refusal("replicates", self.replicates, problem)
+        if not self.precision and "max_replicates" in self.model_fields_set:
+            problem = "has no effect without `precision`. Give one, or use `replicates`."
+            raise refusal("max_replicates", self.max_replicates, problem)
         self.probes.ticks(self.time_unit)
         self.forgetting.check(self.time_unit)
         if isinstance(self.network, Vesicles):
@@ -111,6 +121,10 @@ class Scenario(Settings):
 def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     """A scenario's keys after the dotted `changes`."""
     new = nested(changes)
+    if new.get("precision") is not None:
+        new = {"replicates": None} | new
+    elif "precision" in new or new.get("replicates") is not None:
+        new = {"precision": None, "max_replicates": None} | new
     if "preset" in new and keys.get("preset") is not None:
         keys = plain(keys)
         for section, inherited in _preset_keys(keys["preset"]).items():

@@ -120,7 +120,8 @@ def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
 
 
 def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
-    wanted = list(dict.fromkeys(scenario.probes.metrics or model.default_metrics))
+    cost = ["practices"] if scenario.schedules else []
+    wanted = list(dict.fromkeys(scenario.probes.metrics or [*model.default_metrics, *cost]))
     for metric in wanted:
         if metric not in model.metrics["all"]:
             problem = (

@@ -1,64 +1,138 @@
 """A result as a few lines that a person can read."""
 
+import math
+
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from neurosim.reports.result import Result
-from neurosim.runs.tables import SHARES
+from neurosim.runs.precision import Precision
+from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_TIMES = 10
+_MOST_TIMES_BELOW_A_RANKING = 6
+_LOWER_IS_BETTER = ("error", "max_error", *COSTS)
 
 
 def print_result(result: Result, console: Console) -> None:
     """The console should have markup off, since titles and names are the user's text."""
-    scenario, summary = result.scenario, result.summary
+    scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
     if scenario.title:
         console.print(scenario.title, style="bold")
-    console.print(f"{scenario.replicates:,} replicates, seed {result.seed}. Means ± their 95% intervals.")
-    times = summary["time"].unique()
-    shown = summary[summary["time"].isin(times[_spread_out(len(times))])]
-    if summary["schedule"].nunique() == 1:
-        console.print(_table(shown, "time", "metric", scenario.time_unit))
+    plural = "s" if scenario.replicates > 1 else ""
+    console.print(f"{scenario.replicates:,} replicate{plural}, seed {result.seed}. Means ± their 95% intervals.")
+    if result.precision:
+        console.print(_precision(result.precision), style="" if result.precision.reached else "bold yellow")
+    times, metric, several = summary["time"].unique(), summary["metric"].iloc[0], len(scenario.schedules) > 1
+    chosen = times[_spread_out(len(times), _MOST_TIMES_BELOW_A_RANKING if several else _MOST_TIMES)]
+    shown = summary[summary["time"].isin(chosen)]
+    if several:
+        _print_ranking(result, metric, console)
     else:
-        for metric, rows in shown.groupby("metric", sort=False):
-            console.print(f"\n{metric}", style="bold")
-            wide = rows["schedule"].nunique() > min(4, rows["time"].nunique())
-            console.print(_table(rows, *(("schedule", "time") if wide else ("time", "schedule")), scenario.time_unit))
-    if len(times) > _MOST_TIMES:
-        console.print(f"\nShown: {shown['time'].nunique()} of {len(times):,} probes. --out DIR stores them all.")
+        console.print(_table(shown, "time", "metric", unit))
+    if several and len(times) > 1:
+        console.print(f"\n{metric.capitalize()} over time", style="bold")
+        down, across = ("schedule", "time") if len(scenario.schedules) > min(5, len(chosen)) else ("time", "schedule")
+        console.print(_table(shown[shown["metric"] == metric], down, across, unit))
+    if len(chosen) < len(times):
+        console.print(f"Shown: {len(chosen)} of {len(times):,} probes. --out DIR stores them all.", style="dim")
     print_checks(result.checks, console)
 
 
-def _spread_out(count: int) -> list[int]:
+def _precision(precision: Precision) -> str:
+    scale, points = (100, " points") if precision.metric in SHARES else (1, "")
+    asked = f"±{scale * precision.asked:g}{points} of {precision.metric}"
+    if precision.reached:
+        return f"Precision reached: every mean and difference is within {asked}."
+    widest = f"±{scale * precision.widest:.3g}"
+    return f"Precision not reached: the widest interval is {widest}, not {asked}. Raise max_replicates."
+
+
+def _print_ranking(result: Result, metric: str, console: Console) -> None:
+    """The schedules at the last probe, best first, each compared with the best."""
+    time = result.summary["time"].max()
+    last = result.summary[result.summary["time"] == time]
+    order = last[last["metric"] == metric].sort_values("mean", ascending=metric in _LOWER_IS_BETTER, kind="stable")
+    best, *others = order["schedule"]
+    gaps = {name: last_differences(result, name, best) for name in others}
+    answer = _answer(best, others[0], metric, gaps[others[0]])
+    console.print(f"\nAt {result.scenario.time_unit} {time:.6g}, {answer}.", style="bold")
+    metrics = last["metric"].unique()
+    rest = sorted(metrics[1:], key=lambda name: name not in COSTS)
+    table = new_table("schedule", metric, "paired difference", *rest)
+    cells = last.set_index(["schedule", "metric"])[["mean", "ci_low", "ci_high"]].iterrows()
+    figures = {key: figure(key[1], *row) for key, row in cells}
+    for name in (best, *others):
+        gap = difference(metric, *gaps[name][metric]) if name in gaps else ""
+        table.add_row(name, figures[name, metric], gap, *(figures[name, other] for other in rest))
+    console.print(table)
+
+
+def last_differences(result: Result, first: str, second: str) -> dict[str, list[float]]:
+    """For each metric, the difference at the last probe and the ends of its interval."""
+    table = result.compare(first, second)
+    rows = table[table["time"] == table["time"].max()]
+    return dict(zip(rows["metric"], rows[["difference", "ci_low", "ci_high"]].to_numpy().tolist(), strict=True))
+
+
+def _answer(best: str, second: str, metric: str, gaps: dict[str, list[float]]) -> str:
+    """`gaps` is the second less the best, by metric."""
+    gap, low, high = gaps[metric]
+    if low == high == 0:
+        return f"{best} and {second} have the same {metric}"
+    if not (low > 0 or high < 0):
+        return f"this run cannot tell {best} from {second} by {metric}"
+    size = difference(metric, gap, low, high)[1:] + (" points" if metric in SHARES else "")
+    answer = f"{best} has {size} {'less' if gap > 0 else 'more'} {metric} than {second}"
+    if "practices" not in gaps or metric == "practices":
+        return answer
+    extra = -gaps["practices"][0]
+    amount = f"{abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item" if extra else "the same cost"
+    return f"{answer}, for {amount}"
+
+
+def _spread_out(count: int, most: int) -> list[int]:
     """Evenly spaced probes, and the last."""
     steps = (digit * 10**power for power in range(7) for digit in (1, 2, 3, 5))
-    step = next(step for step in steps if count <= step * (_MOST_TIMES - 1) + 1)
+    step = next(step for step in steps if count <= step * (most - 1) + 1)
     return [*range(0, count - 1, step), count - 1]
 
 
-def _table(rows: pd.DataFrame, down: str, across: str, unit: str) -> Table:
-    def label(key: str, value: object) -> str:
-        return f"{value:.6g}" if key == "time" else str(value)
-
+def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(unit if down == "time" else down, justify="right" if down == "time" else "left", overflow="fold")
-    for name in rows[across].unique():
-        table.add_column(
-            f"{unit} {label(across, name)}" if across == "time" else name, justify="right", overflow="fold"
-        )
-    for name, cells in rows.groupby(down, sort=False):
-        figures = cells[["metric", "mean", "ci_low", "ci_high"]].itertuples(index=False)
-        table.add_row(label(down, name), *(_figure(*row) for row in figures))
+    table.add_column(first, justify="right" if numbers_first else "left", overflow="fold")
+    for name in others:
+        table.add_column(name, justify="right", overflow="fold")
     return table
 
 
-def _figure(metric: str, mean: float, low: float, high: float) -> str:
+def _table(rows: pd.DataFrame, down: str, across: str, unit: str) -> Table:
+    headers = [f"{unit} {name:.6g}" if across == "time" else name for name in rows[across].unique()]
+    table = new_table(unit if down == "time" else down, *headers, numbers_first=down == "time")
+    for name, cells in rows.groupby(down, sort=False):
+        figures = cells[["metric", "mean", "ci_low", "ci_high"]].itertuples(index=False)
+        table.add_row(f"{name:.6g}" if down == "time" else str(name), *(figure(*row) for row in figures))
+    return table
+
+
+def _decimals(margin: float) -> int:
+    """Enough for a margin in points to show."""
+    return 1 if not margin > 0 else min(4, max(1, math.ceil(-math.log10(2 * margin))))
+
+
+def figure(metric: str, mean: float, low: float, high: float) -> str:
     margin = max(mean - low, high - mean)
     if metric in SHARES:
-        return f"{mean:.1%} ±{100 * margin:.1f}"
+        decimals = _decimals(100 * margin)
+        return f"{mean:.{decimals}%}" + (f" ±{100 * margin:.{decimals}f}" if margin else "")
     return f"{mean:.4g} ±{margin:.2g}" if margin > 0 else f"{mean:.4g}"
+
+
+def difference(metric: str, mean: float, low: float, high: float) -> str:
+    """With its sign. That of a share is in points."""
+    return ("" if mean < 0 else "+") + figure(metric, mean, low, high).replace("%", "")
 
 
 def print_checks(checks: pd.DataFrame, console: Console) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from neurosim.description.scenario import Scenario
 from neurosim.engine.memory import Level
 from neurosim.errors import refusal, suggest
+from neurosim.runs.precision import Precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,10 +29,14 @@ class Result:
         summaries: dict[Level, pd.DataFrame],
         trajectories: Callable[[Level], pd.DataFrame],
         checks: Callable[[], pd.DataFrame],
+        compare: Callable[[str, str], pd.DataFrame],
+        precision: Precision | None,
     ) -> None:
         self.scenario = scenario
         """The scenario as it ran, with its seed and its number of replicates."""
-        self._summaries, self._trajectories, self._checks = summaries, trajectories, checks
+        self.precision = precision
+        """If a precision was asked for: its `metric`, the half-widths `asked` and `widest`, and whether `reached`."""
+        self._summaries, self._trajectories, self._checks, self._compare = summaries, trajectories, checks, compare
 
     @property
     def seed(self) -> int:
@@ -54,6 +59,22 @@ class Result:
         """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
         return self._checks()
 
+    def compare(self, first: str, second: str) -> pd.DataFrame:
+        """For each time and metric: the mean of `first` minus that of `second`, and its 95% interval.
+
+        The schedules ran on the same draws, so their replicates are compared in pairs, which narrows the interval.
+
+        >>> import neurosim as ns
+        >>> gains = ns.run("spacing").compare("weekly", "crammed").query("metric == 'recall' and time == 365")
+        >>> gains[["difference", "ci_low", "ci_high"]].round(2).to_numpy().tolist()
+        [[0.26, 0.26, 0.26]]
+        """
+        schedules = list(self.scenario.schedules) or self.summary["schedule"].unique().tolist()
+        for key, name in {"first": first, "second": second}.items():
+            if name not in schedules:
+                raise refusal(key, name, f"is not a schedule of this run. {suggest(name, schedules)}")
+        return self._compare(first, second)
+
     def summary_by(self, level: Literal["layer", "item"]) -> pd.DataFrame:
         """`summary` for each layer or item, if `probes.by` asked for it."""
         return self._summaries[self._measured(level)]
@@ -75,8 +96,11 @@ class Result:
         band: Literal["ci", "sd"] = "ci",
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """Draw a metric over time, by default the first. The band is the mean's interval, or the sd of runs."""
-        from neurosim.reports.plots import new_axes, plot_summary  # matplotlib is slow to import
+        """Draw a metric over time, by default the first. The band is the mean's interval, or the sd of runs.
+
+        The cost, if it was measured, is drawn in a panel below. On your own `ax` it is given in the legend.
+        """
+        from neurosim.reports.plots import plot_summary  # matplotlib is slow to import
 
         summary = self.summary_by(by) if by else self.summary
         measured = summary["metric"].unique().tolist()
@@ -84,9 +108,9 @@ class Result:
             raise refusal("metric", metric, f"was not measured. {suggest(metric, measured)}")
         if band not in ("ci", "sd"):
             raise refusal("band", band, 'should be "ci" or "sd".')
-        axes = ax or new_axes(managed=True)
-        return plot_summary(axes, summary, metric or measured[0], band, self.scenario.time_unit, self.scenario.title)
+        return plot_summary(summary, self.scenario, metric, band, ax)
 
     def __repr__(self) -> str:
         schedules = ", ".join(self.summary["schedule"].unique())
-        return f"<Result of {self.scenario.replicates:,} replicates of {schedules}; seed {self.seed}>"
+        precise = f"; precision {'reached' if self.precision.reached else 'not reached'}" if self.precision else ""
+        return f"<Result of {self.scenario.replicates:,} replicates of {schedules}; seed {self.seed}{precise}>"

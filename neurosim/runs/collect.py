@@ -1,6 +1,6 @@
 """Running every replicate of a plan, into memory or into a folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import islice
@@ -31,17 +31,21 @@ def collect(
     workers: int,
     executor: Executor | None,
     progress: Progress | None,
+    earlier: Sequence[Finished] = (),
 ) -> tuple[Summary, list[Finished]]:
-    """The summary and, without a folder, the blocks. Parts that the folder already has are read, not simulated."""
-    size = folder.part_size(plan) if folder else replicates
+    """The summary and, without a folder, the blocks. Stored parts and `earlier` blocks are not simulated again."""
+    size = folder.part_size(plan) if folder else plan.block_size
     parts = [part for schedule in plan.timetables for part in split(Job(schedule, range(replicates)), size)]
     stored = {part for part in parts if folder and folder.has_part(plan, part)}
-    jobs = (job for part in parts if part not in stored for job in split(part, plan.block_size))
+    known = {block.job: block for block in earlier}
+    jobs = (job for part in parts if part not in stored and part not in known for job in split(part, plan.block_size))
     summary, kept, done = Summary(plan), [], 0
     with closing(run_blocks(plan, jobs, workers, executor)) as fresh:
         for part in parts:
-            count = len(part.replicates[:: plan.block_size])
-            for block in folder.read_part(plan, part) if folder and part in stored else islice(fresh, count):
+            blocks: Iterable[Finished] = islice(fresh, len(part.replicates[:: plan.block_size]))
+            if folder and part in stored:
+                blocks = folder.read_part(plan, part)
+            for block in [known[part]] if part in known else blocks:
                 summary.add(block)
                 kept.append(block)
                 done += len(block.job.replicates)

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
 
+from neurosim.compiled.vectors import Array
 from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.keys import Keys, plain
 from neurosim.description.loading import load
@@ -87,7 +88,7 @@ class RunFolder:
                     json.dump(manifest, file, indent=2)
             elif (self.path / "scenario.toml").exists() or (self.path / "trajectories").exists():
                 self._require_same(manifest, load(Path(scratch, "scenario.toml")))
-                self._remove_other_parts(plan, scenario.replicates)
+                self._remove_other_parts(plan, self.manifest().get("replicates", scenario.replicates))
                 return
             else:  # it was stopped before it had said what it would run
                 self.write("manifest.json", lambda path: path.write_text(json.dumps(manifest, indent=2)))
@@ -144,6 +145,16 @@ class RunFolder:
             rows = slice(job.replicates.start - part.replicates.start, job.replicates.stop - part.replicates.start)
             yield finished(job, {key: values[rows] for key, values in scores.items()})
 
+    def pieces(self, plan: Plan, schedule: str, metrics: Sequence[str]) -> Iterator[Sequence[Array]]:
+        """Some metrics of one schedule, a part at a time, however the run was cut into parts."""
+        done, replicates = 0, self.manifest()["replicates"]
+        while done < replicates:
+            path = self._part_path(plan, "all", Job(schedule, range(done, replicates)))
+            with _reading(path), pq.ParquetFile(path) as file:
+                table = file.read(columns=metrics)
+            yield [table[metric].to_numpy().reshape(-1, len(plan.probes)) for metric in metrics]
+            done += max(1, len(table) // len(plan.probes))
+
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """Once for people and spreadsheets, and once exactly."""
         self.write(f"{name}.csv", lambda path: write_csv(table, path))
@@ -152,13 +163,12 @@ class RunFolder:
     def read_table(self, name: str) -> pd.DataFrame:
         """A table, or a folder of trajectories."""
         path = self.path / name if (self.path / name).is_dir() else self.path / f"{name}.parquet"
-        try:
+        with _reading(path):
             return pd.read_parquet(path)
-        except (OSError, pa.ArrowInvalid) as error:
-            raise InputError(f"{path} cannot be read ({error}). Run the same command again to mend it.") from None
 
-    def mark_complete(self) -> None:
-        text = json.dumps(self.manifest() | {"complete": True}, indent=2)
+    def record(self, **facts: object) -> None:
+        """Add to the manifest."""
+        text = json.dumps(self.manifest() | facts, indent=2)
         self.write("manifest.json", lambda path: path.write_text(text))
 
     def write(self, name: str | Path, save: Callable[[Path], object]) -> None:
@@ -178,6 +188,14 @@ class RunFolder:
             raise refusal("out", str(self.path), problem) from None
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"{path} cannot be read ({error}). Run the same command again to mend it.") from None
+
+
 def _stored_keys(scenario: Scenario) -> Keys:
     """Every key that has a value, with the network and the task as files in the folder."""
     keys: Keys = plain(scenario)
@@ -186,7 +204,8 @@ def _stored_keys(scenario: Scenario) -> Keys:
         keys["task"] = {"path": "inputs/task.npz"} | {
             key: keys["task"][key] for key in keys.get("task", {}).keys() & {"tolerance"}
         }
-    return keys | {"replicates": scenario.replicates, "time_unit": scenario.time_unit}
+    size = "max_replicates" if scenario.precision else "replicates"
+    return keys | {size: getattr(scenario, size), "time_unit": scenario.time_unit}
 
 
 def _describe(scenario: Scenario, plan: Plan, folder: Path) -> dict[str, Any]:

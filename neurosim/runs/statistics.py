@@ -84,3 +84,53 @@ def _rare_bound(share: Array, trials: Array) -> Array:
     rare = (events > 0) & (events < 3.5)
     bound[rare] = gammaincinv(events[rare], 1 - CONFIDENCE) / trials[rare]
     return bound
+
+
+@kernel
+def _add_powers(first: Array, second: Array, origin: Array, sums: Array, squares: Array, cubes: Array) -> None:
+    for row in range(len(first)):
+        for column in range(len(origin)):
+            step = first[row, column] - second[row, column] - origin[column]
+            sums[column] += step
+            squares[column] += step * step
+            cubes[column] += step * step * step
+
+
+def _read_only_rows(values: Array) -> Array:
+    """One type for the kernel, whether the values were simulated or read from a file."""
+    rows = np.ascontiguousarray(values).reshape(len(values), -1)
+    rows.flags.writeable = False
+    return rows
+
+
+class Differences:
+    """The differences of pairs, in each column. Sums run row by row, so it does not matter how the rows are cut up."""
+
+    def __init__(self, columns: int) -> None:
+        self.n = 0
+        self._origin, *self._powers = np.zeros((4, columns))
+
+    def add(self, first: Array, second: Array) -> None:
+        first, second = _read_only_rows(first), _read_only_rows(second)
+        if not self.n:
+            self._origin = first[0] - second[0]
+        _add_powers(first, second, self._origin, *self._powers)
+        self.n += len(first)
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self._origin + self._powers[0] / self.n)
+
+    def half_width(self, unseen_jump: Array | float) -> Array:
+        """Student's, widened for rare differences. One pair gives none.
+
+        A mean that is made of a few jumps may lack about t² of them by chance, as in Wilson's interval for a count of
+        0, and that is added in quadrature. The size of a jump is the third central moment over the second, which
+        vanishes for normal differences. Where all the differences were alike, it is `unseen_jump`.
+        """
+        n, (sums, squares, cubes) = self.n, self._powers
+        shift, t = sums / n, _quantile(n - 1)
+        second, third = np.maximum(squares - sums * shift, 0), cubes - 3 * shift * squares + 2 * sums * shift**2
+        varies = second > n * (1e-9 * self.mean) ** 2  # by more than rounding
+        jump = np.divide(np.abs(third), second, out=np.zeros_like(second) + unseen_jump, where=varies)
+        return np.asarray(t * np.hypot(np.sqrt(second / (n * max(n - 1, 1))), t * jump / n))

@@ -15,6 +15,7 @@ from neurosim.runs.blocks import Finished
 from neurosim.runs.statistics import Moments, mean_interval, share_interval
 
 SHARES = ("recall", "retained")
+COSTS = ("practices", "backlog")
 
 
 def _labels(names: Sequence[int | str], positions: Array) -> Any:
@@ -29,6 +30,13 @@ def _grid(plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
     if level != "all":
         columns[level] = _labels(groups, np.tile(np.repeat(np.arange(len(groups)), inner), outer * len(plan.probes)))
     return columns
+
+
+def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
+    """Over how many separately drawn things a share is counted, in one replicate of a schedule."""
+    # Neurons that share random session times do not vary apart.
+    together = isinstance(plan.timetables[schedule], Arrivals)
+    return 1 if together else plan.model.independent_parts(level, metric)
 
 
 class Summary:
@@ -60,9 +68,7 @@ class Summary:
         if not self.plan.is_random(schedule):
             interval = moments.mean, moments.mean
         elif metric in SHARES:
-            # Neurons that share random session times do not vary apart.
-            together = isinstance(self.plan.timetables[schedule], Arrivals)
-            interval = share_interval(moments, 1 if together else self.plan.model.independent_parts(level, metric))
+            interval = share_interval(moments, independent_parts(self.plan, schedule, level, metric))
         else:
             interval = mean_interval(moments)
         return [np.full_like(moments.mean, moments.n), moments.mean, moments.sd, *interval]

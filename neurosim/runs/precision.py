@@ -1,0 +1,41 @@
+"""Running until precise: how wide a run's intervals are, and how many replicates to try next."""
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from neurosim.runs.comparison import Comparer
+
+FIRST_REPLICATES = 100
+_MOST_GROWTH = 10  # a guess from few replicates is rough
+_SPARE = 1.05  # so that one more round is seldom needed
+
+
+class Precision(NamedTuple):
+    """How far the 95% intervals of a run's first metric reach, over all means and paired differences at all probes."""
+
+    metric: str
+    asked: float
+    widest: float
+
+    @property
+    def reached(self) -> bool:
+        return self.widest <= self.asked
+
+
+def precision_of(comparer: Comparer, asked: float) -> Precision:
+    plan, metric = comparer.plan, comparer.plan.metrics["all"][0]
+    rows = comparer.summary[comparer.summary["metric"] == metric]
+    means = rows[["mean", "ci_low", "ci_high"]].to_numpy().T
+    pairs = (comparer.figures(*pair, [metric])[0] for pair in combinations(plan.timetables, 2))
+    widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
+    return Precision(metric, asked, float(widest))
+
+
+def more_replicates(replicates: int, precision: Precision) -> int:
+    """Intervals shrink as 1/√n. The number is rounded up to two digits."""
+    wanted = replicates * min(_MOST_GROWTH, _SPARE * min(_MOST_GROWTH, precision.widest / precision.asked) ** 2)
+    step: int = 10 ** max(0, len(str(int(wanted))) - 2)
+    return math.ceil(wanted / step) * step
