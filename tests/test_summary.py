@@ -61,7 +61,7 @@ def test_a_plot_has_a_line_for_each_schedule_and_keeps_text_as_text():
     result = ns.run(traces({"title": r"$\oops{$", "schedules": {"_a": {"times": [0]}, "$5 or $": {"times": [1]}}}))
     axes = result.plot("retained", ax=Figure().subplots())
     axes.figure.draw_without_rendering()
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_a", "$5 or $"]
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_a, practices 1", "$5 or $, practices 1"]
     assert_allclose(axes.lines[1].get_ydata(), figures(result, "retained", schedule="$5 or $"))
 
 

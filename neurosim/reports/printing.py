@@ -62,8 +62,7 @@ def _print_ranking(result: Result, metric: str, console: Console) -> None:
     metrics = last["metric"].unique()
     rest = sorted(metrics[1:], key=lambda name: name not in COSTS)
     table = new_table("schedule", metric, "paired difference", *rest)
-    cells = last.set_index(["schedule", "metric"])[["mean", "ci_low", "ci_high"]].iterrows()
-    figures = {key: figure(key[1], *row) for key, row in cells}
+    figures = _written(last).set_index(["schedule", "metric"])["text"].to_dict()
     for name in (best, *others):
         gap = difference(metric, *gaps[name][metric]) if name in gaps else ""
         table.add_row(name, figures[name, metric], gap, *(figures[name, other] for other in rest))
@@ -89,8 +88,8 @@ def _answer(best: str, second: str, metric: str, gaps: dict[str, list[float]]) -
     if "practices" not in gaps or metric == "practices":
         return answer
     extra = -gaps["practices"][0]
-    amount = f"{abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item" if extra else "the same cost"
-    return f"{answer}, for {amount}"
+    amount = f"with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"
+    return f"{answer}, {amount if extra else 'at equal cost'}"
 
 
 def _spread_out(count: int, most: int) -> list[int]:
@@ -111,10 +110,16 @@ def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
 def _table(rows: pd.DataFrame, down: str, across: str, unit: str) -> Table:
     headers = [f"{unit} {name:.6g}" if across == "time" else name for name in rows[across].unique()]
     table = new_table(unit if down == "time" else down, *headers, numbers_first=down == "time")
-    for name, cells in rows.groupby(down, sort=False):
-        figures = cells[["metric", "mean", "ci_low", "ci_high"]].itertuples(index=False)
-        table.add_row(f"{name:.6g}" if down == "time" else str(name), *(figure(*row) for row in figures))
+    for name, cells in _written(rows).groupby(down, sort=False):
+        table.add_row(f"{name:.6g}" if down == "time" else str(name), *cells["text"])
     return table
+
+
+def _written(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a summary with their `text`, in which the shares of a metric have as many decimals as each other."""
+    widest = ((rows["ci_high"] - rows["ci_low"]) / 2).groupby(rows["metric"]).transform("max")
+    cells = rows[["metric", "mean", "ci_low", "ci_high"]].assign(widest=widest).itertuples(index=False)
+    return rows.assign(text=[figure(*cell) for cell in cells])
 
 
 def _decimals(margin: float) -> int:
@@ -122,10 +127,10 @@ def _decimals(margin: float) -> int:
     return 1 if not margin > 0 else min(4, max(1, math.ceil(-math.log10(2 * margin))))
 
 
-def figure(metric: str, mean: float, low: float, high: float) -> str:
+def figure(metric: str, mean: float, low: float, high: float, widest: float = 0) -> str:
     margin = max(mean - low, high - mean)
     if metric in SHARES:
-        decimals = _decimals(100 * margin)
+        decimals = _decimals(100 * (widest or margin))
         return f"{mean:.{decimals}%}" + (f" ±{100 * margin:.{decimals}f}" if margin else "")
     return f"{mean:.4g} ±{margin:.2g}" if margin > 0 else f"{mean:.4g}"
 
