@@ -1,9 +1,10 @@
 """Explicit SIMD vectors for Numba. This is the only module that touches LLVM.
 
 Inside a kernel, `load` gives a vector of `WIDTH` numbers. Arithmetic, comparisons, `np.where`, `np.minimum`,
-`np.maximum`, `np.abs` and `np.sqrt` act on each lane, and a scalar operand takes the vector's type. So a law written
-for NumPy arrays compiles for vectors as it stands. LLVM splits a vector over as many registers as the processor needs,
-and lanes never mix, so results do not depend on the width. Only `multiply_add` and `total` may round differently.
+`np.maximum`, `np.abs`, `np.sqrt` and rounding act on each lane, and a scalar operand takes the vector's type. So a law
+written for NumPy arrays compiles for vectors as it stands.
+LLVM splits a vector over as many registers as the processor needs, and lanes never mix, so results do not depend on
+the width. Only `multiply_add` and `total` may round differently.
 
 Loads and stores index the flat memory of a C-contiguous array and are not bounds-checked: pad arrays with `padded`.
 """
@@ -11,6 +12,7 @@ Loads and stores index the flat memory of a C-contiguous array and are not bound
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -176,8 +178,10 @@ _define(np.minimum, _shared, _extreme(">"), *_PAIRS)
 _define(np.maximum, _shared, _extreme("<"), *_PAIRS)
 _define(operator.neg, _shared, lambda call: call.builder.fneg(*call.values), (Vector,))
 _define(operator.invert, _shared, lambda call: call.builder.not_(*call.values), (Vector,))
-_define(np.abs, _shared, lambda call: call.llvm("fabs", *call.values), (Vector,))
-_define(np.sqrt, _shared, lambda call: call.llvm("sqrt", *call.values), (Vector,))
+for _name, _llvm_name in {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint"}.items():
+    _define(
+        getattr(np, _name), _shared, partial(lambda name, call: call.llvm(name, *call.values), _llvm_name), (Vector,)
+    )
 _define(
     np.where,
     lambda mask, yes, no: _shared(yes, no),

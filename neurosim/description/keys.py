@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from neurosim.description.network_kinds import NetworkKind
-from neurosim.description.schedules import Schedule
+from neurosim.description.schedule_kinds import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
 from neurosim.description.settings import Settings, as_list, kinds
 from neurosim.description.task import Task
@@ -41,7 +41,8 @@ def _table_class(place: Place, table: Keys) -> type[Settings]:
     if place[0] in _SECTIONS:
         return _SECTIONS[place[0]]
     choices = _KINDS[place[0]]
-    kind = table.get("kind", "file" if place == ("network",) and "path" in table else next(iter(choices)))
+    implied = {"path": "file"} if place == ("network",) else {"function": "function", "process": "process"}
+    kind = table.get("kind", next((implied[key] for key in implied if key in table), next(iter(choices))))
     if not isinstance(kind, str) or kind not in choices:
         raise refusal(f"{dotted(place)}.kind", kind, f"unknown kind. {suggest(kind, choices)}")
     return choices[kind]

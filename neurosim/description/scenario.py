@@ -22,7 +22,7 @@ from neurosim.description.keys import (
 from neurosim.description.network import Network
 from neurosim.description.network_kinds import NetworkKind, Traces
 from neurosim.description.presets import PRESETS
-from neurosim.description.schedules import Schedule
+from neurosim.description.schedule_kinds import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
 from neurosim.description.settings import Count, Number, Settings, build
 from neurosim.description.task import Task

@@ -1,7 +1,8 @@
 """Practice schedules: the `[schedules.NAME]` tables of a scenario, and the timetables that they come to."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -9,30 +10,40 @@ from pydantic import BeforeValidator, Field
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
 from neurosim.description.items import Items
-from neurosim.description.sections import MOST_TIMES, Times
+from neurosim.description.sections import MOST_TIMES
 from neurosim.description.settings import Count, ItemName, Number, Settings, as_list, checked
 from neurosim.errors import refusal
 
 
 @dataclass(frozen=True)
-class Sessions:
-    """Practices at known ticks, in order. `items` says which items each of them presents."""
+class Timetable:
+    """A schedule as the engine takes it, in ticks. `items` flags those that it practises."""
 
-    ticks: Array
     items: Array
 
 
 @dataclass(frozen=True)
-class Arrivals:
+class Sessions(Timetable):
+    """Practices at known ticks, in order."""
+
+    ticks: Array
+
+
+@dataclass(frozen=True)
+class Arrivals(Timetable):
     """Practices at the ticks of a Poisson process, which differ from one replicate to the next."""
 
     start: int
     until: int
     mean_gap: float
-    items: Array
 
 
-Timetable: TypeAlias = Sessions | Arrivals
+@dataclass(frozen=True)
+class Script(Timetable):
+    """Practices that the user's SimPy process holds."""
+
+    place: str
+    function: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -42,46 +53,50 @@ class Frame:
     place: str
     unit: str
     items: Items
-    horizon: int
+    horizon: int | None  # the last probe; None while a scenario is only being checked
 
     def ticks(self, key: str, duration: object) -> int:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
+
+    def python_object(self, key: str, given: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
+        """A stored scenario has only the name of a function. It can be read, but not run."""
+        if isinstance(given, str) and self.horizon is not None:
+            raise self.refuse(
+                key, given, "is only a name: no code runs from a file. Give the function itself, in Python."
+            )
+        return cast(Callable[[Any], Any], given)
 
     def refuse(self, key: str, value: object, problem: str) -> Exception:
         return refusal(f"{self.place}.{key}", value, problem)
 
 
-class _Schedule(Settings):
-    items: Annotated[tuple[ItemName, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
-        None, description="a list of the items to practise. Without it, all are."
-    )
+class Planned(Settings):
+    """The base of every kind of schedule."""
 
     def timetable(self, frame: Frame) -> Timetable:
         raise NotImplementedError
 
+    def named_items(self) -> Sequence[int | str]:
+        return ()
+
     def check(self, place: str, unit: str) -> None:
         """Refuse what is wrong whatever the network."""
-        self.timetable(Frame(place, unit, Items(self.items or [0]), horizon=0))
+        self.timetable(Frame(place, unit, Items(self.named_items() or [0]), horizon=None))
+
+
+class ForItems(Planned):
+    items: Annotated[tuple[ItemName, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
+        None, description="a list of the items to practise. Without it, all are."
+    )
+
+    def named_items(self) -> Sequence[int | str]:
+        return self.items or ()
 
     def _chosen(self, frame: Frame) -> Array:
         return checked(f"{frame.place}.items", self.items, frame.items.choose)
 
 
-class Fixed(_Schedule):
-    """Sessions at the times listed, in any order. A time listed twice is two sessions.
-
-    >>> Fixed(times=[0, "20 min", 7]).kind
-    'fixed'
-    """
-
-    kind: Literal["fixed"] = "fixed"
-    times: Times = Field(description="a list of the times of the sessions, such as [0, 1, 7].")
-
-    def timetable(self, frame: Frame) -> Timetable:
-        return Sessions(np.sort([frame.ticks("times", time) for time in self.times]), self._chosen(frame))
-
-
-class _Series(_Schedule):
+class _Series(ForItems):
     sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
     start: Duration = Field(0.0, description="the time of the first session.")
 
@@ -92,7 +107,7 @@ class _Series(_Schedule):
     def _evenly(self, frame: Frame, gap: object) -> Timetable:
         exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
         self._require_in_time(frame, float(exact_gap) * (self.sessions - 1))
-        return Sessions(frame.ticks("start", self.start) + multiples(exact_gap, self.sessions), self._chosen(frame))
+        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + multiples(exact_gap, self.sessions))
 
 
 class Massed(_Series):
@@ -138,10 +153,10 @@ class Expanding(_Series):
         with np.errstate(all="ignore"):
             offsets = np.cumsum([0, *frame.ticks("first", self.first) * self.factor ** np.arange(self.sessions - 1)])
         self._require_in_time(frame, offsets[-1])
-        return Sessions(frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64), self._chosen(frame))
+        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64))
 
 
-class Poisson(_Schedule):
+class Poisson(ForItems):
     """Sessions at random times. Traces, which start blank, are also studied at `start`.
 
     >>> Poisson(rate=0.5, until=30).start
@@ -159,10 +174,25 @@ class Poisson(_Schedule):
         mean_gap = TICKS[frame.unit] / self.rate
         if until <= start:
             raise frame.refuse("until", self.until, "leaves no time for sessions. Give a time after `start`.")
-        if mean_gap < 1000 or (min(until, frame.horizon) - start) / mean_gap > MOST_TIMES:
+        if mean_gap < 1000 or (min(until, frame.horizon or 0) - start) / mean_gap > MOST_TIMES:
             problem = f"too high. Keep to one session a millisecond, and {MOST_TIMES:,} up to the last probe."
             raise frame.refuse("rate", self.rate, problem)
-        return Arrivals(start, until, mean_gap, self._chosen(frame))
+        return Arrivals(self._chosen(frame), start, until, mean_gap)
 
 
-Schedule: TypeAlias = Fixed | Massed | Uniform | Expanding | Poisson
+class Process(Planned):
+    """Your own SimPy process: a generator function that gets each replicate's `Learner`.
+
+    >>> def until_known(learner):
+    ...     while learner.measure("recall") < 0.9:
+    ...         learner.practice()
+    ...         yield learner.env.timeout("1 day")
+    >>> Process(process=until_known).kind
+    'process'
+    """
+
+    kind: Literal["process"] = "process"
+    process: Callable[[Any], Any] | str = Field(description="a Python generator function that takes a `Learner`.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return Script(frame.items.choose(None), frame.place, frame.python_object("process", self.process))

@@ -16,7 +16,7 @@ from neurosim.errors import InputError, refusal
 MOST_TIMES = 1_000_000
 """The limit on the probes of a scenario, and on the sessions of a schedule."""
 
-Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices"]
+Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog"]
 Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Field(min_length=1)]
 Times = Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(min_length=1, max_length=MOST_TIMES)]
 

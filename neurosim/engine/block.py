@@ -1,20 +1,16 @@
 """A block of replicates on one clock. Its schedule and its probes are SimPy processes."""
 
-from collections.abc import Callable, Generator
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from simpy import Event
 
-from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import LAST_TICK
-from neurosim.description.schedules import Arrivals, Sessions
+from neurosim.description.schedules import Script
 from neurosim.engine.clock import Clock, Rank
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan
-
-Process: TypeAlias = Generator[Event, None, None]
+from neurosim.engine.processes import Process, schedule_process
 
 
 class Block:
@@ -31,8 +27,7 @@ class Block:
             for metric in metrics
         }
         self.probed = 0
-        timetable = plan.timetables[schedule]
-        self.clock.process(self._arrivals(timetable) if isinstance(timetable, Arrivals) else self._sessions(timetable))
+        self.clock.process(schedule_process(self, plan.timetables[schedule]))
         self.clock.process(self._probes())
 
     def run(self, cancelled: Callable[[], bool] = bool) -> Scores:
@@ -42,7 +37,15 @@ class Block:
         return self.scores
 
     def practise(self, now: Array | int, items: Array) -> None:
-        self.memory.practise(now, items)
+        self.session(partial(self.memory.practise, now, items))
+
+    def session(self, practice: Callable[[], None]) -> None:
+        """Every practice goes through here, so that a live block can watch."""
+        practice()
+
+    def horizon(self) -> int:
+        """How far an event may run ahead of the clock: up to the next probe."""
+        return max(self.clock.tick, int(self.plan.probes[min(self.probed, len(self.plan.probes) - 1)]))
 
     def _probes(self) -> Process:
         probes = self.plan.probes
@@ -52,34 +55,13 @@ class Block:
             self.memory.read(probes[first:last], {key: out[:, first:last] for key, out in self.scores.items()})
             self.probed = last
 
-    def _sessions(self, sessions: Sessions) -> Process:
-        for tick in sessions.ticks.tolist():
-            yield self.clock.at(tick, Rank.PRACTICE)
-            self.practise(tick, sessions.items)
-
-    def _arrivals(self, arrivals: Arrivals) -> Process:
-        """Each event gives one session to every replicate that has one due by the next probe, at its own time."""
-        key, replicates = stream(self.plan.model.dynamics.seed, "arrivals"), np.array(self.replicates)[:, None]
-        due, held = np.full(replicates.shape, arrivals.start), np.zeros(replicates.shape, np.int64)
-
-        def advance(who: Array) -> None:
-            gaps = exponentials(key, replicates, 0, held).astype(np.float64) * arrivals.mean_gap
-            due[who] += np.rint(np.minimum(gaps, LAST_TICK + 1e9)).astype(np.int64)[who]
-            held[who] += 1
-
-        if not self.plan.model.starts_blank:
-            advance(held == 0)
-        while (tick := int(due.min())) <= arrivals.until:
-            yield self.clock.at(tick, Rank.PRACTICE)
-            next_probe = self.plan.probes[min(self.probed, len(self.plan.probes) - 1)]
-            who = due <= min(max(tick, next_probe), arrivals.until)
-            self.practise(np.where(who, due, tick), who & arrivals.items)
-            advance(who)
-
 
 def simulate(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> Scores:
     """The metrics of some replicates at every probe."""
-    if plan.is_random(schedule):
-        return Block(plan, schedule, replicates).run(cancelled)
-    first = Block(plan, schedule, replicates[:1]).run(cancelled)
-    return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
+    if not plan.is_random(schedule):
+        first = Block(plan, schedule, replicates[:1]).run(cancelled)
+        return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
+    if isinstance(plan.timetables[schedule], Script):  # a user's process may act on what it sees of one replicate
+        runs = [Block(plan, schedule, range(k, k + 1)).run(cancelled) for k in replicates if not cancelled()]
+        return {key: np.concatenate([run[key] for run in runs]) for key in (runs[0] if runs else ())}
+    return Block(plan, schedule, replicates).run(cancelled)

@@ -1,10 +1,23 @@
 """The exact retention p(t) of neurons under known practices."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.curves import hazard
 from neurosim.description.rules import Law, strengthened, surplus
+
+MOST_EXACT_SESSIONS = 5000  # the cost grows with their square
+_BY_LANE = ("initial", "learned", "clock", "born", "firings")
+
+
+def without_repeats(values: Array, axes: tuple[int, ...]) -> Array:
+    """Cut each of these axes to length 1 if nothing varies along it, so that what is alike is worked out once."""
+    for axis in axes:
+        values = values.take([0], axis) if (values == values.take([0], axis)).all() else values
+    return values
 
 
 class ExactRetention:
@@ -16,7 +29,7 @@ class ExactRetention:
 
     def __init__(self, law: Law, initial: Array, intact: bool) -> None:
         self.law, self.initial = law, initial.astype(np.float64)[..., None]
-        self.mass = np.full(self.initial.shape, float(intact))  # [..., cohort], as of `clock`
+        self.mass: Array = np.full(self.initial.shape, float(intact))  # [..., cohort], as of `clock`
         self.stability = self.initial
         self.learned = np.full(self.initial.shape, intact)
         self.clock = self.born = self.firings = np.zeros(self.initial.shape, np.int64)
@@ -57,3 +70,23 @@ class ExactRetention:
             else:  # all cohorts have one stability
                 self.mass = mass + recruited
         self.clock, self.learned = now, self.learned | due
+
+    def take(self, lanes: Array) -> Self:
+        """A copy with just these positions along the last axis of the lanes."""
+        part = copy(self)
+        for name in (*_BY_LANE, "mass", "stability"):
+            setattr(part, name, getattr(self, name)[..., lanes, :])
+        return part
+
+    def put(self, lanes: Array, part: Self) -> None:
+        """Write back what `take` gave, keeping no more cohorts than the fullest lane has."""
+        order = np.argsort(part.mass == 0, axis=-1, kind="stable")
+        width = max(np.count_nonzero(part.mass, axis=-1).max(), self.mass.shape[-1])
+        for name, filler in {"mass": 0.0, "stability": 1.0}.items():
+            whole = getattr(self, name)
+            whole = np.concatenate([whole, np.full((*whole.shape[:-1], width - whole.shape[-1]), filler)], axis=-1)
+            whole[..., lanes, :] = np.take_along_axis(getattr(part, name), order, axis=-1)[..., :width]
+            setattr(self, name, whole)
+        for name in _BY_LANE:
+            setattr(self, name, getattr(self, name).copy())
+            getattr(self, name)[..., lanes, :] = getattr(part, name)

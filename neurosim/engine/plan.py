@@ -9,12 +9,16 @@ from threadpoolctl import ThreadpoolController
 
 from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
+from neurosim.description.adaptive import Goal, Reviews
+from neurosim.description.listed import ItemSessions
 from neurosim.description.network_kinds import Traces
 from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
 from neurosim.description.schedules import Arrivals, Frame, Sessions, Timetable
 from neurosim.description.task import Task
 from neurosim.description.vesicles import Vesicles
+from neurosim.engine.deciders import planned
+from neurosim.engine.exact import MOST_EXACT_SESSIONS
 from neurosim.engine.memory import Dynamics, Level, Model
 from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.traces import TraceModel
@@ -23,7 +27,6 @@ from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal, require_memory
 
 NO_SCHEDULE = "none"
-MOST_EXACT_SESSIONS = 5000  # its cost grows with their square
 _SCORE_BYTES_IN_A_BLOCK = 2**26
 
 
@@ -47,7 +50,7 @@ class Plan:
 
     def is_random(self, schedule: str) -> bool:
         """Whether the replicates of a schedule differ at all."""
-        return self.model.is_random or not isinstance(self.timetables[schedule], Sessions)
+        return self.model.is_random or not isinstance(self.timetables[schedule], Sessions | ItemSessions)
 
     @property
     def scores_in_a_replicate(self) -> int:
@@ -70,13 +73,8 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     with thread_pools().limit(limits=1, user_api="blas"):
         model = _model(scenario, seed)
     probes = scenario.probes.ticks(scenario.time_unit)
-    timetables = {
-        name: schedule.timetable(Frame(f"schedules.{name}", scenario.time_unit, model.items, int(probes[-1])))
-        for name, schedule in scenario.schedules.items()
-    }
-    for name, timetable in timetables.items():
-        _require_few_enough_sessions(name, timetable, scenario, model, int(probes[-1]))
-    study = Sessions(np.zeros(int(model.starts_blank), np.int64), model.items.choose(None))
+    timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
+    study = Sessions(model.items.choose(None), np.zeros(int(model.starts_blank), np.int64))
     plan = Plan(model, scenario.time_unit, probes, timetables or {NO_SCHEDULE: study}, _metrics(scenario, model))
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
@@ -121,6 +119,8 @@ def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
 
 def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
     cost = ["practices"] if scenario.schedules else []
+    if any(getattr(schedule, "daily_limit", None) for schedule in scenario.schedules.values()):
+        cost.append("backlog")
     wanted = list(dict.fromkeys(scenario.probes.metrics or [*model.default_metrics, *cost]))
     for metric in wanted:
         if metric not in model.metrics["all"]:
@@ -139,13 +139,30 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
     return metrics
 
 
-def _require_few_enough_sessions(
-    name: str, timetable: Timetable, scenario: Scenario, model: Model, horizon: int
-) -> None:
-    if isinstance(timetable, Arrivals):
-        sessions = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
-    else:
-        sessions = len(timetable.ticks)
+def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Timetable:
+    schedule = scenario.schedules[name]
+    timetable = schedule.timetable(Frame(f"schedules.{name}", scenario.time_unit, model.items, horizon))
+    match timetable:
+        case Sessions():
+            _require_few_enough(len(timetable.ticks), name, timetable, scenario, model)
+        case ItemSessions():
+            count = (
+                np.diff(timetable.bounds).max() if isinstance(model, TraceModel) else len(np.unique(timetable.ticks))
+            )
+            _require_few_enough(count, name, timetable, scenario, model)
+        case Arrivals():
+            expected = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
+            _require_few_enough(expected, name, timetable, scenario, model)
+        case Reviews():
+            if not isinstance(model, TraceModel) or not model.is_random:
+                problem = 'needs passes and fails. Use network.kind = "traces", in a mode that is not deterministic.'
+                raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
+            if isinstance(timetable.decider, Goal):
+                return planned(timetable, timetable.decider, model, horizon)
+    return timetable
+
+
+def _require_few_enough(sessions: float, name: str, timetable: Timetable, scenario: Scenario, model: Model) -> None:
     exact = scenario.forgetting.mode == "deterministic" or scenario.forgetting.compensate_bias
     if exact and model.dynamics.law.gain and sessions > MOST_EXACT_SESSIONS:
         raise InputError(

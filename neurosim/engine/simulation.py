@@ -1,7 +1,7 @@
 """Live runs: a block of one replicate, whose clock the user steps."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,10 +13,9 @@ from neurosim.description.durations import TICKS
 from neurosim.description.loading import as_scenario
 from neurosim.description.network import Graph
 from neurosim.description.scenario import Scenario
-from neurosim.description.settings import as_list, checked
 from neurosim.engine.block import Block
-from neurosim.engine.clock import Clock, Rank
-from neurosim.engine.memory import Scores
+from neurosim.engine.clock import Rank
+from neurosim.engine.learner import Learner
 from neurosim.engine.neuron import Neuron
 from neurosim.engine.plan import Plan, make_plan
 from neurosim.errors import InputError, refusal, require_memory, suggest
@@ -61,10 +60,13 @@ class LiveBlock(Block):
         rows, units = self.plan.model.dynamics.initial.shape
         return np.broadcast_to(values, (rows, 1, units))[:, 0]
 
-    def practise(self, now: Array | int, items: Array) -> None:
+    def horizon(self) -> int:
+        return self.clock.tick
+
+    def session(self, practice: Callable[[], None]) -> None:
         population = self.memory.population
         before, sessions = self.retained(), population.state.sessions.copy()
-        super().practise(now, items)
+        practice()
         self._read_at = None
         if self.lasting:
             renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
@@ -84,7 +86,7 @@ class LiveBlock(Block):
             raise refusal("forgetting.mode", self.plan.model.dynamics.mode, problem)
 
 
-class Simulation:
+class Simulation(Learner):
     """One replicate, live. Step `env`, add SimPy processes to it, call `practice`, and read the `neurons`.
 
     The schedule and the probes of the scenario run as they would in `run`, with the same numbers.
@@ -103,19 +105,10 @@ class Simulation:
     ) -> None:
         self.scenario = seeded(as_scenario(scenario), seed)
         """The scenario, with the seed that is in use."""
-        assert self.scenario.seed is not None
-        plan = make_plan(self.scenario, self.scenario.seed)
-        if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
-            raise refusal("replicate", replicate, "should be a whole number from 0.")
-        self.schedule = next(iter(plan.timetables)) if schedule is None else schedule
+        plan, self.schedule = plan_for_one(self.scenario, replicate, schedule)
         """The schedule that runs: by default the scenario's first."""
-        if self.schedule not in list(plan.timetables):
-            raise refusal(
-                "schedule", schedule, f"the scenario has none of that name. {suggest(schedule, plan.timetables)}"
-            )
-        self._block = LiveBlock(plan, self.schedule, int(replicate))
-        self.env: Clock = self._block.clock
-        """The SimPy environment, in the scenario's unit of time."""
+        self._block: LiveBlock = LiveBlock(plan, self.schedule, int(replicate))
+        super().__init__(self._block)
         self.graph: Graph = self._block.graph
         """The network. Each vertex lists its `neurons`."""
         self.neurons = self._block.neurons
@@ -130,17 +123,7 @@ class Simulation:
         """Hold a session now, on the named items or on all."""
         self._block.plan.model.require_neurons("Practice")
         self.scenario.reinforcement.require_complete()
-        names = None if items is None else as_list(items)
-        self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose))
-
-    def measure(self, metric: str) -> float:
-        """A metric's value now. Reading changes nothing."""
-        available = self._block.plan.model.metrics["all"]
-        if metric not in available:
-            raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
-        scores: Scores = {("all", metric): np.empty((1, 1, 1))}
-        self._block.memory.read(np.array([self.env.tick]), scores)
-        return float(scores["all", metric].item())
+        super().practice(items)
 
     @property
     def trajectory(self) -> pd.DataFrame:
@@ -166,6 +149,25 @@ def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
     return scenario.replace({"seed": secrets.randbits(48) if seed is None else seed})
 
 
+def with_known_seed(scenario: Scenario | str | Path, seed: int | None) -> Scenario:
+    """A replicate can be run again only with the seed of its run."""
+    scenario = as_scenario(scenario)
+    if seed is None and scenario.seed is None:
+        raise InputError("seed is missing. Give that of the run to replay, or replay `result.scenario`, which has it.")
+    return seeded(scenario, seed)
+
+
+def plan_for_one(scenario: Scenario, replicate: int, schedule: str | None) -> tuple[Plan, str]:
+    """The plan of a seeded scenario, and the name of the schedule to follow."""
+    assert scenario.seed is not None
+    if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
+        raise refusal("replicate", replicate, "should be a whole number from 0.")
+    plan = make_plan(scenario, scenario.seed)
+    if schedule is not None and schedule not in list(plan.timetables):
+        raise refusal("schedule", schedule, f"the scenario has none of that name. {suggest(schedule, plan.timetables)}")
+    return plan, next(iter(plan.timetables)) if schedule is None else schedule
+
+
 def replay(
     scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
 ) -> pd.DataFrame:
@@ -176,9 +178,6 @@ def replay(
     >>> replay("spacing", replicate=7, schedule="weekly").columns.tolist()
     ['time', 'event', 'neuron', 'layer', 'item', 'firings', 'stability']
     """
-    scenario = as_scenario(scenario)
-    if seed is None and scenario.seed is None:
-        raise InputError("seed is missing. Give that of the run to replay, or replay `result.scenario`, which has it.")
-    simulation = Simulation(scenario, replicate, schedule, seed)
+    simulation = Simulation(with_known_seed(scenario, seed), replicate, schedule)
     _ = simulation.events  # refuses a mode without a log, before the work
     return simulation.run().events

@@ -1,23 +1,24 @@
 """Traces: each item is held by neurons of its own, and recalled while enough of them are retained."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.draws import draw, logistic, normal, stream
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, padded, splat, store
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, splat, store
 from neurosim.description.network import Graph
 from neurosim.description.network_kinds import Traces
 from neurosim.description.read_out import ReadOut, margin, recall_by_count, recall_chance
-from neurosim.engine.exact import ExactRetention
+from neurosim.engine.exact import ExactRetention, without_repeats
 from neurosim.engine.lanes import State, age_at, fetch, is_retained
 from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
 
 _NEURONS_IN_A_BLOCK = 2**18
 _READINGS_IN_AN_EVENT = 2**19
-_METRICS = ("recall", "retained", "firings", "practices")
+_METRICS = ("recall", "retained", "firings", "practices", "backlog")
 
 
 class Readers(NamedTuple):
@@ -77,8 +78,18 @@ def _read(state: State, readers: Readers, probes: Array, retained: Array, recall
 
 
 @kernel
+def _read_each(state: State, readers: Readers, ticks: Array, recalled: Array) -> None:
+    """Read each lane at a tick of its own."""
+    for lane in range(0, len(state.clock), WIDTH):
+        now = load(ticks, lane)
+        store(
+            recalled, lane, convert(is_recalled(state, readers, lane, now, count_retained(state, lane, now)), np.int32)
+        )
+
+
+@kernel
 def _average(values: Array, items: int, divisor: int, out: Array) -> None:
-    """From [probe, lane] to [replicate, probe, group], where a group is so many items in a row."""
+    """Add up [probe, lane] into [replicate, probe, group], where a group is so many items in a row, and divide."""
     replicates, probes, groups = out.shape
     for probe in range(probes):
         row = values[probe % len(values)]
@@ -87,7 +98,7 @@ def _average(values: Array, items: int, divisor: int, out: Array) -> None:
                 first, total = (replicate * groups + group) * items, 0
                 for lane in range(np.uintp(first), np.uintp(first + items)):
                     total += row[lane]
-                out[replicate, probe, group] = total / (items * divisor)
+                out[replicate, probe, group] = total / divisor
 
 
 class TraceModel(Model):
@@ -99,7 +110,7 @@ class TraceModel(Model):
         self.items = traces.named_items()
         self.layers = (len(self.items) * traces.neurons,)
         self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
-        self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), padded(1) // len(self.items), 1)
+        self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
         self.read_out = traces.read_out()
         self.is_random = dynamics.mode != "deterministic"
 
@@ -129,16 +140,29 @@ class TraceMemory(Memory):
         self.window = max(1, _READINGS_IN_AN_EVENT // population.lanes) if model.dynamics.mode == "bernoulli" else 1
         ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
         self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
+        self.log: list[tuple[Array, Array, Array]] | None = None
+        """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
+        self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
         if read_out.spread:
             _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
 
     def practise(self, now: Array | int, items: Array) -> None:
         fired = 1 if items.all() else items
+        if self.log is not None:
+            self._note(now, items, self.log)
         self.population.practise(now, fired)
         if self.exact:
             self.exact.practise(now, fired)
         if (rho := self.model.read_out.persistence) < 1:
             _drift(self.population.state, self.readers, rho, self.population.spread(fired, np.int32))
+
+    def _note(self, now: Array | int, items: Array, log: list[tuple[Array, Array, Array]]) -> None:
+        population = self.population
+        recalled, ticks = np.empty(population.lanes, np.int32), population.spread(np.atleast_1d(now), np.int64)
+        population.observe(now)
+        _read_each(population.state, self.readers, ticks, recalled)
+        practised = np.flatnonzero(population.spread(items, np.bool_))
+        log.append((practised, ticks[practised], recalled[practised] > 0))
 
     def read(self, probes: Array, scores: Scores) -> None:
         state, wanted = self.population.state, {metric for _, metric in scores}
@@ -151,9 +175,11 @@ class TraceMemory(Memory):
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
+        if "backlog" in wanted:
+            counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
         for (_, metric), out in scores.items():
-            divisor = {"retained": len(state.life), "firings": len(state.firings)}.get(metric, 1)
-            _average(counts[metric], len(self.model.items) // out.shape[2], divisor, out)
+            items, rows = len(self.model.items) // out.shape[2], {"retained": state.life, "firings": state.firings}
+            _average(counts[metric], items, 1 if metric == "backlog" else items * len(rows.get(metric, [0])), out)
 
 
 class ScaledTraces(TraceMemory):
@@ -161,9 +187,7 @@ class ScaledTraces(TraceMemory):
 
     def __init__(self, model: TraceModel, replicates: range) -> None:
         super().__init__(model, replicates)
-        initial = model.dynamics.initial[:, None]  # [row, replicate, item]
-        for axis in (0, 2):  # what is all alike is worked out once
-            initial = initial.take([0], axis) if (initial == initial.take([0], axis)).all() else initial
+        initial = without_repeats(model.dynamics.initial, axes=(0, 1))[:, None]  # [row, replicate, item]
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
         self.by_count = recall_by_count(model.read_out, model.traces.neurons)
 

@@ -61,7 +61,7 @@ class WeightedModel(Model):
         weights = sum(
             stage.w.size for stage, row in zip(network.stages, self.circuit.stages, strict=True) if row["depth"] > 1
         )
-        self.products = weights * self.circuit.intact[:, 0].size
+        self.products = weights * padded(len(values[0]), 64)
         self.block_size = max(
             1, min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
         )
@@ -78,7 +78,7 @@ class WeightedModel(Model):
         return graph
 
     def why_not(self, metric: str) -> str:
-        return self._missing[metric]
+        return self._missing.get(metric, "only traces have reviews that can wait.")
 
     @cached_property
     def firings_by_item(self) -> Array:

@@ -33,7 +33,7 @@ def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Arr
             alive = size = bounds[group + 1] - bounds[group]
             for probe in range(out.shape[1]):
                 alive -= tally[probe]
-                out[replicate, probe, group] = alive / max(size, 1)
+                out[replicate, probe, group] = alive / size
 
 
 class WeightedMemory(Memory):
@@ -92,7 +92,8 @@ class WeightedMemory(Memory):
         """From [replicate, neuron] to [replicate, 1, group]."""
         members, bounds = self.model.members(level)
         sums = np.add.reduceat(np.pad(values[:, members], [(0, 0), (0, 1)]), bounds[:-1], axis=1, dtype=np.float64)
-        return np.asarray(sums * (np.diff(bounds) > 0) / np.maximum(np.diff(bounds), 1))[:, None]
+        sizes = np.diff(bounds)
+        return np.asarray(sums / np.where(sizes > 0, sizes, np.nan))[:, None]  # an item on which none fires has no mean
 
     def _score(self, presence: Array, probes: Array, scores: Scores) -> None:
         model, metrics = self.model, {metric for _, metric in scores}

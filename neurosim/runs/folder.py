@@ -197,13 +197,17 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _stored_keys(scenario: Scenario) -> Keys:
-    """Every key that has a value, with the network and the task as files in the folder."""
+    """Every key that has a value, with the network and the task as files, and functions by their names."""
     keys: Keys = plain(scenario)
     if "task" in keys or isinstance(scenario.network, Constructed):
         keys["network"] = {"kind": "file", "path": "inputs/network.npz"}
         keys["task"] = {"path": "inputs/task.npz"} | {
             key: keys["task"][key] for key in keys.get("task", {}).keys() & {"tolerance"}
         }
+    for schedule in keys.get("schedules", {}).values():
+        for key, value in schedule.items():
+            if callable(value):
+                schedule[key] = getattr(value, "__qualname__", type(value).__qualname__)
     size = "max_replicates" if scenario.precision else "replicates"
     return keys | {size: getattr(scenario, size), "time_unit": scenario.time_unit}
 

@@ -1,0 +1,99 @@
+"""Schedules that list their times: for all items or for each, in the scenario or in a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, model_validator
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.schedules import ForItems, Frame, Sessions, Timetable
+from neurosim.description.sections import Times
+from neurosim.description.settings import checked
+from neurosim.description.tables import read_table
+from neurosim.errors import InputError
+
+
+def _by_text(given: Any) -> Any:
+    return {str(name): times for name, times in given.items()} if isinstance(given, Mapping) else given
+
+
+TimesByItem = Annotated[dict[str, Times], BeforeValidator(_by_text), Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class ItemSessions(Timetable):
+    """Known ticks for each item: item k's are `ticks[bounds[k]:bounds[k + 1]]`, in order."""
+
+    ticks: Array
+    bounds: Array
+
+
+class Fixed(ForItems):
+    """Sessions at the times listed, in any order. A time listed twice is two sessions.
+
+    `item_times` has a list for each item instead. A CSV file (`path`) or a DataFrame (`table`) may give either, in
+    the column `time` and optionally `item`.
+
+    >>> Fixed(table=pd.DataFrame({"item": ["cat", "dog", "cat"], "time": [0, 1, 7]})).item_times
+    {'cat': (0.0, 7.0), 'dog': (1.0,)}
+    """
+
+    kind: Literal["fixed"] = "fixed"
+    times: Times | None = Field(None, description="a list of the times of the sessions, such as [0, 1, 7].")
+    item_times: TimesByItem | None = Field(
+        None, description="a table with a list of times for each item, in place of `times`."
+    )
+    path: Path | None = Field(None, description="a CSV file with the column `time`, and `item` if items differ.")
+    table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
+
+    rivals = (
+        *(("times", other) for other in ("item_times", "path", "table")),
+        *(("item_times", other) for other in ("items", "path", "table")),
+        ("path", "table"),
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_table(cls, keys: Any) -> Any:
+        """The times are read at once, so the scenario no longer needs the file."""
+        if not isinstance(keys, Mapping):
+            return keys
+        keys = dict(keys)
+        sources = [key for key in ("path", "table") if isinstance(keys.get(key), str | Path | pd.DataFrame)]
+        if len(sources) == 1 and keys.get("times") is None and keys.get("item_times") is None:
+            keys |= _times_in(keys.pop(sources[0]))
+        return keys
+
+    def named_items(self) -> Sequence[int | str]:
+        return list(self.item_times or super().named_items())
+
+    def timetable(self, frame: Frame) -> Timetable:
+        if self.item_times is None:
+            if self.times is None:
+                raise InputError(
+                    f"{frame.place}.times is missing. List the times, such as [0, 1, 7], or give a `kind`."
+                )
+            return Sessions(self._chosen(frame), np.sort([frame.ticks("times", time) for time in self.times]))
+        if self.items is not None:
+            raise frame.refuse("items", list(self.items), "conflicts with the times given for each item. Remove it.")
+        position = [checked(f"{frame.place}.item_times", name, frame.items.position) for name in self.item_times]
+        owners = np.repeat(position, [len(times) for times in self.item_times.values()])
+        distinct = {time: frame.ticks("item_times", time) for times in self.item_times.values() for time in set(times)}
+        ticks = np.array([distinct[time] for times in self.item_times.values() for time in times])
+        counts = np.bincount(owners, minlength=len(frame.items))
+        return ItemSessions(counts > 0, ticks[np.lexsort((ticks, owners))], np.cumsum([0, *counts]))
+
+
+def _times_in(source: str | Path | pd.DataFrame) -> dict[str, Any]:
+    table = read_table(source, lambda names: "time" in names)
+    if "time" not in table.columns:
+        raise InputError(f"{table.source} has the columns {table.columns}. A schedule needs one named `time`.")
+    with_units = table.cells["time"].astype(str).str.fullmatch(r"[\d.]+\s*[A-Za-z]+").any()
+    times = pd.Series(table.names("time") if with_units else table.numbers("time"))
+    if "item" not in table.columns:
+        return {"times": times.tolist()}
+    return {"item_times": {name: own.tolist() for name, own in times.groupby(table.names("item"), sort=False)}}

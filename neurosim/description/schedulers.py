@@ -1,0 +1,90 @@
+"""The adaptive schedulers, from their published formulas: an item's next interval after a pass or a fail.
+
+Each keeps a few numbers for every item, its `memo`, which are all 0 before its first study.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from neurosim.compiled.jit import inline
+from neurosim.compiled.vectors import Array, Lanes
+from neurosim.description.durations import TICKS
+
+DAY = TICKS["day"]
+MOST_REVIEWS = 20_000
+"""The limit on the reviews of one item: every day for 54 years."""
+LEITNER, SM2, FSRS, PLANNED, EXTERNAL = range(5)
+MEMO_ROWS = {LEITNER: 1, SM2: 3, FSRS: 2, PLANNED: 1, EXTERNAL: 0}
+
+FSRS_WEIGHTS = (
+    0.212, 1.2931, 2.3065, 8.2956, 6.4133, 0.8334, 3.0194, 0.001, 1.8722, 0.1666, 0.796,
+    1.4835, 0.0614, 0.2629, 1.6483, 0.6014, 1.8729, 0.5425, 0.0912, 0.0658, 0.1542,
+)  # fmt: skip
+"""The defaults of FSRS-6, as in open-spaced-repetition/py-fsrs 6."""
+_AGAIN, _GOOD, _EASY = 1, 3, 4
+
+
+class Policy(NamedTuple):
+    """A scheduler, as the kernel takes it."""
+
+    scheduler: int
+    numbers: Array  # its parameters; for PLANNED, the intervals as [item, review], flattened
+    longest: float  # the cap on intervals, in ticks
+    stride: int = 0  # for PLANNED, the numbers that each item has
+
+
+@inline
+def leitner(first: float, factor: float, interval: Lanes, passed: Lanes) -> Lanes:
+    """A pass multiplies the interval, and a fail resets it."""
+    return np.where(passed & (interval > 0), interval * factor, first)
+
+
+def sm2_ease_step(grade: int) -> int:
+    """What a grade from 0 to 5 adds to the ease, in hundredths: 0.1 − (5 − q)(0.08 + 0.02(5 − q))."""
+    return 10 - (5 - grade) * (8 + 2 * (5 - grade))
+
+
+@inline
+def sm2(steps: Array, days: Lanes, ease: Lanes, streak: Lanes, passed: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Woźniak (1990): 1 day, 6 days, and then the last interval times the ease. A fail starts the series again."""
+    later = np.where(streak == 1, 6, np.ceil(days * ease / 100))
+    changed = np.maximum(np.where(passed, ease + steps[0], ease + steps[1]), 130)
+    goes_on = passed & (streak > 0)
+    return np.where(goes_on, later, 1), np.where(streak > 0, changed, 250), np.where(goes_on, streak + 1, 1)
+
+
+def fsrs_numbers(weights: tuple[float, ...], retention: float) -> Array:
+    """The 21 weights, and after them what `fsrs` would otherwise work out anew for each review."""
+    w = weights
+    factor = 0.9 ** (-1 / w[20]) - 1  # makes recall 90% when the gap equals the stability
+    days_per_stability = (retention ** (-1 / w[20]) - 1) / factor
+    first_difficulties = [w[4] - math.exp(w[5] * (grade - 1)) + 1 for grade in (_AGAIN, _GOOD, _EASY)]
+    return np.array([*w, factor, days_per_stability, *first_difficulties, math.exp(w[8]), math.exp(w[17] * w[18])])
+
+
+@inline
+def fsrs(w: Array, stability: Lanes, difficulty: Lanes, gap: Lanes, passed: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """FSRS-6, with a pass as Good and a fail as Again. `gap` is in whole days. Gives the days, S and D."""
+    factor, days_per_stability, if_again, if_good, if_easy, growth, lapse = (
+        w[21],
+        w[22],
+        w[23],
+        w[24],
+        w[25],
+        w[26],
+        w[27],
+    )
+    new, held = stability == 0, np.maximum(stability, 0.001)
+    forgotten = -np.expm1(-w[20] * np.log1p(factor * gap / held))
+    grown = held * (1 + growth * (11 - difficulty) * np.exp(-w[9] * np.log(held)) * np.expm1(w[10] * forgotten))
+    left = w[11] * np.exp(w[14] * forgotten - w[12] * np.log(difficulty)) * np.expm1(w[13] * np.log1p(held))
+    on_pass = np.where(new, w[_GOOD - 1], grown)
+    stability = np.maximum(
+        np.where(passed, on_pass, np.where(new, w[_AGAIN - 1], np.minimum(left, held / lapse))), 0.001
+    )
+    harder = np.where(passed, difficulty, difficulty + (_GOOD - _AGAIN) * w[6] * (10 - difficulty) / 9)
+    reverted = w[7] * if_easy + (1 - w[7]) * harder
+    difficulty = np.where(passed, np.where(new, if_good, reverted), np.where(new, if_again, reverted))
+    return np.maximum(np.rint(stability * days_per_stability), 1), stability, np.minimum(np.maximum(difficulty, 1), 10)

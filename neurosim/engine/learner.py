@@ -1,0 +1,64 @@
+"""One replicate, as a user's SimPy process sees it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.draws import stream
+from neurosim.compiled.vectors import Array
+from neurosim.description.schedulers import MOST_REVIEWS
+from neurosim.description.settings import as_list, checked
+from neurosim.engine.clock import Clock
+from neurosim.engine.memory import Level, Scores
+from neurosim.errors import InputError, refusal, suggest
+
+if TYPE_CHECKING:
+    from neurosim.engine.block import Block
+
+
+class Learner:
+    """What a `Process` schedule is called with, once for each replicate. A `Simulation` is one too."""
+
+    def __init__(self, block: "Block") -> None:
+        self._block = block
+        self.env: Clock = block.clock
+        """The SimPy environment, in the scenario's unit of time."""
+        self.replicate = block.replicates[0]
+        self._sessions_at_once = (-1, 0)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Random numbers for the process's own use, which follow from the seed and the replicate alone."""
+        return np.random.default_rng([stream(self._block.plan.model.dynamics.seed, "user"), self.replicate])
+
+    def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
+        """Hold a session now, on the named items or on all."""
+        tick, count = self._sessions_at_once
+        self._sessions_at_once = self.env.tick, count + 1 if tick == self.env.tick else 1
+        if self._sessions_at_once[1] > MOST_REVIEWS:
+            raise InputError(
+                f"There are over {MOST_REVIEWS:,} sessions at time {self.env.now:g}. Let time pass between."
+            )
+        names = None if items is None else as_list(items)
+        self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose))
+
+    def measure(self, metric: str) -> float:
+        """A metric's value now. Reading changes nothing."""
+        return float(self._read("all", metric).item())
+
+    def measure_items(self, metric: str) -> "pd.Series[float]":
+        """A metric's value now, for each item."""
+        return pd.Series(
+            self._read("item", metric), pd.Index(self._block.plan.model.items.names, name="item"), name=metric
+        )
+
+    def _read(self, level: Level, metric: str) -> Array:
+        available = self._block.plan.model.metrics.get(level, ())
+        if metric not in available:
+            raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
+        scores: Scores = {(level, metric): np.empty((1, 1, len(self._block.plan.groups(level))))}
+        self._block.memory.read(np.array([self.env.tick]), scores)
+        return scores[level, metric].reshape(-1)

@@ -1,0 +1,102 @@
+"""Each kind of timetable as a SimPy process on a block's clock."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from simpy import Event
+
+from neurosim.compiled.draws import exponentials, stream
+from neurosim.compiled.vectors import Array
+from neurosim.description.adaptive import Reviews
+from neurosim.description.calendars import NEVER
+from neurosim.description.durations import LAST_TICK
+from neurosim.description.listed import ItemSessions
+from neurosim.description.schedules import Arrivals, Script, Sessions, Timetable
+from neurosim.engine.clock import Rank
+from neurosim.engine.course import Course
+from neurosim.engine.deciders import UsersDecider
+from neurosim.engine.learner import Learner
+from neurosim.engine.traces import TraceMemory
+from neurosim.errors import InputError
+
+if TYPE_CHECKING:
+    from neurosim.engine.block import Block
+
+Process: TypeAlias = Generator[Event, None, None]
+
+
+def schedule_process(block: "Block", timetable: Timetable) -> Process:
+    match timetable:
+        case Sessions():
+            return _sessions(block, timetable)
+        case ItemSessions():
+            return _item_sessions(block, timetable)
+        case Arrivals():
+            return _arrivals(block, timetable)
+        case Reviews():
+            return _reviews(block, timetable)
+    assert isinstance(timetable, Script)
+    return _script(block, timetable)
+
+
+def _sessions(block: "Block", sessions: Sessions) -> Process:
+    for tick in sessions.ticks.tolist():
+        yield block.clock.at(tick, Rank.PRACTICE)
+        block.practise(tick, sessions.items)
+
+
+def _item_sessions(block: "Block", sessions: ItemSessions) -> Process:
+    """Traces share no neurons, so one event can give each of them its next session, at its own time."""
+    following, ends = sessions.bounds[:-1].copy(), sessions.bounds[1:]
+    apart = isinstance(block.memory, TraceMemory)
+    while (
+        tick := int((due := np.where(following < ends, sessions.ticks.take(following, mode="clip"), NEVER)).min())
+    ) < NEVER:
+        yield block.clock.at(tick, Rank.PRACTICE)
+        who = due <= (block.horizon() if apart else tick)
+        block.practise(np.where(who, due, tick) if apart else tick, who)
+        following += who
+
+
+def _arrivals(block: "Block", arrivals: Arrivals) -> Process:
+    """Each event gives one session to every replicate that has one due by the next probe, at its own time."""
+    key, replicates = stream(block.plan.model.dynamics.seed, "arrivals"), np.array(block.replicates)[:, None]
+    due, held = np.full(replicates.shape, arrivals.start), np.zeros(replicates.shape, np.int64)
+
+    def advance(who: Array) -> None:
+        gaps = exponentials(key, replicates, 0, held).astype(np.float64) * arrivals.mean_gap
+        due[who] += np.rint(np.minimum(gaps, LAST_TICK + 1e9)).astype(np.int64)[who]
+        held[who] += 1
+
+    if not block.plan.model.starts_blank:
+        advance(held == 0)
+    while (tick := int(due.min())) <= arrivals.until:
+        yield block.clock.at(tick, Rank.PRACTICE)
+        who = due <= min(block.horizon(), arrivals.until)
+        block.practise(np.where(who, due, tick), who & arrivals.items)
+        advance(who)
+
+
+def _reviews(block: "Block", reviews: Reviews) -> Process:
+    """Each event takes every item through its own reviews, up to the next probe or through one day's sitting."""
+    memory = block.memory
+    assert isinstance(memory, TraceMemory)
+    decider = UsersDecider(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
+    course = Course(memory, reviews, decider)
+    while (tick := course.next_tick()) < NEVER:
+        yield block.clock.at(tick, Rank.PRACTICE)
+        block.session(partial(course.advance, tick, block.horizon()))
+
+
+def _script(block: "Block", script: Script) -> Process:
+    try:
+        steps = script.function(Learner(block))
+        if not isinstance(steps, Generator):
+            raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
+        yield block.clock.process(steps)
+    except InputError as error:
+        raise InputError(f"In {script.place}.process: {error}") from error
+    except Exception as error:
+        raise InputError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.") from error
