@@ -8,7 +8,7 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS
-from neurosim.description.schedules import Arrivals
+from neurosim.description.schedules import Sessions
 from neurosim.engine.memory import Level
 from neurosim.engine.plan import Plan
 from neurosim.runs.blocks import Finished
@@ -35,7 +35,7 @@ def _grid(plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
     """Over how many separately drawn things a share is counted, in one replicate of a schedule."""
     # Neurons that share random session times do not vary apart.
-    together = isinstance(plan.timetables[schedule], Arrivals)
+    together = not isinstance(plan.timetables[schedule], Sessions)
     return 1 if together else plan.model.independent_parts(level, metric)
 
 

@@ -79,8 +79,8 @@ class Evidence:
         """Those up to the last probe."""
         timetable = self.plan.timetables[self.schedule]
         if not isinstance(timetable, Sessions):
-            raise NotApplicable("the times of the sessions are random")
-        return Sessions(timetable.ticks[timetable.ticks <= self.plan.probes[-1]], timetable.items)
+            raise NotApplicable("the times of the sessions are random, or differ by item")
+        return Sessions(timetable.items, timetable.ticks[timetable.ticks <= self.plan.probes[-1]])
 
     @cached_property
     def retention(self) -> tuple[Array, Array]:
