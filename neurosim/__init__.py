@@ -34,6 +34,7 @@ _NAMES = {
     "memo.table": ["paper"],
     "reports.drawing": ["draw"],
     "reports.checking": ["check"],
+    "reports.optimizing": ["Optimum", "optimize"],
     "reports.result": ["Result"],
     "reports.running": ["read_result", "run"],
 }

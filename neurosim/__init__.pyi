@@ -34,6 +34,8 @@ from neurosim.errors import InputError as InputError
 from neurosim.memo.table import paper as paper
 from neurosim.reports.checking import check as check
 from neurosim.reports.drawing import draw as draw
+from neurosim.reports.optimizing import Optimum as Optimum
+from neurosim.reports.optimizing import optimize as optimize
 from neurosim.reports.result import Result as Result
 from neurosim.reports.running import read_result as read_result
 from neurosim.reports.running import run as run

@@ -1,5 +1,6 @@
 """The commands. Each imports the simulator only once it runs, which keeps `--help` quick."""
 
+import json
 import shutil
 import sys
 import tomllib
@@ -97,6 +98,41 @@ def run(
     if out:
         print(f"\nStored in {out}; the plot is {out / 'plot.png'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
+
+
+@app.command()
+def optimize(
+    scenario: Source,
+    sessions: Annotated[int, typer.Option(help="The number of sessions.")],
+    exam: Annotated[str, typer.Option(metavar="TIME", help='The time of the exam, such as 60 or "8 weeks".')],
+    lead: Annotated[str, typer.Option(metavar="TIME", help="The least time from a session to the exam.")] = "1 day",
+    min_gap: Annotated[str, typer.Option(metavar="TIME", help="The least time between sessions.")] = "1 day",
+    seed: Seed = None,
+    settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a scenario with the best, massed and uniform times.")
+    ] = None,
+) -> None:
+    """Find the times of practice that give the most recall at an exam."""
+    import tomli_w
+
+    from neurosim.description.keys import plain
+    from neurosim.reports.printing import print_optimum
+
+    if out and out.exists():
+        raise refusal("--out", str(out), "already exists. Move it, or name another file.")
+    loaded = ns.load(scenario, parse_settings(settings or []))
+    with progress_bar():
+        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, seed=seed)
+    print_optimum(optimum, output())
+    if out:
+        keys = json.loads(json.dumps(plain(optimum.scenario), default=lambda path: str(path.absolute())))
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(tomli_w.dumps(keys), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{out} cannot be written: {error.strerror}. Choose another place.") from None
+        print(f"\nWrote {out}. To simulate the three schedules: neurosim run {out}")
 
 
 @app.command()

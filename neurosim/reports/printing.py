@@ -1,12 +1,15 @@
 """A result as a few lines that a person can read."""
 
 import math
+from itertools import pairwise
 
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from neurosim.description.durations import TICKS
+from neurosim.reports.optimizing import Optimum
 from neurosim.reports.result import Result
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
@@ -160,3 +163,26 @@ def print_checks(checks: pd.DataFrame, console: Console) -> None:
         names = rows["claim"].drop_duplicates()
         names = names if len(names) == 1 else names.str.partition(":")[0].drop_duplicates()
         console.print(f"  not applicable: {', '.join(names)}{where(rows)} ({reason})", style="dim")
+
+
+def print_optimum(optimum: Optimum, console: Console) -> None:
+    scenario, unit = optimum.scenario, optimum.scenario.time_unit
+    exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
+    console.print(f"Practise at {unit} {_listed(optimum.times)}.", style="bold")
+    how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
+    console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
+    table = new_table("schedule", "recall", "best gains", "times")
+    table.columns[-1].justify = "left"
+    for name, times, *figures in optimum.table.itertuples():
+        gain = "" if name == "best" else difference("recall", *figures[3:])
+        table.add_row(name, figure("recall", *figures[:3]), gain, _listed(times))
+    console.print(table)
+    if optimum.notes:
+        console.print("", *optimum.notes, sep="\n")
+
+
+def _listed(times: list[float]) -> str:
+    """To a hundredth of the shortest gap."""
+    shortest = min((later - time for time, later in pairwise(times) if later > time), default=1)
+    decimals = max(1, math.ceil(2 - math.log10(shortest)))
+    return ", ".join(f"{round(time, decimals):.12g}" for time in times)

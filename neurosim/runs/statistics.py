@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
 
-from neurosim.compiled.jit import kernel
+from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
 
 CONFIDENCE = 0.95
@@ -86,14 +86,27 @@ def _rare_bound(share: Array, trials: Array) -> Array:
     return bound
 
 
+@inline
+def _with_step(powers: tuple[float, float, float], step: float) -> tuple[float, float, float]:
+    return powers[0] + step, powers[1] + step * step, powers[2] + step * step * step
+
+
 @kernel
 def _add_powers(first: Array, second: Array, origin: Array, sums: Array, squares: Array, cubes: Array) -> None:
-    for row in range(len(first)):
-        for column in range(len(origin)):
+    rows, columns = first.shape
+    if columns < 6:  # too narrow for vectors, so keep each column's sums in registers
+        for column in range(columns):
+            powers = sums[column], squares[column], cubes[column]
+            for row in range(rows):
+                powers = _with_step(powers, first[row, column] - second[row, column] - origin[column])
+            sums[column], squares[column], cubes[column] = powers
+        return
+    for row in range(rows):
+        for column in range(columns):
             step = first[row, column] - second[row, column] - origin[column]
-            sums[column] += step
-            squares[column] += step * step
-            cubes[column] += step * step * step
+            sums[column], squares[column], cubes[column] = _with_step(
+                (sums[column], squares[column], cubes[column]), step
+            )
 
 
 def _read_only_rows(values: Array) -> Array:

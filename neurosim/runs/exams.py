@@ -1,0 +1,51 @@
+"""Recall at an exam, after each of many candidate schedules. Their times are ticks, as [candidate, session]."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.read_out import recall_by_count, recall_chance
+from neurosim.description.schedules import Sessions
+from neurosim.engine.exact import ExactRetention
+from neurosim.engine.plan import Plan
+from neurosim.engine.traces import TraceModel
+from neurosim.runs.blocks import Job, run_blocks, split
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+class ExactExam:
+    """The mean recall of traces. Items whose neurons start alike are worked out once."""
+
+    def __init__(self, model: TraceModel, exam: int) -> None:
+        self.law, self.exam = model.dynamics.law, exam
+        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+        initial = model.dynamics.initial
+        initial = initial[:1] if (initial == initial[0]).all() else np.sort(initial, axis=0)
+        kinds, counts = np.unique(initial, axis=1, return_counts=True)
+        self.stabilities, places = np.unique(kinds, return_inverse=True)
+        self.places, self.weights = places.reshape(kinds.shape), counts / counts.sum()
+
+    def __call__(self, candidates: Array) -> Array:
+        numbers = candidates.size * len(self.stabilities) + len(candidates) * len(self.weights) * len(self.by_count)
+        batches = np.array_split(candidates, min(len(candidates), 1 + numbers // _NUMBERS_AT_ONCE))
+        return np.concatenate([self._recall(batch) for batch in batches])
+
+    def _recall(self, candidates: Array) -> Array:
+        exact = ExactRetention(self.law, np.repeat(self.stabilities[:, None], len(candidates), 1), intact=False)
+        for times in candidates.T:
+            exact.practise(times, 1)
+        return np.asarray(self.weights @ recall_chance(self.by_count, exact.at(self.exam)[self.places]))
+
+
+def simulated_recall(plan: Plan, replicates: int, workers: int, candidates: Array) -> Array:
+    """The mean recall at the plan's one probe. Every candidate meets the same draws."""
+    everything = plan.model.items.choose(None)
+    timetables = {str(number): Sessions(times, everything) for number, times in enumerate(candidates)}
+    plan = replace(plan, timetables=dict(timetables), metrics={"all": ["recall"]})
+    jobs = (job for name in timetables for job in split(Job(name, range(replicates)), plan.block_size))
+    totals = np.zeros(len(candidates))
+    for block in run_blocks(plan, jobs, workers, None):
+        totals[int(block.job.schedule)] += block.scores["all", "recall"].sum()
+    return totals / replicates

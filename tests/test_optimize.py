@@ -1,0 +1,109 @@
+"""The best times for sessions, against exhaustive searches and the study of Cepeda et al."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from builders import figures, layered, refusal_of, traces
+from typer.testing import CliRunner
+
+import neurosim as ns
+from analysis.best_gap import best_gaps, scan
+from neurosim.cli.commands import app
+from neurosim.description.durations import TICKS
+from neurosim.engine.plan import make_plan
+from neurosim.runs.exams import ExactExam
+
+MODELS = {
+    "lab": ns.load("cepeda2008"),
+    "flashcards": ns.load("spacing"),
+    "exponential": traces({"forgetting.stability": 10}),
+    "recall practice": traces({"forgetting.stability": 30, "reinforcement.practice": "recall"}),
+    "count": traces({"reinforcement": {"rule": "count", "boost": 1}}),
+    "mixed neurons": traces({"forgetting.stability": [*range(2, 12), *range(2, 7)], "forgetting.hardwired": 0.2}),
+}
+
+
+@pytest.mark.parametrize("sessions", [1, 2, 3, 4])
+@pytest.mark.parametrize("model", MODELS)
+def test_no_schedule_on_a_grid_does_better(model, sessions):
+    grid = np.array(list(combinations(np.arange(0, 21, 1 if sessions == 4 else 0.5), sessions)))
+    grid = grid[(np.diff(grid) >= 1).all(1) & (grid[:, -1] <= 20)]
+    exhaustive = ExactExam(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
+    best = ns.optimize(MODELS[model], sessions, exam=45, lead=25)
+    assert exhaustive - 1e-4 <= best.recall <= exhaustive + 0.002
+    assert 0 <= best.times[0] <= best.times[-1] <= 20
+    assert (np.diff(best.times) >= 1).all()
+    assert min(best.gain.values()) >= 0
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_three_schedules_run_to_the_recall_that_was_promised(model):
+    best = ns.optimize(MODELS[model], 3, exam="6 weeks", lead=14, min_gap="12 hours")
+    assert best.table["times"].iloc[1:].tolist() == [[27, 27.5, 28], [0, 14, 28]]
+    result = ns.run(best.scenario.replace({"probes.times": [42]}), replicates=3000)
+    for name, promised in best.table["recall"].items():
+        error = 5 * figures(result, "recall", "sd", name) / np.sqrt(3000) + 1e-3
+        assert abs(figures(result, "recall", schedule=name) - promised) < error
+    assert best.gain["uniform"] == pytest.approx(best.recall - best.table["recall"]["uniform"])
+
+
+def test_the_best_gap_grows_with_the_time_to_the_test_as_in_people():
+    assert best_gaps(scan([7, 35, 70, 350])).tolist() == pytest.approx([3, 8, 12, 28], abs=1)
+
+
+def test_it_says_which_bounds_the_answer_lies_on():
+    assert ns.optimize("spacing", 3, exam=365, lead=200).bounds == ("lead",)
+    assert ns.optimize("spacing", 3, exam=210, lead=200).bounds == ("start", "lead")
+    crammed = ns.optimize("spacing", 3, exam=60)
+    assert (crammed.times, crammed.bounds) == ([57, 58, 59], ("lead", "min_gap"))
+    assert "lies on a bound" in crammed.notes[0]
+
+
+def test_the_limits_are_a_day_whatever_the_unit():
+    assert ns.optimize(ns.load("spacing", {"time_unit": "hour"}), 2, exam=240).times == [192, 216]
+
+
+@pytest.mark.parametrize(
+    "scenario", [traces({"forgetting.stability": "inf"}), layered({"reinforcement": {"rule": "count", "boost": 0.1}})]
+)
+def test_it_says_when_timing_cannot_matter(scenario):
+    best = ns.optimize(scenario, 3, exam=20)
+    assert best.notes[0].startswith("Timing cannot matter")
+    assert not best.bounds
+
+
+def test_a_network_is_searched_by_simulation_and_scored_on_the_scenarios_own_draws():
+    scenario = layered({"replicates": 1000, "forgetting.stability": 10, "reinforcement.gain": 5}, sizes=(2, 12, 4))
+    best = ns.optimize(scenario, 2, exam=60, lead=25)
+    assert not best.exact
+    assert best.table["gain_low"]["massed"] > 0
+    assert figures(ns.run(best.scenario), "recall")[-1] == pytest.approx(best.recall)
+    rivals = {str(first): {"times": [first, 35]} for first in range(0, 35, 3)} | {"best": {"times": best.times}}
+    summary = ns.run(scenario.replace({"schedules": rivals, "probes": {"times": [60]}}), replicates=5000).summary
+    recalls = summary[summary["metric"] == "recall"]["mean"]
+    assert recalls.iloc[-1] > recalls.max() - 0.015 > recalls.min()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "keys", "words"),
+    [
+        ("spacing", {"sessions": 0}, "sessions = 0"),
+        ("spacing", {"sessions": 11}, "only 10 fit"),
+        ("spacing", {"lead": 11}, "lead = 11"),
+        ("spacing", {"min_gap": -1}, "min_gap = -1"),
+        ("spacing", {"exam": "soon"}, "exam = 'soon'"),
+        ("vesicles", {}, "cannot be practised"),
+        (layered(sizes=(2, 3, 1)), {}, "task.tolerance"),
+    ],
+)
+def test_impossible_questions_are_refused(scenario, keys, words):
+    assert words in refusal_of(ns.optimize, scenario, **{"sessions": 2, "exam": 10} | keys)
+
+
+def test_the_command_prints_the_times_and_writes_a_scenario(tmp_path):
+    out = tmp_path / "best.toml"
+    command = ["optimize", "spacing", "--sessions", "3", "--exam", "30", "--lead", "1 week", "--out", str(out)]
+    assert CliRunner().invoke(app, command).output.startswith("Practise at day 20, 21.25, 23.\n")
+    assert ns.load(out) == ns.optimize("spacing", 3, exam=30, lead=7).scenario
+    assert "already exists" in str(CliRunner().invoke(app, command).exception)
