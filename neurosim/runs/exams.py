@@ -42,7 +42,7 @@ class ExactExam:
 def simulated_recall(plan: Plan, replicates: int, workers: int, candidates: Array) -> Array:
     """The mean recall at the plan's one probe. Every candidate meets the same draws."""
     everything = plan.model.items.choose(None)
-    timetables = {str(number): Sessions(times, everything) for number, times in enumerate(candidates)}
+    timetables = {str(number): Sessions(items=everything, ticks=times) for number, times in enumerate(candidates)}
     plan = replace(plan, timetables=dict(timetables), metrics={"all": ["recall"]})
     jobs = (job for name in timetables for job in split(Job(name, range(replicates)), plan.block_size))
     totals = np.zeros(len(candidates))
