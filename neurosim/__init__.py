@@ -35,6 +35,7 @@ _NAMES = {
     "reports.drawing": ["draw"],
     "reports.checking": ["check"],
     "reports.optimizing": ["Optimum", "optimize"],
+    "reports.event_logs": ["firing_counts", "lifetimes", "plot_raster", "survival"],
     "reports.result": ["Result"],
     "reports.running": ["read_result", "run"],
 }

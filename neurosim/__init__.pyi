@@ -34,6 +34,10 @@ from neurosim.errors import InputError as InputError
 from neurosim.memo.table import paper as paper
 from neurosim.reports.checking import check as check
 from neurosim.reports.drawing import draw as draw
+from neurosim.reports.event_logs import firing_counts as firing_counts
+from neurosim.reports.event_logs import lifetimes as lifetimes
+from neurosim.reports.event_logs import plot_raster as plot_raster
+from neurosim.reports.event_logs import survival as survival
 from neurosim.reports.optimizing import Optimum as Optimum
 from neurosim.reports.optimizing import optimize as optimize
 from neurosim.reports.result import Result as Result

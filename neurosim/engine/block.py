@@ -61,7 +61,14 @@ def simulate(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[
     if not plan.is_random(schedule):
         first = Block(plan, schedule, replicates[:1]).run(cancelled)
         return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
-    if isinstance(plan.timetables[schedule], Script):  # a user's process may act on what it sees of one replicate
-        runs = [Block(plan, schedule, range(k, k + 1)).run(cancelled) for k in replicates if not cancelled()]
-        return {key: np.concatenate([run[key] for run in runs]) for key in (runs[0] if runs else ())}
-    return Block(plan, schedule, replicates).run(cancelled)
+    runs = [
+        Block(plan, schedule, block).run(cancelled)
+        for block in in_blocks(plan, schedule, replicates)
+        if not cancelled()
+    ]
+    return runs[0] if len(runs) == 1 else {key: np.concatenate([run[key] for run in runs]) for key in (runs or [{}])[0]}
+
+
+def in_blocks(plan: Plan, schedule: str, replicates: range) -> list[range]:
+    """Those that can share a clock. A user's process may act on what it sees of one replicate, so it gets its own."""
+    return [range(k, k + 1) for k in replicates] if isinstance(plan.timetables[schedule], Script) else [replicates]

@@ -46,7 +46,7 @@ class Course:
         self._resumes = tick + bool(limit)
         items = len(self.reviews.arrivals)
         queue = self._queue[: choose(self._due, state.sessions, items, horizon, limit or items, self._queue)]
-        watched = self.decider is not None or self.memory.log is not None
+        watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
         ticks, outcomes = (
             np.maximum(self._due[queue if watched else []], tick),
             np.empty(len(queue) * watched, np.bool_),

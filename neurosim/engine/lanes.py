@@ -55,6 +55,16 @@ def is_retained(life: Lanes, age: Lanes) -> Lanes:
 
 
 @inline
+def age_at_loss(life: float) -> int:
+    """The first whole age at which a neuron of this finite life is no longer retained."""
+    # Ages round to float32, so the change comes midway to the float32 below.
+    age = np.int64((int(life) + int(np.nextafter(np.float32(life), np.float32(0)))) // 2)
+    while is_retained(np.float32(life), np.float32(age)):
+        age += 1
+    return int(age)
+
+
+@inline
 def _store_uniforms(rows: Array, at: int, words: Words) -> None:
     store(rows[0], at, uniform(words[0]))
     store(rows[1], at, uniform(words[1]))

@@ -6,7 +6,7 @@ from simpy import Event
 
 from neurosim.description.durations import LAST_TICK, TICKS
 from neurosim.engine.clock import Rank
-from neurosim.engine.population import age_at_loss
+from neurosim.engine.lanes import age_at_loss
 from neurosim.engine.processes import Process
 
 if TYPE_CHECKING:

@@ -96,13 +96,3 @@ class Population:
         self.observe(now)
         age = (now - self.unpadded(self.state.clock)).astype(np.float32)
         return np.asarray(is_retained(self.unpadded(self._life), age))
-
-
-def age_at_loss(life: float) -> int:
-    """The first whole age at which a neuron of this finite life is no longer retained."""
-    # Ages round to float32, so the change comes midway to the float32 below.
-    life32 = np.float32(life)
-    age = int((int(life32) + int(np.nextafter(life32, np.float32(0)))) // 2)
-    while is_retained(life32, np.int64(age).astype(np.float32)):
-        age += 1
-    return age

@@ -142,6 +142,8 @@ class TraceMemory(Memory):
         self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
         self.log: list[tuple[Array, Array, Array]] | None = None
         """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
+        self.stepwise = False
+        """Whether an event may review a lane only once, so that each review can be watched."""
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
         if read_out.spread:
             _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))

@@ -1,0 +1,88 @@
+"""Event logs in bulk, and the tables that are made from them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from builders import layered, refusal_of, traces
+from matplotlib.figure import Figure
+
+import neurosim as ns
+from neurosim.engine.plan import make_plan
+from neurosim.engine.recording import record
+
+
+def every_third_day(learner):
+    while True:
+        learner.practice()
+        yield learner.env.timeout(3)
+
+
+def recorded(scenario, replicates):
+    return record(make_plan(scenario, scenario.seed), next(iter(scenario.schedules), "none"), replicates).to_pandas()
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        traces(),
+        traces({"schedules.plan.times": [0, 2, 2, 12, 13], "forgetting.hardwired": 0.2, "network.items": ["x", "NA"]}),
+        traces({"reinforcement.practice": "recall"}),
+        traces({"reinforcement.rule": "count", "reinforcement.boost": 0.3}),
+        traces({"schedules.plan": {"kind": "poisson", "rate": 0.7}}),
+        traces({"schedules.plan": {"kind": "leitner", "first": 0.3}}),
+        traces({"schedules.plan": {"item_times": {0: [1, 4], 2: [0, 9]}}}),
+        traces({"schedules.plan": {"process": every_third_day}}),
+        layered(),
+        layered({"reinforcement.practice": "recall", "schedules.plan.items": ["a"]}),
+        layered({"schedules": None, "reinforcement": None}),
+    ],
+)
+def test_a_bulk_log_holds_each_replicates_replay(scenario):
+    events = recorded(scenario, range(3, 45))
+    for replicate in (3, 44):
+        live = ns.replay(scenario, replicate).sort_values("neuron", kind="stable", ignore_index=True)
+        bulk = events[events["replicate"] == replicate].drop(columns="replicate").reset_index(drop=True)
+        assert set(live["event"]) >= {"learned", "lost"}
+        pd.testing.assert_frame_equal(bulk.astype(live.dtypes), live, check_exact=True)
+
+
+LOG = pd.DataFrame(
+    [(0, "learned", 0, 1), (0, "learned", 1, 1), (2, "reinforced", 0, 2), (3, "lost", 0, 2), (3, "learned", 0, 3)],
+    columns=["time", "event", "neuron", "firings"],
+).assign(stability=1.0)
+
+
+def test_lifetimes_and_counts_of_a_small_log_in_any_order():
+    for log in (LOG, LOG[::-1]):
+        lives = ns.lifetimes(log, until=10).sort_values(["neuron", "start"])
+        assert lives.to_numpy().tolist() == [[0, 0, 3, True, 1], [0, 3, 7, False, 0], [1, 0, 10, False, 0]]
+        assert ns.firing_counts(log).sort_values("neuron").to_numpy().tolist() == [[0, 3, 2, 1, 1], [1, 1, 1, 0, 0]]
+    assert not ns.lifetimes(LOG, until=2.5)["lost"].any()
+
+
+def test_survival_allows_for_censoring():
+    keys = {"schedules.plan": {"item_times": {0: [0], 1: [9], 2: [11]}}, "reinforcement.recruit": 1}
+    lives = ns.lifetimes(recorded(traces(keys), range(2000)), until=12)
+    curve = ns.survival(lives)
+    truth = np.exp(-curve["age"] / 4)
+    assert lives["lost"].mean() < 0.6
+    assert np.abs(curve["survival"] - truth).max() < 0.015
+    assert truth.between(curve["ci_low"], curve["ci_high"]).mean() > 0.8
+    assert ns.survival(lives, by="item").groupby("item")["age"].max().tolist() == [12, 3, 1]
+
+
+def test_schedules_stay_apart():
+    both = pd.concat([LOG.assign(schedule="a"), LOG.assign(schedule="b", time=LOG["time"] * 2)])
+    curve = ns.survival(ns.lifetimes(both, until=10))
+    assert curve.query("survival < 1").groupby("schedule")["age"].min().tolist() == [3, 6]
+    assert "several values of schedule" in refusal_of(ns.plot_raster, both, 10)
+
+
+def test_a_raster_has_a_bar_for_each_life():
+    axes = ns.plot_raster(LOG, until=10, ax=Figure().subplots())
+    assert [bar[:, 0].tolist() for bar in axes.collections[0].get_segments()] == [[0, 3], [3, 10], [0, 10]]
+
+
+def test_a_log_with_rows_missing_is_refused():
+    assert "whole neurons" in refusal_of(ns.lifetimes, LOG[2:], 10)
+    assert "column" in refusal_of(ns.firing_counts, LOG[["time"]])
