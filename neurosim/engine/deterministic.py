@@ -6,19 +6,20 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array, aligned_empty
 from neurosim.description.activations import activate
-from neurosim.engine.memory import Level
 from neurosim.engine.weighted_memory import OUTPUT_BYTES, WeightedMemory
+
+
+def packed(values: list[Array], units: list[slice], wanted: Array, replicates: int) -> Array:
+    """From each stage's values as [replicate, example, unit], to the `wanted` units as `forward` gives them."""
+    out = aligned_empty((replicates, 1, len(wanted), values[0].shape[-2]), values[0].dtype)
+    for value, own in zip(values, units, strict=True):
+        if (chosen := (own.start <= wanted[:, 0]) & (wanted[:, 0] < own.stop)).any():
+            out[:, 0, chosen] = value.swapaxes(-1, -2)
+    return out
 
 
 class ScaledNetwork(WeightedMemory):
     """Every neuron takes part, so the forward pass is dense and BLAS serves it best."""
-
-    def presence(self, probes: Array) -> Array:
-        assert self.exact
-        return np.broadcast_to(self.exact.at(int(probes[0])), self.population.shape)
-
-    def read_retained(self, presence: Array, level: Level, out: Array) -> None:
-        out[...] = self.group_means(presence, level)
 
     def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         model, dtype = self.model, self.model.network.dtype
@@ -31,11 +32,7 @@ class ScaledNetwork(WeightedMemory):
             rows = slice(first, first + step)
             with np.errstate(all="ignore"):  # scoring reports an overflow
                 values = self._values(retention[rows], bias[rows], None if noise is None else noise[rows])
-            out = aligned_empty((len(retention[rows]), 1, len(wanted), examples), dtype)
-            for value, own in zip(values, model.units, strict=True):
-                if (chosen := (own.start <= wanted[:, 0]) & (wanted[:, 0] < own.stop)).any():
-                    out[:, 0, chosen] = value.swapaxes(-1, -2)
-            yield rows, out
+            yield rows, packed(values, model.units, wanted, len(retention[rows]))
 
     def _values(self, retention: Array, bias: Array, noise: Array | None) -> list[Array]:
         """Each stage's values as [replicate, example, unit], without its own noise."""

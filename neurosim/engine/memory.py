@@ -44,6 +44,8 @@ class Model(ABC):
     starts_blank: bool
     is_random: bool = True
     """Whether replicates differ, given the times of their sessions."""
+    learns: bool = False
+    """Whether practice changes the weights."""
 
     @abstractmethod
     def start(self, replicates: range) -> "Memory":

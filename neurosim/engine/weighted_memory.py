@@ -1,5 +1,6 @@
 """What a network with weights computes once neurons are lost."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from neurosim.engine.forward import forward, units_of
 from neurosim.engine.memory import Level, Memory, Scores
 from neurosim.engine.scoring import SCORED, score
 from neurosim.engine.shallow import shallow_outputs
+from neurosim.engine.task_model import TaskModel
 
 if TYPE_CHECKING:
     from neurosim.engine.weighted import WeightedModel
@@ -36,38 +38,25 @@ def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Arr
                 out[replicate, probe, group] = alive / size
 
 
-class WeightedMemory(Memory):
-    def __init__(self, model: "WeightedModel", replicates: range) -> None:
+class TaskMemory(Memory):
+    """All but the forward pass."""
+
+    def __init__(self, model: TaskModel, replicates: range) -> None:
         self.model, dynamics = model, model.dynamics
         self.replicates = np.arange(replicates.start, replicates.stop)[:, None]
         self.population = dynamics.population(replicates, intact=True)
         self.practices = np.zeros((len(replicates), len(model.items)))
         if model.compensates or dynamics.mode == "deterministic":
             self.exact = ExactRetention(dynamics.law, dynamics.initial, intact=True)
-        only_losses = dynamics.mode == "bernoulli" and not (model.noise or model.compensates)
-        affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
-        self.window = max(1, min(_LONGEST_WINDOW, affordable)) if only_losses else 1
+        self.only_losses = dynamics.mode == "bernoulli" and not (model.noise or model.compensates)
 
     def practise(self, now: Array | int, items: Array) -> None:
         relearns = self.population.law.relearns
-        fired = self.model.firing_pattern(items) if relearns else self._fired_as_it_stands(now, items)
+        fired = self.model.firing_pattern(items) if relearns else self.fired_as_it_stands(now, items)
         self.population.practise(now, fired)
         if self.exact:
             self.exact.practise(now, fired)
         self.practices += items
-
-    def _fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
-        model = self.model
-        survivals = self.population.retained(now)[0].astype(np.int32)
-        shown = np.repeat(np.broadcast_to(items, self.practices.shape), np.diff(model.bounds), axis=1)
-        fired = np.empty(survivals.shape, np.int32)
-        for rows, values in self.passes(survivals, 1, now, units_of(model.circuit, model.neuron_stages)):
-            for index in model.neuron_stages:
-                firing = fires(
-                    model.network.stages[index].activation, values[:, 0, model.units[index], : shown.shape[1]]
-                )
-                fired[rows, model.units[index]] = np.count_nonzero(firing & shown[rows, None], axis=2)
-        return fired
 
     def read(self, probes: Array, scores: Scores) -> None:
         presence = self.presence(probes)
@@ -79,14 +68,19 @@ class WeightedMemory(Memory):
             elif metric == "practices":
                 out[...] = (self.practices if level == "item" else self.practices.mean(1, keepdims=True))[:, None]
         if scored := {key: out for key, out in scores.items() if key[1] in SCORED}:
-            self._score(presence, probes, scored)
+            self.read_outputs(presence, probes, scored)
 
     def presence(self, probes: Array) -> Array:
-        """How much there is of each neuron, as [replicate, neuron]: here, the number of probes that it survives."""
+        """How much there is of each neuron, as [replicate, neuron]: the number of probes that it survives, or its p."""
+        if self.exact and self.model.dynamics.mode == "deterministic":
+            return np.broadcast_to(self.exact.at(int(probes[0])), self.population.shape)
         return self.population.survivals(probes)
 
     def read_retained(self, presence: Array, level: Level, out: Array) -> None:
-        _share_surviving(presence, *self.model.members(level), np.empty(out.shape[1] + 1, np.intp), out)
+        if self.model.dynamics.mode == "deterministic":
+            out[...] = self.group_means(presence, level)
+        else:
+            _share_surviving(presence, *self.model.members(level), np.empty(out.shape[1] + 1, np.intp), out)
 
     def group_means(self, values: Array, level: Level) -> Array:
         """From [replicate, neuron] to [replicate, 1, group]."""
@@ -95,17 +89,61 @@ class WeightedMemory(Memory):
         sizes = np.diff(bounds)
         return np.asarray(sums / np.where(sizes > 0, sizes, np.nan))[:, None]  # an item on which none fires has no mean
 
-    def _score(self, presence: Array, probes: Array, scores: Scores) -> None:
+    def noise(self, now: Array | int) -> Array:
+        """The δ of Eq. 124, as [replicate, neuron]."""
+        model = self.model
+        draws = normals(stream(model.dynamics.seed, "noise"), self.replicates, np.arange(sum(model.layers)), now)
+        return np.asarray(model.noise * draws.astype(model.targets.values.dtype, copy=False))
+
+    def shown(self, items: Array) -> Array:
+        """Which examples a practice presents, as [replicate, example]."""
+        return np.repeat(np.broadcast_to(items, self.practices.shape), np.diff(self.model.bounds), axis=1)
+
+    def score_outputs(self, outputs: Array, rows: slice, scores: Scores) -> None:
+        """Fill these replicates' scores, but for those of layers. `outputs` is as `score` takes it."""
         model, metrics = self.model, {metric for _, metric in scores}
-        levels = {level for level, _ in scores}
-        signals = model.signals if "layer" in levels else []
+        for level in {level for level, _ in scores} - {"layer"}:
+            bounds = model.bounds if level == "item" else model.bounds[[0, -1]]
+            for metric, figures in score(outputs, 0, model.targets, bounds, metrics).items():
+                scores[level, metric][rows] = figures
+
+    @abstractmethod
+    def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
+        """On how many examples of the flagged items each neuron fires, as [replicate, neuron]."""
+
+    @abstractmethod
+    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+        """Fill the scores that need the forward pass."""
+
+
+class WeightedMemory(TaskMemory):
+    model: "WeightedModel"
+
+    def __init__(self, model: "WeightedModel", replicates: range) -> None:
+        super().__init__(model, replicates)
+        affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
+        self.window = max(1, min(_LONGEST_WINDOW, affordable)) if self.only_losses else 1
+
+    def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
+        model = self.model
+        survivals = self.population.retained(now)[0].astype(np.int32)
+        shown = self.shown(items)
+        fired = np.empty(survivals.shape, np.int32)
+        for rows, values in self.passes(survivals, 1, now, units_of(model.circuit, model.neuron_stages)):
+            for index in model.neuron_stages:
+                firing = fires(
+                    model.network.stages[index].activation, values[:, 0, model.units[index], : shown.shape[1]]
+                )
+                fired[rows, model.units[index]] = np.count_nonzero(firing & shown[rows, None], axis=2)
+        return fired
+
+    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+        model, metrics = self.model, {metric for _, metric in scores}
+        signals = model.signals if any(level == "layer" for level, _ in scores) else []
         wanted = np.vstack([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
         whole = model.bounds[[0, -1]]
         for rows, values in self.passes(presence, len(probes), int(probes[0]), wanted):
-            for level in levels - {"layer"}:
-                found = score(values, 0, model.targets, model.bounds if level == "item" else whole, metrics)
-                for metric, figures in found.items():
-                    scores[level, metric][rows] = figures
+            self.score_outputs(values, rows, scores)
             first_row = len(model.output_units)
             for layer, (units, intact) in enumerate(signals):
                 for metric, figures in score(values, first_row, intact, whole, metrics - {"recall"}).items():
@@ -143,12 +181,6 @@ class WeightedMemory(Memory):
                     if model.network.stages[source].forgets:
                         bias[:, own] += noise[:, model.units[source]] @ weights
         return bias
-
-    def noise(self, now: Array | int) -> Array:
-        """The δ of Eq. 124, as [replicate, neuron]."""
-        model = self.model
-        draws = normals(stream(model.dynamics.seed, "noise"), self.replicates, np.arange(model.circuit.neurons), now)
-        return model.noise * draws.astype(model.network.dtype, copy=False)
 
     def compensation(self, now: Array | int) -> Array:
         """The signal left below each unit, as [replicate, unit]: the product of the lower layers' mean retention."""

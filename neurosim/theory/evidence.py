@@ -87,7 +87,7 @@ class Evidence:
         """The exact p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
         model, sessions, probes = self.plan.model, self.sessions.ticks, self.plan.probes
         law, initial = model.dynamics.law, model.dynamics.initial
-        if len(sessions) and not law.relearns and len(model.layers) > 1:
+        if len(sessions) and not law.relearns and (len(model.layers) > 1 or model.learns):
             raise NotApplicable("under recall practice, who fires depends on the losses below")
         fired = np.broadcast_to(model.firing_pattern(self.sessions.items) if len(sessions) else 0, initial.shape)
         stability_class, stabilities = pd.factorize(initial.T.ravel())
