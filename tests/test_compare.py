@@ -48,6 +48,24 @@ def test_a_schedule_differs_from_its_copy_by_exactly_nothing(build, schedule):
     assert not result.compare("plan", "copy")[ENDS].to_numpy().any()
 
 
+@pytest.mark.parametrize("kind", ["leitner", "sm2", "fsrs", "target"])
+def test_so_does_an_adaptive_one_but_not_one_with_another_course(kind):
+    schedule = {"kind": kind, "daily_limit": 1}
+    result = ns.run(traces({"schedules": {"plan": schedule, "copy": schedule, "near": schedule | {"until": 1}}}))
+    assert not result.compare("plan", "copy")[ENDS].to_numpy().any()
+    assert gaps(result)[2, -1] > gaps(result)[1, -1]
+    peak = figures(result, "backlog").max()
+    header, _, *rows = printed(result).splitlines()[3:8]
+    assert "peak backlog" in header
+    assert any(row.startswith("plan") and f" {peak:.4g} " in row for row in rows)
+
+
+def test_a_stored_run_of_users_functions_is_compared_without_them(tmp_path):
+    schedules = {"plan": ns.Function(function=lambda history: 1), "near": ns.Function(function=lambda history: 3)}
+    result = ns.run(traces({"schedules": schedules}), out=tmp_path)
+    assert_frame_equal(ns.read_result(tmp_path).compare("plan", "near"), result.compare("plan", "near"))
+
+
 def test_pairing_at_least_halves_the_interval_of_near_schedules():
     result = ns.run(traces(NEAR | {"replicates": 2000}))
     unpaired = 1.96 * np.hypot(*(figures(result, "recall", "sd", name) for name in ("plan", "near"))) / np.sqrt(2000)

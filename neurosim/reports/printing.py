@@ -64,7 +64,12 @@ def _print_ranking(result: Result, metric: str, console: Console) -> None:
     console.print(f"\nAt {result.scenario.time_unit} {time:.6g}, {answer}.", style="bold")
     metrics = last["metric"].unique()
     rest = sorted(metrics[1:], key=lambda name: name not in COSTS)
-    table = new_table("schedule", metric, "paired difference", *rest)
+    headers = [f"peak {name}" if name == "backlog" else name for name in rest]
+    table = new_table("schedule", metric, "paired difference", *headers)
+    if "backlog" in rest:  # it has often cleared by the end
+        backlogs = result.summary[result.summary["metric"] == "backlog"]
+        peaks = backlogs.loc[backlogs.groupby("schedule")["mean"].idxmax()]
+        last = pd.concat([last[last["metric"] != "backlog"], peaks])
     figures = _written(last).set_index(["schedule", "metric"])["text"].to_dict()
     for name in (best, *others):
         gap = difference(metric, *gaps[name][metric]) if name in gaps else ""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from neurosim.description.keys import plain
 from neurosim.description.loading import as_scenario
 from neurosim.description.scenario import Scenario
 from neurosim.engine.memory import Level
@@ -108,7 +109,10 @@ def _finish(folder: RunFolder, result: Result, summaries: dict[Level, pd.DataFra
 def _stored_comparison(
     folder: RunFolder, scenario: Scenario, summary: pd.DataFrame, first: str, second: str
 ) -> pd.DataFrame:
-    plan = make_plan(scenario, folder.manifest()["seed"])
+    schedules = plain(scenario.schedules)
+    for schedule in schedules.values():  # a user's function was stored by name, and nothing here will call it
+        schedule |= {key: lambda _: None for key in schedule.keys() & {"function", "process"}}
+    plan = make_plan(scenario.replace({"schedules": schedules} if schedules else {}), folder.manifest()["seed"])
     return Comparer(plan, summary, partial(folder.pieces, plan)).table(first, second)
 
 

@@ -76,11 +76,11 @@ def _certain(plan: Plan, first: str, second: str) -> Array:
 
 
 def _alike(one: object, other: object) -> bool:
-    """Equality that looks inside dataclasses, tuples and arrays."""
+    """Whether two timetables, or two parts of them, are equal but for their place in the scenario."""
     if type(one) is not type(other):
         return False
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(_alike, one, other))
     if fields := getattr(one, "__dataclass_fields__", None):
-        return all(_alike(getattr(one, name), getattr(other, name)) for name in fields)
+        return all(_alike(getattr(one, name), getattr(other, name)) for name in fields if name != "place")
     return np.array_equal(np.asarray(one), np.asarray(other))
