@@ -12,7 +12,18 @@ import numpy as np
 
 from neurosim.compiled.elementary import polynomial
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, fused, load, padded, reinterpret, store
+from neurosim.compiled.vectors import (
+    WIDTH,
+    Array,
+    Lanes,
+    aligned_empty,
+    convert,
+    fused,
+    load,
+    padded,
+    reinterpret,
+    store,
+)
 
 Words: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -61,28 +72,31 @@ def normal(words: Words) -> Lanes:
 
 
 @kernel
-def _fill(key: int, replicate: Array, unit: Array, when: Array, gaussian: bool, out: Array) -> None:
-    for lane in range(0, out.size, WIDTH):
-        words = draw(key, load(replicate, lane), load(unit, lane), load(when, lane))
-        store(out, lane, normal(words) if gaussian else -np.log(uniform(words[0])))
+def _fill(key: int, rows: Array, columns: Array, gaussian: bool, out: Array) -> None:
+    """The counter of out[i, j] is rows[:, i] + columns[:, j]."""
+    for row in range(len(out)):
+        for at in range(0, out.shape[1], WIDTH):  # the last vector runs into the next row, which comes later
+            replicate, unit = load(columns[0], at) + rows[0, row], load(columns[1], at) + rows[1, row]
+            words = draw(key, replicate, unit, load(columns[2], at) + rows[2, row])
+            store(out[row], at, normal(words) if gaussian else -np.log(uniform(words[0])))
 
 
-def _sample(key: int, counter: tuple[Array | int, ...], gaussian: bool) -> Array:
-    shape = np.broadcast_shapes(*map(np.shape, counter))
-    size = math.prod(shape)
-    fields = np.zeros((3, padded(size)), np.int64)
-    for field, values in zip(fields, counter, strict=True):
-        field[:size].reshape(shape)[...] = values
-    out = np.empty(padded(size), np.float32)
-    _fill(key, fields[0], fields[1], fields[2], gaussian, out)
-    return out[:size].reshape(shape)
+def _sample(key: int, replicate: Array | int, unit: Array | int, when: Array | int, gaussian: bool) -> Array:
+    count, units = max(np.size(replicate), np.size(when)), np.size(unit)
+    by_replicate, by_unit = np.zeros((3, padded(count)), np.int64), np.zeros((3, padded(units)), np.int64)
+    by_replicate[0, :count], by_unit[1, :units], by_replicate[2, :count] = map(np.ravel, (replicate, unit, when))
+    if 2 * units >= WIDTH:
+        _fill(key, by_replicate, by_unit, gaussian, out := aligned_empty((count, units), np.float32))
+        return out
+    _fill(key, by_unit, by_replicate, gaussian, out := aligned_empty((units, count), np.float32))
+    return np.ascontiguousarray(out.T)
 
 
 def normals(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
-    """Standard normal draws, for counters that broadcast against each other."""
-    return _sample(key, (replicate, unit, when), gaussian=True)
+    """Standard normal draws, as [replicate, unit]. `when` is one for all, or one for each replicate."""
+    return _sample(key, replicate, unit, when, gaussian=True)
 
 
 def exponentials(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
-    """Exponential draws of mean 1, for counters that broadcast against each other."""
-    return _sample(key, (replicate, unit, when), gaussian=False)
+    """Exponential draws of mean 1, as [replicate, unit]. `when` is one for all, or one for each replicate."""
+    return _sample(key, replicate, unit, when, gaussian=False)

@@ -25,7 +25,7 @@ from neurosim.description.network import Network
 
 _STAGE = np.dtype([(name, np.intp) for name in ("start", "size", "activation", "first_edge", "last_edge", "depth")])
 _EDGE = np.dtype([("source", np.intp), ("weights", np.intp)])
-_STEADY, _GROWING = 1, 2  # depths: stages up to 1 see intact inputs, and those at 2 see only steady ones
+STEADY, _GROWING = 1, 2  # depths: stages up to 1 see intact inputs, and those at 2 see only steady ones
 
 
 class Circuit(NamedTuple):
@@ -101,7 +101,7 @@ def _sort_by_survival(circuit: Circuit, survivals: Array, order: Array, live: Ar
 
 
 @inline
-def _multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
+def multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
     """sums[o] += Σ weights[o, i]·values[i], over the listed inputs and outputs."""
     tile, done = values.shape[1], 0
     while len(outputs) - done > 2:
@@ -148,13 +148,14 @@ def _evaluate_stage(
     for edge in circuit.edges[stage.first_edge : stage.last_edge]:
         source = circuit.stages[edge.source]
         inputs = order[source.start : source.start + live[edge.source, probe]]
-        below = intact[source.start :] if source.depth <= _STEADY else work.values[source.start :]
+        below = intact[source.start :] if source.depth <= STEADY else work.values[source.start :]
         for fresh in range(2):
             some_inputs = inputs[0 if fresh else live[edge.source, probe + 1] :]
             some_outputs = outputs[kept:] if fresh else outputs[:kept]
-            _multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
+            multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
+    own_bias = bias[stage.start + len(bias) - len(work.sums) :]
     for unit in outputs:
-        store(values, unit * tile, activate(stage.activation, load_tile(sums, unit * tile) + bias[stage.start + unit]))
+        store(values, unit * tile, activate(stage.activation, load_tile(sums, unit * tile) + own_bias[unit]))
 
 
 @kernel
@@ -172,7 +173,7 @@ def _forward(
                 for index in range(len(circuit.stages)):
                     damaged |= work.live[replicate, index, probe] < circuit.stages[index].size
                 for index in range(len(circuit.stages) if damaged else 0):
-                    if circuit.stages[index].depth > _STEADY:
+                    if circuit.stages[index].depth > STEADY:
                         _evaluate_stage(circuit, work, intact, bias[replicate % len(bias)], index, replicate, probe)
                 for row in range(len(wanted)):
                     unit, steady = wanted[row]
@@ -186,13 +187,14 @@ def units_of(circuit: Circuit, stages: list[int]) -> Array:
     """The units of some stages, as `forward` takes them: each with whether its value is steady."""
     rows = circuit.stages[stages]
     units = np.concatenate([np.arange(row["start"], row["start"] + row["size"]) for row in rows])
-    return np.column_stack([units, np.repeat(rows["depth"] <= _STEADY, rows["size"])])
+    return np.column_stack([units, np.repeat(rows["depth"] <= STEADY, rows["size"])])
 
 
 def forward(circuit: Circuit, survivals: Array, probes: int, bias: Array | None, wanted: Array) -> Array:
     """The values of the `wanted` units as [replicate, probe, unit, padded example], with 0 for a lost neuron.
 
-    `survivals[replicate, neuron]` counts the probes that each survives. `bias[replicate, unit]` replaces the network's.
+    `survivals[replicate, neuron]` counts the probes that each survives. `bias[replicate, unit]` replaces the network's;
+    it may leave out the first units, if they are steady.
     """
     tiles, units, tile = circuit.intact.shape
     replicates, dtype = len(survivals), circuit.intact.dtype

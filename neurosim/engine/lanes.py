@@ -67,6 +67,8 @@ def age_at_loss(life: float) -> int:
 @inline
 def _store_uniforms(rows: Array, at: int, words: Words) -> None:
     store(rows[0], at, uniform(words[0]))
+    if len(rows) == 1:
+        return
     store(rows[1], at, uniform(words[1]))
     store(rows[2], at, uniform(words[2]))
     store(rows[3], at, uniform(words[3]))
@@ -77,7 +79,7 @@ def _draw_rows(state: State, key: int, row: int, start: int, stop: int, when: Ar
     """Put the strip's uniform draws for `row` in `scratch[row % 4]`, in a loop over rows: one draw serves four."""
     for lane in range(start, stop if row % 4 == 0 else start, WIDTH):
         words = draw(key + row // 4, load(state.replicate, lane), load(state.unit, lane), fetch(when, lane))
-        _store_uniforms(state.scratch, lane - start, words)
+        _store_uniforms(state.scratch[: len(state.life)], lane - start, words)
 
 
 @inline

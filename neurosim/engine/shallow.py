@@ -8,8 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.jit import kernel
-from neurosim.compiled.vectors import WIDTH, Array, aligned_empty, aligned_zeros, full_like, load, padded, store
+from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.vectors import (
+    WIDTH,
+    Array,
+    aligned_empty,
+    aligned_zeros,
+    full_like,
+    load,
+    multiply_add,
+    padded,
+    store,
+)
 from neurosim.description.network import Network
 
 _MOST_OUTPUTS = 3  # with more, `forward` gains by reusing each neuron's values
@@ -67,8 +77,37 @@ def _add_up(shares: Shares, survivals: Array, buckets: Array, out: Array) -> Non
                     store(out[replicate, probe], slab * WIDTH, intact if probe < intact_for else running)
 
 
+@kernel
+def _add_up_once(shares: Shares, survivals: Array, out: Array) -> None:
+    """For one probe the sums fit in registers."""
+    last = len(out) - 1
+    for slab in range(len(shares.neurons)):
+        rows, bare, intact = shares.neurons[slab], load(shares.rest[slab, 0], 0), load(shares.rest[slab, 1], 0)
+        for first in range(0, len(out), _ABREAST):
+            a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            in_a, in_b, in_c, in_d = survivals[a], survivals[b], survivals[c], survivals[d]
+            sum_a, sum_b, sum_c, sum_d = bare, bare, bare, bare
+            for neuron in range(len(rows)):
+                share = load(rows, neuron * WIDTH)
+                sum_a, sum_b = multiply_add(in_a[neuron], share, sum_a), multiply_add(in_b[neuron], share, sum_b)
+                sum_c, sum_d = multiply_add(in_c[neuron], share, sum_c), multiply_add(in_d[neuron], share, sum_d)
+            for replicate, total in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d)):
+                store(out[replicate, 0], slab * WIDTH, intact if _all_alive(survivals[replicate]) else total)
+
+
+@inline
+def _all_alive(survivals: Array) -> bool:
+    for survived in survivals:  # noqa: SIM110  (Numba cannot compile a generator)
+        if not survived:
+            return False
+    return True
+
+
 def shallow_outputs(shares: Shares, survivals: Array, probes: int) -> Array:
     """As [replicate, probe, output, example]. `survivals[replicate, neuron]` counts the probes that each survives."""
     out = aligned_empty((len(survivals), probes, len(shares.neurons) * WIDTH), shares.neurons.dtype)
-    _add_up(shares, survivals, aligned_zeros((_ABREAST, probes + 1, WIDTH), out.dtype), out)
+    if probes == 1:
+        _add_up_once(shares, survivals.astype(out.dtype), out)
+    else:
+        _add_up(shares, survivals, aligned_zeros((_ABREAST, probes + 1, WIDTH), out.dtype), out)
     return out[..., : shares.shape[0] * shares.shape[1]].reshape(*out.shape[:2], *shares.shape)

@@ -9,8 +9,9 @@ from neurosim.description.activations import fires
 from neurosim.description.network import Graph, Network
 from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
+from neurosim.engine.abreast import MOST_EXAMPLES
 from neurosim.engine.deterministic import ScaledNetwork
-from neurosim.engine.forward import compile_circuit, units_of
+from neurosim.engine.forward import STEADY, compile_circuit, units_of
 from neurosim.engine.memory import Dynamics, Memory
 from neurosim.engine.scoring import Targets, pad_targets
 from neurosim.engine.shallow import shares_of
@@ -40,15 +41,15 @@ class WeightedModel(TaskModel):
         self.units = [slice(row["start"], row["start"] + row["size"]) for row in self.circuit.stages]
         """The numbers of each stage's units."""
         self.output_units = units_of(self.circuit, [-1])
-        self.shares = None if self.noise or self.compensates else shares_of(network, self.values)
+        self.shares = shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
-        weights = sum(
-            stage.w.size for stage, row in zip(network.stages, self.circuit.stages, strict=True) if row["depth"] > 1
-        )
-        self.products = weights * padded(len(values[0]), 64)
-        self.block_size = max(
-            1, min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
-        )
+        self.changing = np.flatnonzero(self.circuit.stages["depth"] > STEADY).tolist()
+        """The stages whose inputs can be lost."""
+        self.abreast = len(values[0]) <= MOST_EXAMPLES
+        weights = sum(network.stages[index].w.size for index in self.changing)
+        self.products = weights * padded(len(values[0]), 1 if self.abreast else 64)
+        size = min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
+        self.block_size = padded(max(size, 1), 64 if self.abreast else 1)
 
     def start(self, replicates: range) -> Memory:
         return (ScaledNetwork if self.dynamics.mode == "deterministic" else WeightedMemory)(self, replicates)

@@ -8,8 +8,9 @@ import numpy as np
 
 from neurosim.compiled.draws import exponentials, normals, stream
 from neurosim.compiled.jit import kernel
-from neurosim.compiled.vectors import Array
+from neurosim.compiled.vectors import Array, padded
 from neurosim.description.activations import fires
+from neurosim.engine.abreast import forward_abreast
 from neurosim.engine.exact import ExactRetention
 from neurosim.engine.forward import forward, units_of
 from neurosim.engine.memory import Level, Memory, Scores
@@ -127,14 +128,17 @@ class WeightedMemory(TaskMemory):
     def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
         model = self.model
         survivals = self.population.retained(now)[0].astype(np.int32)
-        shown = self.shown(items)
-        fired = np.empty(survivals.shape, np.int32)
-        for rows, values in self.passes(survivals, 1, now, units_of(model.circuit, model.neuron_stages)):
-            for index in model.neuron_stages:
-                firing = fires(
-                    model.network.stages[index].activation, values[:, 0, model.units[index], : shown.shape[1]]
-                )
-                fired[rows, model.units[index]] = np.count_nonzero(firing & shown[rows, None], axis=2)
+        fired = survivals * model.firing_pattern(items).astype(np.int32)  # right wherever the inputs are intact
+        if changing := [index for index in model.neuron_stages if index in model.changing]:
+            shown, wanted = self.shown(items), units_of(model.circuit, changing)
+            for rows, values in self.passes(survivals, 1, now, wanted):
+                first = 0
+                for index in changing:
+                    stage = model.network.stages[index]
+                    firing = fires(
+                        stage.activation, values[:, 0, first : (first := first + stage.size), : shown.shape[1]]
+                    )
+                    fired[rows, model.units[index]] = np.einsum("rne,re->rn", firing, shown[rows], dtype=np.int32)
         return fired
 
     def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
@@ -152,34 +156,42 @@ class WeightedMemory(TaskMemory):
 
     def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         """The forward pass, for as many replicates at a time as keep its values in the cache."""
-        circuit, bias = self.model.circuit, self._bias(now)
-        step = max(1, OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
-        for first in range(0, len(presence), step):
+        model, circuit, biases = self.model, self.model.circuit, self._biases(now)
+        examples = len(model.values[0])
+        step = max(1, OUTPUT_BYTES // (probes * len(wanted) * padded(examples, 16) * circuit.intact.itemsize))
+        for first in range(0, len(presence), step := padded(step, 64 if model.abreast else 1)):
             rows = slice(first, first + step)
-            if self.model.shares and wanted is self.model.output_units:
-                yield rows, shallow_outputs(self.model.shares, presence[rows], probes)
+            bias = None if biases is None else biases[rows]
+            if model.shares and wanted is model.output_units:
+                values = shallow_outputs(model.shares, presence[rows], probes)
+                if bias is not None:
+                    values += (bias - model.network.stages[-1].b)[:, None, :, None]
+                yield rows, values
+            elif model.abreast:
+                yield rows, forward_abreast(circuit, examples, presence[rows], probes, bias, wanted)
             else:
-                yield rows, forward(circuit, presence[rows], probes, None if bias is None else bias[rows], wanted)
+                yield rows, forward(circuit, presence[rows], probes, bias, wanted)
 
-    def _bias(self, now: Array | int) -> Array | None:
-        """Each replicate's biases, if they are not the network's own."""
-        model = self.model
+    def _biases(self, now: Array | int) -> Array | None:
+        """Each replicate's own biases, if it has any, from the first unit on whose inputs can change."""
+        model, stages = self.model, self.model.network.stages
         if not (model.noise or model.compensates):
             return None
-        bias = np.repeat(model.circuit.bias, len(self.replicates), axis=0)
+        first = min(model.units[index].start for index in model.changing)
+        bias = np.repeat(model.circuit.bias[:, first:], len(self.replicates), axis=0)
         if model.compensates:
             # A mask is on while its draw is below the factor, and the draw lasts as long as the neurons' losses do.
             key, when = stream(model.dynamics.seed, "bias"), now if self.population.independent else 0
-            bias *= np.exp(-exponentials(key, self.replicates, np.arange(bias.shape[1]), when)) <= self.compensation(
-                now
-            )
+            draws = exponentials(key, self.replicates, first + np.arange(bias.shape[1]), when)
+            bias *= np.exp(-draws) <= self.compensation(now)[:, first:]
         if model.noise:
             # Noise on a neuron's output reaches the stages above as a shift of their biases.
             noise = self.noise(now)
-            for stage, own in zip(model.network.stages, model.units, strict=True):
-                for source, weights in stage.blocks(model.network.stages):
-                    if model.network.stages[source].forgets:
-                        bias[:, own] += noise[:, model.units[source]] @ weights
+            for index in model.changing:
+                own = bias[:, model.units[index].start - first : model.units[index].stop - first]
+                for source, weights in stages[index].blocks(stages):
+                    if stages[source].forgets:
+                        own += noise[:, model.units[source]] @ weights
         return bias
 
     def compensation(self, now: Array | int) -> Array:
