@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench-wide
 
 demo: $(VENV)/.has-test
 	$(BIN)/neurosim run spacing
@@ -14,6 +14,10 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict neurosim
+
+# ONLY picks rows by name, as in `make bench-wide ONLY="deep tenfold"`.
+bench-wide: $(VENV)/.has-test
+	$(BIN)/python -m benchmarks.wide $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
