@@ -8,7 +8,7 @@ import numpy as np
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array, aligned_empty, full_like, load_tile, padded, store
 from neurosim.description.activations import activate
-from neurosim.engine.forward import STEADY, Circuit, multiply
+from neurosim.engine.forward import STEADY, Circuit, sum_all_inputs
 
 MOST_EXAMPLES = 12
 
@@ -29,18 +29,14 @@ def _forward(
             for example in range(examples):
                 intact = circuit.intact[example // tile, :, example % tile]
                 for stage in circuit.stages:
-                    own = sums[stage.start :]
-                    for edge in circuit.edges[stage.first_edge : stage.last_edge if stage.depth > STEADY else 0]:
-                        source = circuit.stages[edge.source]
-                        inputs, below = every[: source.size], values[source.start :]
-                        multiply(circuit.weights[edge.weights :], source.size, below, inputs, own, every[: stage.size])
+                    if stage.depth > STEADY:
+                        sum_all_inputs(circuit, stage, every, values, sums)
                     for unit in range(stage.start, stage.start + stage.size):
                         value = full_like(fewest, intact[unit])
                         if stage.depth > STEADY:
                             shift = full_like(fewest, circuit.bias[0, unit])
                             shift = load_tile(bias[part], (unit - first_biased) * tile) if bias.size else shift
                             value = activate(stage.activation, load_tile(sums, unit * tile) + shift)
-                            store(sums, unit * tile, full_like(value, 0))
                         if stage.start < circuit.neurons:
                             value = np.where(load_tile(survived, unit * tile) > probe, value, 0)
                         store(values, unit * tile, value)
@@ -65,7 +61,6 @@ def forward_abreast(
         return cut
 
     sums, values = aligned_empty((2, units, tile), dtype)
-    sums.fill(0)
     biases = aligned_empty((tiles, 0, tile), dtype) if bias is None else in_tiles(bias)
     found = aligned_empty((tiles, probes, len(wanted), examples, tile), dtype)
     _forward(circuit, in_tiles(survivals), biases, wanted, np.arange(units, dtype=np.uint32), sums, values, found)

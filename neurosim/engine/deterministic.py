@@ -1,12 +1,18 @@
 """The deterministic mode (sections 2.1 and 7.1): no neuron is lost, and each is scaled by its exact retention."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.vectors import Array, aligned_empty
+from neurosim.compiled.jit import kernel
+from neurosim.compiled.vectors import Array, aligned_empty, load_tile, multiply_add, store
 from neurosim.description.activations import activate
+from neurosim.engine.forward import STEADY, Circuit, compile_circuit, sum_all_inputs
 from neurosim.engine.weighted_memory import OUTPUT_BYTES, WeightedMemory
+
+if TYPE_CHECKING:
+    from neurosim.engine.weighted import WeightedModel
 
 
 def packed(values: list[Array], units: list[slice], wanted: Array, replicates: int) -> Array:
@@ -18,34 +24,62 @@ def packed(values: list[Array], units: list[slice], wanted: Array, replicates: i
     return out
 
 
+class _Factors(NamedTuple):
+    """For each replicate and unit: value = a·σ(w·sum + bias), and the stages above get value + noise."""
+
+    a: Array
+    w: Array
+    bias: Array
+    noise: Array
+
+
+@kernel
+def _forward(circuit: Circuit, factors: _Factors, wanted: Array, every: Array, work: Array, out: Array) -> None:
+    """Here `circuit.intact` holds the sums of the steady units, before their biases."""
+    sums, values, sent, tile = work[0], work[1], work[2], work.shape[2]
+    for first in range(0, out.shape[3], tile):
+        for replicate in range(len(out)):
+            a, w = factors.a[replicate], factors.w[replicate]
+            bias, noise = factors.bias[replicate], factors.noise[replicate]
+            for stage in circuit.stages:
+                found = circuit.intact[first // tile]
+                if stage.depth > STEADY:
+                    found = sums
+                    sum_all_inputs(circuit, stage, every, sent, sums)
+                for unit in range(stage.start, stage.start + stage.size):
+                    total = multiply_add(w[unit], load_tile(found, unit * tile), bias[unit])
+                    value = a[unit] * activate(stage.activation, total)
+                    store(sent, unit * tile, value + noise[unit])
+                    store(values, unit * tile, value)
+            for row in range(len(wanted)):
+                store(out[replicate, 0, row], first, load_tile(values, wanted[row, 0] * tile))
+
+
+def steady_sums(model: "WeightedModel") -> Circuit:
+    """The circuit that `ScaledNetwork` runs on."""
+    sums = list(model.values)
+    for index, stage in enumerate(model.network.stages):
+        if stage.sources and index not in model.changing:
+            sums[index] = np.hstack([model.values[source] for source in stage.sources]) @ stage.w
+    return compile_circuit(model.network, sums)
+
+
 class ScaledNetwork(WeightedMemory):
-    """Every neuron takes part, so the forward pass is dense and BLAS serves it best."""
-
     def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
-        model, dtype = self.model, self.model.network.dtype
-        units, examples = model.circuit.bias.shape[1], len(model.values[0])
-        bias = model.circuit.bias * self.compensation(now) if model.compensates else model.circuit.bias
-        bias, retention = np.broadcast_to(bias.astype(dtype), (len(presence), units)), presence.astype(dtype)
-        noise = self.noise(now) if model.noise else None
-        step = max(1, OUTPUT_BYTES // (units * examples * dtype.itemsize))
+        model, circuit = self.model, self.model.circuit
+        tiles, units, tile = circuit.intact.shape
+        scaled = np.ones((4, len(presence), units), model.network.dtype)
+        for position, name in enumerate("awb"):
+            decays = np.repeat([name in names for names in model.decays], model.layers)
+            np.copyto(scaled[position, :, : circuit.neurons], presence, where=decays, casting="same_kind")
+        scaled[2] *= circuit.bias * self.compensation(now) if model.compensates else circuit.bias
+        scaled[3] = 0
+        if model.noise:
+            scaled[3, :, : circuit.neurons] = scaled[0, :, : circuit.neurons] * self.noise(now)
+        every, work = np.arange(units, dtype=np.uint32), aligned_empty((3, units, tile), scaled.dtype)
+        step = max(1, OUTPUT_BYTES // (len(wanted) * circuit.intact[:, 0].nbytes))
         for first in range(0, len(presence), step):
-            rows = slice(first, first + step)
-            with np.errstate(all="ignore"):  # scoring reports an overflow
-                values = self._values(retention[rows], bias[rows], None if noise is None else noise[rows])
-            yield rows, packed(values, model.units, wanted, len(retention[rows]))
-
-    def _values(self, retention: Array, bias: Array, noise: Array | None) -> list[Array]:
-        """Each stage's values as [replicate, example, unit], without its own noise."""
-        model = self.model
-        values, sent = list(model.values), list(model.values)
-        for index, (stage, own) in enumerate(zip(model.network.stages, model.units, strict=True)):
-            decays, p = model.decays[stage.layer - 1] if stage.forgets else set(), retention[:, None, own]
-            if decays - {"a"} or model.circuit.stages[index]["depth"] > 1:
-                total = sum(sent[source] @ weights for source, weights in stage.blocks(model.network.stages))
-                offset = bias[:, None, own] * p if "b" in decays else bias[:, None, own]
-                values[index] = activate(stage.activation, (total * p if "w" in decays else total) + offset)
-            outgoing = p if "a" in decays else 1
-            sent[index] = values[index] = values[index] * p if "a" in decays else values[index]
-            if noise is not None and stage.forgets:
-                sent[index] = values[index] + outgoing * noise[:, None, own]
-        return values
+            factors = _Factors(*scaled[:, first : first + step])
+            out = aligned_empty((len(factors.a), 1, len(wanted), tiles * tile), scaled.dtype)
+            _forward(circuit, factors, wanted, every, work, out)
+            yield slice(first, first + step), out

@@ -5,7 +5,7 @@ walks the probes from last to first: the live neurons are then a growing prefix,
 whose inputs never change adds each of them once. Examples go through in tiles of one wide vector.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -101,7 +101,7 @@ def _sort_by_survival(circuit: Circuit, survivals: Array, order: Array, live: Ar
 
 
 @inline
-def multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
+def _multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
     """sums[o] += Σ weights[o, i]·values[i], over the listed inputs and outputs."""
     tile, done = values.shape[1], 0
     while len(outputs) - done > 2:
@@ -135,6 +135,18 @@ def multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Arr
 
 
 @inline
+def sum_all_inputs(circuit: Circuit, stage: Any, every: Array, values: Array, sums: Array) -> None:
+    """A stage's sums with no unit left out. `every` is 0, 1, 2 and so on."""
+    for unit in range(stage.start, stage.start + stage.size):
+        store(sums[unit], 0, full_like(load_tile(sums, 0), 0))
+    for edge in circuit.edges[stage.first_edge : stage.last_edge]:
+        source, weights = circuit.stages[edge.source], circuit.weights[edge.weights :]
+        _multiply(
+            weights, source.size, values[source.start :], every[: source.size], sums[stage.start :], every[: stage.size]
+        )
+
+
+@inline
 def _evaluate_stage(
     circuit: Circuit, work: _Workspace, intact: Array, bias: Array, index: int, replicate: int, probe: int
 ) -> None:
@@ -152,7 +164,7 @@ def _evaluate_stage(
         for fresh in range(2):
             some_inputs = inputs[0 if fresh else live[edge.source, probe + 1] :]
             some_outputs = outputs[kept:] if fresh else outputs[:kept]
-            multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
+            _multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
     own_bias = bias[stage.start + len(bias) - len(work.sums) :]
     for unit in outputs:
         store(values, unit * tile, activate(stage.activation, load_tile(sums, unit * tile) + own_bias[unit]))

@@ -46,7 +46,7 @@ class TaskModel(Model):
         return self._missing.get(metric, "only traces have reviews that can wait.")
 
     def firing_pattern(self, items: Array) -> Array:
-        return np.asarray(items @ self.firings_by_item)
+        return np.asarray(np.dot(items.astype(np.float64), self.firings_by_item))
 
     def members(self, level: Level) -> tuple[Array, Array]:
         """The neurons of each group, as a list of them all and the bounds of the groups in it."""

@@ -10,7 +10,7 @@ from neurosim.description.network import Graph, Network
 from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
 from neurosim.engine.abreast import MOST_EXAMPLES
-from neurosim.engine.deterministic import ScaledNetwork
+from neurosim.engine.deterministic import ScaledNetwork, steady_sums
 from neurosim.engine.forward import STEADY, compile_circuit, units_of
 from neurosim.engine.memory import Dynamics, Memory
 from neurosim.engine.scoring import Targets, pad_targets
@@ -45,6 +45,8 @@ class WeightedModel(TaskModel):
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
         self.changing = np.flatnonzero(self.circuit.stages["depth"] > STEADY).tolist()
         """The stages whose inputs can be lost."""
+        if dynamics.mode == "deterministic":
+            self.circuit = steady_sums(self)
         self.abreast = len(values[0]) <= MOST_EXAMPLES
         weights = sum(network.stages[index].w.size for index in self.changing)
         self.products = weights * padded(len(values[0]), 1 if self.abreast else 64)

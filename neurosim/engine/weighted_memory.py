@@ -139,7 +139,7 @@ class WeightedMemory(TaskMemory):
                         stage.activation, values[:, 0, first : (first := first + stage.size), : shown.shape[1]]
                     )
                     fired[rows, model.units[index]] = np.einsum("rne,re->rn", firing, shown[rows], dtype=np.int32)
-        return fired
+        return np.asarray(fired)
 
     def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
         model, metrics = self.model, {metric for _, metric in scores}
