@@ -14,6 +14,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict neurosim
+	$(BIN)/lint-imports
 
 # ONLY picks rows by name, as in `make bench-wide ONLY="deep tenfold"`.
 bench-wide: $(VENV)/.has-test

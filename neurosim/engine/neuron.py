@@ -78,7 +78,7 @@ class Neuron:
             self._lost = self._block.clock.event()
         return self._lost
 
-    def begin_life(self, event: str) -> None:
+    def _begin_life(self, event: str) -> None:
         """It has just been learned or reinforced, which gave it a new life."""
         self._lives += 1
         self._renewed = self._block.clock.tick

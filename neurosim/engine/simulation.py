@@ -46,7 +46,7 @@ class LiveBlock(Block):
         self.lasting = plan.model.dynamics.mode == "bernoulli"
         if self.lasting and not plan.model.starts_blank:
             for neuron in self.neurons:
-                neuron.begin_life("learned")
+                neuron._begin_life("learned")
 
     def retained(self) -> Array:
         """Who is retained now, or by how much, as [row, unit]."""
@@ -72,7 +72,7 @@ class LiveBlock(Block):
             renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
             was_retained = before.T.ravel()
             for index in np.flatnonzero(renewed.T).tolist():
-                self.neurons[index].begin_life("reinforced" if was_retained[index] else "learned")
+                self.neurons[index]._begin_life("reinforced" if was_retained[index] else "learned")
 
     def log(self, event: str, neuron: Neuron) -> None:
         self.events.append(

@@ -1,0 +1,99 @@
+"""Rewrite the parts of scenarios.md and api.md that follow from the code: python docs/reference.py"""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import neurosim as ns
+from neurosim.description.network_kinds import NetworkKind
+from neurosim.description.schedule_kinds import Schedule
+from neurosim.description.settings import Settings, kinds
+
+DOCS = Path(__file__).parent
+MARK = "<!-- docs/reference.py writes all that follows. -->\n"
+TABLES = {"task": ns.Task, "forgetting": ns.Forgetting, "reinforcement": ns.Reinforcement, "probes": ns.Probes}
+
+
+def choices(annotation):
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return list(dict.fromkeys(choice for part in get_args(annotation) for choice in choices(part)))
+
+
+def key_table(table, leave_out=()):
+    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, field in table.model_fields.items():
+        if key != "kind" and key not in leave_out:
+            plain = isinstance(field.default, str | int | float) and field.default != ""
+            default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if plain else ""
+            options = ", ".join(f"`{choice}`" for choice in choices(field.annotation))
+            meaning = field.description[0].upper() + field.description[1:] + (f" Of {options}." if options else "")
+            rows.append(f"| `{key}` | {default} | {meaning.replace('|', '&#124;')} |")
+    return "\n".join(rows)
+
+
+def summary(thing):
+    return inspect.getdoc(thing).split("\n\n")[0].replace("\n", " ")
+
+
+def scenario_keys():
+    parts = ["## Above the first table", key_table(ns.Scenario, {*TABLES, "network", "schedules"}), "## `[network]`"]
+    for kind, table in kinds(NetworkKind).items():
+        parts += [f'### `kind = "{kind}"`', summary(table), key_table(table)]
+    for name, table in TABLES.items():
+        parts += [f"## `[{name}]`", summary(table), key_table(table)]
+    parts.append("## `[schedules.NAME]`")
+    course = ns.Leitner.model_fields.keys() & ns.SM2.model_fields.keys()
+    for kind, table in kinds(Schedule).items():
+        shared = course if course <= table.model_fields.keys() else ()
+        parts += [f'### `kind = "{kind}"`', summary(table), key_table(table, shared)]
+    parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target` and `function`"]
+    return "\n\n".join([*parts, key_table(ns.SM2, ns.SM2.model_fields.keys() - course)])
+
+
+def call(name, thing):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Settings | Exception)):
+        return name
+    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(thing).parameters.values()]
+    return f"{name}{inspect.Signature([one for one in parameters if one.name not in ('self', 'cls')])}"
+
+
+def api():
+    parts, tables = [], []
+    for name in sorted(ns.__all__, key=str.lower):
+        thing = getattr(ns, name)
+        if inspect.isclass(thing) and issubclass(thing, Settings) and thing is not ns.Scenario:
+            tables.append(f"`ns.{name}`")
+            continue
+        made_by_users = name not in ("Result", "Neuron")
+        parts += [f"### `ns.{call(name, thing) if made_by_users else name}`", summary(thing)]
+        ours = [base for base in getattr(thing, "__mro__", ()) if base.__module__.startswith("neurosim")]
+        members = {
+            key: getattr(thing, key)
+            for base in ours
+            if base is not Settings
+            for key in vars(base)
+            if key[0] != "_" and not key.startswith("model_") and hasattr(thing, key)
+        }
+        documented = [
+            f"- `.{call(key, member)}`: {summary(member)}"
+            for key, member in members.items()
+            if member.__doc__ and not isinstance(member, tuple | str)
+        ]
+        parts += ["\n".join(documented)] if documented else []
+    typed = (
+        f"{', '.join(tables)} take the [keys of a scenario](scenarios.md) as arguments. A dictionary serves as well."
+    )
+    return "\n\n".join(["## The tables of a scenario", typed, "## Functions and classes", *parts])
+
+
+def pages():
+    """What each page should hold."""
+    generated = {DOCS / "scenarios.md": scenario_keys(), DOCS / "api.md": api()}
+    return {page: page.read_text("utf-8").split(MARK)[0] + MARK + f"\n{text}\n" for page, text in generated.items()}
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, "utf-8")
