@@ -12,7 +12,13 @@ from neurosim.description.settings import Settings, kinds
 
 DOCS = Path(__file__).parent
 MARK = "<!-- docs/reference.py writes all that follows. -->\n"
-TABLES = {"task": ns.Task, "forgetting": ns.Forgetting, "reinforcement": ns.Reinforcement, "probes": ns.Probes}
+TABLES = {
+    "task": ns.Task,
+    "forgetting": ns.Forgetting,
+    "reinforcement": ns.Reinforcement,
+    "learning": ns.Learning,
+    "probes": ns.Probes,
+}
 
 
 def choices(annotation):

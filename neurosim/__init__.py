@@ -18,6 +18,7 @@ _NAMES = {
     "construction.training": ["train"],
     "description.adaptive": ["FSRS", "SM2", "Function", "Leitner", "Target"],
     "description.constructed_kinds": ["Polynomial", "Trained"],
+    "description.learning": ["Learning"],
     "description.listed": ["Fixed"],
     "description.loading": ["load"],
     "description.network": ["Network"],
@@ -26,6 +27,7 @@ _NAMES = {
     "description.schedules": ["Expanding", "Massed", "Poisson", "Process", "Uniform"],
     "description.sections": ["Forgetting", "Probes", "Reinforcement"],
     "description.task": ["Task"],
+    "description.torch_module": ["TorchModule"],
     "description.vesicles": ["Vesicles"],
     "engine.neuron": ["Neuron"],
     "engine.review_logs": ["review_log"],
@@ -36,6 +38,7 @@ _NAMES = {
     "reports.checking": ["check"],
     "reports.optimizing": ["Optimum", "optimize"],
     "reports.event_logs": ["firing_counts", "lifetimes", "plot_raster", "survival"],
+    "reports.ranking": ["rank_layers"],
     "reports.result": ["Result"],
     "reports.running": ["read_result", "run"],
 }

@@ -11,6 +11,7 @@ from neurosim.description.adaptive import Leitner as Leitner
 from neurosim.description.adaptive import Target as Target
 from neurosim.description.constructed_kinds import Polynomial as Polynomial
 from neurosim.description.constructed_kinds import Trained as Trained
+from neurosim.description.learning import Learning as Learning
 from neurosim.description.listed import Fixed as Fixed
 from neurosim.description.loading import load as load
 from neurosim.description.network import Network as Network
@@ -25,6 +26,7 @@ from neurosim.description.sections import Forgetting as Forgetting
 from neurosim.description.sections import Probes as Probes
 from neurosim.description.sections import Reinforcement as Reinforcement
 from neurosim.description.task import Task as Task
+from neurosim.description.torch_module import TorchModule as TorchModule
 from neurosim.description.vesicles import Vesicles as Vesicles
 from neurosim.engine.neuron import Neuron as Neuron
 from neurosim.engine.review_logs import review_log as review_log
@@ -40,6 +42,7 @@ from neurosim.reports.event_logs import plot_raster as plot_raster
 from neurosim.reports.event_logs import survival as survival
 from neurosim.reports.optimizing import Optimum as Optimum
 from neurosim.reports.optimizing import optimize as optimize
+from neurosim.reports.ranking import rank_layers as rank_layers
 from neurosim.reports.result import Result as Result
 from neurosim.reports.running import read_result as read_result
 from neurosim.reports.running import run as run

@@ -1,19 +1,12 @@
 """The training loss of a network on any DAG, with its gradient and its Gauss-Newton matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.activations import RELU, SIGMOID, SOFTPLUS, TANH, activate
+from neurosim.description.activations import activate, derivative
 from neurosim.description.network import Network
-
-_SLOPES: dict[int, Callable[[Array], Array]] = {  # σ′, from the value of σ
-    RELU: lambda value: value > 0,
-    SIGMOID: lambda value: value * (1 - value),
-    TANH: lambda value: 1 - value * value,
-    SOFTPLUS: lambda value: -np.expm1(-value),
-}
 
 
 def _multiply(left: Array, right: Array, out: Array) -> None:
@@ -86,7 +79,7 @@ class Loss:
         for index in reversed(self.places):
             stage, slope = self.stages[index], self._slopes[index]
             if stage.forgets:
-                slope *= _SLOPES[stage.activation](self._values[index])
+                slope *= derivative(stage.activation, self._values[index])
             yield index, slope
             w, taken = self.weights(self._rounded, index)[0], 0
             for source in stage.sources:

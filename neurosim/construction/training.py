@@ -1,7 +1,7 @@
 """Training a network of a given shape on a function or a task."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -80,7 +80,11 @@ def _fit_once(order: _Order) -> Network:
 
 
 def _fit(table: Trained, examples: Examples, graph: Graph | None) -> Network:
-    x, y, classify = _arrays(examples, table.classify)
+    labels = np.unique(examples.y) if examples.y is not None and examples.y.dtype.kind == "U" else None
+    if labels is not None and table.classify is False:
+        raise refusal("network.classify", False, "task.y is text, which can only be class labels. Remove it.")
+    examples = replace(examples, y=examples.numeric_y(labels))
+    x, y, classify = _arrays(examples, labels is not None or table.classify)
     # Train on standard scales, and fold them into the weights afterwards. A shallow network has no bias to take up
     # the mean of y, so where that dwarfs the rest, one of its neurons is kept back to hold it.
     dense, far_off = table.shape == "dense", (np.abs(y.mean(0)) > 3 * y.std(0)).any()
@@ -95,6 +99,7 @@ def _fit(table: Trained, examples: Examples, graph: Graph | None) -> Network:
         graph.nodes[loss.stages[index].vertex].update({"w": w, "b": b} if b.size else {"a": w})
     _take_raw_inputs(graph, x_centre, x_scale)
     _give_raw_outputs(graph.nodes[loss.stages[-1].vertex], y_centre, y_scale)
+    graph.graph["classes"] = labels
     return Network(graph)
 
 

@@ -1,5 +1,6 @@
 """Activation functions, and what it means for a neuron to fire."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
@@ -28,6 +29,21 @@ def activate(activation: int, z: Lanes) -> Lanes:
     if activation == SOFTPLUS:
         return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
     return np.exp(z)
+
+
+_DERIVATIVES: dict[int, Callable[[Array], Array]] = {
+    RELU: lambda value: value > 0,
+    SIGMOID: lambda value: value * (1 - value),
+    TANH: lambda value: 1 - value * value,
+    STEP: np.zeros_like,
+    SOFTPLUS: lambda value: -np.expm1(-value),
+    EXP: lambda value: value,
+}
+
+
+def derivative(activation: int, value: Array) -> Array:
+    """σ′(z), from the value σ(z)."""
+    return _DERIVATIVES[activation](value)
 
 
 def fires(activation: int, value: Array) -> Array:

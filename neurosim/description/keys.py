@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from neurosim.description.learning import Learning
 from neurosim.description.network_kinds import NetworkKind
 from neurosim.description.schedule_kinds import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
@@ -15,9 +16,13 @@ Keys: TypeAlias = dict[str, Any]
 Place: TypeAlias = tuple[str, ...]
 
 _SECTIONS: dict[str, type[Settings]] = {
-    "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "probes": Probes,
+    "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "learning": Learning, "probes": Probes,
 }  # fmt: skip
 _KINDS = {"network": kinds(NetworkKind), "schedules": kinds(Schedule)}
+_IMPLIED_KINDS = {
+    "network": {"path": "file", "module": "torch"},
+    "schedules": {"function": "function", "process": "process"},
+}
 
 
 def plain(value: Any) -> Any:
@@ -41,7 +46,7 @@ def _table_class(place: Place, table: Keys) -> type[Settings]:
     if place[0] in _SECTIONS:
         return _SECTIONS[place[0]]
     choices = _KINDS[place[0]]
-    implied = {"path": "file"} if place == ("network",) else {"function": "function", "process": "process"}
+    implied = _IMPLIED_KINDS[place[0]]
     kind = table.get("kind", next((implied[key] for key in implied if key in table), next(iter(choices))))
     if not isinstance(kind, str) or kind not in choices:
         raise refusal(f"{dotted(place)}.kind", kind, f"unknown kind. {suggest(kind, choices)}")
@@ -74,6 +79,8 @@ def void_keys(keys: Keys) -> dict[Place, str]:
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
     elif _lookup(keys, ("reinforcement", "practice")) == "recall":
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
+    if not has_weights or _lookup(keys, ("network", "kind")) == "vesicles":
+        void["learning",] = "this network has no weights to learn. Remove the table, or use one that has"
     if _lookup(keys, ("network", "kind")) == "vesicles":
         void |= Vesicles.void_elsewhere(keys)
     return {place: reason for place, reason in void.items() if _lookup(keys, place) is not None}

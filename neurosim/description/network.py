@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from neurosim.compiled.vectors import Array
 from neurosim.description.activations import ACTIVATIONS, LINEAR, activate
 from neurosim.description.arrays import finite_array
+from neurosim.description.conversion import require_same_outputs, sklearn_stack, torch_stack
 from neurosim.description.network_files import graph_from_layers, read_graph, write_graph
 from neurosim.errors import InputError, refusal, suggest
 
@@ -84,6 +85,9 @@ class Network:
             )
         self.inputs = sum(stage.size for stage in self.stages if not stage.sources)
         self.outputs = self.stages[-1].size
+        self.classes = _checked_classes(graph.graph.get("classes"), self.outputs)
+        """The label of each output, if the network is a classifier that has them."""
+        self.graph.graph["classes"] = self.classes
 
     @classmethod
     def from_arrays(
@@ -91,9 +95,32 @@ class Network:
         weights: Sequence[ArrayLike],
         biases: Sequence[ArrayLike] | None = None,
         activation: str | Sequence[str] = "relu",
+        classes: ArrayLike | None = None,
     ) -> Self:
         """A stack of dense layers. Each w is (inputs, outputs), and the last is the read-out."""
-        return cls(graph_from_layers(weights, biases, activation))
+        graph = graph_from_layers(weights, biases, activation)
+        graph.graph["classes"] = classes
+        return cls(graph)
+
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Self:
+        """A fitted `MLPClassifier` or `MLPRegressor`, alone or in a pipeline after scalers, which join the weights.
+
+        A classifier keeps its labels, and its outputs are the logits. A binary one has two: 0 and its logit.
+        """
+        stack = sklearn_stack(model)
+        return cls.from_arrays(stack.weights, stack.biases, stack.activations, stack.classes)
+
+    @classmethod
+    def from_torch(cls, model: Any, classes: ArrayLike | None = None) -> Self:
+        """A PyTorch module that is a stack of dense layers, as in evaluation. `TorchModule` runs any other.
+
+        `classes` labels the outputs. Two labels make a single output the logit of a binary classifier.
+        """
+        stack = torch_stack(model, classes)
+        network = cls.from_arrays(stack.weights, stack.biases, stack.activations, stack.classes)
+        require_same_outputs(model, network)
+        return network
 
     @classmethod
     def load(cls, path: str | Path, activation: str | Sequence[str] | None = None) -> Self:
@@ -110,6 +137,13 @@ class Network:
     def predict(self, x: ArrayLike) -> Array:
         """The intact network's outputs, a row for each row of `x`."""
         return self.values(x)[-1]
+
+    def classify(self, x: ArrayLike) -> Array:
+        """The label of the largest output for each row of `x`, or without labels its number."""
+        if self.outputs == 1:
+            raise InputError("A network with one output has no classes. Use `predict`.")
+        numbers = np.asarray(self.predict(x).argmax(1))
+        return numbers if self.classes is None else self.classes[numbers]
 
     def values(self, x: ArrayLike) -> list[Array]:
         """The values of every stage of the intact network, each as (examples, units)."""
@@ -135,12 +169,25 @@ def as_rows(key: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any]) -> Array:
     rows = finite_array(key, x, dtype)
     if rows.ndim < 2:
         rows = rows.reshape((-1, 1) if inputs == 1 else (1, -1))
-    if rows.shape[1:] != (inputs,):
+    if rows[0].size == inputs:
+        rows = rows.reshape(-1, inputs)  # images, say
+    else:
         raise InputError(
             f"{key} has the shape {rows.shape}, but the network takes {inputs} inputs. "
             "Give a row for each example and a column for each input."
         )
     return rows
+
+
+def _checked_classes(given: ArrayLike | None, outputs: int) -> Array | None:
+    if given is None:
+        return None
+    classes = np.array(np.asarray(given).tolist())  # without Python objects, which only a pickle could store
+    if classes.shape != (outputs,) or classes.dtype.kind not in "biufU" or len(set(classes)) < max(2, outputs):
+        problem = f"should be a different number or text for each output, of which the network has {outputs}."
+        raise refusal("classes", classes.tolist(), problem)
+    classes.flags.writeable = False
+    return classes
 
 
 def check_structure(graph: Graph) -> None:

@@ -2,6 +2,7 @@
 
 A file holds `w0`, `b0`, `w1`, `b1` and so on, one pair for each vertex with weights. That alone is a stack of layers.
 `Network.save` adds `a0` and so on for shallow vertices, and `graph`: a JSON list that describes every vertex.
+Either form may have `classes`, the labels of the outputs.
 """
 
 import json
@@ -43,8 +44,13 @@ def graph_from_layers(
 
 def read_graph(path: Path, activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
     arrays = read_npz(path)
-    if "graph" in arrays:
-        return _described_graph(arrays, activation)
+    classes = arrays.pop("classes", None)
+    graph = (_described_graph if "graph" in arrays else _stacked_graph)(arrays, activation)
+    graph.graph["classes"] = classes
+    return graph
+
+
+def _stacked_graph(arrays: dict[str, Array], activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
     count = max(2, sum(name.startswith("w") for name in arrays))
     if set(arrays) != {f"{letter}{index}" for letter in "wb" for index in range(count)}:
         expected = ", ".join(f"w{index}, b{index}" for index in range(count))
@@ -80,7 +86,7 @@ def _described_graph(arrays: dict[str, Array], activation: str | Sequence[str] |
 def write_graph(graph: "nx.DiGraph[Any]", path: Path) -> None:
     position = {name: index for index, name in enumerate(graph)}
     vertices: list[dict[str, Any]] = []
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, Any] = {} if graph.graph.get("classes") is None else {"classes": graph.graph["classes"]}
     number = 0
     for name, data in graph.nodes.items():
         if not graph.pred[name]:

@@ -13,6 +13,7 @@ from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
 from neurosim.description.read_out import ReadOut
 from neurosim.description.settings import Count, Number, Settings
+from neurosim.description.torch_module import TorchModule
 from neurosim.description.vesicles import Vesicles
 from neurosim.errors import refusal
 
@@ -84,4 +85,4 @@ class NetworkFile(Settings):
         return Network.load(self.path, self.activation)
 
 
-NetworkKind: TypeAlias = Traces | NetworkFile | Constructed | Vesicles
+NetworkKind: TypeAlias = Traces | NetworkFile | Constructed | Vesicles | TorchModule

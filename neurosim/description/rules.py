@@ -36,5 +36,5 @@ def surplus(law: Law, firings: Lanes, age: Lanes, stability: Lanes) -> Lanes:
 def return_chance(before: Lanes, after: Lanes) -> Lanes:
     """`count`: the share of lost neurons that must return when the surplus rises, (p′ − p) / (1 − p)."""
     lost = -np.expm1(np.minimum(before, -1e-30))
-    regained = np.exp(np.minimum(after, 0)) * -np.expm1(np.minimum(before - after, 0))
+    regained = np.exp(np.minimum(after, 0)) * np.abs(np.expm1(np.minimum(before - after, 0)))  # never −0
     return np.where(after >= 0, 1.0, regained / lost)

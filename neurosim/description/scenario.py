@@ -19,6 +19,7 @@ from neurosim.description.keys import (
     tables,
     whole_tables,
 )
+from neurosim.description.learning import Learning
 from neurosim.description.network import Network
 from neurosim.description.network_kinds import NetworkKind, Traces
 from neurosim.description.presets import PRESETS
@@ -57,6 +58,7 @@ class Scenario(Settings):
     task: Task | None = Field(None, description="a table with the examples of a network with weights.")
     forgetting: Forgetting = Field(description="a table with at least `stability` or `half_life`; a `preset` has one.")
     reinforcement: Reinforcement = Field(Reinforcement(), description="a table that says what practice does.")
+    learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
     schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
     probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
 
@@ -66,6 +68,9 @@ class Scenario(Settings):
         keys: Keys = plain(given)
         if isinstance(keys.get("network"), nx.DiGraph):
             keys["network"] = Network(keys["network"])
+        if hasattr(model := keys.get("network"), "named_modules") or hasattr(model, "fit"):
+            ways = "Network.from_sklearn, Network.from_torch or TorchModule"
+            raise InputError(f"network is a {type(model).__name__}. Hand it over with {ways}.")
         if isinstance(keys.get("task"), pd.DataFrame):
             keys["task"] = {"table": keys["task"]}
         keys = overlay(_preset_keys(keys.get("preset")), keys) if keys.get("preset") is not None else keys
@@ -102,6 +107,8 @@ class Scenario(Settings):
 
     def refuse_unused_reinforcement(self) -> None:
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
+        if self.learning and not self.schedules:
+            raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
         inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
         used = ("rule", "recruit") if isinstance(self.network, Traces) else ()  # by their one study at 0
         for key, value in {} if self.schedules else self.reinforcement.given().items():
@@ -142,7 +149,7 @@ def _preset_keys(name: object) -> Keys:
 def _require_tables(keys: Keys) -> None:
     """Say it in a scenario's terms when a value stands where a table belongs."""
     schedules = keys.get("schedules", {})
-    found = {name: keys.get(name) for name in ("network", "task", "forgetting", "reinforcement", "probes")}
+    found = {name: keys.get(name) for name in ("network", "task", "forgetting", "reinforcement", "learning", "probes")}
     if not isinstance(schedules, dict):
         raise InputError("schedules should be tables with names. Write [schedules.NAME] above each one's keys.")
     for name, value in (found | {f"schedules.{name}": value for name, value in schedules.items()}).items():

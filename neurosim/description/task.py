@@ -14,7 +14,7 @@ from neurosim.description.arrays import finite_array, read_npz, write_npz
 from neurosim.description.items import Items
 from neurosim.description.settings import Number, Settings
 from neurosim.description.tables import read_table
-from neurosim.errors import InputError
+from neurosim.errors import InputError, refusal, suggest
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,29 @@ class Examples:
         positions, names = pd.factorize(self.item)
         return Items(names.tolist()), positions
 
+    def numeric_y(self, classes: Array | None) -> Array | None:
+        """`y`, with a classifier's labels turned into class numbers. If it holds no label, it holds those already."""
+        if self.y is None or (classes is None and self.y.dtype.kind != "U"):
+            return self.y
+        if classes is None:
+            raise refusal("task.y", self.y.item(0), "is text, but the network has no class labels. Give numbers.")
+        values, positions = np.unique(self.y, return_inverse=True)
+        numbers = {_as_text(label): number for number, label in enumerate(classes.tolist())}
+        unknown = [value for value in values.tolist() if _as_text(value) not in numbers]
+        if self.y.dtype.kind != "U" and (self.y.size > len(self.y) or len(unknown) == len(values)):
+            return self.y
+        if unknown:
+            label = _as_text(unknown[0])
+            raise refusal("task.y", label, f"is not one of the network's classes. {suggest(label, numbers)}")
+        return np.array([numbers[_as_text(value)] for value in values.tolist()], float)[positions].reshape(self.y.shape)
+
     def save(self, path: Path) -> None:
         write_npz(path, {name: values for name, values in vars(self).items() if values is not None})
+
+
+def _as_text(label: str | float) -> str:
+    """Labels match by their text, so 7, 7.0 and "7" are one."""
+    return str(label if isinstance(label, str) or label % 1 else int(label))
 
 
 class Task(Settings):
@@ -53,7 +74,7 @@ class Task(Settings):
     path: Path | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
     x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
-    y: Any = Field(None, description="the targets, or with several outputs the class numbers.")
+    y: Any = Field(None, description="the targets, or with several outputs the class labels or numbers.")
     item: Any = Field(None, description="the name of each example's item.")
     tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
 
@@ -73,13 +94,21 @@ class Task(Settings):
 
 
 def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
+    x, y, item = (given.detach().cpu() if hasattr(given, "detach") else given for given in (x, y, item))  # tensors
     if item is not None:
         item = np.atleast_1d(item)
         if item.ndim > 1 or pd.isna(item).any():
             raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
         whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item)).all())
         item = item.astype(np.int64 if whole else str)
-    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(finite_array("task.y", y)), item)
+    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item)
+
+
+def _targets(y: Any) -> Array:
+    cells = np.asarray(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+    if cells.dtype.kind in "UO" and cells.size and all(isinstance(cell, str) for cell in cells.flat):
+        return cells.astype(str)
+    return finite_array("task.y", y)
 
 
 def _from_table(source: Path | pd.DataFrame) -> Examples:
@@ -96,4 +125,6 @@ def _from_table(source: Path | pd.DataFrame) -> Examples:
         return np.column_stack([table.numbers(name) for name in names])
 
     item = table.names("item") if "item" in table.columns else None
+    if targets == ["y"] and not table.cells["y"].astype(str).str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
+        return _checked(stacked(inputs), table.names("y"), item)  # class labels
     return _checked(stacked(inputs), stacked(targets) if targets else None, item)

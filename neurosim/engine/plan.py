@@ -16,11 +16,14 @@ from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
 from neurosim.description.schedules import Arrivals, Frame, Sessions, Timetable
 from neurosim.description.task import Task
+from neurosim.description.torch_module import TorchModule
 from neurosim.description.vesicles import Vesicles
 from neurosim.engine.deciders import planned
 from neurosim.engine.exact import MOST_EXACT_SESSIONS
 from neurosim.engine.memory import Dynamics, Level, Model
+from neurosim.engine.modules import ModuleModel
 from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
+from neurosim.engine.relearning import RelearningModel
 from neurosim.engine.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
@@ -94,10 +97,18 @@ def _model(scenario: Scenario, seed: int) -> Model:
         initial = forgetting.stabilities([1], scenario.time_unit)
         return VesicleModel(source, float(initial.item()), _dynamics(scenario, seed, initial[None]))
     task = scenario.task or Task()
+
+    def dynamics(layers: Sequence[int]) -> Dynamics:
+        initial = forgetting.stabilities(layers, scenario.time_unit)
+        return _dynamics(scenario, seed, np.where(forgetting.hardwired_in(layers), np.inf, initial)[None])
+
+    if isinstance(source, TorchModule):
+        return ModuleModel(scenario, source, dynamics)
     network, examples = network_and_examples(source, task)
-    initial = forgetting.stabilities(network.layers, scenario.time_unit)
-    initial = np.where(forgetting.hardwired_in(network.layers), np.inf, initial)[None]
-    return WeightedModel(network, examples, task.tolerance, forgetting, _dynamics(scenario, seed, initial))
+    parts = network, examples, task.tolerance, forgetting, dynamics(network.layers)
+    if scenario.learning:
+        return RelearningModel(*parts, scenario.learning, scenario.time_unit)
+    return WeightedModel(*parts)
 
 
 def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:

@@ -15,6 +15,8 @@ from neurosim.errors import InputError, refusal
 
 class TaskModel(Model):
     starts_blank = False
+    classes: Array | None = None
+    """The labels of the outputs."""
 
     def __init__(
         self, intact: Array, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
@@ -30,7 +32,10 @@ class TaskModel(Model):
         self.order = np.argsort(positions, kind="stable")
         """The examples with each item's together, so that an item is a range."""
         self.bounds = np.searchsorted(positions[self.order], np.arange(len(self.items) + 1))
-        self.targets, self._missing = _targets(intact[self.order], examples.y, self.order, tolerance)
+        y = examples.numeric_y(self.classes)
+        self.targets, self._missing = _targets(intact[self.order], y, self.order, tolerance)
+        self.has_classes = "error" in self._missing
+        """Whether the targets are class numbers."""
         overall = [
             name for name in ("recall", "retained", *SCORED[:3], "firings", "practices") if name not in self._missing
         ]

@@ -22,8 +22,10 @@ from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.keys import Keys, plain
 from neurosim.description.loading import load
 from neurosim.description.scenario import Scenario
+from neurosim.description.torch_module import TorchModule
 from neurosim.engine.memory import Level, Scores
 from neurosim.engine.plan import Plan
+from neurosim.engine.task_model import TaskModel
 from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal
 from neurosim.runs.blocks import Finished, Job, finished, split
@@ -201,13 +203,15 @@ def _stored_keys(scenario: Scenario) -> Keys:
     keys: Keys = plain(scenario)
     if "task" in keys or isinstance(scenario.network, Constructed):
         keys["network"] = {"kind": "file", "path": "inputs/network.npz"}
+        if isinstance(scenario.network, TorchModule):
+            keys["network"] = scenario.network.stored()
         keys["task"] = {"path": "inputs/task.npz"} | {
             key: keys["task"][key] for key in keys.get("task", {}).keys() & {"tolerance"}
         }
-    for schedule in keys.get("schedules", {}).values():
-        for key, value in schedule.items():
+    for table in (*keys.get("schedules", {}).values(), keys.get("learning", {})):
+        for key, value in table.items():
             if callable(value):
-                schedule[key] = getattr(value, "__qualname__", type(value).__qualname__)
+                table[key] = getattr(value, "__qualname__", type(value).__qualname__)
     size = "max_replicates" if scenario.precision else "replicates"
     return keys | {size: getattr(scenario, size), "time_unit": scenario.time_unit}
 
@@ -215,10 +219,11 @@ def _stored_keys(scenario: Scenario) -> Keys:
 def _describe(scenario: Scenario, plan: Plan, folder: Path) -> dict[str, Any]:
     """Write the scenario and its inputs into `folder`, and give the manifest."""
     (folder / "scenario.toml").write_text(tomli_w.dumps(_stored_keys(scenario)), encoding="utf-8")
-    if isinstance(plan.model, WeightedModel):
+    if isinstance(plan.model, TaskModel):
         (folder / "inputs").mkdir()
-        plan.model.network.save(folder / "inputs/network.npz")
         plan.model.examples.save(folder / "inputs/task.npz")
+    if isinstance(plan.model, WeightedModel):
+        plan.model.network.save(folder / "inputs/network.npz")
     inputs = {
         f"inputs/{path.name}": hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(folder.glob("inputs/*"))
     }

@@ -1,0 +1,52 @@
+"""Any PyTorch module as the `[network]` of a scenario."""
+
+import hashlib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from neurosim.description.extras import extra
+from neurosim.description.settings import Settings, as_list
+from neurosim.errors import InputError, refusal, suggest
+
+
+class TorchModule(Settings):
+    """A PyTorch module, and the names of its submodules whose outputs forget. A neuron is a unit or a channel.
+
+    A run works on a copy in evaluation mode, on the module's own device.
+
+    >>> TorchModule(module=resnet, layers=["layer1.0.act1", "layer4"]).layers  # doctest: +SKIP
+    ('layer1.0.act1', 'layer4')
+    """
+
+    kind: Literal["torch"] = "torch"
+    module: Any = Field(description="a torch.nn.Module that takes a batch of examples.")
+    layers: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
+        min_length=1, description="a list of names from `module.named_modules()`."
+    )
+
+    @model_validator(mode="after")
+    def _has_these_layers(self) -> Self:
+        if len(set(self.layers)) < len(self.layers):
+            raise refusal("network.layers", list(self.layers), "lists a name twice. Give each once.")
+        if isinstance(self.module, str):  # a stored scenario, which can be read but not run
+            return self
+        torch = extra("torch", "TorchModule")
+        if not isinstance(self.module, torch.nn.Module):
+            raise InputError(f"network.module is a {type(self.module).__name__}. Give a torch.nn.Module.")
+        if isinstance(self.module, torch.jit.ScriptModule):
+            raise InputError("network.module is TorchScript, which hides its layers. Give the module it was made from.")
+        names = [name for name, _ in self.module.named_modules(remove_duplicate=False) if name]
+        for name in self.layers:
+            if name not in names:
+                raise refusal("network.layers", name, f"the module has no such layer. {suggest(name, names)}")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        """The keys for a run folder. The module goes by its class and a digest, so that no other resumes its run."""
+        if isinstance(self.module, str):
+            return self.given()
+        torch, digest = extra("torch", "TorchModule"), hashlib.sha256(repr(self.module).encode())
+        for tensor in (*self.module.parameters(), *self.module.buffers()):
+            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return self.given() | {"module": f"{type(self.module).__qualname__} {digest.hexdigest()[:16]}"}

@@ -1,0 +1,161 @@
+"""The part of a module's forward pass that losses can change, recorded once and replayed for many replicates.
+
+The module runs on some examples while every PyTorch call is watched. A call goes on the tape only if it takes a
+value that stems from a forgetting layer. All else that it takes is kept as it was, so nothing below the first such
+layer, or beside it, is computed again. A replay touches no module, so threads can share a tape.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from neurosim.engine.pytorch.layers import Gates, Layer, Tensor, outputs_of, watching
+
+_READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
+
+
+class Unrecordable(Exception):
+    """What the module does next depends on the values that it has computed."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a value that differs from one replicate to the next."""
+
+    number: int
+
+
+@dataclass
+class Step:
+    function: Callable[..., Any] | int  # or the number of a layer, to gate
+    arguments: tuple[Any, dict[str, Any]]
+    results: list[Slot]
+    fills: bool = False  # it writes into its first argument, which is a kept value
+    spent: list[Slot] = field(default_factory=list)
+
+
+def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
+    if type(nest) is dict:
+        return {key: _mapped(function, part) for key, part in nest.items()}
+    return type(nest)(_mapped(function, part) for part in nest) if type(nest) in (list, tuple) else function(nest)
+
+
+def _within(nest: Any, kind: type) -> Iterator[Any]:
+    if isinstance(nest, list | tuple | dict):
+        for part in nest.values() if isinstance(nest, dict) else nest:
+            yield from _within(part, kind)
+    elif isinstance(nest, kind):
+        yield nest
+
+
+def _functional(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(torch.nn.functional, name)(*args, **kwargs)
+
+
+def _portable(function: Any) -> Any:
+    """Some of `torch.nn.functional` are closures, which could not travel to an executor's other processes."""
+    name = getattr(function, "__name__", "")
+    return partial(_functional, name) if getattr(torch.nn.functional, name, None) is function else function
+
+
+class _Recorder(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+        self.slots, self.count, self.kept_bytes, self.paused = WeakIdKeyDictionary(), 0, 0, False
+        self.lasting = {id(tensor) for tensor in (*module.parameters(), *module.buffers())}
+
+    def noted(self, value: Any) -> Any:
+        """A slot, or a copy that no later step in place can reach."""
+        if not isinstance(value, torch.Tensor) or id(value) in self.lasting:
+            return value
+        if value in self.slots:
+            return self.slots[value]
+        self.kept_bytes += value.nbytes
+        return value.clone()
+
+    def record(self, function: Callable[..., Any] | int, arguments: Any, results: Any, fills: bool = False) -> None:
+        slots = []
+        for tensor in _within(results, torch.Tensor):
+            self.slots[tensor] = Slot(self.count)
+            slots.append(self.slots[tensor])
+            self.count += 1
+        if slots:
+            self.steps.append(Step(function, arguments, slots, fills))
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.paused or not any(tensor in self.slots for tensor in _within((args, kwargs), torch.Tensor)):
+            return function(*args, **kwargs)
+        if getattr(function, "__name__", "") in _READ_VALUES:
+            raise Unrecordable
+        arguments = _mapped(self.noted, (args, kwargs))
+        kept = bool(args) and isinstance(args[0], torch.Tensor) and args[0] not in self.slots
+        version = args[0]._version if kept else None
+        result = function(*args, **kwargs)
+        written = function is torch.Tensor.__setitem__
+        self.record(
+            _portable(function), arguments, args[0] if written else result, kept and args[0]._version != version
+        )
+        return result
+
+
+class Tape:
+    """One pass of `module` over `x`, in which the `changing` layers have gates."""
+
+    def __init__(self, module: Any, layers: Sequence[Layer], changing: Collection[int], x: Tensor) -> None:
+        self.layers, recorder = layers, _Recorder(module)
+
+        def see(index: int, output: Tensor) -> Tensor:
+            if index not in changing and output not in recorder.slots:
+                return None
+            recorder.paused = True
+            recorder.record(index, ((recorder.noted(output),), {}), gated := output.clone())
+            recorder.paused = False
+            return gated
+
+        with watching([module.get_submodule(layer.name) for layer in layers], see), recorder:
+            outputs = outputs_of(module, x)
+        self.outputs, self.steps, self.kept_bytes = recorder.noted(outputs), recorder.steps, recorder.kept_bytes
+        # Let go of each value after its last use, as the module would.
+        last = {slot: step for step in self.steps for slot in (*step.results, *_within(step.arguments, Slot))}
+        for slot, step in last.items():
+            if slot is not self.outputs:
+                step.spent.append(slot)
+        self.largest = 0
+        """The size of the largest value of a replay, once there has been one."""
+
+    def __call__(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+        """For gates as [replicate, neuron]: the outputs, and if asked who fires in each layer that losses reach."""
+        return torch.vmap(self._replay, in_dims=(0, None))(gates, firing)  # type: ignore[no-any-return]
+
+    def _replay(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+        values: dict[Slot, Tensor] = {}
+        fired = {}
+
+        def filled(value: Any) -> Any:
+            return values[value] if isinstance(value, Slot) else value
+
+        for step in self.steps:
+            args, kwargs = _mapped(filled, step.arguments)
+            if step.fills:
+                own = next(iter(gates.values()))[0].new_empty(args[0].shape, dtype=args[0].dtype)
+                args = (own.copy_(args[0]), *args[1:])
+            if isinstance(step.function, int):
+                layer = self.layers[step.function]
+                result = layer.gated(args[0], *gates[step.function]) if step.function in gates else args[0]
+                if firing:
+                    fired[step.function] = layer.fires(result)
+            else:
+                result = step.function(*args, **kwargs)
+            results = args[0] if step.function is torch.Tensor.__setitem__ else result
+            for slot, tensor in zip(step.results, _within(results, torch.Tensor), strict=True):
+                values[slot], self.largest = tensor, max(self.largest, tensor.numel())
+            for slot in step.spent:
+                del values[slot]
+        return filled(self.outputs), fired

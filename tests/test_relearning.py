@@ -1,0 +1,137 @@
+"""The dynamic forgetting network: practice that trains the neurons which are left."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from builders import assert_same_run, figures, layered, paths, random_layers, refusal_of, traces
+from masks import masks_at
+
+import neurosim as ns
+
+SIZES = (2, 4, 3, 2)
+LEARNING = {"learning": {"steps": 3, "rate": 0.1}, "probes.metrics": ["error", "retained"]}
+ONLY_LEARNING = LEARNING | {"reinforcement": {"rule": "count", "boost": 0}}
+
+
+def literal_outputs(arrays, masks, x):
+    weights, biases = arrays[:3], arrays[3:]
+    for w, b, mask in zip(weights, biases, masks, strict=False):
+        x = np.tanh(x @ w + b) * mask
+    return x @ weights[-1] + biases[-1]
+
+
+def literal_step(arrays, masks, x, y):
+    """Gradient descent by complex-step differences, one parameter at a time."""
+    stepped = [array.copy() for array in arrays]
+    for which, array in enumerate(arrays):
+        for place in np.ndindex(array.shape):
+            nudged = [each.astype(complex) for each in arrays]
+            nudged[which][place] += 1e-20j
+            loss = ((literal_outputs(nudged, masks, x) - y) ** 2).sum(1).mean() / 2
+            stepped[which][place] -= 0.1 * loss.imag / 1e-20
+    return stepped
+
+
+@pytest.mark.parametrize(
+    "changes", [ONLY_LEARNING, LEARNING, {"forgetting.mode": "deterministic"}, {"forgetting.mode": "independent"}]
+)
+def test_errors_are_those_of_a_literal_loop(changes):
+    schedule = {"schedules.plan": {"times": [2, 6], "items": ["a", "b"]}, "reinforcement.recruit": 0.3}
+    scenario = layered(schedule, activation="tanh").replace(LEARNING | changes)
+    x, shown = scenario.task.x, np.isin(scenario.task.item, ["a", "b"])
+    y, found = scenario.network.predict(x), paths(ns.run(scenario), "error")
+    for replicate in (0, 17):
+        arrays, errors = [array for part in random_layers(SIZES) for array in part], []
+        for time, masks in zip((0, 1, 2, 5, 6, 12), masks_at(scenario, replicate, (0, 1, 2, 5, 6, 12)), strict=True):
+            for _ in range(3 * (time in (2, 6))):
+                arrays = literal_step(arrays, masks, x[shown], y[shown])
+            errors += [np.sqrt(np.mean((literal_outputs(arrays, masks, x) - y) ** 2))] * (time != 6)
+        np.testing.assert_allclose(found[replicate], errors, atol=1e-9)
+
+
+@pytest.mark.parametrize("schedule", [{"times": [2, 6]}, {"kind": "poisson", "rate": 0.3}])
+def test_no_bit_depends_on_workers_or_on_other_replicates(schedule):
+    changes = {"schedules.plan": schedule, "reinforcement.practice": "recall", "replicates": 70}
+    scenario = layered(LEARNING | changes, sizes=(9, 33, 17, 3), dtype=np.float32)
+    result = ns.run(scenario, workers=1)
+    assert_same_run(result, ns.run(scenario, workers=3))
+    assert (paths(ns.run(scenario, replicates=5), "error") == paths(result, "error")[:5]).all()
+    assert (ns.Simulation(scenario, 41).run().trajectory["error"] == paths(result, "error")[41]).all()
+
+
+def test_without_a_boost_the_lost_stay_lost_and_the_rest_learn():
+    result = ns.run(layered(ONLY_LEARNING | {"schedules.never": {"times": [99]}}))
+    assert (np.diff(paths(result, "retained")) <= 0).all()
+    assert figures(result, "error")[3] < figures(result, "error", schedule="never")[3]
+    assert result.checks["verdict"].tolist() == ["holds", "holds"]
+
+
+def descend(lesson):
+    for _ in range(3):
+        for array, slope in zip(lesson.weights + lesson.biases, lesson.gradient(), strict=True):
+            array -= 0.1 * slope
+
+
+def test_a_users_function_is_run_and_stored_by_name(tmp_path):
+    scenario = layered(LEARNING)
+    assert_same_run(ns.run(scenario.replace({"learning.function": descend}), out=tmp_path), ns.run(scenario))
+    assert ns.read_result(tmp_path).scenario.learning.function == "descend"
+    assert "only a name" in refusal_of(ns.run, tmp_path / "scenario.toml")
+
+
+def test_the_gradient_follows_skipping_edges_and_shallow_vertices():
+    graph = nx.DiGraph([("x1", "g"), ("x2", "g"), ("g", "h"), ("g", "f"), ("h", "f"), ("x1", "f")])
+    graph.nodes["g"].update(w=[[1, -1], [1, 2]], b=[0, 0.5], a=[2, -1], activation="sigmoid")
+    graph.nodes["h"].update(w=[[0.5, -0.3]], activation="exp")
+    graph.nodes["f"].update(w=[[1], [0.5], [-1], [0.2]], a=[1], activation="softplus")
+    checked = []
+
+    def compare(lesson):
+        def loss():
+            return ((lesson.predict() - lesson.y) ** 2).sum(2).mean(1) / 2
+
+        for w, slopes in zip(lesson.weights, lesson.gradient(), strict=False):
+            before = loss()
+            w[:, -1, 0] += 1e-7
+            np.testing.assert_allclose((loss() - before) / 1e-7, slopes[:, -1, 0], atol=1e-5)
+            checked.append(slopes[:, -1, 0].any())
+
+    changes = {"network": graph, "task.y": np.arange(6.0), "learning": {"function": compare}}
+    ns.run(layered(ONLY_LEARNING | changes | {"schedules.plan.times": [1]}))
+    assert checked == [True] * 5
+
+
+def test_relearning_shows_savings_on_digits_that_it_never_practises():
+    """After half the neurons are lost, ten steps bring back more than thirty teach a blank network."""
+    keys = {"schedules": {"once": {"times": [180], "items": ["practised"]}}, "probes": {"times": [179, 180]}}
+    scenario = ns.load("relearning", keys | {"probes.by": ["item"], "replicates": 8})
+    blank = ns.Network.from_arrays(*random_layers((64, 64, 32, 10), np.float32))
+
+    def held_out(changes):
+        summary = ns.run(scenario.replace(changes)).summary_by("item")
+        return summary.query("item == 'held_out' and metric == 'recall'")["mean"].tolist()
+
+    before, after = held_out({})
+    assert before < 0.6 and after > 0.8
+    assert held_out({"network": blank, "learning.steps": 30})[1] < after
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"learning": {"steps": 3}}, "learning.rate is missing"),
+        ({"learning": {"steps": 3, "function": descend}}, "conflicts with `function`"),
+        ({"learning.rate": 1e4, "learning.steps": 50, "task.y": np.ones((6, 2))}, "learning.rate = 10000.0: makes"),
+        ({"learning.function": lambda lesson: 1 / 0}, "raised ZeroDivisionError"),
+        ({"learning.function": lambda lesson: lesson.weights}, "returned a value"),
+        ({"learning.function": lambda lesson: lesson.weights.clear()}, "changed the shapes"),
+        ({"forgetting.noise": 0.1}, "forgetting.noise = 0.1: cannot go"),
+        ({"schedules": {}}, "[learning] has no effect"),
+    ],
+)
+def test_bad_learning_is_refused(changes, named):
+    assert named in refusal_of(lambda: ns.run(layered(LEARNING, activation="softplus").replace(changes)))
+
+
+def test_traces_cannot_learn():
+    assert "no weights to learn" in refusal_of(traces, {"learning": LEARNING["learning"]})
