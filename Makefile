@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench-wide
+.PHONY: demo test lint bench bench-wide bench-peers
 
 demo: $(VENV)/.has-test
 	$(BIN)/neurosim run spacing
@@ -17,8 +17,13 @@ lint: $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 # ONLY picks rows by name, as in `make bench-wide ONLY="deep tenfold"`.
+bench: $(VENV)/.has-test
+	$(BIN)/python -m benchmarks.workloads $(ONLY)
+
 bench-wide: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.wide $(ONLY)
+
+bench-peers: $(VENV)/.has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

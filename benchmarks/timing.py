@@ -3,10 +3,13 @@
 import math
 import os
 import platform
+import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,18 @@ import pandas as pd
 from neurosim.runs.blocks import available_cores
 
 Job = Callable[[], object]
+
+
+class SelfTimed(NamedTuple):
+    """What a job returns if only part of its time should count."""
+
+    scores: np.ndarray
+    seconds: float
+
+
+def chosen(names: Iterable[str]) -> list[str]:
+    """The names that match a pattern on the command line, or all."""
+    return [name for name in names if not sys.argv[1:] or any(re.search(word, name) for word in sys.argv[1:])]
 
 
 def seconds(job: Job) -> float:
@@ -24,8 +39,8 @@ def seconds(job: Job) -> float:
         if time.process_time() - used < 0.001:
             break
     start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+    found = job()
+    return found.seconds if isinstance(found, SelfTimed) else time.perf_counter() - start
 
 
 def race(jobs: Sequence[Job], rounds: int, budget: float = math.inf) -> list[float]:

@@ -4,7 +4,6 @@ A pattern is a regular expression. Only the rows whose names match one are run, 
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,7 @@ from rich.progress import track
 import neurosim as ns
 from benchmarks import plain
 from benchmarks.cases import CASES, FEW, FIXED, LEITNER, deep, fixed, shallow, traces, uneven, vesicles, weighted
-from benchmarks.timing import agrees, ms, print_machine, print_table, race, seconds, times
+from benchmarks.timing import agrees, chosen, ms, print_machine, print_table, race, seconds, times
 
 Rows = Iterator[list[str]]
 
@@ -55,10 +54,6 @@ RESULTS = {
     "large network": lambda: weighted([7, 1009, 1], 10007, FEW, probes=uneven(101, 60)),
 }
 BUNDLED = ("ebbinghaus", "spacing", "schedulers", "deep", "vesicles")
-
-
-def chosen(names: Iterable[str]) -> list[str]:
-    return [name for name in names if not sys.argv[1:] or any(re.search(word, name) for word in sys.argv[1:])]
 
 
 def progress(names: Iterable[str]) -> Iterable[str]:

@@ -21,7 +21,8 @@ def simulate(scenario: ns.Scenario) -> dict[str, np.ndarray]:
     if isinstance(network, ns.Traces):
         run, size = simulate_traces, network.items * network.neurons
     else:
-        run, size = simulate_network, max(network.layers) * (len(scenario.task.x) if network.layers[1:] else 1)
+        by_example = network.layers[1:] and "retained" not in scenario.probes.metrics
+        run, size = simulate_network, max(network.layers) * (len(scenario.task.x) if by_example else 1)
     blocks = by_blocks(partial(run, scenario), count, max(1, 2**18 // size))
     return {
         metric: np.concatenate([np.stack([probe[metric] for probe in probes], 1) for probes in blocks])
