@@ -151,3 +151,12 @@ def test_what_cannot_work_is_refused(plan, changes, words):
 def test_networks_with_weights_have_no_passes_and_fails():
     assert "traces" in refusal_of(ns.run, layered({"schedules.plan": {"kind": "sm2"}}))
     assert "traces" in refusal_of(ns.review_log, layered())
+
+
+def test_a_break_ends_at_one_time_for_all_replicates():
+    scenario = course(ns.Leitner(start=0.75, first=0.125, factor=3, skip_weekdays=[0, 3]), {"network.items": 2})
+    together = paths(ns.run(scenario, replicates=40), "practices")
+    for replicate in range(0, 40, 8):
+        times = ns.review_log(scenario, replicate)["time"]
+        assert not ((times - 0.75) // 1 % 7).isin([0, 3]).any() and not (times // 1 % 7).isin([0, 3]).any()
+        assert together[replicate].tolist() == [(times <= probe).sum() / 2 for probe in scenario.probes.times]

@@ -23,8 +23,9 @@ class Calendar:
         return day in self.skipped_days or day % 7 in self.skipped_weekdays
 
     def opening(self, tick: int) -> int:
-        """This tick if its day is open, and else the next sitting."""
-        return self.sitting(tick) if self._is_skipped(tick // DAY) else tick
+        """This tick if the course is open then, and else the next sitting. A break lasts until a sitting ends it."""
+        closed = self._is_skipped(tick // DAY) or self._is_skipped(self.last_sitting(tick) // DAY)
+        return self.sitting(tick) if closed else tick
 
     def sitting(self, tick: int) -> int:
         """The first sitting on an open day, from this tick on."""
@@ -39,12 +40,10 @@ class Calendar:
 
     def closing(self, tick: int, horizon: int) -> int:
         """How far the course stays open from an open tick, at most to `horizon`."""
-        horizon, day = min(horizon, self.until), tick // DAY + 1
-        while (self.skipped_days or self.skipped_weekdays) and day * DAY <= horizon:
-            if self._is_skipped(day):
-                return day * DAY - 1
-            day += 1
-        return horizon
+        tomorrow = tick // DAY + 1
+        breaks = [tomorrow + (weekday - tomorrow) % 7 for weekday in self.skipped_weekdays]
+        breaks += [day for day in self.skipped_days if day >= tomorrow]
+        return min(horizon, self.until, *(day * DAY - 1 for day in breaks))
 
     def sittings(self, count: int) -> Array:
         """The first so many."""
