@@ -143,3 +143,36 @@ def test_a_faulty_process_gets_a_clear_error():
     for process, words in faults.items():
         message = refusal_of(ns.run, traces({"schedules.plan": {"process": process}}))
         assert "schedules.plan.process" in message and words in message
+
+
+def test_tiny_intervals_are_refused_before_every_item_has_had_them(monkeypatch):
+    monkeypatch.setattr("neurosim.engine.course.MOST_REVIEWS", 1000)
+    sizes = []
+
+    def stuck_if_odd(history):
+        sizes.append(len(history.item))
+        return np.where(history.item % 2, 1e-6, 1)
+
+    scenario = traces({"network.items": 40, "schedules.plan": ns.Function(function=stuck_if_odd)})
+    assert "reviews one item more than" in refusal_of(ns.run, scenario)
+    assert sum(sizes) < 200 * 20 * 20
+
+
+def test_a_burst_of_tiny_intervals_that_ends_is_allowed():
+    burst = ns.Function(function=lambda history: np.where(history.reviews < 150, 1e-6, 99))
+    assert (paths(ns.run(traces({"schedules.plan": burst})), "practices")[:, -1] == 151).all()
+
+
+@pytest.mark.parametrize("delay", [0, 1e-9])
+def test_a_process_that_hardly_lets_time_pass_is_stopped(delay, monkeypatch):
+    monkeypatch.setattr("neurosim.engine.block._EVENTS_TO_MOVE_ON", 500)
+
+    def waits(step):
+        def process(learner):
+            while True:
+                yield learner.env.timeout(step)
+
+        return traces({"schedules.plan": {"process": process}, "replicates": 1})
+
+    assert "plan.process has hardly moved" in refusal_of(ns.run, waits(delay))
+    assert not paths(ns.run(waits(0.01)), "practices").any()

@@ -11,6 +11,10 @@ from neurosim.engine.clock import Clock, Rank
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan
 from neurosim.engine.processes import Process, schedule_process
+from neurosim.errors import InputError
+
+_EVENTS_TO_MOVE_ON = 50_000
+_LEAST_PROGRESS = 1e-4  # of the time to the last probe
 
 
 class Block:
@@ -27,14 +31,27 @@ class Block:
             for metric in metrics
         }
         self.probed = 0
-        self.clock.process(schedule_process(self, plan.timetables[schedule]))
+        self.timetable = plan.timetables[schedule]
+        self.clock.process(schedule_process(self, self.timetable))
         self.clock.process(self._probes())
 
     def run(self, cancelled: Callable[[], bool] = bool) -> Scores:
         """Step the clock through the last probe."""
+        events, since = 0, 0
         while self.probed < len(self.plan.probes) and not cancelled():
             self.clock.step()
+            if (events := events + 1) % _EVENTS_TO_MOVE_ON == 0:
+                self._require_progress(since)
+                since = self.clock.tick
         return self.scores
+
+    def _require_progress(self, since: int) -> None:
+        """A user's process that hardly lets time pass would never reach the last probe."""
+        if isinstance(self.timetable, Script) and self.clock.tick - since <= _LEAST_PROGRESS * self.plan.probes[-1]:
+            raise InputError(
+                f"{self.timetable.place}.process has hardly moved from time {self.clock.now:g} in "
+                f"{_EVENTS_TO_MOVE_ON:,} events. Make its timeouts longer."
+            )
 
     def practise(self, now: Array | int, items: Array) -> None:
         self.session(partial(self.memory.practise, now, items))

@@ -31,6 +31,8 @@ class Course:
         self._rules = Rules(population.law, policy, population.independent, population.life_key, population.reading_key)
         self._queue = np.empty(len(self._due), np.uint32)
         self._resumes = 0
+        self.most_sessions = 0
+        """Of any lane that the last `advance` reviewed."""
         memory.overdue = self._overdue
 
     def next_tick(self) -> int:
@@ -52,6 +54,7 @@ class Course:
             np.empty(len(queue) * watched, np.bool_),
         )
         most = review(self.cards, self._desk, self._seats, self._rules, queue, np.array([tick, horizon]), outcomes)
+        self.most_sessions = most
         if most > MOST_REVIEWS + 1:
             raise InputError(
                 f"{self.reviews.place} reviews one item more than {MOST_REVIEWS:,} times. "
@@ -62,6 +65,18 @@ class Course:
         if self.decider:
             intervals = np.minimum(self.decider(queue, ticks, outcomes), self.reviews.policy.longest)
             self._due[queue] = ticks + np.rint(intervals).astype(np.int64)
+
+    def hold_all(self, horizon: int) -> None:
+        """Every review up to `horizon`, with no clock."""
+        while (tick := self.next_tick()) <= horizon:
+            self.advance(tick, horizon)
+
+    def runaway(self, end: int) -> int | None:
+        """The lane that was reviewed most, if at its present interval it would pass the limit on reviews by `end`."""
+        state = self.cards.state
+        lane = int(state.sessions[: len(self._due)].argmax())
+        last, due = int(state.clock[lane]), int(self._due[lane])
+        return lane if last + MOST_REVIEWS * (due - last) < min(end, self.reviews.calendar.until) else None
 
     def _overdue(self, now: int) -> Array:
         """The lanes whose review should have been held by now."""

@@ -35,7 +35,7 @@ class History(NamedTuple):
     recalled: Array
     """The outcome of this review."""
     elapsed: Array
-    """The time since the practice before; 0 at the first study."""
+    """The time since the review before; 0 at the first study."""
     interval: Array
     """The interval that the function gave last time; 0 at the first study."""
     streak: Array
@@ -131,9 +131,7 @@ def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Re
     else:
         alike = False
     decider = _GoalDecider(goal, reviews, model)
-    course = Course(TraceMemory(model, range(1)), rehearsed, decider)
-    while (tick := course.next_tick()) <= horizon:
-        course.advance(tick, horizon)
+    Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)
     rows = decider.intervals[: 1 if alike else None]
     table = np.full((len(rows), 1 + max(map(len, rows))), np.inf)
     for row, intervals in zip(table, rows, strict=True):

@@ -1,6 +1,7 @@
 """Each kind of timetable as a SimPy process on a block's clock."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -18,6 +19,7 @@ from neurosim.engine.clock import Rank
 from neurosim.engine.course import Course
 from neurosim.engine.deciders import UsersDecider
 from neurosim.engine.learner import Learner
+from neurosim.engine.memory import Memory
 from neurosim.engine.traces import TraceMemory
 from neurosim.errors import InputError
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from neurosim.engine.block import Block
 
 Process: TypeAlias = Generator[Event, None, None]
+
+_MANY_REVIEWS = 100
 
 
 def schedule_process(block: "Block", timetable: Timetable) -> Process:
@@ -81,13 +85,29 @@ def _arrivals(block: "Block", arrivals: Arrivals) -> Process:
 
 def _reviews(block: "Block", reviews: Reviews) -> Process:
     """Each event takes every item through its own reviews, up to the next probe or through one day's sitting."""
-    memory = block.memory
-    assert isinstance(memory, TraceMemory)
-    decider = UsersDecider(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
-    course = Course(memory, reviews, decider)
+    course, end = _course(block.memory, reviews), int(block.plan.probes[-1])
+    look_at = NEVER if reviews.daily_limit else _MANY_REVIEWS
     while (tick := course.next_tick()) < NEVER:
         yield block.clock.at(tick, Rank.PRACTICE)
-        block.session(partial(course.advance, tick, block.horizon()))
+        block.session(partial(course.advance, tick, horizon := block.horizon()))
+        if course.most_sessions > look_at and horizon > tick:  # a live block never runs ahead
+            look_at = 2 * course.most_sessions
+            if (lane := course.runaway(end)) is not None:
+                _rehearse(block, reviews, lane, end)
+                look_at = NEVER
+
+
+def _course(memory: Memory, reviews: Reviews) -> Course:
+    assert isinstance(memory, TraceMemory)
+    decider = UsersDecider(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
+    return Course(memory, reviews, decider)
+
+
+def _rehearse(block: "Block", reviews: Reviews, lane: int, end: int) -> None:
+    """Run one lane alone, so that too many reviews are refused before all the others have had as many."""
+    replicate, item = divmod(lane, len(reviews.arrivals))
+    alone = replace(reviews, arrivals=np.where(np.arange(len(reviews.arrivals)) == item, reviews.arrivals, NEVER))
+    _course(block.plan.model.start(block.replicates[replicate : replicate + 1]), alone).hold_all(end)
 
 
 def _script(block: "Block", script: Script) -> Process:
