@@ -195,3 +195,10 @@ def test_a_precise_run_is_stored_and_resumed(tmp_path):
 )
 def test_a_muddled_request_for_precision_is_refused(keys, words):
     assert words in refusal_of(ns.run, traces(), **keys)
+
+
+def test_one_function_with_dice_of_its_own_is_no_copy_of_itself():
+    rng = np.random.default_rng(0)
+    erratic = ns.Function(function=lambda history: rng.uniform(1, 5, len(history.item)))
+    last = ns.run(traces({"schedules": {"a": erratic, "b": erratic}}), workers=1).compare("a", "b").iloc[-1]
+    assert last["ci_low"] < last["difference"] < last["ci_high"]

@@ -48,6 +48,7 @@ class Comparer:
         return np.array([self._figures((first, second), metric, found[metric], certain) for metric in metrics])
 
     def _figures(self, pair: tuple[str, str], metric: str, differences: Differences, certain: Array) -> list[Array]:
+        certain = certain & differences.all_alike  # a user's function may have dice of its own
         mean, half = differences.mean, np.where(certain, 0, differences.half_width(self._unseen_jump(pair, metric)))
         if metric in SHARES:
             return [mean, np.fmax(mean - half, -1), np.fmin(mean + half, 1)]

@@ -134,6 +134,10 @@ class Differences:
     def mean(self) -> Array:
         return np.asarray(self._origin + self._powers[0] / self.n)
 
+    @property
+    def all_alike(self) -> Array:
+        return np.asarray(self._powers[1] == 0)
+
     def half_width(self, unseen_jump: Array | float) -> Array:
         """Student's, widened for rare differences. One pair gives none.
 
