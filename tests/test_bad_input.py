@@ -205,3 +205,17 @@ def test_mistakes_in_python(mistake, words):
 
 def test_the_error_survives_pickling():
     assert str(pickle.loads(pickle.dumps(ns.InputError("a = 1: wrong.")))) == "a = 1: wrong."
+
+
+@pytest.mark.parametrize("key", ["forgetting.stability", "probes.times", "network.items", "network.neurons"])
+def test_a_number_past_float64_is_refused(key):
+    assert_refused(traces, {key: 10**400}, [key, "too large"])
+
+
+def test_an_array_past_float64_is_refused():
+    assert_refused(layered, {"task.x": [[10**400, 1]] * 6}, ["task.x", "too large"])
+
+
+def test_a_path_that_cannot_be_used_is_refused(tmp_path):
+    assert "Check its folder" in refusal_of(layered().network.save, tmp_path / "missing" / "net.npz")
+    assert "There is no scenario file" in refusal_of(ns.load, "a" * 5000)

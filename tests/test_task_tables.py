@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from builders import refusal_of
+from builders import layered, refusal_of
 
 import neurosim as ns
 
@@ -87,6 +87,8 @@ def test_numbers_keep_every_digit(read):
         ("0.5,1\n2,3\n", "no header"),
         ("x0,x1\n", "no header"),
         ("", "no header"),
+        (CSV.replace(",y,", ",Label,"), "column 'label', which would be taken as an input"),
+        ("id,x\n1,2\n", "column 'id'"),
         ("y,item\n1,a\n", "no inputs"),
         ("PK\3\4\0\0", "not a text file"),
     ],
@@ -98,3 +100,8 @@ def test_a_bad_table_is_refused_at_its_cell(read, text, words):
 @pytest.mark.parametrize("column", [[1, None], [1, 2j], pd.to_datetime(["2024-01-01"] * 2)], ids=str)
 def test_a_frame_holds_real_numbers(column):
     assert "is not a number" in refusal_of(ns.Task(table=pd.DataFrame({"x": column})).examples)
+
+
+def test_a_column_too_many_is_named():
+    message = refusal_of(ns.run, layered({"task": {"table": FRAME.assign(weight=1)}}))
+    assert "['x0', 'x1', 'weight']: the network takes 2 inputs" in message

@@ -22,7 +22,7 @@ def finite_array(key: str, values: ArrayLike, dtype: DTypeLike | None = None) ->
             raise TypeError(f"it holds {given.dtype}")
         with np.errstate(over="ignore"):
             array = given.astype(dtype or (np.float32 if given.dtype == np.float32 else np.float64), order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{key} should be a rectangular array of real numbers: {error}") from None
     if not array.size:
         raise InputError(f"{key} is empty. Give it at least one value.")

@@ -52,7 +52,10 @@ def _split(duration: object) -> tuple[float, str | None]:
     if isinstance(duration, timedelta):
         return duration / timedelta(microseconds=1), "microsecond"
     if isinstance(duration, Real) and not isinstance(duration, bool):
-        return float(duration), None
+        try:
+            return float(duration), None
+        except OverflowError:
+            raise ValueError("is too large for a duration. Give a smaller number.") from None
     if isinstance(duration, str) and (parts := _AMOUNT_AND_UNIT.fullmatch(duration.lower())):
         return float(parts[1]), unit_name(parts[2]) if parts[2] else None
     if isinstance(duration, str) and "," in duration:

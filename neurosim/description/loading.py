@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -62,8 +63,11 @@ def _locate(source: str | Path) -> Path:
     if not isinstance(source, str | PathLike) or "\n" in str(source):
         raise refusal("scenario", source, "should be a path, a bundled name, or a `Scenario(**keys)`.")
     path, bundled = _expanded(source), bundled_scenarios()
-    if path.is_file():
-        return path
+    with suppress(OSError):  # a name too long for the file system
+        if path.is_file():
+            return path
     if isinstance(source, str) and source in bundled:
         return bundled[source]
-    raise InputError(f"There is no scenario file or bundled scenario {str(source)!r}. {suggest(path.stem, bundled)}")
+    raise InputError(
+        f"There is no scenario file or bundled scenario {str(source)!r:.300}. {suggest(path.stem, bundled)}"
+    )

@@ -132,7 +132,10 @@ class Network:
 
     def save(self, path: str | Path) -> None:
         """Write the network as an npz file."""
-        write_graph(self.graph, Path(path))
+        try:
+            write_graph(self.graph, Path(path))
+        except OSError as error:
+            raise refusal("path", str(path), f"cannot be written: {error.strerror}. Check its folder.") from None
 
     def predict(self, x: ArrayLike) -> Array:
         """The intact network's outputs, a row for each row of `x`."""

@@ -19,6 +19,8 @@ _QUOTED = r"'([^']*)'"
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool | np.bool_):
         raise ValueError("should be a number.")
+    if isinstance(value, int) and abs(value) > 1e100:
+        raise ValueError("is too large. Give a smaller number.")
     return int(value) if isinstance(value, Integral) else value
 
 

@@ -1,7 +1,7 @@
 """The examples that a network is practised and probed on."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from neurosim.description.settings import Number, Settings
 from neurosim.description.tables import read_table
 from neurosim.errors import InputError, refusal, suggest
 
+_NOT_INPUTS = ("label", "labels", "class", "target", "id", "index")
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -24,6 +26,13 @@ class Examples:
     x: Array
     y: Array | None
     item: Array | None
+    columns: tuple[str, ...] = ()
+    """The names of the inputs, if they came from a table."""
+
+    def require_inputs(self, count: int) -> None:
+        if self.columns and len(self.columns) != count:
+            problem = f"the network takes {count} inputs. Every column but `y` and `item` is one: add or remove some."
+            raise refusal(f"The task's {len(self.columns)} input columns", list(self.columns), problem)
 
     def grouped(self, count: int) -> tuple[Items, Array]:
         """The items in order of first appearance, and the position among them of each of `count` examples."""
@@ -54,7 +63,7 @@ class Examples:
         return np.array([numbers[_as_text(value)] for value in values.tolist()], float)[positions].reshape(self.y.shape)
 
     def save(self, path: Path) -> None:
-        write_npz(path, {name: values for name, values in vars(self).items() if values is not None})
+        write_npz(path, {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)})
 
 
 def _as_text(label: str | float) -> str:
@@ -115,6 +124,11 @@ def _from_table(source: Path | pd.DataFrame) -> Examples:
     table = read_table(source)
     targets = [name for name in table.columns if re.fullmatch(r"y_?\d*", name)]
     inputs = [name for name in table.columns if name not in {*targets, "item"}]
+    if doubtful := [name for name in inputs if name in _NOT_INPUTS]:
+        raise InputError(
+            f"{table.source} has a column {doubtful[0]!r}, which would be taken as an input. "
+            "Name it `y` if it holds the targets, `item` if it names the items, or else remove or rename it."
+        )
     if not inputs:
         raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
 
@@ -126,5 +140,7 @@ def _from_table(source: Path | pd.DataFrame) -> Examples:
 
     item = table.names("item") if "item" in table.columns else None
     if targets == ["y"] and not table.cells["y"].astype(str).str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
-        return _checked(stacked(inputs), table.names("y"), item)  # class labels
-    return _checked(stacked(inputs), stacked(targets) if targets else None, item)
+        y: Array | None = table.names("y")  # class labels
+    else:
+        y = stacked(targets) if targets else None
+    return replace(_checked(stacked(inputs), y, item), columns=tuple(inputs))

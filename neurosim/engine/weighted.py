@@ -28,6 +28,7 @@ class WeightedModel(TaskModel):
         self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
     ) -> None:
         self.network, self.layers, self.classes = network, network.layers, network.classes
+        examples.require_inputs(network.inputs)
         count = max(1, examples.x.size // network.inputs)
         units = sum(stage.size for stage in network.stages)
         sizes = f"task.x has {count:,} examples and the network {units:,} units"
