@@ -77,10 +77,15 @@ def assert_mean_and_variance(samples, mean, variance):
     assert_mean(squares, variance, np.maximum(squares.var(0), np.square(variance)))
 
 
+def assert_same_table(first, second):
+    if not first.equals(second):  # which is far quicker, but does not say what differs
+        assert_frame_equal(first, second, check_exact=True)
+
+
 def assert_same_run(first, second):
     """Two results agree to the last bit, in the same order of rows."""
-    assert_frame_equal(first.trajectories, second.trajectories, check_exact=True)
-    assert_frame_equal(first.summary, second.summary, check_exact=True)
+    assert_same_table(first.trajectories, second.trajectories)
+    assert_same_table(first.summary, second.summary)
 
 
 def refusal_of(action, *arguments, **keywords):

@@ -12,7 +12,7 @@ from scipy import stats
 
 import neurosim as ns
 from neurosim.reports.printing import print_result
-from neurosim.runs import folder
+from neurosim.runs import parts
 from neurosim.runs.statistics import Differences
 
 NEAR = {"schedules": {"plan": {"times": [0, 2, 6]}, "near": {"times": [0, 2.2, 6]}}}
@@ -109,11 +109,11 @@ def test_one_replicate_gives_no_narrow_band():
 
 
 def test_a_stored_run_is_compared_from_the_parts_of_the_two_schedules(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
     scenario = traces(NEAR | {"replicates": 9000}).replace({"schedules.other.times": [1]})
     expected = ns.run(scenario).compare("plan", "near")
     assert_frame_equal(ns.run(scenario, out=tmp_path).compare("plan", "near"), expected, check_exact=True)
-    _, *others = sorted(tmp_path.glob("trajectories/000002-*"))
+    _, *others = sorted(tmp_path.glob("trajectories/000000-000002-*"))
     assert others
     for path in others:
         path.unlink()

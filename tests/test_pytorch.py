@@ -173,6 +173,7 @@ def test_a_run_folder_names_the_module_and_resumes_only_with_it(tmp_path):
     result = ns.run(of_module(module, ["body"]), out=tmp_path)
     assert_same_run(ns.run(of_module(residual(), ["body"]), out=tmp_path), result)
     assert ns.read_result(tmp_path).scenario.network.module.startswith("Written ")
+    assert not ns.read_result(tmp_path).compare("plan", "plan")["difference"].any()
     assert "only a name" in refusal_of(ns.run, tmp_path / "scenario.toml")
     module.head.bias.data += 1
     assert "holds another run" in refusal_of(ns.run, of_module(module, ["body"]), out=tmp_path)

@@ -11,7 +11,7 @@ from builders import assert_same_run, layered, refusal_of, traces
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from neurosim.runs import folder
+from neurosim.runs import parts
 
 NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]
 
@@ -19,7 +19,7 @@ NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]
 @pytest.fixture
 def small_parts(monkeypatch):
     """One block in each file of trajectories."""
-    monkeypatch.setattr(folder, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
 
 
 def awkward():
@@ -79,7 +79,7 @@ def test_names_are_neither_paths_nor_formulas(stored):
     assert summary["schedule"].unique().tolist() == ["NA", "007", "../up", "'=1+1", "gap 1.5 días"]
     assert summary["mean"].tolist() == pytest.approx(result.summary["mean"].tolist(), rel=1e-12)
     assert len(pd.read_csv(path / "checks.csv")) == len(result.checks)
-    assert list(path.parent.iterdir()) == [path] and not list(path.rglob(".*"))
+    assert list(path.parent.iterdir()) == [path] and list(path.rglob(".*")) == [path / ".lock"]
 
 
 def test_a_moved_folder_reproduces_its_run(stored, tmp_path):
@@ -91,7 +91,7 @@ def test_a_moved_folder_reproduces_its_run(stored, tmp_path):
     ("changes", "words"),
     [
         ({"seed": 5}, "seed is"),
-        ({"replicates": 21}, "replicates is 20 there and 21 here"),
+        ({"replicates": 19}, "already holds 20"),
         ({"reinforcement.gain": 2}, "reinforcement.gain is 1.5 there and 2.0 here"),
         ({"task.y": [0, 1, 0, 1, 0, 1]}, "task.npz"),
         ({"network": layered(activation="tanh").network}, "network.npz"),
@@ -134,7 +134,7 @@ def test_a_stopped_and_damaged_run_resumes_to_the_unbroken_one(tmp_path):
 def test_a_run_that_was_cut_into_other_parts_has_no_row_twice(tmp_path, monkeypatch):
     scenario = traces({"replicates": 30_000})
     with monkeypatch.context() as patch:
-        patch.setattr(folder, "_ROWS_IN_A_PART", 1)
+        patch.setattr(parts, "_ROWS_IN_A_PART", 1)
         stop_early(scenario, tmp_path)
     assert len(list((tmp_path / "trajectories").iterdir())) > 1
     assert_same_run(ns.run(scenario, out=tmp_path), ns.run(scenario))
@@ -150,7 +150,7 @@ def test_a_run_that_stopped_before_it_stored_its_scenario_starts_again(tmp_path)
 def test_a_run_of_another_version_is_not_resumed(tmp_path):
     stop_early(traces(), tmp_path)
     edit_manifest(tmp_path, versions={"neurosim-forgetting": "0.0.1"})
-    assert "version is '0.0.1' there" in refusal_of(ns.run, traces(), out=tmp_path)
+    assert "version is 0.0.1 there" in refusal_of(ns.run, traces(), out=tmp_path)
 
 
 def test_only_run_folders_of_a_known_format_are_read(stored, tmp_path):

@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 import tomllib
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -76,14 +78,17 @@ def run(
     workers: Annotated[int | None, typer.Option(help="Threads to use. The default is one for each core.")] = None,
     settings: Settings = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Store the tables and a plot in a new folder.")
+        Path | None, typer.Option(metavar="DIR", help="Store the run in a folder, or resume or extend the one there.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is there.")
     ] = None,
 ) -> None:
     """Simulate a scenario, print its results and check them against the theory."""
     from neurosim.reports.printing import print_result
 
     loaded = ns.load(scenario, parse_settings(settings or []))
-    with progress_bar() as progress:
+    with _executor(dask) as executor, progress_bar() as progress:
         result = ns.run(
             loaded,
             replicates=replicates,
@@ -92,12 +97,21 @@ def run(
             seed=seed,
             workers=workers,
             out=out,
+            executor=executor,
             progress=progress,
         )
     print_result(result, output())
     if out:
         print(f"\nStored in {out}; the plot is {out / 'plot.png'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
+
+
+def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
+    if address is None:
+        return nullcontext()
+    from neurosim.runs.cluster import connect
+
+    return connect(address)
 
 
 @app.command()

@@ -53,6 +53,10 @@ def _table_class(place: Place, table: Keys) -> type[Settings]:
     return choices[kind]
 
 
+def names_a_file(place: Place) -> bool:
+    return place[-1:] == ("path",) and len(place) == (3 if place[0] == "schedules" else 2)
+
+
 def dotted(place: Place) -> str:
     return ".".join(map(str, place))
 
@@ -72,18 +76,18 @@ def void_keys(keys: Keys) -> dict[Place, str]:
     if not has_weights:
         void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
         void["forgetting", "decays"] = void["forgetting", "compensate_bias"] = "traces have no weights. Remove it"
-        if _lookup(keys, ("forgetting", "mode")) == "deterministic":
+        if lookup(keys, ("forgetting", "mode")) == "deterministic":
             void["network", "drift"] = (
                 "it does not move the chance of recall, which is all that this mode gives. Remove it"
             )
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
-    elif _lookup(keys, ("reinforcement", "practice")) == "recall":
+    elif lookup(keys, ("reinforcement", "practice")) == "recall":
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
-    if not has_weights or _lookup(keys, ("network", "kind")) == "vesicles":
+    if not has_weights or lookup(keys, ("network", "kind")) == "vesicles":
         void["learning",] = "this network has no weights to learn. Remove the table, or use one that has"
-    if _lookup(keys, ("network", "kind")) == "vesicles":
+    if lookup(keys, ("network", "kind")) == "vesicles":
         void |= Vesicles.void_elsewhere(keys)
-    return {place: reason for place, reason in void.items() if _lookup(keys, place) is not None}
+    return {place: reason for place, reason in void.items() if lookup(keys, place) is not None}
 
 
 def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
@@ -117,7 +121,7 @@ def refuse_void_keys(keys: Keys) -> None:
     problems = []
     for place, reason in void_keys(keys).items():
         field = classes[place[:-1]].model_fields.get(place[-1]) if place[:-1] in classes else None
-        value = _lookup(keys, place)
+        value = lookup(keys, place)
         if (
             field is None
             or not isinstance(value, int | float | str | list | tuple)
@@ -129,34 +133,48 @@ def refuse_void_keys(keys: Keys) -> None:
 
 
 def overlay(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
-    """`base` with `changes` on top, less the keys of `base` that the changes displace or make void.
+    """`merged`, less the keys of `base` that the changes make void."""
+    keys = merged(base, changes, whole)
+    newly_void = void_keys(keys).keys() - void_keys(base).keys()
+    return remove(keys, (place for place in newly_void if lookup(changes, place) is None))
 
-    The tables at the places `whole` are replaced, not merged.
-    """
-    merged: Keys = _merge(base, changes)
+
+def merged(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
+    """`base` with `changes` on top, less the keys that they displace. Tables at the places `whole` are replaced."""
+    keys: Keys = _merge(base, changes)
     for place in whole:
-        _lookup(merged, place[:-1])[place[-1]] = _merge({}, _lookup(changes, place))
-    for place, table_class, table in tables(merged):
-        for key, value in (_lookup(changes, place) or {}).items():
-            if value is None and key not in table_class.model_fields and _lookup(base, (*place, key)) is None:
+        lookup(keys, place[:-1])[place[-1]] = _merge({}, lookup(changes, place))
+    for place, table_class, table in tables(keys):
+        for key, value in (lookup(changes, place) or {}).items():
+            if value is None and key not in table_class.model_fields and lookup(base, (*place, key)) is None:
                 raise InputError(f"{dotted((*place, key))} is an unknown key. {suggest(key, table_class.model_fields)}")
         for pair in table_class.rivals:
             for new, old in (pair, pair[::-1]):
-                if _lookup(changes, (*place, new)) is not None and _lookup(changes, (*place, old)) is None:
+                if lookup(changes, (*place, new)) is not None and lookup(changes, (*place, old)) is None:
                     table.pop(old, None)
-    for place in void_keys(merged).keys() - void_keys(base).keys():
-        if _lookup(changes, place) is None:
-            (_lookup(merged, place[:-1]) or {}).pop(place[-1], None)  # its whole table may have gone
-    return merged
+    return keys
+
+
+def rivals_of(keys: Keys) -> Iterator[Place]:
+    """The places of the keys that would say the same as one of `keys` in another way."""
+    for place, table_class, table in tables(keys):
+        for pair in table_class.rivals:
+            yield from ((*place, other) for key, other in (pair, pair[::-1]) if table.get(key) is not None)
+
+
+def remove(keys: Keys, places: Iterable[Place]) -> Keys:
+    for place in places:
+        (lookup(keys, place[:-1]) or {}).pop(place[-1], None)  # its whole table may have gone
+    return keys
 
 
 def _merge(base: Any, changes: Any) -> Any:
     if not isinstance(changes, dict):
         return changes
-    merged = plain(base) if isinstance(base, dict) else {}
+    keys = plain(base) if isinstance(base, dict) else {}
     for key, value in changes.items():
-        merged[key] = _merge(merged.get(key), value)
-    return {key: value for key, value in merged.items() if value is not None}
+        keys[key] = _merge(keys.get(key), value)
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 def place_of(name: str, value: object) -> Place:
@@ -188,7 +206,7 @@ def nested(changes: Mapping[str, Any]) -> Keys:
     return keys
 
 
-def _lookup(keys: Any, place: Place) -> Any:
+def lookup(keys: Any, place: Place) -> Any:
     for part in place:
         keys = keys.get(part) if isinstance(keys, dict) else None
     return keys

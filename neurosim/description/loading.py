@@ -4,13 +4,15 @@ import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from neurosim.catalogue import bundled_scenarios
-from neurosim.description.keys import tables
+from neurosim.description.keys import Place, names_a_file, place_of
 from neurosim.description.scenario import Scenario, changed
+from neurosim.description.sweep import Option, read_axes, written
 from neurosim.description.tables import read_text
 from neurosim.errors import InputError, refusal, suggest
 
@@ -27,10 +29,19 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
         keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
-    for _, _, table in tables(keys):
-        if isinstance(table.get("path"), str):
-            table["path"] = path.absolute().parent / _expanded(table["path"])
-    return Scenario(**changed(keys, changes or {}))
+    anchor = partial(_anchored, path.absolute().parent)
+    axes = {
+        key: [Option(label, anchor(place_of(key, value), value)) for label, value in options]
+        for key, options in read_axes(keys.pop("sweep", None)).items()
+    }
+    return Scenario(**changed(anchor((), keys) | {"sweep": written(axes)}, changes or {}))
+
+
+def _anchored(folder: Path, place: Place, value: Any) -> Any:
+    """The value at a place, with each path in it counted from `folder`."""
+    if isinstance(value, dict):
+        return {key: _anchored(folder, (*place, key), inner) for key, inner in value.items()}
+    return folder / _expanded(value) if isinstance(value, str) and names_a_file(place) else value
 
 
 def _advice(text: str, error: str) -> str:

@@ -1,22 +1,31 @@
 """A scenario: everything that decides the numbers of a run."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import networkx as nx
 import pandas as pd
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from neurosim.description import sweep as sweeps
 from neurosim.description.durations import unit_name
 from neurosim.description.keys import (
     Keys,
+    Place,
     dotted,
+    lookup,
+    merged,
     nested,
     overlay,
     plain,
     refuse_misplaced_keys,
     refuse_void_keys,
+    remove,
+    rivals_of,
     tables,
+    void_keys,
     whole_tables,
 )
 from neurosim.description.learning import Learning
@@ -29,6 +38,8 @@ from neurosim.description.settings import Count, Number, Settings, build
 from neurosim.description.task import Task
 from neurosim.description.vesicles import Vesicles
 from neurosim.errors import InputError, refusal, suggest
+
+_NEVER_VOIDING = {"title", "seed", "replicates", "precision", "max_replicates"}
 
 
 class Scenario(Settings):
@@ -61,25 +72,24 @@ class Scenario(Settings):
     learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
     schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
     probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
+    sweep: dict[str, tuple[Any, ...]] = Field({}, description="a table of dotted keys, each with a list of values.")
 
-    @model_validator(mode="before")
+    # With a sweep, the tables above are the first cell's, and these hold the rest.
+    _written: Keys = PrivateAttr({})
+    _cells: list["Cell"] = PrivateAttr([])
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _resolve(cls, given: Mapping[str, Any]) -> Keys:
+    def _resolve(cls, given: Mapping[str, Any], handler: Callable[[Keys], Self]) -> Self:
         keys: Keys = plain(given)
-        if isinstance(keys.get("network"), nx.DiGraph):
-            keys["network"] = Network(keys["network"])
-        if hasattr(model := keys.get("network"), "named_modules") or hasattr(model, "fit"):
-            ways = "Network.from_sklearn, Network.from_torch or TorchModule"
-            raise InputError(f"network is a {type(model).__name__}. Hand it over with {ways}.")
-        if isinstance(keys.get("task"), pd.DataFrame):
-            keys["task"] = {"table": keys["task"]}
-        keys = overlay(_preset_keys(keys.get("preset")), keys) if keys.get("preset") is not None else keys
-        refuse_misplaced_keys(keys, cls.model_fields)
-        refuse_void_keys(keys)
-        for place, table_class, table in list(tables(keys)):
-            (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
-        _require_tables(keys)
-        return keys
+        if not (axes := sweeps.read_axes(keys.pop("sweep", None))):
+            return handler(_built(keys))
+        cells = _cells(keys, axes)
+        first = cells[0].scenario
+        labels = {key: tuple(option.label for option in options) for key, options in axes.items()}
+        scenario = handler(first.given() | {"sweep": labels})
+        scenario._written, scenario._cells = keys | {"sweep": sweeps.written(axes)}, cells
+        return scenario
 
     @model_validator(mode="after")
     def _check_across_tables(self) -> Self:
@@ -107,37 +117,143 @@ class Scenario(Settings):
 
     def refuse_unused_reinforcement(self) -> None:
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
-        if self.learning and not self.schedules:
+        if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
+            for cell in self._cells:
+                cell.scenario.refuse_unused_reinforcement()
+        if self.learning and not self.schedules and not self.sweep:
             raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
         inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
         used = ("rule", "recruit") if isinstance(self.network, Traces) else ()  # by their one study at 0
-        for key, value in {} if self.schedules else self.reinforcement.given().items():
+        for key, value in {} if self.schedules or self.sweep else self.reinforcement.given().items():
             if key not in used and value not in (inherited.get(key), Reinforcement.model_fields[key].default):
                 raise refusal(
                     f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."
                 )
 
+    def given(self) -> Keys:
+        return dict(self._written) or super().given()
+
     def replace(self, changes: Mapping[str, Any]) -> "Scenario":
         """A copy with some dotted keys changed. Keys that a change makes void are dropped, and None removes a key.
 
-        A table that is given as a value, as in `{"schedules": {...}}`, takes the place of the whole old one.
+        A table that is given as a value, as in `{"schedules": {...}}`, takes the place of the whole old one. A swept
+        key that is given a value is no longer swept.
         """
         return Scenario(**changed(plain(self), changes))
+
+    def cells(self) -> list["Cell"]:
+        """Each combination of the swept values, in the order of the tables. Without a sweep there is one."""
+        return list(self._cells) or [Cell({}, self)]
+
+    def cell(self, values: Mapping[str, Any]) -> "Scenario":
+        """One cell of the sweep as a plain scenario, to replay, draw or run live. `values` may be a row of a table.
+
+        >>> import neurosim as ns
+        >>> ns.load("sweep").cell({"schedules.spaced.gap": 7, "forgetting.stability": 2}).forgetting.stability
+        2.0
+        """
+        if missing := [key for key in self.sweep if key not in values]:
+            raise InputError(f"{missing[0]} is missing. A cell has a value for each of {', '.join(self.sweep)}.")
+        labels = sweeps.chosen(self.sweep, {key: values[key] for key in self.sweep})
+        return next(cell.scenario for cell in self.cells() if cell.labels == labels)
+
+    def refuse_sweep(self) -> None:
+        """For what takes one cell at a time."""
+        if self.sweep:
+            first = self._cells[0].labels
+            settings = " ".join(f"--set {shlex.quote(f'{key}={label}')}" for key, label in first.items())
+            raise InputError(
+                f"sweep has {len(self._cells):,} cells, and this takes one. "
+                f"Choose it with {settings}, or in Python with `scenario.cell({first})`."
+            )
+
+
+class Cell(NamedTuple):
+    labels: sweeps.Labels
+    scenario: Scenario
+
+
+@contextmanager
+def in_cell(labels: sweeps.Labels) -> Iterator[None]:
+    """Say in which cell of a sweep the input was bad."""
+    try:
+        yield
+    except InputError as error:
+        if not labels:
+            raise
+        raise InputError(f"{error}\nThat is in the sweep's cell with {sweeps.described(labels)}.") from error.__cause__
+
+
+def _built(keys: Keys) -> Keys:
+    """The keys with their preset's, and with each table checked and made an object."""
+    if isinstance(keys.get("network"), nx.DiGraph):
+        keys["network"] = Network(keys["network"])
+    if hasattr(model := keys.get("network"), "named_modules") or hasattr(model, "fit"):
+        ways = "Network.from_sklearn, Network.from_torch or TorchModule"
+        raise InputError(f"network is a {type(model).__name__}. Hand it over with {ways}.")
+    if isinstance(keys.get("task"), pd.DataFrame):
+        keys["task"] = {"table": keys["task"]}
+    keys = _with_preset(keys)
+    refuse_misplaced_keys(keys, Scenario.model_fields)
+    refuse_void_keys(keys)
+    for place, table_class, table in list(tables(keys)):
+        (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
+    _require_tables(keys)
+    return keys
+
+
+def _with_preset(keys: Keys) -> Keys:
+    return keys if keys.get("preset") is None else overlay(_preset_keys(keys["preset"]), keys)
+
+
+def _drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[Place, str]]:
+    """Each cell's labels and keys, less the keys that only other cells use; and the keys that no cell uses."""
+    cells = [(labels, keys, void_keys(_with_preset(keys))) for labels, keys in sweeps.combinations(base, axes)]
+    unused = sweeps.unused((keys, void) for _, keys, void in cells)
+    return [(labels, remove(keys, void.keys() - unused.keys())) for labels, keys, void in cells], unused
+
+
+def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
+    drafts, unused = _drafts(base, axes)
+    for key, place in sweeps.places(axes).items():
+        if place in unused:
+            listed = [option.label for option in axes[key]]
+            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {unused[place]}.")
+    cells = []
+    for labels, keys in drafts:
+        with in_cell(labels):
+            cells.append(Cell(labels, Scenario(**keys)))
+    return cells
 
 
 def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     """A scenario's keys after the dotted `changes`."""
+    keys = plain(keys)
+    old_axes = sweeps.read_axes(keys.pop("sweep", None))
+    axes, changes, pinned = sweeps.with_changes(old_axes, changes)
     new = nested(changes)
     if new.get("precision") is not None:
         new = {"replicates": None} | new
-    elif "precision" in new or new.get("replicates") is not None:
+    elif "precision" in new or new.get("replicates") is not None or "replicates" in axes.keys() - old_axes.keys():
         new = {"precision": None, "max_replicates": None} | new
-    if "preset" in new and keys.get("preset") is not None:
-        keys = plain(keys)
+    base = plain(keys)
+    if ("preset" in new or "preset" in axes) and "preset" not in old_axes and keys.get("preset") is not None:
         for section, inherited in _preset_keys(keys["preset"]).items():
-            if isinstance(keys.get(section), dict):
-                keys[section] = {key: value for key, value in keys[section].items() if inherited.get(key) != value}
-    return overlay(keys, new, whole_tables(changes))
+            if isinstance(base.get(section), dict):
+                base[section] = {key: value for key, value in base[section].items() if inherited.get(key) != value}
+    if not axes and not old_axes:
+        return overlay(base, new, whole_tables(changes))
+    base, displaced = merged(base, new, whole_tables(changes)), set(rivals_of(new))
+    if new.get("precision") is not None:
+        displaced.add(("replicates",))
+    axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
+    asked = {place for key, place in sweeps.places(axes).items() if axes[key] is not old_axes.get(key)}
+    if asked or axes.keys() != old_axes.keys() or new.keys() - _NEVER_VOIDING:
+        newly_void = _drafts(base, axes)[1].keys() - _drafts(keys, old_axes)[1].keys() - asked
+        dropped = {place for place in newly_void if lookup(new, place) is None or place in pinned}
+        axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
+        remove(base, dropped)
+    return base | {"sweep": sweeps.written(axes)}
 
 
 def _preset_keys(name: object) -> Keys:

@@ -42,11 +42,10 @@ class TorchModule(Settings):
                 raise refusal("network.layers", name, f"the module has no such layer. {suggest(name, names)}")
         return self
 
-    def stored(self) -> dict[str, Any]:
-        """The keys for a run folder. The module goes by its class and a digest, so that no other resumes its run."""
-        if isinstance(self.module, str):
-            return self.given()
-        torch, digest = extra("torch", "TorchModule"), hashlib.sha256(repr(self.module).encode())
-        for tensor in (*self.module.parameters(), *self.module.buffers()):
-            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
-        return self.given() | {"module": f"{type(self.module).__qualname__} {digest.hexdigest()[:16]}"}
+
+def module_name(module: Any) -> str:
+    """In a run folder a module goes by its class and a digest, so that no other resumes its run."""
+    torch, digest = extra("torch", "TorchModule"), hashlib.sha256(repr(module).encode())
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return f"{type(module).__qualname__} {digest.hexdigest()[:16]}"

@@ -1,8 +1,9 @@
 """From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -71,10 +72,11 @@ def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def make_plan(scenario: Scenario, seed: int) -> Plan:
+def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network_and_examples) -> Plan:
+    scenario.refuse_sweep()
     # A threaded product would leave BLAS spinning on the cores that the blocks are about to need.
     with thread_pools().limit(limits=1, user_api="blas"):
-        model = _model(scenario, seed)
+        model = _model(scenario, seed, build)
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
     study = Sessions(model.items.choose(None), np.zeros(int(model.starts_blank), np.int64))
@@ -84,7 +86,7 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     return plan
 
 
-def _model(scenario: Scenario, seed: int) -> Model:
+def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
     forgetting, source = scenario.forgetting, scenario.network
     if isinstance(source, Traces):
         items, rows = source.item_count, source.neurons
@@ -104,7 +106,7 @@ def _model(scenario: Scenario, seed: int) -> Model:
 
     if isinstance(source, TorchModule):
         return ModuleModel(scenario, source, dynamics)
-    network, examples = network_and_examples(source, task)
+    network, examples = build(source, task)
     parts = network, examples, task.tolerance, forgetting, dynamics(network.layers)
     if scenario.learning:
         return RelearningModel(*parts, scenario.learning, scenario.time_unit)

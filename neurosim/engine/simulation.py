@@ -142,11 +142,15 @@ class Simulation(Learner):
         return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
 
 
+def fresh_seed() -> int:
+    return secrets.randbits(48)
+
+
 def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
     """The scenario with `seed`, or else with its own, or else with a fresh one."""
     if seed is None and scenario.seed is not None:
         return scenario
-    return scenario.replace({"seed": secrets.randbits(48) if seed is None else seed})
+    return scenario.replace({"seed": fresh_seed() if seed is None else seed})
 
 
 def with_known_seed(scenario: Scenario | str | Path, seed: int | None) -> Scenario:

@@ -8,13 +8,16 @@ import pandas as pd
 from neurosim.description.durations import TICKS
 from neurosim.description.loading import as_scenario
 from neurosim.description.scenario import Scenario
-from neurosim.engine.plan import Plan, make_plan
+from neurosim.engine.plan import Plan
+from neurosim.engine.simulation import seeded
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.reports.result import Result
 from neurosim.reports.running import read_result
-from neurosim.theory.checks import check_summary
+from neurosim.runs.study import Study
+from neurosim.theory.checks import check_study
 
 _FIGURES = ["time", "n", "mean", "sd"]
+_COLUMNS = ["schedule", "metric", *_FIGURES]
 
 
 def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -33,18 +36,19 @@ def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None =
         return check(source.scenario, source.summary if summary is None else summary)
     if summary is None:
         raise refusal("source", source, "is not a result or a run folder. Give one, or a scenario and its `summary`.")
-    scenario = as_scenario(source)
-    plan = make_plan(scenario, scenario.seed or 0)
-    return check_summary(plan, _matched(plan, summary))
+    study = Study(seeded(as_scenario(source)), read=True)
+    columns = [*study.sweep, *_COLUMNS]
+    if not isinstance(summary, pd.DataFrame) or summary.empty or set(columns) - set(summary.columns):
+        raise InputError(f"summary should be a table like `result.summary`, with the columns {', '.join(columns)}.")
+    return check_study(
+        study, {cell: _matched(study.plans[cell], rows) for cell, rows in study.by_cell(summary).items()}
+    )
 
 
 def _matched(plan: Plan, summary: pd.DataFrame) -> pd.DataFrame:
     """The columns that checks read, once it is sure that the rows are this scenario's."""
-    columns = ["schedule", "metric", *_FIGURES]
-    if not isinstance(summary, pd.DataFrame) or summary.empty or set(columns) - set(summary.columns):
-        raise InputError(f"summary should be a table like `result.summary`, with the columns {', '.join(columns)}.")
     try:
-        summary = summary[columns].astype({"schedule": str, "metric": str} | dict.fromkeys(_FIGURES, float))
+        summary = summary[_COLUMNS].astype({"schedule": str, "metric": str} | dict.fromkeys(_FIGURES, float))
     except (TypeError, ValueError) as error:
         raise InputError(f"summary should have numbers in {', '.join(_FIGURES)}: {error}.") from None
     times = plan.probes / TICKS[plan.unit]

@@ -20,7 +20,6 @@ from neurosim.engine.simulation import seeded
 from neurosim.engine.traces import TraceModel
 from neurosim.errors import InputError, refusal, require_count
 from neurosim.reports.running import run
-from neurosim.runs.blocks import available_cores
 from neurosim.runs.exams import ExactExam, simulated_recall
 from neurosim.runs.search import Window, climb, step
 
@@ -78,6 +77,7 @@ def optimize(
     ([20.0, 21.25, 23.0], 0.68, ('lead',))
     """
     scenario = as_scenario(scenario)
+    scenario.refuse_sweep()
     if isinstance(scenario.network, Vesicles):
         raise refusal("network.kind", "vesicles", "cannot be practised. Optimise traces, or a network with weights.")
     window, exam_tick = _window(scenario.time_unit, sessions, exam, lead, min_gap)
@@ -142,7 +142,7 @@ def _search_by_simulation(scenario: Scenario, plan: Plan, window: Window) -> Arr
     if not window.slack or (law.counts and law.relearns) or np.isinf(model.dynamics.initial).all():
         return None
     replicates = min(scenario.replicates, _MOST_SEARCH_REPLICATES) if model.is_random else 1
-    return step(partial(simulated_recall, plan, replicates, available_cores()), window)
+    return step(partial(simulated_recall, plan, replicates), window)
 
 
 def _score_afresh(scenario: Scenario) -> Array:

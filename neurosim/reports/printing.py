@@ -9,25 +9,75 @@ from rich.console import Console
 from rich.table import Table
 
 from neurosim.description.durations import TICKS
+from neurosim.description.sweep import as_text, described
 from neurosim.reports.optimizing import Optimum
 from neurosim.reports.result import Result
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_TIMES = 10
+_MOST_LINES = 40
 _MOST_TIMES_BELOW_A_RANKING = 6
 _LOWER_IS_BETTER = ("error", "max_error", *COSTS)
 
 
 def print_result(result: Result, console: Console) -> None:
     """The console should have markup off, since titles and names are the user's text."""
-    scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
+    scenario = result.scenario
     if scenario.title:
         console.print(scenario.title, style="bold")
     plural = "s" if scenario.replicates > 1 else ""
-    console.print(f"{scenario.replicates:,} replicate{plural}, seed {result.seed}. Means ± their 95% intervals.")
+    size = "" if "replicates" in scenario.sweep else f"{scenario.replicates:,} replicate{plural}"
+    size = " of ".join(filter(None, [f"{len(scenario.cells()):,} cells" if scenario.sweep else "", size]))
+    seed = "" if "seed" in scenario.sweep else f", seed {result.seed}"
+    console.print(f"{size}{seed}. Means ± their 95% intervals.")
     if result.precision:
         console.print(_precision(result.precision), style="" if result.precision.reached else "bold yellow")
+    (_print_sweep if scenario.sweep else _print_schedules)(result, console)
+    print_checks(result.checks, console)
+
+
+def _print_sweep(result: Result, console: Console) -> None:
+    """A line for each schedule in each cell, at its last probe."""
+    keys, summary = list(result.scenario.sweep), result.summary
+    ends = summary.groupby(keys)["time"].transform("max")
+    last = _with_peak_backlog(summary[summary["time"] == ends], summary, keys)
+    numbers, cells = last.groupby(keys, sort=False).ngroup(), len(result.scenario.cells())
+    chosen = _spread_out(cells, max(2, _MOST_LINES // last["schedule"].nunique()))
+    one_time = last["time"].nunique() == 1 and "time_unit" not in keys
+    if one_time:
+        console.print(f"\nAt {result.scenario.time_unit} {last['time'].iloc[0]:.6g}", style="bold")
+    names = [*keys, *(["schedule"] if last["schedule"].nunique() > 1 else []), *([] if one_time else ["time"])]
+    metrics = last["metric"].unique()
+    table = new_table(*names, *map(_header, metrics), numbers_first=True)
+    before: object = None
+    for labels, rows in _written(last[numbers.isin(chosen)]).groupby(names, sort=False):
+        texts = [
+            "" if labels[: len(keys)] == before and at < len(keys) else as_text(label)
+            for at, label in enumerate(labels)
+        ]
+        table.add_row(*texts, *rows.set_index("metric")["text"].reindex(metrics, fill_value=""))
+        before = labels[: len(keys)]
+    console.print(table)
+    shown = f"{len(chosen)} of {cells:,} cells, at the last probe" if len(chosen) < cells else "the last probe"
+    console.print(f"Shown: {shown}. --out DIR stores them all.", style="dim")
+
+
+def _header(metric: str) -> str:
+    return f"peak {metric}" if metric == "backlog" else metric
+
+
+def _with_peak_backlog(last: pd.DataFrame, summary: pd.DataFrame, swept: list[str]) -> pd.DataFrame:
+    """The rows of the last probe, but with the backlog at its peak: it has often cleared by the end."""
+    backlogs, figures = summary[summary["metric"] == "backlog"], ["mean", "ci_low", "ci_high"]
+    peaks = backlogs.loc[backlogs.groupby([*swept, "schedule"], sort=False)["mean"].idxmax()]
+    last = last.copy()
+    last.loc[last["metric"] == "backlog", figures] = peaks[figures].to_numpy()
+    return last
+
+
+def _print_schedules(result: Result, console: Console) -> None:
+    scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
     times, metric, several = summary["time"].unique(), summary["metric"].iloc[0], len(scenario.schedules) > 1
     chosen = times[_spread_out(len(times), _MOST_TIMES_BELOW_A_RANKING if several else _MOST_TIMES)]
     shown = summary[summary["time"].isin(chosen)]
@@ -41,7 +91,6 @@ def print_result(result: Result, console: Console) -> None:
         console.print(_table(shown[shown["metric"] == metric], down, across, unit))
     if len(chosen) < len(times):
         console.print(f"Shown: {len(chosen)} of {len(times):,} probes. --out DIR stores them all.", style="dim")
-    print_checks(result.checks, console)
 
 
 def _precision(precision: Precision) -> str:
@@ -64,12 +113,9 @@ def _print_ranking(result: Result, metric: str, console: Console) -> None:
     console.print(f"\nAt {result.scenario.time_unit} {time:.6g}, {answer}.", style="bold")
     metrics = last["metric"].unique()
     rest = sorted(metrics[1:], key=lambda name: name not in COSTS)
-    headers = [f"peak {name}" if name == "backlog" else name for name in rest]
+    headers = map(_header, rest)
     table = new_table("schedule", metric, "paired difference", *headers)
-    if "backlog" in rest:  # it has often cleared by the end
-        backlogs = result.summary[result.summary["metric"] == "backlog"]
-        peaks = backlogs.loc[backlogs.groupby("schedule")["mean"].idxmax()]
-        last = pd.concat([last[last["metric"] != "backlog"], peaks])
+    last = _with_peak_backlog(last, result.summary, []) if "backlog" in rest else last
     figures = _written(last).set_index(["schedule", "metric"])["text"].to_dict()
     for name in (best, *others):
         gap = difference(metric, *gaps[name][metric]) if name in gaps else ""
@@ -151,10 +197,13 @@ def difference(metric: str, mean: float, low: float, high: float) -> str:
 def print_checks(checks: pd.DataFrame, console: Console) -> None:
     """A line for each claim that was tested, and then one for each reason why others were not."""
     console.print("\nChecks against the theory", style="bold")
+    swept = list(checks.columns[: list(checks.columns).index("claim")])
 
     def where(rows: pd.DataFrame) -> str:
         schedules = rows["schedule"].unique()
-        return "" if len(schedules) == checks["schedule"].nunique() else f" [{', '.join(schedules[:5])}]"
+        named = "" if len(schedules) == checks["schedule"].nunique() else f" [{', '.join(schedules[:5])}]"
+        some, every = (len(table[swept].drop_duplicates()) for table in (rows, checks))
+        return f"{named} in {some:,} of {every:,} cells" if swept and some < every else named
 
     tested = checks["verdict"] != "not applicable"
     for (claim, verdict), rows in checks[tested].groupby(["claim", "verdict"], sort=False):
@@ -163,6 +212,7 @@ def print_checks(checks: pd.DataFrame, console: Console) -> None:
             line += (
                 f" ({worst['reason']}; at {worst['time']:g}, {worst['observed']:.6g} against {worst['expected']:.6g})"
             )
+            line += f", first with {described({key: worst[key] for key in swept})}" if swept else ""
         console.print(line, style="green" if verdict == "holds" else "bold red")
     for reason, rows in checks[~tested].groupby("reason", sort=False):
         names = rows["claim"].drop_duplicates()

@@ -78,7 +78,7 @@ def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
     (rows, units), now = plan.model.dynamics.initial.shape, int(plan.probes[0])
     counts = np.zeros((rows, units))
     for job in split(Job(schedule, range(replicates)), plan.block_size):
-        block = Block(plan, *job)
+        block = Block(plan, schedule, job.replicates)
         block.run()
         scaled = block.memory.exact if plan.model.dynamics.mode == "deterministic" else None
         found = scaled.at(now) if scaled else block.memory.population.retained(now)

@@ -1,58 +1,68 @@
-"""Running every replicate of a plan, into memory or into a folder."""
+"""Bringing a study to its number of replicates: what is stored is read, and the rest is simulated."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TypeAlias
 
-from neurosim.engine.plan import Plan
-from neurosim.errors import require_memory
-from neurosim.runs.blocks import Finished, Job, run_blocks, split
-from neurosim.runs.folder import RunFolder
+import numpy as np
+
+from neurosim.description.keys import dotted
+from neurosim.errors import InputError
+from neurosim.runs.blocks import Job, simulate_block, split
+from neurosim.runs.stores import Store
+from neurosim.runs.study import functions_of
 from neurosim.runs.tables import Summary
+from neurosim.runs.workers import Workers
 
 Progress: TypeAlias = Callable[[int, int], None]
-"""Called with the replicates done and their total, over all schedules."""
+"""Called with the replicates done and their total, over all schedules and cells."""
+
+_REPLICATES_TO_TRY = 32
 
 
-def require_room(plan: Plan, replicates: int) -> None:
-    """Refuse a run whose trajectories could not be held."""
-    rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
-    needed = replicates * len(plan.timetables) * (16 * plan.scores_in_a_replicate + 24 * rows)
-    sizes = f"replicates = {replicates:,}, with {len(plan.probes):,} probes"
-    require_memory(needed, sizes, "Store the run with --out (`out=` in Python), or lower one of them.")
+def collect(summary: Summary, store: Store, workers: Workers, progress: Progress | None) -> None:
+    """Add to the summary all replicates that it lacks, in their order."""
+    study, plans = store.study, store.study.plans
+    total, done = sum(len(job.replicates) for job in study.jobs()), sum(map(summary.count, study.jobs()))
+    stretches = [stretch for job in study.jobs() for stretch in _stretches(job, summary.count(job), store)]
+    sizes = {job: study.survey.block_sizes[job.cell] for job, stored in stretches if not stored}
+    counts = {job: len(job.replicates[::size]) for job, size in sizes.items()}
+    fresh = workers.run((block for job, size in sizes.items() for block in split(job, size)), sum(counts.values()))
+    for job, stored in stretches:
+        scores = [(level, metric) for level, metrics in plans[job.cell].metrics.items() for metric in metrics]
+        for block in store.blocks(job, scores) if stored else islice(fresh, counts[job]):
+            summary.add(block)
+            if not stored:
+                store.add(block)
+            done += len(block.job.replicates)
+            if progress:
+                progress(done, total)
+    store.flush()
 
 
-def collect(
-    plan: Plan,
-    replicates: int,
-    folder: RunFolder | None,
-    workers: int,
-    executor: Executor | None,
-    progress: Progress | None,
-    earlier: Sequence[Finished] = (),
-) -> tuple[Summary, list[Finished]]:
-    """The summary and, without a folder, the blocks. Stored parts and `earlier` blocks are not simulated again."""
-    size = folder.part_size(plan) if folder else plan.block_size
-    parts = [part for schedule in plan.timetables for part in split(Job(schedule, range(replicates)), size)]
-    stored = {part for part in parts if folder and folder.has_part(plan, part)}
-    known = {block.job: block for block in earlier}
-    jobs = (job for part in parts if part not in stored and part not in known for job in split(part, plan.block_size))
-    summary, kept, done = Summary(plan), [], 0
-    with closing(run_blocks(plan, jobs, workers, executor)) as fresh:
-        for part in parts:
-            blocks: Iterable[Finished] = islice(fresh, len(part.replicates[:: plan.block_size]))
-            if folder and part in stored:
-                blocks = folder.read_part(plan, part)
-            for block in [known[part]] if part in known else blocks:
-                summary.add(block)
-                kept.append(block)
-                done += len(block.job.replicates)
-                if progress:
-                    progress(done, replicates * len(plan.timetables))
-            if folder:
-                if part not in stored:
-                    folder.write_part(plan, part, kept)
-                kept = []
-    return summary, kept
+def _stretches(job: Job, reached: int, store: Store) -> Iterator[tuple[Job, bool]]:
+    """A job from the replicate `reached` on, cut into what is stored and what is not."""
+    start = reached  # of the stored stretch that ends at `reached`
+    for held in store.held(job):
+        if held.start > reached:
+            yield from ((job.only(start, reached), True), (job.only(reached, held.start), False))
+            start = held.start
+        reached = max(reached, held.stop)
+    yield from ((job.only(start, reached), True), (job.only(reached, job.replicates.stop), False))
+
+
+def require_same_functions(store: Store) -> None:
+    """A name does not show what a user's function does, so some of its stored replicates are simulated again."""
+    study = store.study
+    for job in study.jobs():
+        places = functions_of(study.scenarios[job.cell])
+        used = [dotted(place) for place in places if place[0] != "schedules" or place[1] == job.schedule]
+        if used and (held := store.held(job)):
+            job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
+            now = simulate_block(study.plans[job.cell], job).scores
+            then = next(store.blocks(job, list(now))).scores
+            if not all(np.allclose(now[key], then[key][: len(now[key])], atol=1e-5) for key in now):
+                raise InputError(
+                    f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
+                    "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
+                )

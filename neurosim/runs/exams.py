@@ -10,7 +10,8 @@ from neurosim.description.schedules import Sessions
 from neurosim.engine.exact import ExactRetention
 from neurosim.engine.plan import Plan
 from neurosim.engine.traces import TraceModel
-from neurosim.runs.blocks import Job, run_blocks, split
+from neurosim.runs.blocks import Job, split
+from neurosim.runs.workers import workers_for
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -39,13 +40,14 @@ class ExactExam:
         return np.asarray(self.weights @ recall_chance(self.by_count, exact.at(self.exam)[self.places]))
 
 
-def simulated_recall(plan: Plan, replicates: int, workers: int, candidates: Array) -> Array:
+def simulated_recall(plan: Plan, replicates: int, candidates: Array) -> Array:
     """The mean recall at the plan's one probe. Every candidate meets the same draws."""
     everything = plan.model.items.choose(None)
     timetables = {str(number): Sessions(items=everything, ticks=times) for number, times in enumerate(candidates)}
     plan = replace(plan, timetables=dict(timetables), metrics={"all": ["recall"]})
     jobs = (job for name in timetables for job in split(Job(name, range(replicates)), plan.block_size))
     totals = np.zeros(len(candidates))
-    for block in run_blocks(plan, jobs, workers, None):
-        totals[int(block.job.schedule)] += block.scores["all", "recall"].sum()
+    with workers_for([plan]) as workers:
+        for block in workers.run(jobs):
+            totals[int(block.job.schedule)] += block.scores["all", "recall"].sum()
     return totals / replicates

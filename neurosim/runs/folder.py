@@ -1,43 +1,29 @@
-"""The run folder. `docs/run-folder.md` describes its format."""
+"""The run folder: its manifest, its lock, and files that appear whole. `docs/run-folder.md` has the format."""
 
 import hashlib
+import io
 import json
-import platform
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from importlib.metadata import version
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
-import tomli_w
 
-from neurosim.compiled.vectors import Array
-from neurosim.description.constructed_kinds import Constructed
-from neurosim.description.keys import Keys, plain
 from neurosim.description.loading import load
 from neurosim.description.scenario import Scenario
-from neurosim.description.torch_module import TorchModule
-from neurosim.engine.memory import Level, Scores
-from neurosim.engine.plan import Plan
-from neurosim.engine.task_model import TaskModel
-from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal
-from neurosim.runs.blocks import Finished, Job, finished, split
-from neurosim.runs.tables import trajectories
 
 FORMAT_VERSION = 1
-_ROWS_IN_A_PART = 2**19
-_PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "simpy")
+MEND = "Run the same command again to mend it."
+SCENARIO = "scenario.toml"
+_MANIFEST = "manifest.json"
+_FACTS = {"seed": int, "replicates": int, "complete": bool, "keys": dict, "inputs": dict, "files": dict}
 
 
-def table_name(table: str, level: Level) -> str:
-    return table if level == "all" else f"{table}_by_{level}"
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def write_csv(table: pd.DataFrame, path: Path | Any) -> None:
@@ -47,198 +33,148 @@ def write_csv(table: pd.DataFrame, path: Path | Any) -> None:
     table.assign(**{str(name): column for name, column in safe.items()}).to_csv(path, index=False)
 
 
-class RunFolder:
-    """A run on disk. Every file appears whole or not at all, and the manifest says when the run is complete."""
+def table_files(name: str, table: pd.DataFrame) -> dict[str, bytes]:
+    """Once for people and spreadsheets, and once exactly."""
+    write_csv(table, text := io.BytesIO())
+    return {f"{name}.csv": text.getvalue(), f"{name}.parquet": table.to_parquet(index=False)}
 
+
+class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
 
     def manifest(self) -> dict[str, Any]:
         try:
-            manifest: dict[str, Any] = json.loads((self.path / "manifest.json").read_bytes())
+            manifest: dict[str, Any] = json.loads((self.path / _MANIFEST).read_bytes())
             newer = manifest["format_version"] > FORMAT_VERSION
-            manifest["seed"], manifest["inputs"], manifest["complete"]
+            ours = newer or all(isinstance(manifest[fact], kind) for fact, kind in _FACTS.items())
         except (OSError, ValueError, LookupError, TypeError):
-            raise InputError(f"{self.path} is not a run folder: it has no manifest.json that neurosim wrote.") from None
+            ours = False
+        if not ours:
+            raise InputError(f"{self.path} is not a run folder: it has no {_MANIFEST} that neurosim wrote.")
         if newer:
-            raise InputError(
-                f"{self.path} has format version {manifest['format_version']}. Upgrade neurosim to read it."
-            )
+            version = manifest["format_version"]
+            raise InputError(f"{self.path} has format version {version}. Upgrade neurosim to read it.")
         return manifest
 
-    def scenario(self) -> Scenario:
-        return load(self.path / "scenario.toml")
-
-    def holds_a_run(self) -> bool:
-        """Whether a run was started here. A place that holds anything else is refused."""
-        with self._writing():
-            if not self.path.exists() or not any(self.path.iterdir()):
-                return False
+    def earlier_run(self) -> dict[str, Any] | None:
+        """The manifest, if a run was started here. A place that holds anything else is refused."""
+        with self.writing():
+            if not self.path.exists() or all(path.name.startswith(".") for path in self.path.iterdir()):
+                return None
         try:
-            return bool(self.manifest())
+            return self.manifest()
         except InputError as error:
             raise refusal("out", str(self.path), f"is not empty. Choose a new folder. ({error})") from None
 
-    def open(self, scenario: Scenario, plan: Plan) -> None:
-        """Start the folder, or make sure that the run in it is this very one."""
-        resuming = self.holds_a_run()
-        with self._writing(), tempfile.TemporaryDirectory() as scratch:
-            manifest = _describe(scenario, plan, Path(scratch))
-            if not resuming:
-                self.path.mkdir(parents=True, exist_ok=True)
-                with (self.path / "manifest.json").open("x") as file:  # fails if another run has just taken the folder
-                    json.dump(manifest, file, indent=2)
-            elif (self.path / "scenario.toml").exists() or (self.path / "trajectories").exists():
-                self._require_same(manifest, load(Path(scratch, "scenario.toml")))
-                self._remove_other_parts(plan, self.manifest().get("replicates", scenario.replicates))
-                return
-            else:  # it was stopped before it had said what it would run
-                self.write("manifest.json", lambda path: path.write_text(json.dumps(manifest, indent=2)))
-            for name in [*manifest["inputs"], "scenario.toml"]:
-                self.write(name, partial(shutil.copyfile, Path(scratch, name)))
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system lets go of the lock when its process ends, however that comes."""
+        from filelock import FileLock, Timeout  # slow to import
 
-    def _require_same(self, manifest: dict[str, Any], scenario: Scenario) -> None:
-        old, new = (_flat(_stored_keys(one)) for one in (self.scenario(), scenario))
-        for keys, described in ((old, self.manifest()), (new, manifest)):
-            keys |= described["inputs"] | {"neurosim's version": described.get("versions", {}).get(_PACKAGES[0])}
-        if changed := [key for key in dict.fromkeys([*old, *new]) if old.get(key) != new.get(key)]:
+        lock = FileLock(self.path / ".lock", blocking=False)
+        with self.writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                problem = "is being written by another run. Wait for it, stop it, or choose another folder."
+                raise refusal("out", str(self.path), problem) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def require_same(self, new: Mapping[str, Any]) -> None:
+        """Refuse unless the run that was started here has this manifest's keys and inputs."""
+        there, here = (
+            one["keys"] | one["inputs"] | {"neurosim's version": one.get("versions", {}).get("neurosim-forgetting")}
+            for one in (self.manifest(), new)
+        )
+        if changed := [key for key in there | here if there.get(key) != here.get(key)]:
             differences = "; ".join(
-                f"{key} is {old.get(key)!r:.60} there and {new.get(key)!r:.60} here" for key in changed[:3]
+                f"{key} is {there.get(key, 'absent')!s:.60} there and {here.get(key, 'absent')!s:.60} here"
+                for key in changed[:3]
             )
             raise refusal("out", str(self.path), f"holds another run: {differences}. Choose a new folder.")
 
-    def _remove_other_parts(self, plan: Plan, replicates: int) -> None:
-        """Another processor may have cut the run into other parts, whose rows would then be there twice."""
-        parts = [part for name in plan.timetables for part in split(Job(name, range(replicates)), self.part_size(plan))]
-        for level in plan.metrics:
-            stored = (self.path / table_name("trajectories", level)).glob(f"{'[0-9]' * 6}-{'[0-9]' * 10}.parquet")
-            for path in set(stored) - {self._part_path(plan, level, part) for part in parts}:
+    def start(self, manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+        """Say what runs here, and put in place those of its files that are missing or differ."""
+        if (earlier := self.earlier_run()) and earlier["replicates"] == manifest["replicates"]:
+            manifest = earlier | {"files": earlier["files"] | manifest["files"]}  # a finished run stays readable
+        self._write_manifest(manifest)
+        self.remove(self.path.glob("*/.*.parquet"))  # what a crash left half written
+        for name, data in files.items():
+            with self.writing():
+                if not (self.path / name).is_file() or (self.path / name).read_bytes() != data:
+                    self.write(name, data)
+
+    def expect(self, replicates: int) -> None:
+        if (manifest := self.manifest())["replicates"] != replicates:
+            self._write_manifest(manifest | {"replicates": replicates, "complete": False})
+
+    def finish(self, files: Mapping[str, bytes], **facts: object) -> None:
+        for name, data in files.items():
+            self.write(name, data, durable=False)
+        manifest = self.manifest()
+        digests = manifest["files"] | {name: digest(data) for name, data in files.items()}
+        self._write_manifest(manifest | facts | {"files": digests, "complete": True})
+
+    def _write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        self.write(_MANIFEST, json.dumps(manifest, indent=2).encode())
+
+    def write(self, name: str, data: bytes, durable: bool = True) -> None:
+        """Write a hidden file, which readers skip, and then give it its name.
+
+        What can be made again need not be `durable`: if the power fails, its digest will tell.
+        """
+        target = self.path / name
+        hidden = target.with_name(f".{target.name}")
+        with self.writing():
+            try:
+                target.parent.mkdir(exist_ok=True)
+                with hidden.open("wb") as file:
+                    file.write(data)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                hidden.replace(target)
+            except OSError:
+                with suppress(OSError):
+                    hidden.unlink()
+                raise
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        with self.writing():
+            for path in paths:
                 path.unlink()
 
-    def part_size(self, plan: Plan) -> int:
-        """Replicates in one file of trajectories: whole blocks."""
-        rows = plan.block_size * len(plan.probes) * max(len(plan.groups(level)) for level in plan.metrics)
-        return plan.block_size * max(1, _ROWS_IN_A_PART // rows)
-
-    def _part_path(self, plan: Plan, level: Level, part: Job) -> Path:
-        number = list(plan.timetables).index(part.schedule)  # users' names never become paths
-        return self.path / table_name("trajectories", level) / f"{number:06}-{part.replicates.start:010}.parquet"
-
-    def has_part(self, plan: Plan, part: Job) -> bool:
-        try:
-            rows = [pq.read_metadata(self._part_path(plan, level, part)).num_rows for level in plan.metrics]
-        except (OSError, pa.ArrowInvalid):
-            return False
-        return rows == [len(part.replicates) * len(plan.probes) * len(plan.groups(level)) for level in plan.metrics]
-
-    def write_part(self, plan: Plan, part: Job, blocks: Sequence[Finished]) -> None:
-        for level in plan.metrics:
-            table = pa.Table.from_pandas(trajectories(plan, level, blocks), preserve_index=False)
-            self.write(self._part_path(plan, level, part), partial(pq.write_table, table))
-
-    def read_part(self, plan: Plan, part: Job) -> Iterator[Finished]:
-        """The stored blocks of a part, as if they had just been simulated."""
-        scores: Scores = {}
-        for level, metrics in plan.metrics.items():
-            table = pq.read_table(self._part_path(plan, level, part), columns=metrics)
-            shape = len(part.replicates), len(plan.probes), -1
-            scores |= {(level, metric): table[metric].to_numpy().reshape(shape) for metric in metrics}
-        for job in split(part, plan.block_size):
-            rows = slice(job.replicates.start - part.replicates.start, job.replicates.stop - part.replicates.start)
-            yield finished(job, {key: values[rows] for key, values in scores.items()})
-
-    def pieces(self, plan: Plan, schedule: str, metrics: Sequence[str]) -> Iterator[Sequence[Array]]:
-        """Some metrics of one schedule, a part at a time, however the run was cut into parts."""
-        done, replicates = 0, self.manifest()["replicates"]
-        while done < replicates:
-            path = self._part_path(plan, "all", Job(schedule, range(done, replicates)))
-            with _reading(path), pq.ParquetFile(path) as file:
-                table = file.read(columns=metrics)
-            yield [table[metric].to_numpy().reshape(-1, len(plan.probes)) for metric in metrics]
-            done += max(1, len(table) // len(plan.probes))
-
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
-        """Once for people and spreadsheets, and once exactly."""
-        self.write(f"{name}.csv", lambda path: write_csv(table, path))
-        self.write(f"{name}.parquet", table.to_parquet)
-
-    def read_table(self, name: str) -> pd.DataFrame:
-        """A table, or a folder of trajectories."""
-        path = self.path / name if (self.path / name).is_dir() else self.path / f"{name}.parquet"
-        with _reading(path):
-            return pd.read_parquet(path)
-
-    def record(self, **facts: object) -> None:
-        """Add to the manifest."""
-        text = json.dumps(self.manifest() | facts, indent=2)
-        self.write("manifest.json", lambda path: path.write_text(text))
-
-    def write(self, name: str | Path, save: Callable[[Path], object]) -> None:
-        """Call `save` on a hidden file, which readers of the folder skip, and then give that its name."""
-        target = self.path / name
-        with self._writing():
-            target.parent.mkdir(exist_ok=True)
-            save(hidden := target.with_name(f".{target.name}"))
-            hidden.replace(target)
-
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            problem = f"cannot be written: {error.strerror or error}. Make room there, or choose another folder."
-            raise refusal("out", str(self.path), problem) from None
+            fix = (
+                "Make room there and run the same command again, which keeps what was stored; or choose another folder."
+            )
+            raise refusal("out", str(self.path), f"cannot be written: {error.strerror or error}. {fix}") from None
 
+    def read(self, name: str | Path, expected: str | None = None) -> bytes:
+        """A file whose digest starts with `expected`, by default with the manifest's."""
+        path = self.path / name
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror or error}. {MEND}") from None
+        if not digest(data).startswith(expected or self.manifest()["files"].get(name, "missing")):
+            raise InputError(f"{path} is damaged, or was changed. {MEND}")
+        return data
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"{path} cannot be read ({error}). Run the same command again to mend it.") from None
+    def read_table(self, name: str) -> pd.DataFrame:
+        return pd.read_parquet(io.BytesIO(self.read(f"{name}.parquet")))
 
-
-def _stored_keys(scenario: Scenario) -> Keys:
-    """Every key that has a value, with the network and the task as files, and functions by their names."""
-    keys: Keys = plain(scenario)
-    if "task" in keys or isinstance(scenario.network, Constructed):
-        keys["network"] = {"kind": "file", "path": "inputs/network.npz"}
-        if isinstance(scenario.network, TorchModule):
-            keys["network"] = scenario.network.stored()
-        keys["task"] = {"path": "inputs/task.npz"} | {
-            key: keys["task"][key] for key in keys.get("task", {}).keys() & {"tolerance"}
-        }
-    for table in (*keys.get("schedules", {}).values(), keys.get("learning", {})):
-        for key, value in table.items():
-            if callable(value):
-                table[key] = getattr(value, "__qualname__", type(value).__qualname__)
-    size = "max_replicates" if scenario.precision else "replicates"
-    return keys | {size: getattr(scenario, size), "time_unit": scenario.time_unit}
-
-
-def _describe(scenario: Scenario, plan: Plan, folder: Path) -> dict[str, Any]:
-    """Write the scenario and its inputs into `folder`, and give the manifest."""
-    (folder / "scenario.toml").write_text(tomli_w.dumps(_stored_keys(scenario)), encoding="utf-8")
-    if isinstance(plan.model, TaskModel):
-        (folder / "inputs").mkdir()
-        plan.model.examples.save(folder / "inputs/task.npz")
-    if isinstance(plan.model, WeightedModel):
-        plan.model.network.save(folder / "inputs/network.npz")
-    inputs = {
-        f"inputs/{path.name}": hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(folder.glob("inputs/*"))
-    }
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-    return {
-        "format_version": FORMAT_VERSION,
-        "seed": scenario.seed,
-        "versions": versions,
-        "inputs": inputs,
-        "complete": False,
-    }
-
-
-def _flat(keys: Keys, prefix: str = "") -> Keys:
-    flat: Keys = {"the order of schedules": list(keys)} if prefix == "schedules." else {}
-    for key, value in keys.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+    def scenario(self) -> Scenario:
+        for name, expected in self.manifest()["inputs"].items():
+            self.read(name, expected)
+        self.read(SCENARIO)
+        return load(self.path / SCENARIO)

@@ -26,10 +26,16 @@ class Precision(NamedTuple):
 
 
 def precision_of(comparer: Comparer, asked: float) -> Precision:
-    plan, metric = comparer.plan, comparer.plan.metrics["all"][0]
+    """In a sweep, the differences are those between the schedules of each cell."""
+    study, metric = comparer.study, comparer.summary["metric"].iloc[0]
     rows = comparer.summary[comparer.summary["metric"] == metric]
     means = rows[["mean", "ci_low", "ci_high"]].to_numpy().T
-    pairs = (comparer.figures(*pair, [metric])[0] for pair in combinations(plan.timetables, 2))
+    pairs = (
+        comparer.figures(study.job(cell, first), study.job(cell, second), [metric])[0]
+        for cell, schedules in enumerate(study.schedules)
+        if metric in study.plans[cell].metrics["all"]
+        for first, second in combinations(schedules, 2)
+    )
     widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
     return Precision(metric, asked, float(widest))
 

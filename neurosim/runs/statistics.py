@@ -1,7 +1,5 @@
 """Means, spreads and confidence intervals that can be built up block by block."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
 
@@ -11,43 +9,31 @@ from neurosim.compiled.vectors import Array
 CONFIDENCE = 0.95
 
 
-class Moments(NamedTuple):
-    n: int
-    mean: Array
-    squares: Array  # the sum of squared distances from the mean
+@kernel
+def _add_rows(values: Array, before: int, mean: Array, squares: Array) -> None:
+    # Welford's update, under which equal values give a spread of exactly 0.
+    for row in range(len(values)):
+        weight = 1 / (before + row + 1)
+        for column in range(len(mean)):
+            step = values[row, column] - mean[column]
+            mean[column] += step * weight
+            squares[column] += step * (values[row, column] - mean[column])
 
-    def merged(self, later: "Moments") -> "Moments":
-        """Chan, Golub and LeVeque's update."""
-        n, shift = self.n + later.n, later.mean - self.mean
-        squares = self.squares + later.squares + shift**2 * (self.n * later.n / n)
-        return Moments(n, self.mean + shift * (later.n / n), squares)
+
+class Moments:
+    """Of the values in each column. Rows are added one by one, so it does not matter how they are cut up."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.n = 0
+        self.mean, self.squares = np.zeros(shape), np.zeros(shape)  # the sum of squared distances from the mean
+
+    def add(self, values: Array) -> None:
+        _add_rows(_read_only_rows(values), self.n, self.mean.reshape(-1), self.squares.reshape(-1))
+        self.n += len(values)
 
     @property
     def sd(self) -> Array:
         return np.sqrt(self.squares / (self.n - 1)) if self.n > 1 else np.full_like(self.mean, np.nan)
-
-
-@kernel
-def _two_passes(values: Array, mean: Array, squares: Array) -> None:
-    # Sums run down each column in order, from its first value, so that equal values give a spread of exactly 0.
-    rows, columns = values.shape
-    for row in range(rows):
-        for column in range(columns):
-            mean[column] += values[row, column] - values[0, column]
-    for column in range(columns):
-        mean[column] = values[0, column] + mean[column] / rows
-    for row in range(rows):
-        for column in range(columns):
-            squares[column] += (values[row, column] - mean[column]) ** 2
-
-
-def moments_of(values: Array) -> Moments:
-    """Over the first axis."""
-    mean, squares = np.zeros((2, *values.shape[1:]))
-    _two_passes(
-        np.require(values, requirements=["C", "W"]).reshape(len(values), -1), mean.reshape(-1), squares.reshape(-1)
-    )
-    return Moments(len(values), mean, squares)
 
 
 def _quantile(freedom: float) -> float:

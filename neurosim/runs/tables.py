@@ -1,34 +1,61 @@
-"""The long tables of a run: its summary and its trajectories."""
+"""The long tables of a run. Each starts with the swept keys, and then has `schedule`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS
 from neurosim.description.schedules import Sessions
 from neurosim.engine.memory import Level
 from neurosim.engine.plan import Plan
-from neurosim.runs.blocks import Finished
+from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval
+from neurosim.runs.study import Study
 
 SHARES = ("recall", "retained")
 COSTS = ("practices", "backlog")
 
 
-def _labels(names: Sequence[int | str], positions: Array) -> Any:
-    """A column of names: whole numbers as they are, and text as text."""
-    return pd.Index(names).take(positions)
+def table_name(table: str, level: Level) -> str:
+    return table if level == "all" else f"{table}_by_{level}"
 
 
-def _grid(plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
+def as_frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
+    frame: pd.DataFrame = pa.concat_tables(tables, promote_options="default").to_pandas(split_blocks=False)
+    return frame
+
+
+def labelled_frame(frames: Sequence[pd.DataFrame], labels: Sequence[Mapping[str, object]]) -> pd.DataFrame:
+    """The frames as one, each with its labels in front."""
+    if len(frames) == 1 and not labels[0]:
+        return frames[0]
+    front = pd.DataFrame(labels).take(np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]))
+    return pd.concat([front.reset_index(drop=True), pd.concat(frames, ignore_index=True)], axis=1)
+
+
+def _front(study: Study, job: Job, rows: int, categorical: bool) -> dict[str, Any]:
+    """The columns that say where rows come from. Categories are those of the whole run, so that all parts agree."""
+    columns, choices = {}, study.sweep | {"schedule": study.schedule_names}
+    for key, label in (study.labels[job.cell] | {"schedule": job.schedule}).items():
+        if categorical and isinstance(label, str):
+            codes = np.full(rows, choices[key].index(label), np.int32)
+            columns[key] = pa.DictionaryArray.from_arrays(codes, pa.array(choices[key]), safe=False)
+        else:
+            columns[key] = pa.repeat(label, rows) if isinstance(label, str) else np.full(rows, label)
+    return columns
+
+
+def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
     """The columns `time` and any `layer` or `item`, for rows in the order [outer, probe, group, inner]."""
     groups = plan.groups(level)
     columns = {"time": np.tile(np.repeat(plan.probes / TICKS[plan.unit], len(groups) * inner), outer)}
     if level != "all":
-        columns[level] = _labels(groups, np.tile(np.repeat(np.arange(len(groups)), inner), outer * len(plan.probes)))
+        names = pa.array(list(map(str, groups) if level == "item" and study.survey.text_items else groups))
+        columns[level] = names.take(np.tile(np.repeat(np.arange(len(groups)), inner), outer * len(plan.probes)))
     return columns
 
 
@@ -40,52 +67,79 @@ def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> A
 
 
 class Summary:
-    """Takes each schedule's blocks in the order of their replicates, and keeps only their moments."""
+    """Takes the blocks of each series in the order of their replicates, and keeps only their moments."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.moments: dict[tuple[str, str, str], Moments] = {}
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._moments: dict[tuple[int, str], dict[tuple[Level, str], Moments]] = {}
+
+    def count(self, job: Job) -> int:
+        """The replicates so far in a job's series."""
+        return next((moments.n for moments in self._moments.get(job.series, {}).values()), 0)
 
     def add(self, block: Finished) -> None:
-        for (level, metric), moments in block.moments.items():
-            key = block.job.schedule, level, metric
-            self.moments[key] = self.moments[key].merged(moments) if key in self.moments else moments
+        if block.job.series not in self._moments:
+            self._moments[block.job.series] = {key: Moments(values.shape[1:]) for key, values in block.scores.items()}
+        for key, moments in self._moments[block.job.series].items():
+            moments.add(block.scores[key])
 
     def table(self, level: Level) -> pd.DataFrame:
-        schedules, metrics = list(self.plan.timetables), self.plan.metrics[level]
-        figures = np.array([[self._figures(name, level, metric) for metric in metrics] for name in schedules])
-        n, *rest = figures.transpose(2, 0, 3, 4, 1).reshape(5, -1)
-        columns = {
-            "schedule": _labels(schedules, np.repeat(np.arange(len(schedules)), len(n) // len(schedules))),
-            **_grid(self.plan, level, len(schedules), len(metrics)),
-            "metric": _labels(metrics, np.arange(len(n)) % len(metrics)),
-            "n": n.astype(np.int64),
-        }
-        return pd.DataFrame(columns | dict(zip(("mean", "sd", "ci_low", "ci_high"), rest, strict=True)), copy=False)
+        jobs = (job for job in self.study.jobs() if level in ("all", *self.study.scenarios[job.cell].probes.by))
+        return as_frame(self._rows(job, level) for job in jobs)
 
-    def _figures(self, schedule: str, level: Level, metric: str) -> list[Array]:
-        moments = self.moments[schedule, level, metric]
-        if not self.plan.is_random(schedule):
+    def _rows(self, job: Job, level: Level) -> pa.Table:
+        plan = self.study.plans[job.cell]
+        metrics = plan.metrics[level]
+        figures = np.array([self._figures(plan, job, level, metric) for metric in metrics])
+        figures = figures.transpose(1, 2, 3, 0).reshape(4, -1)
+        rows = figures.shape[1]
+        columns = {
+            **_front(self.study, job, rows, categorical=False),
+            **_grid(self.study, plan, level, 1, len(metrics)),
+            "metric": pa.array(metrics).take(np.arange(rows) % len(metrics)),
+            "n": np.full(rows, self.count(job)),
+        }
+        return pa.table(columns | dict(zip(("mean", "sd", "ci_low", "ci_high"), figures, strict=True)))
+
+    def _figures(self, plan: Plan, job: Job, level: Level, metric: str) -> list[Array]:
+        moments = self._moments[job.series][level, metric]
+        if not plan.is_random(job.schedule):
             interval = moments.mean, moments.mean
         elif metric in SHARES:
-            interval = share_interval(moments, independent_parts(self.plan, schedule, level, metric))
+            interval = share_interval(moments, independent_parts(plan, job.schedule, level, metric))
         else:
             interval = mean_interval(moments)
-        return [np.full_like(moments.mean, moments.n), moments.mean, moments.sd, *interval]
+        return [moments.mean, moments.sd, *interval]
 
 
-def trajectories(plan: Plan, level: Level, blocks: Sequence[Finished]) -> pd.DataFrame:
-    """A row for each replicate, probe and group of these blocks."""
-    schedules = list(plan.timetables)
-    rows = len(plan.probes) * len(plan.groups(level))
-    replicates = np.concatenate([np.arange(block.job.replicates.start, block.job.replicates.stop) for block in blocks])
-    codes = np.array([schedules.index(block.job.schedule) for block in blocks], np.min_scalar_type(-len(schedules)))
-    codes = np.repeat(codes, [len(block.job.replicates) * rows for block in blocks])
+def table_names(blocks: Sequence[Finished]) -> list[str]:
+    """The tables that these blocks have rows for."""
+    trajectories = [table_name("trajectories", level) for level, _ in blocks[0].scores]
+    return list(dict.fromkeys([*trajectories, *(name for block in blocks for name in block.tables)]))
+
+
+def table_of(study: Study, name: str, blocks: Sequence[Finished]) -> pa.Table:
+    """One of the `table_names` of consecutive blocks of one series."""
+    level = next((level for level in study.levels if table_name("trajectories", level) == name), None)
+    if level:
+        table = _trajectories(study, level, blocks)
+    else:
+        table = pa.concat_tables(block.tables[name] for block in blocks if name in block.tables)
+    front = _front(study, blocks[0].job, len(table), categorical=True)
+    return pa.table(front | dict(zip(table.column_names, table.columns, strict=True)))
+
+
+def _trajectories(study: Study, level: Level, blocks: Sequence[Finished]) -> pa.Table:
+    """A row for each replicate, probe and group. A metric that only other cells have is left empty."""
+    plan = study.plans[blocks[0].job.cell]
+    replicates = np.arange(blocks[0].job.replicates.start, blocks[-1].job.replicates.stop)
     columns = {
-        "schedule": pd.Categorical.from_codes(codes, pd.Index(schedules), validate=False),
-        "replicate": np.repeat(replicates, rows),
-        **_grid(plan, level, len(replicates), 1),
+        "replicate": np.repeat(replicates, len(plan.probes) * len(plan.groups(level))),
+        **_grid(study, plan, level, len(replicates), 1),
     }
-    for metric in plan.metrics[level]:
-        columns[metric] = np.concatenate([block.scores[level, metric].reshape(-1) for block in blocks])
-    return pd.DataFrame(columns, copy=False)
+    for metric in study.survey.metrics[level]:
+        if metric in plan.metrics[level]:
+            columns[metric] = np.concatenate([block.scores[level, metric].reshape(-1) for block in blocks])
+        else:
+            columns[metric] = pa.nulls(len(columns["time"]), pa.float64())
+    return pa.table(columns)

@@ -1,6 +1,6 @@
 """The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -11,6 +11,8 @@ from neurosim.description.durations import TICKS
 from neurosim.engine.plan import Plan, thread_pools
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
+from neurosim.runs.study import Study
+from neurosim.runs.tables import labelled_frame
 from neurosim.theory import bernoulli, fading, scaling, vesicles
 from neurosim.theory.allowances import FALSE_ALARM
 from neurosim.theory.envelope import Envelope
@@ -57,10 +59,16 @@ def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
     return claims, partial(NetworkEvidence, envelope=Envelope(model))
 
 
-def check_summary(plan: Plan, summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row gives its figures at the probe that came closest to breaking the claim."""
+def check_study(study: Study, cells: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
+    """The checks of each cell's summary, after the swept keys."""
+    frames = [check_summary(study.plans[cell], rows, len(study.labels)) for cell, rows in cells.items()]
+    return labelled_frame(frames, [study.labels[cell] for cell in cells])
+
+
+def check_summary(plan: Plan, summary: pd.DataFrame, cells: int = 1) -> pd.DataFrame:
+    """Each row gives its figures at the probe that came closest to breaking the claim. `cells` share one risk."""
     claims, gather = _claims(plan)
-    risk = FALSE_ALARM / (len(claims) * len(plan.timetables) * len(plan.probes))
+    risk = FALSE_ALARM / (cells * len(claims) * len(plan.timetables) * len(plan.probes))
     rows = []
     with thread_pools().limit(limits=1, user_api="blas"):
         for schedule, own in summary.sort_values("time", kind="stable").groupby("schedule", sort=False):

@@ -1,0 +1,186 @@
+"""A study: the cells of a seeded scenario, their plans, and the jobs that they come to."""
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.construction.building import network_and_examples
+from neurosim.description.keys import Place, lookup, plain, tables
+from neurosim.description.scenario import Scenario, in_cell
+from neurosim.description.sweep import Labels, chosen
+from neurosim.description.task import Task
+from neurosim.description.torch_module import TorchModule
+from neurosim.engine.memory import Level
+from neurosim.engine.modules import ModuleModel
+from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
+from neurosim.engine.weighted import WeightedModel
+from neurosim.errors import require_memory
+from neurosim.runs.blocks import Job
+
+_BYTES_OF_KEPT_PLANS = 2**28
+_BYTES_FOR_A_SUMMARY_ROW = 200
+_planning = threading.Lock()
+
+
+def shapes_the_inputs(key: str) -> bool:
+    """Whether cells that differ in this swept key can have different networks or examples."""
+    return key.partition(".")[0] in ("network", "task") and key != "task.tolerance"
+
+
+class Plans:
+    """Each cell's plan, made when it is asked for. Cells share their network and examples wherever they can.
+
+    A copy carries those but no plans, so it holds each network once, and needs no files.
+    """
+
+    def __init__(self, scenarios: Sequence[Scenario], inputs_of: Sequence[Hashable]) -> None:
+        self._scenarios, self._inputs_of = scenarios, inputs_of
+        self.inputs: dict[Hashable, Any] = {}
+        """The networks so far, each with its examples."""
+        self._kept: dict[int, Plan] = {}
+        self._bytes = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}, "_bytes": 0}
+
+    def __getitem__(self, cell: int) -> Plan:
+        with _planning:
+            if cell not in self._kept:
+                while len(self._kept) > 1 and self._bytes > _BYTES_OF_KEPT_PLANS:
+                    self._bytes -= _bytes_of(self._kept.pop(next(iter(self._kept))))
+                self._kept[cell] = self._plan(self._scenarios[cell], self._inputs_of[cell])
+                self._bytes += _bytes_of(self._kept[cell])
+            return self._kept[cell]
+
+    def _plan(self, scenario: Scenario, key: Hashable) -> Plan:
+        assert scenario.seed is not None
+        if isinstance(scenario.network, TorchModule) and scenario.task:  # which is not built, but has examples
+            if key not in self.inputs:
+                self.inputs[key] = None, scenario.task.examples()
+            task = Task(**vars(self.inputs[key][1]), tolerance=scenario.task.tolerance)
+            return make_plan(scenario.model_copy(update={"task": task}), scenario.seed)
+        return make_plan(scenario, scenario.seed, partial(self._build, key))
+
+    def _build(self, key: Hashable, *sources: Any) -> Any:
+        if key not in self.inputs:
+            self.inputs[key] = network_and_examples(*sources)
+        return self.inputs[key]
+
+
+def _bytes_of(plan: Plan) -> int:
+    """Roughly, and only of what is large."""
+    if isinstance(plan.model, ModuleModel):
+        return _BYTES_OF_KEPT_PLANS
+    model, arrays = plan.model, [plan.probes, plan.model.dynamics.initial]
+    arrays += [
+        value for table in plan.timetables.values() for value in vars(table).values() if hasattr(value, "nbytes")
+    ]
+    if isinstance(model, WeightedModel):
+        arrays += 2 * [*model.values, *(stage.w for stage in model.network.stages)]
+    return sum(array.nbytes for array in arrays)
+
+
+class Survey(NamedTuple):
+    """What the tables of all cells must have in common, and how large they are."""
+
+    metrics: dict[Level, list[str]]
+    text_items: bool
+    block_sizes: list[int]
+    bytes_of_a_replicate: list[int]  # in memory, for each cell
+    most_probes: int
+
+
+class Study:
+    """A study that is only `read` can be planned without the user's functions, which a folder has by name alone."""
+
+    def __init__(self, scenario: Scenario, read: bool = False) -> None:
+        self.scenario, self.sweep, cells = scenario, scenario.sweep, scenario.cells()
+        self.labels = [cell.labels for cell in cells]
+        self.scenarios = [_with_stand_ins(cell.scenario) if read else cell.scenario for cell in cells]
+        self.schedules = [list(cell.schedules) or [NO_SCHEDULE] for cell in self.scenarios]
+        self.replicates = [cell.replicates for cell in self.scenarios]
+        self._probes: dict[int, Array] = {}
+        shaping = list(filter(shapes_the_inputs, self.sweep))
+        self.plans = Plans(self.scenarios, [tuple(labels[key] for key in shaping) for labels in self.labels])
+
+    def probes(self, cell: int) -> Array:
+        if cell not in self._probes:
+            self._probes[cell] = self.scenarios[cell].probes.ticks(self.scenarios[cell].time_unit)
+        return self._probes[cell]
+
+    def known_plan(self, cell: int) -> Plan | None:
+        """None for a PyTorch module of which a folder has only the name."""
+        return None if isinstance(getattr(self.scenarios[cell].network, "module", None), str) else self.plans[cell]
+
+    def resize(self, replicates: int) -> None:
+        self.replicates = [replicates] * len(self.labels)
+
+    def job(self, cell: int, schedule: str) -> Job:
+        return Job(schedule, range(self.replicates[cell]), cell)
+
+    def jobs(self) -> Iterator[Job]:
+        """All replicates of each schedule in each cell, in the order of the tables."""
+        return (self.job(cell, schedule) for cell, names in enumerate(self.schedules) for schedule in names)
+
+    @cached_property
+    def schedule_names(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.schedules for name in names))
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        return ["all", *dict.fromkeys(level for cell in self.scenarios for level in cell.probes.by)]
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Plan every cell, which refuses a bad one."""
+        metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
+        text_items, blocks, sizes, summary_rows, most_probes = False, [], [], 0, 0
+        for cell, labels in enumerate(self.labels):
+            with in_cell(labels):
+                plan = self.plans[cell]
+            for level, names in plan.metrics.items():
+                metrics[level] |= dict.fromkeys(names)
+            text_items |= isinstance(plan.model.items.names[0], str)
+            rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
+            row_bytes = 24 + 8 * len(self.sweep)
+            sizes.append(2 * len(plan.timetables) * (12 * plan.scores_in_a_replicate + row_bytes * rows))
+            blocks.append(plan.block_size)
+            summary_rows += plan.scores_in_a_replicate * len(plan.timetables)
+            most_probes = max(most_probes, len(plan.probes))
+        sweep = f"sweep has {len(self.labels):,} cells, whose summary has {summary_rows:,} rows"
+        require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")
+        return Survey({level: list(names) for level, names in metrics.items()}, text_items, blocks, sizes, most_probes)
+
+    @cached_property
+    def _positions(self) -> dict[tuple[object, ...], int]:
+        return {tuple(labels.values()): cell for cell, labels in enumerate(self.labels)}
+
+    def position(self, labels: Labels) -> int:
+        return self._positions[tuple(labels[key] for key in self.sweep)]
+
+    def by_cell(self, table: pd.DataFrame) -> dict[int, pd.DataFrame]:
+        """The rows of a table that has the swept keys."""
+        if not self.sweep:
+            return {0: table}
+        groups = table.groupby(list(self.sweep), sort=False, dropna=False)
+        return {
+            self.position(chosen(self.sweep, dict(zip(self.sweep, values, strict=True)))): rows
+            for values, rows in groups
+        }
+
+
+def functions_of(scenario: Scenario) -> list[Place]:
+    """Where a scenario has the user's functions, or their names."""
+    found = tables(plain(scenario))
+    return [(*place, key) for place, _, table in found for key in table.keys() & {"function", "process"}]
+
+
+def _with_stand_ins(scenario: Scenario) -> Scenario:
+    keys, places = plain(scenario), functions_of(scenario)
+    for place in places:
+        lookup(keys, place[:-1])[place[-1]] = lambda _: None
+    return Scenario(**keys) if places else scenario
