@@ -2,6 +2,7 @@
 
 import math
 
+import networkx as nx
 import numpy as np
 import pytest
 from builders import assert_mean, assert_mean_and_variance, figures, paths, random_layers
@@ -157,6 +158,26 @@ def test_the_cubic_of_example_4():
     )
     variance = run(forgets(cubic, [0.99], x=0.5)).checks.query("claim.str.contains('variance')").squeeze()
     assert variance["verdict"] == "holds" and variance["expected"] ** 0.5 == pytest.approx(450.1127735)
+
+
+def test_fading_w_mixes_chebyshev_polynomials():
+    x = GRID[::50]
+    mixed = (4 * x**3 - 3 * x) / 8 - 9 * x / 8  # T₃(x/2) = T₃/8 − 9T₁/8
+    result = run(scales(ns.polynomial_basis([0, -3, 0, 4]), [0.5], ["w"], x=x, y=mixed))
+    assert figures(result, "max_error") < 1e-8
+    ideal = run(scales(ns.polynomial_basis([1, 1, 3, 1]), [0.5], ["w"], x=0.5))
+    assert figures(ideal, "output") == pytest.approx([1.453125], abs=1e-8)
+
+
+def test_section_5_4_counts_the_degree_in_the_parents_input():
+    graph, x, p = nx.DiGraph([("x", "child"), ("child", "parent")]), GRID[::50], 0.7
+    for vertex, coefficients, radius in [("child", [0, 1, 0, 1], 1), ("parent", [1, 1, 1], 2)]:
+        _, neurons, read_out = ns.polynomial_basis(coefficients, radius=radius).stages
+        graph.add_node(vertex, w=neurons.w, b=neurons.b, a=read_out.w, activation="exp")
+    scenario = scales(ns.Network(graph), [p, p], x=x, by=["item"]).replace({"task.item": range(len(x))})
+    outputs = run(scenario).summary_by("item").query("metric == 'output'")["mean"]
+    expected = [p, p**2, p**3, p**2, 2 * p**3, 0, p**3]  # x and x³ both get φ²
+    assert np.polynomial.polynomial.polyfit(x, outputs, 6) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(("intact", "error"), [(0.9, 0.55), (1.1, 0.45)])
