@@ -70,7 +70,7 @@ def test_right_runs_of_any_size_are_not_accused(build):
     scenario = build()
     for seed, replicates in enumerate([1, 2, 2, 3, 5, 30, 300, 5000]):
         checks = ns.run(scenario, seed=seed, replicates=replicates).checks
-        assert verdict(checks, RETENTION) == "holds" and "violated" not in set(checks["verdict"])
+        assert "violated" not in set(checks["verdict"]) and (replicates < 5 or verdict(checks, RETENTION) == "holds")
 
 
 @pytest.mark.parametrize(

@@ -154,8 +154,24 @@ def test_no_right_run_of_a_random_network_is_accused():
 @pytest.mark.parametrize("network", [{}, {"combine": "any"}, {"wiring": "sampled"}, {"depth": 60}], ids=str)
 def test_no_right_run_of_vesicles_is_accused(network):
     scenario = VESICLES.replace({f"network.{key}": value for key, value in network.items()})
-    for replicates in (2, 3, 30, 3000):
-        assert set(ns.run(scenario, replicates=replicates).checks["verdict"]) == {"holds"}
+    found = [set(ns.run(scenario, replicates=replicates).checks["verdict"]) for replicates in (2, 3, 30, 3000)]
+    assert "violated" not in set.union(*found) and found[-1] == {"holds"}
+
+
+@pytest.mark.parametrize(
+    ("claim", "scenario", "better"),
+    [
+        ("Eq. 2:", forgets(net_a(), [0.5], replicates=2), {"replicates": 500}),
+        ("Eq. 124", forgets(net_a(), [0.5], replicates=2), {"replicates": 500}),
+        ("Eq. 128", COMPENSATED.replace({"replicates": 2}), {"replicates": 5000}),
+        ("Eq. 138", VESICLES.replace({"replicates": 2, "network.width": 1}), {"replicates": 500}),
+        ("Thm 4.1", scales(CHAIN, [0.1, 0.1]), {"probes.times": [0.01]}),
+    ],
+)
+def test_a_claim_that_could_not_fail_does_not_hold(claim, scenario, better):
+    rows = ns.run(scenario).checks.query("claim.str.startswith(@claim)")
+    assert set(rows["verdict"]) == {"not applicable"} and rows["reason"].str.contains("could not fail").all()
+    assert verdicts(ns.run(scenario.replace(better)).checks, claim) == {"holds"}
 
 
 def test_a_stored_run_can_be_checked_again(tmp_path):

@@ -173,7 +173,7 @@ FAULTS = [
     (deterministic.equation_123, {"forgetting.stability": 1}, "v"),
     (bernoulli.equations_124_to_127, SLOW, "v"),
     (bernoulli.equation_128, {"forgetting.stability": 0.3}, "vfffvh"),
-    (bernoulli.equation_128, NEVER, "hnnnhv"),
+    (bernoulli.equation_128, NEVER, "vnnnvv"),
     (similarities.gradual, {"forgetting.mode": "bernoulli"}, "vf"),
     (similarities.gradual, {"forgetting.mode": "deterministic"}, "hn"),
     (similarities.unavoidable, {"forgetting.hardwired": 0.1}, "v"),

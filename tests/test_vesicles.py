@@ -23,7 +23,7 @@ def vesicles(chances=(0.4,), replicates=20_000, **network):
 
 def recall(*arguments, **network):
     result = ns.run(vesicles(*arguments, **network))
-    assert set(result.checks["verdict"]) == {"holds"}
+    assert "holds" in (verdicts := set(result.checks["verdict"])) and "violated" not in verdicts
     return paths(result, "recall")
 
 

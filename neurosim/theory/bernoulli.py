@@ -17,7 +17,7 @@ def retention(evidence: Evidence) -> list[Comparison]:
     if not evidence.is_deterministic:
         variance = p * (1 - p) @ weights / len(classes)
         allowed = mean_allowance(variance, 1 / len(classes), evidence.n, evidence.risk) + DRAW_ROUNDING
-    return [Comparison("retained", observed, "=", p @ weights, allowed)]
+    return [Comparison("retained", observed, "=", p @ weights, allowed, possible=(0, 1))]
 
 
 def shallow_mean(evidence: NetworkEvidence) -> list[Comparison]:
@@ -49,13 +49,15 @@ def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
     spread = p * (1 - p)
     variance = spread @ evidence.by_class(terms**2) + model.noise**2 * (a @ a)
     size = envelope.limits[-1].size.max() + 10 * model.noise * np.abs(a).sum()
+    intact = evidence.score("output", model.values[-1])
+    ends = intact - np.maximum(terms, 0).sum(), intact - np.minimum(terms, 0).sum()
     return IndependentSum(
         "output",
-        mean=evidence.score("output", model.values[-1]) - (1 - p) @ evidence.by_class(terms),
+        mean=intact - (1 - p) @ evidence.by_class(terms),
         variance=variance,
         fourth_moment=3 * variance**2 + spread * (1 - 6 * spread) @ evidence.by_class(terms**4),
         step=float(np.abs(terms).max()),
-        span=np.inf if model.noise else float(np.abs(terms).sum()),
+        possible=(-np.inf, np.inf) if model.noise else ends,
         rounding=evidence.rounding("output", envelope.rounding, size) + DRAW_ROUNDING * np.abs(terms).sum(),
     )
 
@@ -64,7 +66,8 @@ def deep_lower_bound(evidence: NetworkEvidence) -> list[Comparison]:
     """E Σ ≥ (Πφ)Σ₀. The output is convex in the masks, so this is Jensen's inequality."""
     _require_convexity(evidence)
     bound = evidence.factors[-1] * evidence.score("output", evidence.model.values[-1])
-    return [Comparison("output", evidence.measured("output"), ">=", bound, evidence.stray("output"))]
+    observed, possible = evidence.measured("output"), evidence.envelope.outputs
+    return [Comparison("output", observed, ">=", bound, evidence.stray("output"), possible=possible)]
 
 
 def deep_upper_bound(evidence: NetworkEvidence) -> list[Comparison]:
@@ -81,7 +84,7 @@ def deep_upper_bound(evidence: NetworkEvidence) -> list[Comparison]:
             own[1] *= not stage.forgets
         parts.append(own if is_above else _signed_parts(values).mean(1, dtype=np.float64))
     bound = evidence.factors[-1] * (parts[-1][0] - parts[-1][1]).mean()
-    return [Comparison("output", observed, "<=", bound, evidence.stray("output"))]
+    return [Comparison("output", observed, "<=", bound, evidence.stray("output"), possible=evidence.envelope.outputs)]
 
 
 def _signed_parts(values: Array) -> Array:

@@ -25,6 +25,7 @@ _COLUMNS: dict[str, Any] = {
     "claim": "str", "schedule": "str", "verdict": "str", "reason": "str", "time": float, "metric": "str",
     "observed": float, "relation": "str", "expected": float, "allowed": float,
 }  # fmt: skip
+_TOO_WIDE = "it could not fail: every possible outcome is within its bound and allowance"
 _OF_LOSSES: dict[str, Claim] = {
     "Eq. 124-127: mean of a shallow network": bernoulli.shallow_mean,
     "Eq. 124-127: variance of a shallow network": bernoulli.shallow_variance,
@@ -88,6 +89,10 @@ def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
     strain = np.array([comparison.strain[checked] for comparison in comparisons])
     broken = np.count_nonzero(~(strain <= 1).all(0))
     if not broken:
+        # Time 0 counts only if it is all there is: an intact network tests no claim about forgetting.
+        telling = checked[probes[checked] > 0] if probes[checked].any() else checked
+        if not any(comparison.can_fail[telling].any() for comparison in comparisons):
+            return {"verdict": "not applicable", "reason": _TOO_WIDE}
         strain[:, probes[checked] == 0] = -np.inf  # every bound is tight before anything is forgotten
     which, place = np.unravel_index(np.argmax(strain), strain.shape)
     found, worst = comparisons[which], checked[place]

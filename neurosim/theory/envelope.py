@@ -92,6 +92,12 @@ class Envelope:
         """How far apart an output's values can be."""
         return float(np.ptp(self.limits[-1].sent, axis=0).max())
 
+    @property
+    def outputs(self) -> tuple[float, float]:
+        """The least and the most that the mean of the outputs can be."""
+        least, most = self.limits[-1].sent.mean(1)
+        return least, most
+
     def gains(self, through_neurons: bool) -> list[Array]:
         """For each stage, the most that an output moves for each 1 that a unit's value does."""
         gains = [np.zeros(stage.size) for stage in self.stages]

@@ -34,6 +34,14 @@ class Comparison:
     allowed: Array
     checked: Array | slice = field(default_factory=lambda: slice(None))
     """Which probes the claim speaks of."""
+    possible: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the most that any run of this network could show."""
+
+    @property
+    def can_fail(self) -> Array:
+        """Whether something possible lies outside the allowance."""
+        below, above = self.expected - self.allowed > self.possible[0], self.expected + self.allowed < self.possible[1]
+        return np.asarray({"=": below | above, "<=": above, ">=": below}[self.relation])
 
     @property
     def strain(self) -> Array:
@@ -110,19 +118,23 @@ def _follow(exact: ExactRetention, sessions: Array, fired: Array, probes: Array)
 
 @dataclass(frozen=True)
 class IndependentSum:
-    """A metric that is a sum of independent terms, none further than `step` from its mean, nor all than `span`."""
+    """A metric that is a sum of independent terms, none further than `step` from its mean, within `possible`."""
 
     metric: str
     mean: Array
     variance: Array
     fourth_moment: Array
     step: float
-    span: float
+    possible: tuple[float, float]
     rounding: Array | float
+
+    @property
+    def span(self) -> float:
+        return self.possible[1] - self.possible[0]
 
     def compare_mean(self, evidence: Evidence) -> Comparison:
         allowed = mean_allowance(self.variance, self.step, evidence.n, evidence.risk) + self.rounding
-        return Comparison(self.metric, evidence.measured(self.metric), "=", self.mean, allowed)
+        return Comparison(self.metric, evidence.measured(self.metric), "=", self.mean, allowed, possible=self.possible)
 
     def compare_variance(self, evidence: Evidence) -> Comparison:
         """The observed figure is the mean squared distance from the exact mean."""
@@ -132,4 +144,4 @@ class IndependentSum:
         observed = sd**2 * (n - 1) / n + (evidence.measured(self.metric) - self.mean) ** 2
         allowed = variance_allowance(self.variance, self.fourth_moment, self.step, self.span, n, evidence.risk)
         rounding = self.rounding * (2 * np.sqrt(self.variance + allowed) + self.rounding)
-        return Comparison(self.metric, observed, "=", self.variance, allowed + rounding)
+        return Comparison(self.metric, observed, "=", self.variance, allowed + rounding, possible=(0, self.span**2))

@@ -23,7 +23,8 @@ def gradual(evidence: NetworkEvidence) -> list[Comparison]:
     for metric in metrics:
         change = np.abs(np.diff(evidence.measured(metric), prepend=evidence.score(metric, evidence.model.values[-1])))
         stray = evidence.stray(metric)
-        found.append(Comparison(metric, change, "<=", bound, stray + np.append(0, stray[:-1]), unpractised))
+        allowed = stray + np.append(0, stray[:-1])
+        found.append(Comparison(metric, change, "<=", bound, allowed, unpractised, (0, envelope.span)))
     return found
 
 
@@ -49,7 +50,8 @@ def unavoidable(evidence: NetworkEvidence) -> list[Comparison]:
         raise NotApplicable("practice goes on until the last probe")
     metrics, found = evidence.sizes, []
     bound = evidence.levers @ evidence.by_class(envelope.levers(neurons, biases))
+    largest = np.abs(envelope.limits[-1].sent).max()
     for metric in metrics:
         left = np.abs(evidence.measured(metric) - evidence.score(metric, 0.0))
-        found.append(Comparison(metric, left, "<=", bound, evidence.stray(metric), after_practice))
+        found.append(Comparison(metric, left, "<=", bound, evidence.stray(metric), after_practice, (0, largest)))
     return found

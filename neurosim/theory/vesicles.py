@@ -32,7 +32,7 @@ class VesicleEvidence(Evidence):
             raise too_large from None
         step, rounding = 1 / self.model.independent_parts("all", "recall"), np.ptp(means, axis=0) + _ROUNDING
         fourth_moment = variances[1] * (3 * variances[1] + step**2)  # at most
-        return IndependentSum("recall", means[1], variances[1], fourth_moment, step, 1.0, rounding)
+        return IndependentSum("recall", means[1], variances[1], fourth_moment, step, (0, 1), rounding)
 
 
 def mean(evidence: VesicleEvidence) -> list[Comparison]:
