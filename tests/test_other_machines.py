@@ -1,4 +1,4 @@
-"""One fresh process stands for another machine: the plainest processor, and an install that cannot be written to."""
+"""One fresh process stands for another machine: the plainest processor, checked bounds, and a read-only install."""
 
 import os
 import shutil
@@ -37,7 +37,7 @@ def scenarios():
     count = {"reinforcement": {"rule": "count", "boost": 0.3}, "schedules.random": {"kind": "poisson", "rate": 0.5}}
     return {
         "spacing": traces(human | power),
-        "count": traces(human | power | count),
+        "count": traces(human | power | count | {"network.neurons": 3}),
         "independent": traces(human | count | {"forgetting.mode": "independent"}),
         "network": layered(power, sizes=(3, 21, 9, 2), activation="tanh"),
     }
@@ -56,6 +56,7 @@ def elsewhere(tmp_path_factory):
     (folder / "script.py").write_text(SCRIPT)
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA_", "XDG_"))}
     changed = {"HOME": str(folder / "home"), "NUMBA_CPU_NAME": "generic", "PYTHONPATH": str(Path(__file__).parent)}
+    changed["NUMBA_BOUNDSCHECK"] = "1"
     done = subprocess.run([sys.executable, "script.py"], cwd=folder, env=kept | changed, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return folder, done.stdout

@@ -79,7 +79,7 @@ def _draw_rows(state: State, key: int, row: int, start: int, stop: int, when: Ar
     """Put the strip's uniform draws for `row` in `scratch[row % 4]`, in a loop over rows: one draw serves four."""
     for lane in range(start, stop if row % 4 == 0 else start, WIDTH):
         words = draw(key + row // 4, load(state.replicate, lane), load(state.unit, lane), fetch(when, lane))
-        _store_uniforms(state.scratch[: len(state.life)], lane - start, words)
+        _store_uniforms(state.scratch[: 1 if len(state.life) == 1 else 4], lane - start, words)
 
 
 @inline
