@@ -1,5 +1,6 @@
 """Dask. Its workers only simulate: all files are read and written here, so they need no shared file system."""
 
+import asyncio
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from neurosim.runs.blocks import available_cores
 from neurosim.runs.workers import OtherProcesses, Parcel, Planned
 
 try:
-    from distributed import Client, KilledWorker, WorkerPlugin
+    from distributed import Client, KilledWorker, Security, WorkerPlugin, rpc
     from distributed.client import ClosedClientError, FutureCancelledError
 except ImportError:
     raise InputError('Dask is not installed. In a checkout of neurosim, run: pip install ".[dask]"') from None
@@ -55,6 +56,12 @@ class Cluster(OtherProcesses):
                 self._client.unregister_worker_plugin(self._name)
 
 
+async def _kind_at(address: str) -> object:
+    """Asked first, since a `Client` waits for ever on a port that is open but silent."""
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as remote:
+        return (await remote.identity()).get("type")
+
+
 @contextmanager
 def connect(address: str) -> Iterator[Executor]:
     """The executor of the scheduler at `address`."""
@@ -62,6 +69,8 @@ def connect(address: str) -> Iterator[Executor]:
     if not address.strip():
         raise refusal("--dask", address, f"is empty. {fix}")
     try:
+        if (kind := asyncio.run(asyncio.wait_for(_kind_at(address), _SECONDS_TO_ANSWER))) != "Scheduler":
+            raise ValueError(f"a {kind} answered, not a scheduler")
         client = Client(address, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
     except OSError:
         raise refusal("--dask", address, f"no scheduler answered in {_SECONDS_TO_ANSWER} seconds. {fix}") from None
