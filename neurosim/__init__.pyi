@@ -33,6 +33,11 @@ from neurosim.engine.review_logs import review_log as review_log
 from neurosim.engine.simulation import Simulation as Simulation
 from neurosim.engine.simulation import replay as replay
 from neurosim.errors import InputError as InputError
+from neurosim.fitting.fits import ReviewFit as ReviewFit
+from neurosim.fitting.fits import StudyFit as StudyFit
+from neurosim.fitting.fits import fit as fit
+from neurosim.fitting.log_analysis import LogAnalysis as LogAnalysis
+from neurosim.fitting.logs import read_reviews as read_reviews
 from neurosim.memo.table import paper as paper
 from neurosim.reports.checking import check as check
 from neurosim.reports.drawing import draw as draw

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from builders import figures, traces
+from learners import dated_log
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
@@ -144,3 +145,19 @@ def test_ctrl_c_stops_a_long_run(tmp_path):
     finally:
         child.kill()
     assert (child.returncode, errors.strip()) == (130, "Stopped.")
+
+
+def test_fit_writes_a_scenario_that_runs(command):
+    study = Path(__file__).parents[1] / "analysis/data/cepeda2008.csv"
+    status, out, _ = command("fit", str(study), "--free", "gain,recruit", "--out", "mine.toml", "--plot", "fit.png")
+    assert status == 0 and "held out" in out and Path("fit.png").stat().st_size
+    assert ns.load("mine.toml") == ns.fit(study, free=["gain", "recruit"]).scenario
+    assert command("run", "mine.toml", "--replicates", "20")[0] == 0
+    assert command("fit", str(study), "--out", "mine.toml")[0] == command("fit", str(study), "--exam", "9")[0] == 2
+
+
+def test_fit_goes_on_from_a_log_to_an_exam(command):
+    dated_log().to_csv("log.csv")
+    status, out, _ = command("fit", "log.csv", "--exam", "3 days", "--out", "mine.toml")
+    assert status == 0 and all(words in out for words in ("Calibration", "at risk", "no reviews"))
+    assert ns.load("mine.toml") == ns.fit("log.csv").going_on(3)

@@ -1,6 +1,5 @@
 """The commands. Each imports the simulator only once it runs, which keeps `--help` quick."""
 
-import json
 import shutil
 import sys
 import tomllib
@@ -13,7 +12,8 @@ import typer
 
 import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
-from neurosim.cli.terminal import output, parse_settings, progress_bar
+from neurosim.cli.fitting import fit
+from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_scenario
 from neurosim.errors import InputError, refusal, suggest
 
 app = typer.Typer(
@@ -128,25 +128,19 @@ def optimize(
     ] = None,
 ) -> None:
     """Find the times of practice that give the most recall at an exam."""
-    import tomli_w
-
-    from neurosim.description.keys import plain
     from neurosim.reports.printing import print_optimum
 
-    if out and out.exists():
-        raise refusal("--out", str(out), "already exists. Move it, or name another file.")
+    require_new("--out", out)
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
         optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, seed=seed)
     print_optimum(optimum, output())
     if out:
-        keys = json.loads(json.dumps(plain(optimum.scenario), default=lambda path: str(path.absolute())))
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(tomli_w.dumps(keys), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{out} cannot be written: {error.strerror}. Choose another place.") from None
+        write_scenario(out, optimum.scenario)
         print(f"\nWrote {out}. To simulate the three schedules: neurosim run {out}")
+
+
+app.command()(fit)
 
 
 @app.command()

@@ -1,16 +1,21 @@
 """What the commands show while they work, and how they read `--set`."""
 
 import io
+import json
 import sys
 import threading
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from neurosim.errors import refusal
+from neurosim.errors import InputError, refusal
+
+if TYPE_CHECKING:
+    from neurosim.description.scenario import Scenario
 
 _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
@@ -25,7 +30,7 @@ def output() -> Console:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar(work: str = "Simulating") -> Iterator[Callable[[int, int], None] | None]:
     """A bar on standard error, if that is a terminal and the work takes a while."""
     console = Console(stderr=True)
     if not console.file.isatty():
@@ -35,7 +40,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     from rich.progress import Progress
 
     bar = Progress(console=console, transient=True)
-    task = bar.add_task("Simulating", total=None)
+    task = bar.add_task(work, total=None)
 
     class Compiling(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
@@ -53,6 +58,31 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         timer.cancel()
         timer.join()
         bar.stop()
+
+
+def require_new(option: str, path: Path | None) -> None:
+    if path and path.exists():
+        raise refusal(option, str(path), "already exists. Move it, or name another file.")
+
+
+def write_new(path: Path, save: Callable[[Path], object]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+
+def write_scenario(path: Path, scenario: "Scenario") -> None:
+    import tomli_w
+
+    from neurosim.description.keys import plain
+
+    keys = json.loads(json.dumps(plain(scenario), default=lambda file: str(file.absolute())))
+    if "history" in keys["network"]:  # it is long, so it goes below all that a person edits
+        keys["history"] = keys["network"].pop("history")
+    text = tomli_w.dumps(keys).replace("\n[history]\n", "\n[network.history]\n")
+    write_new(path, lambda file: file.write_text(text, encoding="utf-8"))
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

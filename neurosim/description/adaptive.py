@@ -35,6 +35,8 @@ class Reviews(Timetable):
     daily_limit: int | None
     policy: Policy
     decider: Goal | Callable[[Any], Any] | None
+    memo: Array | None = None
+    """What the scheduler knows of each item from `network.history`, as [row, item]."""
 
 
 class _Course(ForItems):

@@ -12,16 +12,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from neurosim.compiled.vectors import Array
 from neurosim.description.schedules import ForItems, Frame, Sessions, Timetable
 from neurosim.description.sections import Times
-from neurosim.description.settings import checked
+from neurosim.description.settings import by_text, checked
 from neurosim.description.tables import read_table
 from neurosim.errors import InputError
 
-
-def _by_text(given: Any) -> Any:
-    return {str(name): times for name, times in given.items()} if isinstance(given, Mapping) else given
-
-
-TimesByItem = Annotated[dict[str, Times], BeforeValidator(_by_text), Field(min_length=1)]
+TimesByItem = Annotated[dict[str, Times], BeforeValidator(by_text), Field(min_length=1)]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,18 @@
 """The `[network]` table of a scenario, in each of its kinds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import networkx as nx
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from neurosim.description.activations import ActivationName
 from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
 from neurosim.description.read_out import ReadOut
-from neurosim.description.settings import Count, Number, Settings
+from neurosim.description.settings import Count, Number, Settings, by_text
 from neurosim.description.torch_module import TorchModule
 from neurosim.description.vesicles import Vesicles
 from neurosim.errors import refusal
@@ -37,9 +37,17 @@ class Traces(Settings):
     spread: Number = Field(0.0, ge=0, description="how much items differ in ease: a standard deviation, in neurons.")
     softness: Number = Field(0.0, ge=0, description="the scale of the luck in each reading, in neurons.")
     drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
+    history: Annotated[dict[str, str], BeforeValidator(by_text), Field(min_length=1)] | None = Field(
+        None,
+        description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
+        "Without `items`, these are the items.",
+    )
+    familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view in `history` says of the ease.")
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if not (keys.get("spread") and keys.get("history")):
+            yield "familiarity", "it reads an item's ease from a `history`, given a `spread`. Remove it, or give both"
         if not keys.get("spread"):
             yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
 
@@ -56,13 +64,19 @@ class Traces(Settings):
 
     @property
     def item_count(self) -> int:
-        return self.items if isinstance(self.items, int) else len(self.items)
+        return self.items if isinstance(self.items, int) and not self.history else len(self._names)
+
+    @property
+    def _names(self) -> Sequence[int | str]:
+        if self.history and "items" not in self.model_fields_set:
+            return tuple(self.history)
+        return range(self.items) if isinstance(self.items, int) else self.items
 
     def read_out(self) -> ReadOut:
         return ReadOut(self.minimum, self.threshold, self.spread, self.softness, 1 - self.drift)
 
     def named_items(self) -> Items:
-        return Items(range(self.items) if isinstance(self.items, int) else self.items)
+        return Items(self._names)
 
     def graph(self) -> Graph:
         """A vertex for each item. Traces share no neurons, so there are no edges."""

@@ -33,6 +33,11 @@ def as_list(value: object) -> object:
     return list(value) if isinstance(value, list | tuple | range | Set | Iterator) else [value]
 
 
+def by_text(given: Any) -> Any:
+    """Let the names in a table of items be numbers."""
+    return {str(name): times for name, times in given.items()} if isinstance(given, Mapping) else given
+
+
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 ItemName = Annotated[int | str, BeforeValidator(_not_boolean)]

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,11 @@ from neurosim.errors import InputError, require_memory
 _SEPARATORS = ";\t,|"
 _ROWS_TO_INSPECT = 200
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_YEAR_LAST = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d)(?:,?([ T].*))?$"
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "pass", "correct", "wahr", "vrai", "verdadero"), 1),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "fail", "incorrect", "wrong", "falsch", "faux", "falso"), 0),
+}
 
 
 def read_text(path: Path) -> str:
@@ -34,6 +40,12 @@ def read_text(path: Path) -> str:
     return str(decoded)
 
 
+def find_column(columns: Iterable[str], *names: str) -> str | None:
+    """The first of `names` that is there, whatever its spaces and signs, and with any unit in brackets after it."""
+    bare = {re.sub(r"[(\[].*|[\W_]", "", column): column for column in reversed(list(columns))}
+    return next((bare[key] for name in names if (key := name.replace("_", "")) in bare), None)
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells under tidy column names. The index says where each row stands in the source, for messages."""
@@ -45,6 +57,18 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return list(self.cells.columns)
+
+    def find(self, *names: str) -> str | None:
+        return find_column(self.columns, *names)
+
+    def require(self, *names: str) -> str:
+        """The column that goes by one of `names`."""
+        if (column := self.find(*names)) is None:
+            raise InputError(f"{self.source} has the columns {self.columns}. Add one named `{names[0]}`.")
+        return column
+
+    def with_cells(self, column: str, cells: "pd.Series[Any]") -> "Table":
+        return Table(self.source, cells.to_frame(column), self.decimal_comma_likely)
 
     def refuse(self, column: str, bad: "pd.Series[bool] | Array", problem: str) -> None:
         """Name the first cell of a column for which `bad` holds, if there is one."""
@@ -72,6 +96,69 @@ class Table:
         self.refuse(column, ~np.isfinite(values), f"is not a number. {fix}")
         return values
 
+    def shares(self, column: str) -> Array:
+        """A column of shares from 0 to 1, which may be written in per cent."""
+        texts = self.cells[column].astype(str)
+        marked = texts.str.endswith("%").to_numpy()
+        values = (self.with_cells(column, texts.str.rstrip("% \xa0\u202f")) if marked.any() else self).numbers(column)
+        if marked.any():
+            self.refuse(column, ~marked & (values != 0), "has no % sign, and others have. Write them all alike.")
+        if marked.any() or re.search("%|per_?cent|pct", column) or np.mean(values > 1) >= 0.5:
+            values = values / 100
+        self.refuse(column, (values < 0) | (values > 1), "is not a share. Give all from 0 to 1, or all in per cent.")
+        return values
+
+    def flags(self, column: str) -> Array:
+        """A column of yes and no, in any of their usual spellings."""
+        codes, words = pd.factorize(self.cells[column], use_na_sentinel=False)
+        meanings = np.array([_FLAGS.get(re.sub("[.,]0+$", "", str(word).strip().lower()), -1) for word in words])[codes]
+        self.refuse(column, meanings < 0, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
+        return np.asarray(meanings > 0)
+
+    def lists(self, column: str) -> list[Array]:
+        """A column with one or more numbers in each cell, parted by spaces, semicolons or commas."""
+        texts = self.cells[column].map(lambda cell: " ".join(map(str, np.ravel(cell)))).str.strip("[]() ")
+        texts = texts.str.replace(r"\s*[;|]\s*|,?\s+", " ", regex=True)
+        if (commas := texts.str.contains(",")).any() and not texts.str.contains(" ").any():
+            points = self.cells.astype(str).apply(lambda cells: cells.str.fullmatch(r"[\d,]*\d\.[\d.,]+%?"))
+            if not (points.to_numpy().any() or texts.str.count(",").max() > 1):
+                self.refuse(column, commas, "the comma may mark decimals or part two numbers. Part them by spaces.")
+            texts = texts.str.replace(",", " ")
+        words = texts.str.split(" ")
+        return np.split(self.with_cells(column, words.explode()).numbers(column), np.cumsum(words.map(len))[:-1])
+
+    def holds_numbers(self, column: str) -> bool:
+        """Whether most of a column is numbers, as against dates or words."""
+        cells = self.cells[column].iloc[:_ROWS_TO_INSPECT]
+        return bool(cells.astype(str).str.fullmatch(r"[-+−]?\d*[.,]?\d+(?:[eE][-+]?\d+)?").mean() > 0.5)
+
+    def instants(self, column: str) -> Array:
+        """A column of dates, as microseconds since 1970. A time without a zone is taken as UTC."""
+        cells = self.cells[column]
+        if not pd.api.types.is_datetime64_any_dtype(cells):
+            texts = self._with_year_first(column, cells.astype(str).fillna(""))
+            dated = texts.str.contains(r"\d{4}") & ~texts.str.fullmatch(r"\d{1,7}")  # else today's would be filled in
+            cells = pd.to_datetime(texts.where(dated), format="ISO8601", utc=True, errors="coerce")
+            if (others := cells.isna() & dated).any():
+                cells = cells.mask(others, pd.to_datetime(texts[others], format="mixed", utc=True, errors="coerce"))
+        self.refuse(column, cells.isna(), "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00.")
+        return np.asarray(pd.to_datetime(cells, utc=True).dt.as_unit("us").astype(np.int64))
+
+    def _with_year_first(self, column: str, texts: "pd.Series[str]") -> "pd.Series[str]":
+        """Whether the day or the month comes first is settled for the column as a whole."""
+        if not (short := texts.str.match(_YEAR_LAST)).any():
+            return texts
+        parts = texts[short].str.extract(_YEAR_LAST)
+        first, second = (parts[place].astype(int).reindex(texts.index, fill_value=0) for place in (0, 2))
+        day_first, month_first = first > 12, second > 12
+        if day_first.any():
+            self.refuse(column, month_first, "has the month first, and other rows the day. Write dates as 2024-03-30.")
+        elif not month_first.any() and (parts[1] != ".").any():
+            self.refuse(column, first != second, "may have the day or the month first. Write dates as 2024-03-30.")
+        day, month = (parts[2], parts[0]) if month_first.any() else (parts[0], parts[2])
+        year = parts[3].str.pad(3, fillchar="0").str.pad(4, fillchar="2")
+        return texts.mask(short, year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4].fillna(""))
+
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
         commas = cells.str.contains(r"\d,\d|^[-+]?,\d")
         if not commas.any():
@@ -88,7 +175,8 @@ class Table:
 def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]], bool] = bool) -> Table:
     """Read a table. Its header is the first row that spans it, has a word in it, and satisfies `is_header`."""
     if isinstance(source, pd.DataFrame):
-        return Table("The table", _tidy("The table", source, [_tidy_name(name) for name in source.columns]))
+        cells = source if source.index.is_unique else source.reset_index(drop=True)
+        return Table("The table", _tidy("The table", cells, [_tidy_name(name) for name in source.columns]))
     text = read_text(Path(source))
     found = [header for separator in _SEPARATORS for header in _headers(text, separator, is_header)]
     if not found:

@@ -23,6 +23,8 @@ class Course:
         self.memory, self.reviews, self.decider = memory, reviews, decider
         population, policy = memory.population, reviews.policy
         memo = aligned_zeros((MEMO_ROWS[policy.scheduler], population.lanes), np.float64)
+        if reviews.memo is not None and decider is None:
+            population.unpadded(memo)[:] = reviews.memo[:, None]
         self.cards = Cards(population.state, memory.readers, population.spread(reviews.arrivals, np.int64), memo)
         self._due = population.unpadded(self.cards.due).reshape(-1)
         self._desk = _desk_for(self.cards)
@@ -30,7 +32,7 @@ class Course:
         self._seats = Seats(*(aligned_zeros((STRIP,), dtype) for dtype in types))
         self._rules = Rules(population.law, policy, population.independent, population.life_key, population.reading_key)
         self._queue = np.empty(len(self._due), np.uint32)
-        self._resumes = 0
+        self._resumes = reviews.calendar.start
         self.most_sessions = 0
         """Of any lane that the last `advance` reviewed."""
         memory.overdue = self._overdue

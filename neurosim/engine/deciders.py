@@ -51,6 +51,12 @@ class UsersDecider:
         self.function, self.reviews = function, reviews
         self.practices, self.last, self.streak, self.lapses = np.zeros((4, lanes), np.int64)
         self.interval = np.zeros(lanes)
+        for field, known in zip(self.memo, () if reviews.memo is None else reviews.memo, strict=False):
+            field[:] = np.resize(known, lanes)
+
+    @property
+    def memo(self) -> tuple[Array, ...]:
+        return self.practices, self.last, self.streak, self.lapses, self.interval
 
     def __call__(self, lanes: Array, ticks: Array, recalled: Array) -> Array:
         lanes, unit, key = lanes.astype(np.intp), TICKS[self.reviews.unit], f"{self.reviews.place}.function"
@@ -123,7 +129,7 @@ class _GoalDecider:
 def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Reviews:
     """Outcomes play no part in a `target` schedule, so one rehearsal gives every replicate's intervals."""
     calendar, rehearsed = reviews.calendar, reviews
-    if not (reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays):
+    if not (model.past or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays):
         if alike := without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1:  # the first stands for all
             rehearsed = replace(
                 reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER)
@@ -131,6 +137,12 @@ def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Re
     else:
         alike = False
     decider = _GoalDecider(goal, reviews, model)
+    if model.past:
+        decider.exact.clock = decider.exact.clock + model.past.histories.tick.min()
+        reviews = rehearsed = model.past.resume(
+            reviews, model.past.histories, lambda step: decider(step.item, step.tick, step.recalled)
+        )
+        decider.intervals = [[] for _ in model.items.names]
     Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)
     rows = decider.intervals[: 1 if alike else None]
     table = np.full((len(rows), 1 + max(map(len, rows))), np.inf)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.items import Items
@@ -11,6 +11,9 @@ from neurosim.description.network import Graph
 from neurosim.description.rules import Law
 from neurosim.engine.exact import ExactRetention
 from neurosim.engine.population import Population
+
+if TYPE_CHECKING:
+    from neurosim.engine.past import Past
 
 Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]
@@ -42,6 +45,8 @@ class Model(ABC):
     default_metrics: Sequence[str]
     block_size: int
     starts_blank: bool
+    past: "Past | None" = None
+    """The reviews before time 0, if traces have any."""
     is_random: bool = True
     """Whether replicates differ, given the times of their sessions."""
     learns: bool = False

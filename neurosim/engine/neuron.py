@@ -84,7 +84,7 @@ class Neuron:
         self._renewed = self._block.clock.tick
         self._block.log(event, self)
         if (life := float(self._state.life[self._row, self._lane])) <= LAST_TICK:
-            self._block.clock.process(self._live(self._lives, self._block.clock.tick + age_at_loss(life)))
+            self._block.clock.process(self._live(self._lives, int(self._state.clock[self._lane]) + age_at_loss(life)))
 
     def _live(self, number: int, until: int) -> Process:
         yield self._block.clock.at(until, Rank.LOSS)

@@ -25,6 +25,7 @@ from neurosim.engine.memory import Dynamics, Level, Model
 from neurosim.engine.modules import ModuleModel
 from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.relearning import RelearningModel
+from neurosim.engine.resuming import resumed
 from neurosim.engine.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
@@ -79,7 +80,9 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
         model = _model(scenario, seed, build)
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
-    study = Sessions(model.items.choose(None), np.zeros(int(model.starts_blank), np.int64))
+    study = Sessions(
+        ~model.past.items if model.past else model.items.choose(None), np.zeros(int(model.starts_blank), np.int64)
+    )
     plan = Plan(model, scenario.time_unit, probes, timetables or {NO_SCHEDULE: study}, _metrics(scenario, model))
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
@@ -172,6 +175,8 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             if isinstance(timetable.decider, Goal):
                 return planned(timetable, timetable.decider, model, horizon)
+            if model.past:
+                return resumed(timetable, model, model.past)
     return timetable
 
 

@@ -60,7 +60,7 @@ def _note(state: State, known: _Known, lanes: int, end: int, entries: Array) -> 
             known.life[row, lane], known.stability[row, lane] = state.life[row, lane], state.stability[row, lane]
             known.firings[row, lane] = state.firings[row % len(state.firings), lane]
             if end < 0 and state.life[row, lane] > 0:
-                count = _enter(entries, count, _REINFORCED if retained else _LEARNED, now, known, row, lane)
+                count = _enter(entries, count, _REINFORCED if retained else _LEARNED, max(now, 0), known, row, lane)
         known.sessions[lane], known.clock[lane] = state.sessions[lane], now
     return count
 

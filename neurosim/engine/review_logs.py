@@ -32,4 +32,6 @@ def review_log(
     items, ticks, recalled = map(np.concatenate, zip(*log, strict=True))
     order = np.lexsort((items, ticks))
     names = pd.Index(plan.model.items.names).take(items[order])
-    return pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    table.attrs["time_unit"] = plan.unit  # for `fit`, which would take the numbers for days
+    return table

@@ -120,6 +120,13 @@ def _next_interval(desk: Cards, policy: Policy, seat: int, now: Lanes, passed: L
     return splat(policy.longest)  # Python sets the real one
 
 
+@kernel
+def advise(cards: Cards, policy: Policy, now: Array, passed: Array, intervals: Array) -> None:
+    """Tell the scheduler of a review in every lane, without holding it."""
+    for lane in range(0, len(intervals), WIDTH):
+        store(intervals, lane, _next_interval(cards, policy, lane, load(now, lane), load(passed, lane) > 0))
+
+
 @inline
 def _review_desk(desk: Cards, seats: Seats, rules: Rules, used: int, floor: int) -> None:
     """Each seated card is read, given its next review, and practised whatever the outcome."""

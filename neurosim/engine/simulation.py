@@ -44,9 +44,9 @@ class LiveBlock(Block):
         agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
         self.neurons = sorted(agents, key=lambda neuron: neuron.index)
         self.lasting = plan.model.dynamics.mode == "bernoulli"
-        if self.lasting and not plan.model.starts_blank:
-            for neuron in self.neurons:
-                neuron._begin_life("learned")
+        if self.lasting and (plan.model.past or not plan.model.starts_blank):
+            for index in np.flatnonzero(self.retained().T).tolist():
+                self.neurons[index]._begin_life("learned")
 
     def retained(self) -> Array:
         """Who is retained now, or by how much, as [row, unit]."""

@@ -15,6 +15,7 @@ from neurosim.description.read_out import ReadOut, margin, recall_by_count, reca
 from neurosim.engine.exact import ExactRetention, without_repeats
 from neurosim.engine.lanes import State, age_at, fetch, is_retained
 from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.past import Past
 
 _NEURONS_IN_A_BLOCK = 2**18
 _READINGS_IN_AN_EVENT = 2**19
@@ -113,6 +114,7 @@ class TraceModel(Model):
         self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
         self.read_out = traces.read_out()
         self.is_random = dynamics.mode != "deterministic"
+        self.past = Past(traces, dynamics) if traces.history else None
 
     def start(self, replicates: range) -> Memory:
         return (TraceMemory if self.is_random else ScaledTraces)(self, replicates)
@@ -147,6 +149,8 @@ class TraceMemory(Memory):
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
         if read_out.spread:
             _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
+        if model.past:
+            model.past.restore(population, ease, self.practise)
 
     def practise(self, now: Array | int, items: Array) -> None:
         fired = 1 if items.all() else items
@@ -177,6 +181,9 @@ class TraceMemory(Memory):
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
+        if self.model.past:  # costs count from time 0, without the practice that ended the history
+            earlier = self.population.spread(self.model.past.items, np.int32)
+            counts |= {cost: counts[cost] - earlier for cost in ("practices", "firings") if cost in counts}
         if "backlog" in wanted:
             counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
         for (_, metric), out in scores.items():

@@ -85,7 +85,7 @@ def optimize(
     scenario = scenario.replace({"probes": {"times": [exam]}})
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
-    scorer = ExactExam(plan.model, exam_tick) if isinstance(plan.model, TraceModel) else None
+    scorer = ExactExam(plan.model, exam_tick) if isinstance(plan.model, TraceModel) and not plan.model.past else None
     found = climb(scorer, window) if scorer else _search_by_simulation(scenario, plan, window)
     schedules = {"best": window.massed if found is None else found, "massed": window.massed, "uniform": window.uniform}
     scenario = _with_schedules(scenario, schedules).replace({"probes.metrics": ["recall", "retained", "practices"]})

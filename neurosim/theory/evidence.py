@@ -86,6 +86,8 @@ class Evidence:
     def sessions(self) -> Sessions:
         """Those up to the last probe."""
         timetable = self.plan.timetables[self.schedule]
+        if self.plan.model.past:
+            raise NotApplicable("the items start from a history of passes and fails")
         if not isinstance(timetable, Sessions):
             raise NotApplicable("the times of the sessions are random, or differ by item")
         return Sessions(timetable.items, timetable.ticks[timetable.ticks <= self.plan.probes[-1]])

@@ -1,0 +1,71 @@
+"""`neurosim fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import neurosim as ns
+from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_new, write_scenario
+from neurosim.errors import refusal
+
+
+def fit(
+    data: Annotated[
+        Path, typer.Argument(help="A study table, or a review log: a CSV file, or an Anki collection or export.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a scenario with the fitted memory.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="Where to start. The default is lab for a study, and flashcards for a log.")
+    ] = None,
+    free: Annotated[
+        list[str] | None, typer.Option(metavar="NAMES", help="The parameters to fit, as in stability,gain.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Hold a key, as in forgetting.exponent=0.5. May be repeated."),
+    ] = None,
+    exam: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date."),
+    ] = None,
+    now: Annotated[
+        str | None, typer.Option(metavar="DATE", help="When to go on from. The default is the log's last review.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
+) -> None:
+    """Fit the model to a study table or to your own reviews, and say how well it predicts."""
+    from neurosim.fitting.printing import print_at_risk, print_fit
+    from neurosim.reports.printing import print_result
+
+    require_new("--out", out)
+    require_new("--plot", plot)
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise refusal("--plot", str(plot), "should end in .png, .svg or .pdf.")
+    names = None if free is None else ",".join(free).replace(",", " ").split()
+    start: Any = preset
+    items = result = None
+    with progress_bar("Fitting"):
+        fitted = ns.fit(data, start, names, parse_settings(settings or []))
+        scenario = fitted.scenario
+        if isinstance(fitted, ns.ReviewFit):
+            items = fitted.at_risk(now)
+            if exam is not None:
+                result = ns.run(scenario := fitted.going_on(exam, now=now))
+        elif exam is not None or now is not None:
+            problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
+            raise refusal("--now" if exam is None else "--exam", exam or now, problem)
+        _ = fitted.estimates, fitted.scores
+    console = output()
+    print_fit(fitted, console)
+    if items is not None:
+        print_at_risk(items, f"at {now}" if now else "at the end of the log", console)
+    if result:
+        console.print()
+        print_result(result, console)
+    if plot:
+        write_new(plot, lambda path: fitted.plot().savefig(path, dpi=150))
+        print(f"\nWrote {plot}.")
+    if out:
+        write_scenario(out, scenario)
+        print(f"\nWrote {out}. Edit its schedules, then: neurosim run {out}")

@@ -1,0 +1,222 @@
+"""`fit`, and what it gives back for a study table and for a review log."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.durations import TICKS
+from neurosim.description.histories import Histories
+from neurosim.description.scenario import Scenario
+from neurosim.description.tables import Table
+from neurosim.engine.filtering import Filter
+from neurosim.fitting import going_on, reviews, studies
+from neurosim.fitting.estimation import Optimum, Problem, estimates
+from neurosim.fitting.going_on import Moment
+from neurosim.fitting.log_tables import recall_by
+from neurosim.fitting.logs import Log, Source, open_table, read_log
+from neurosim.fitting.parameters import Family, family
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fit(ABC):
+    """A memory that was fitted to data: a `StudyFit` or a `ReviewFit`. Its tables are worked out when first asked for.
+
+    >>> import neurosim as ns
+    >>> fitted = ns.fit(ns.review_log("schedulers", schedule="sm2"))
+    >>> ns.run(fitted.scenario, replicates=10).summary["schedule"].unique().tolist()
+    ['crammed', 'daily', 'weekly']
+    """
+
+    _first_rate = 0.5
+
+    def __init__(self, source: str, problem: Problem, optimum: Optimum) -> None:
+        self._problem, self._optimum, self._family = problem, optimum, problem.family
+        self.source = source if source == "The table" else Path(source).name
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Each parameter's value, fitted or held. The stability is in days."""
+        return dict(self._optimum.values)
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """By parameter: `value`, its 95% interval, and "fitted", "not determined", "on a bound" or "fixed"."""
+        return estimates(self._problem, self._optimum)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        """The fitted memory, on 50 new items. Its three schedules are an example: `replace` them with yours."""
+        title = f"Five sessions, three ways, on the memory fitted to {self.source.replace('The table', 'a table')}"
+        return self._family.scenario(self.parameters).replace({"title": title})
+
+    def predict(self, table: Source) -> Array:
+        """The chance of recall for each row of a study table or a review log, in the table's order.
+
+        A review is predicted from its item's earlier rows only. A row that `read_reviews` drops gets NaN, and one that
+        was logged twice the same chance twice.
+        """
+        opened = open_table(table)
+        if studies.is_study(opened):
+            return studies.read_conditions(opened).chances(self._family, self.parameters)
+        log = read_log(opened)
+        return np.where(log.places < 0, np.nan, self._chances(log.histories)[log.places])
+
+    def _chances(self, histories: Histories) -> Array:
+        return reviews.chances(self._family, self.parameters, self._first_rate, Filter(histories)).astype(np.float64)
+
+    @property
+    @abstractmethod
+    def scores(self) -> pd.DataFrame:
+        """The error of the `model` and of a `constant`, on the rows that were `fitted` and on rows `held out`."""
+
+    @abstractmethod
+    def plot(self) -> "Figure":
+        """The data against the model."""
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name} {value:.3g}" for name, value in self.parameters.items())
+        return f"<{type(self).__name__}: {values}>"
+
+
+def _scores(fitted: tuple[float, ...], held_out: tuple[float, ...]) -> pd.DataFrame:
+    return pd.DataFrame([fitted, held_out], ["fitted", "held out"], ["n", "model", "constant"])
+
+
+class StudyFit(Fit):
+    """The fit to a study table. Its `scores` are root mean square errors, as shares.
+
+    >>> table = pd.DataFrame({"practice_days": 0, "test_day": [1, 7, 30], "recall": [0.8, 0.5, 0.2]})
+    >>> fit(table, free=["stability"]).residuals.columns.tolist()
+    ['practice_days', 'test_day', 'recall', 'predicted', 'residual']
+    """
+
+    def __init__(self, memories: Family, table: Table) -> None:
+        self._study = studies.read_study(table)
+        problem = studies.study_problem(memories, self._study)
+        super().__init__(table.source, problem, studies.fit_study(problem))
+
+    @cached_property
+    def residuals(self) -> pd.DataFrame:
+        """The table, with the model's `predicted` recall and the `residual`, which is the people's less that."""
+        rows, predicted = self._study.table, self._study.conditions.chances(self._family, self.parameters)
+        return rows.assign(predicted=predicted, residual=rows["recall"] - predicted)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A condition is held out by fitting to all the others."""
+        recall, weights = self._problem.observed, np.broadcast_to(self._problem.weights, len(self._study.table))
+        fitted = self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)
+        held_out = studies.held_out_shares(self._problem, self._study, self.parameters).to_numpy().T
+
+        def errors(both: Iterable[Any]) -> tuple[float, ...]:
+            return len(recall), *(np.sqrt(np.average((shares - recall) ** 2, weights=weights)) for shares in both)
+
+        return _scores(errors(fitted), errors(held_out))
+
+    def plot(self) -> "Figure":
+        from neurosim.fitting.plots import plot_residuals  # matplotlib is slow to import
+
+        return plot_residuals(self.residuals)
+
+
+class ReviewFit(Fit):
+    """The fit to a review log. Its `scores` are log losses, on reviews 6 hours or more after the item's last.
+
+    >>> import neurosim as ns
+    >>> fit(ns.review_log("schedulers", schedule="sm2")).at_risk().columns.tolist()
+    ['item', 'recall', 'reviews', 'days_since']
+    """
+
+    def __init__(self, memories: Family, log: Log) -> None:
+        reviews.require_enough(log.histories, log.source)
+        self._log, self._first_rate = log, reviews.first_view_rate(log.histories)
+        self.counts = {"reviews": len(log.histories), "items": len(log.names)}
+        self.dropped = log.dropped
+        """The rows that did not count, by reason."""
+        problem = reviews.review_problem(memories, log.histories)
+        super().__init__(log.source, problem, reviews.fit_reviews(memories, log.histories))
+
+    @cached_property
+    def _held_out(self) -> pd.DataFrame:
+        rows = reviews.held_out_chances(self._family, self._log.histories)
+        return rows.assign(recalled=self._log.histories.recalled[rows["row"]])
+
+    @cached_property
+    def _fitted(self) -> pd.DataFrame:
+        rows = self._log.histories
+        recalled = rows.recalled[rows.spaced]
+        return pd.DataFrame(
+            {"model": self._chances(rows)[rows.spaced], "constant": recalled.mean(), "recalled": recalled}
+        )
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The reviews are cut by time into six parts, and each but the first is predicted by a fit to all before it."""
+
+        def losses(rows: pd.DataFrame) -> tuple[float, ...]:
+            model, constant, recalled = (rows[name].to_numpy() for name in ("model", "constant", "recalled"))
+            return len(rows), *(reviews.log_loss(p, recalled) if len(rows) else np.nan for p in (model, constant))
+
+        return _scores(losses(self._fitted), losses(self._held_out))
+
+    def calibration(self, held_out: bool = True) -> pd.DataFrame:
+        """In ten groups of about equal size: the mean chance `predicted`, `n`, and the `recall` seen, with its band."""
+        rows = self._held_out if held_out else self._fitted
+        chances = rows["model"].to_numpy()
+        groups = np.sort(chances).searchsorted(chances) * 10 // max(len(rows), 1)
+        return recall_by(groups, rows["recalled"].to_numpy(), predicted=chances)
+
+    def plot(self) -> "Figure":
+        from neurosim.fitting.plots import plot_calibration  # matplotlib is slow to import
+
+        return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()})
+
+    def at_risk(self, now: Moment | None = None) -> pd.DataFrame:
+        """Each item's chance of `recall` at `now`, lowest first. By default that is the time of the last review."""
+        rows = going_on.with_a_reading(self._log.histories, going_on.tick_of_now(self._log, now))
+        columns = {"recall": self._chances(rows), "reviews": rows.number, "days_since": rows.gap / TICKS["day"]}
+        table = pd.DataFrame({"item": self._log.names} | {name: values[rows.last] for name, values in columns.items()})
+        return table.sort_values("recall", kind="stable", ignore_index=True)
+
+    def going_on(self, exam: Moment, schedules: Mapping[str, Any] | None = None, now: Moment | None = None) -> Scenario:
+        """A scenario that starts at `now` with the log's items, as their reviews have left them, and ends at `exam`.
+
+        `exam` is a duration from now, or a date. Without `schedules`, it compares five usual ones.
+        """
+        tick = going_on.tick_of_now(self._log, now)
+        days = going_on.days_to_exam(self._log, tick, exam)
+        scenario = going_on.continued(self.scenario, self._log, tick, days, schedules)
+        return scenario.replace({"network.familiarity": self.parameters.get("familiarity")})
+
+
+def fit(
+    table: Source,
+    preset: Literal["lab", "flashcards"] | None = None,
+    free: Iterable[str] | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> StudyFit | ReviewFit:
+    """Fit traces to a study table (`practice_days`, `test_day`, `recall`) or to a log that `read_reviews` takes.
+
+    A study starts from `lab` and a log from `flashcards`, with the parameters free that the preset was fitted on.
+    `changes` maps dotted keys to values, such as another curve or rule. A parameter given there is held, unless
+    `free` names it.
+
+    >>> table = pd.DataFrame({"practice_days": 0, "test_day": [1, 7, 30], "recall": [0.8, 0.5, 0.2]})
+    >>> round(fit(table, free=["stability"]).parameters["stability"], 1)
+    2.3
+    """
+    opened = open_table(table)
+    if studies.is_study(opened):
+        return StudyFit(family(preset or "lab", free, changes or {}, first_views=None), opened)
+    log = read_log(opened)
+    del opened  # a long log's text is large
+    first_views = log.histories.recalled[log.histories.first]
+    return ReviewFit(family(preset or "flashcards", free, changes or {}, first_views), log)

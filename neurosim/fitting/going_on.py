@@ -1,0 +1,79 @@
+"""From the end of a review log onward: each item's chance now, and a scenario that starts there."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from neurosim.description.durations import TICKS, ticks
+from neurosim.description.histories import Histories
+from neurosim.description.scenario import Scenario
+from neurosim.description.settings import checked
+from neurosim.description.tables import read_table
+from neurosim.errors import InputError, refusal
+from neurosim.fitting.logs import Log
+
+Moment: TypeAlias = date | str | float
+_DAY = TICKS["day"]
+_ITEMS_IN_A_RUN = 250_000
+
+
+def _date_tick(key: str, moment: Moment) -> int:
+    try:
+        return int(read_table(pd.DataFrame({key: [moment]})).instants(key)[0])
+    except InputError:
+        raise refusal(key, moment, "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00.") from None
+
+
+def tick_of_now(log: Log, now: Moment | None) -> int:
+    """By default that of the log's last review."""
+    end = int(log.histories.tick.max())
+    if now is None:
+        return end
+    tick = _date_tick("now", now) if log.dated else checked("now", now, ticks, "day")
+    if tick < end:
+        raise refusal(
+            "now", now, f"comes before the last review, at {log.times(np.array([end]))[0]}. Give a later time."
+        )
+    return tick
+
+
+def days_to_exam(log: Log, now: int, exam: Moment) -> float:
+    """The exam is a duration from now, or for a dated log also a date."""
+    is_date = log.dated and (isinstance(exam, date) or any(str(exam).count(mark) > 1 for mark in "-/. "))
+    span = _date_tick("exam", exam) - now if is_date else checked("exam", exam, ticks, "day")
+    if span <= 0:
+        raise refusal("exam", exam, f"should come after now, which is {log.times(np.array([now]))[0]}.")
+    return span / _DAY
+
+
+def with_a_reading(histories: Histories, now: int) -> Histories:
+    """One more row for each item, whose outcome is never used."""
+    ends = np.flatnonzero(histories.last)
+    columns = (histories.item, histories.item[ends]), (histories.tick, now), (histories.recalled, False)
+    return Histories(*(np.insert(old, ends + 1, new) for old, new in columns))
+
+
+def continued(fitted: Scenario, log: Log, now: int, exam: float, schedules: Mapping[str, Any] | None) -> Scenario:
+    names = list(map(str, log.names))
+    if schedules is None:
+        eve = max(exam - 1, exam / 2)
+        schedules = {
+            "no reviews": {"times": [exam + 1]},
+            "all once, on the eve": {"times": [eve]},
+            "leitner": {"kind": "leitner", "until": eve},
+            "sm2": {"kind": "sm2", "until": eve},
+            "fsrs": {"kind": "fsrs", "until": eve},
+        }
+    return fitted.replace(
+        {
+            "title": f"Going on from {len(log.histories):,} reviews of {len(names):,} items",
+            "replicates": int(np.clip(_ITEMS_IN_A_RUN // len(names), 20, 1000)),
+            "network.items": None,
+            "network.history": dict(zip(names, log.histories.written(now), strict=True)),
+            "schedules": dict(schedules),
+            "probes": {"every": max(1, int(np.ceil(exam / 60))), "until": exam},
+        }
+    )

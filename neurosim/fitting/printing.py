@@ -1,0 +1,80 @@
+"""A fit as a few lines that a person can read."""
+
+import pandas as pd
+from rich.console import Console
+
+from neurosim.fitting.fits import Fit, ReviewFit, StudyFit
+from neurosim.fitting.logs import in_words
+from neurosim.reports.printing import new_table
+
+_ADVICE = {
+    "not determined": "these data leave it open, so do not read much into its value",
+    "on a bound": "the search stopped at its limit, so the model may not suit these data",
+}
+_MOST_ROWS = 5
+
+
+def print_fit(fitted: StudyFit | ReviewFit, console: Console) -> None:
+    """The console should have markup off, since names are the user's text."""
+    if isinstance(fitted, StudyFit):
+        console.print(f"Fitted to {fitted.source}: {len(fitted.residuals):,} rows", style="bold")
+        _print_estimates(fitted, console)
+        _print_scores(fitted, "Root mean square error, in points", 100, 1, console)
+        _print_residuals(fitted.residuals, console)
+        return
+    console.print(
+        "Fitted to {}: {reviews:,} reviews of {items:,} items".format(fitted.source, **fitted.counts), style="bold"
+    )
+    if fitted.dropped:
+        console.print(f"Rows dropped: {in_words(fitted.dropped)}.")
+    _print_estimates(fitted, console)
+    _print_scores(fitted, "Log loss, on reviews 6 hours or more after the item's last", 1, 3, console)
+    held_out = bool(fitted.scores["n"]["held out"])
+    console.print(f"\nCalibration, on the {'held-out' if held_out else 'fitted'} reviews", style="bold")
+    table = new_table("predicted", "recalled", "95% interval", "reviews", numbers_first=True)
+    for row in fitted.calibration(held_out).to_dict("records"):
+        table.add_row(*"{predicted:.1%}|{recall:.1%}|{ci_low:.1%} to {ci_high:.1%}|{n:,}".format_map(row).split("|"))
+    console.print(table)
+
+
+def _print_estimates(fitted: Fit, console: Console) -> None:
+    table, estimates = new_table("parameter", "value", "95% interval", ""), fitted.estimates
+    for name, value, low, high, status in estimates.itertuples():
+        interval = "" if status == "fixed" else f"{low:.3g} to {high:.3g}"
+        table.add_row(name + " (days)" * (name == "stability"), f"{value:.3g}", interval, status.replace("fitted", ""))
+    console.print()
+    console.print(table)
+    for status, advice in _ADVICE.items():
+        if (estimates["status"] == status).any():
+            console.print(f"{status.capitalize()}: {advice}.", style="yellow")
+
+
+def _print_scores(fitted: Fit, title: str, scale: int, decimals: int, console: Console) -> None:
+    console.print(f"\n{title} (lower is better)", style="bold")
+    table = new_table("", "rows", "model", "a constant")
+    for name, count, *errors in fitted.scores.dropna().itertuples():
+        table.add_row(name, f"{count:,}", *(f"{scale * error:.{decimals}f}" for error in errors))
+    console.print(table)
+    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
+    if not model < constant:
+        verdict = "The model does no better than a constant" if model >= constant else "There is too little to test it"
+        console.print(f"{verdict} on held-out rows. Do not rely on this fit.", style="yellow")
+
+
+def _print_residuals(rows: pd.DataFrame, console: Console) -> None:
+    console.print("\nThe largest residuals", style="bold")
+    table = new_table("practice days", "test day", "recall", "predicted", "points")
+    for row in rows.sort_values("residual", key=abs, ascending=False).head(_MOST_ROWS).to_dict("records"):
+        shares = f"{row['recall']:.1%}", f"{row['predicted']:.1%}", f"{100 * row['residual']:+.1f}"
+        table.add_row(row["practice_days"], f"{row['test_day']:.4g}", *shares)
+    console.print(table)
+
+
+def print_at_risk(items: pd.DataFrame, when: str, console: Console) -> None:
+    recall = items["recall"]
+    console.print(f"\nItems at risk {when}", style="bold")
+    console.print(f"Mean recall is {recall.mean():.1%}, and {(recall < 0.8).sum():,} of {len(items):,} are below 80%.")
+    table = new_table("item", "recall", "reviews", "days since the last")
+    for item, chance, reviews, days in items.head(_MOST_ROWS).itertuples(index=False):
+        table.add_row(str(item), f"{chance:.1%}", f"{reviews:,}", f"{days:.1f}")
+    console.print(table)

@@ -1,0 +1,143 @@
+"""Study tables, where a row is a group's recall after set practices, and their fit by the exact p(t)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.durations import LAST_TICK, TICKS
+from neurosim.description.read_out import recall_by_count, recall_chance
+from neurosim.description.tables import Table
+from neurosim.engine.exact import ExactRetention
+from neurosim.errors import InputError
+from neurosim.fitting.estimation import Optimum, Problem, on_rows, search
+from neurosim.fitting.parameters import Family, Values
+
+MOST_ROWS, MOST_PRACTICES = 100_000, 100
+_MOST_TERMS = 10**6
+_MOST_FOLDS = 40
+_RECALL, _TRIALS = ("recall", "recall_percent", "recall_pct", "percent_recall"), ("n", "trials", "count", "total")
+_USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """A row for each: the ticks of its practices, in order, with −1 after the last; and then that of its test."""
+
+    ticks: Array
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, Array]:
+        distinct, rows = np.unique(self.ticks, axis=0, return_inverse=True)
+        return distinct, rows
+
+    @property
+    def groups(self) -> Array:
+        """Equal conditions share a number."""
+        return self._distinct[1]
+
+    def chances(self, family: Family, values: Values) -> Array:
+        distinct, rows = self._distinct
+        initial = np.full(len(distinct), values["stability"] * TICKS["day"])
+        exact = ExactRetention(family.law(values), initial, intact=False)
+        for practices in distinct.T[:-1]:
+            exact.practise(practices, practices >= 0)
+        by_count = recall_by_count(family.read_out(values), family.traces.neurons)
+        return np.asarray(recall_chance(by_count, exact.at(distinct[:, -1])[None])[rows])
+
+
+@dataclass(frozen=True)
+class Study:
+    source: str
+    table: pd.DataFrame
+    """`practice_days`, `test_day` and `recall`, with `condition` and `n` if they were given."""
+    conditions: Conditions
+
+
+def is_study(table: Table) -> bool:
+    return bool(table.find("practice_days", "practice_day", "test_day", "test_days"))
+
+
+def read_conditions(table: Table) -> Conditions:
+    practice, test = table.require("practice_days", "practice_day"), table.require("test_day", "test_days")
+    if len(table.cells) > MOST_ROWS:
+        raise InputError(
+            f"{table.source} has over {MOST_ROWS:,} rows. Give one for each condition, with its count `n`."
+        )
+    days, tests = table.lists(practice), table.numbers(test)
+    counts, end = np.array([len(own) for own in days]), LAST_TICK / TICKS["day"]
+    table.refuse(practice, counts > MOST_PRACTICES, f"has over {MOST_PRACTICES} practices. Fit a review log instead.")
+    table.refuse(practice, np.array([own.min() < 0 for own in days]), "is before day 0. Count from the first practice.")
+    early = tests < [own.max() for own in days]
+    table.refuse(test, early, f"comes before the last of {practice}. Count both from the same day 0.")
+    table.refuse(test, tests > end, "is more than 100,000 years. Give it in days.")
+    ticks = np.full((len(days), counts.max() + 1), -1)
+    ticks[np.arange(counts.max() + 1) < counts[:, None]] = np.rint(
+        np.concatenate(list(map(np.sort, days))) * TICKS["day"]
+    )
+    ticks[:, -1] = np.rint(tests * TICKS["day"])
+    return Conditions(ticks)
+
+
+def read_study(table: Table) -> Study:
+    conditions = read_conditions(table)
+    columns: dict[str, Array] = {}
+    if named := table.find("condition"):
+        columns["condition"] = table.cells[named].astype(str).to_numpy()
+    days = conditions.ticks / TICKS["day"]
+    columns["practice_days"] = np.array([" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]])
+    columns["test_day"] = days[:, -1]
+    if counted := table.find(*_TRIALS):
+        trials = table.numbers(counted)
+        table.refuse(counted, (trials < 1) | (trials % 1 != 0), "should be the number of answers behind the row.")
+    if counted and not table.find(*_RECALL) and (passed := table.find("recalled", "correct")):
+        columns["recall"] = table.numbers(passed) / trials
+        table.refuse(passed, np.abs(columns["recall"] - 0.5) > 0.5, f"should be a count from 0 to {counted}.")
+    else:
+        columns["recall"] = table.shares(table.require(*_RECALL))
+    rows = pd.DataFrame(columns | ({"n": trials} if counted else {}))
+    kept = ~rows.duplicated().to_numpy() if named else np.ones(len(rows), np.bool_)  # a row pasted twice counts once
+    return Study(table.source, rows[kept].reset_index(drop=True), Conditions(conditions.ticks[kept]))
+
+
+def study_problem(family: Family, study: Study) -> Problem:
+    """Least squares, or with counts the binomial likelihood."""
+    recall, counted = study.table["recall"].to_numpy(), "n" in study.table
+    distinct = study.conditions.groups.max() + 1
+    if distinct < len(family.free) + 2 and family.free:
+        raise InputError(
+            f"{study.source} has too little data to fit: {len(family.free)} free parameters need "
+            f"{len(family.free) + 2} different conditions, and it has {distinct}. Add rows, or name fewer in `free`."
+        )
+    if family.free and np.ptp(recall) == 0:
+        raise InputError(f"{study.source} has a recall of {recall[0]:g} in every row. A fit needs some forgetting.")
+    if distinct * study.conditions.ticks.shape[1] ** 2 > _MOST_TERMS:
+        raise InputError(f"{study.source} has too many conditions with that many practices. Fit a review log instead.")
+
+    def predict(values: Values) -> Array:
+        chances = study.conditions.chances(family, values)
+        return 1e-9 + (1 - 2e-9) * chances if counted else chances
+
+    weights = study.table["n"].to_numpy() if counted else _USUAL_MISS**-2
+    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-6)
+
+
+def fit_study(problem: Problem) -> Optimum:
+    """Far from the data the curves are flat, so the search also starts at other time scales."""
+    start, factors = problem.family.values, (1, 1e-4, 1e-2, 30) if "stability" in problem.family.free else (1,)
+    return search(problem, [start | {"stability": start["stability"] * factor} for factor in factors])
+
+
+def held_out_shares(problem: Problem, study: Study, fitted: Values) -> pd.DataFrame:
+    """Each row's recall under the `model`, and under a `constant`, when its condition is left out of the fit.
+
+    Beyond 40 conditions, every 40th is left out at a time.
+    """
+    folds, predicted = study.conditions.groups % _MOST_FOLDS, np.full((len(problem.observed), 2), np.nan)
+    for fold in range(folds.max() + 1 if folds.any() else 0):
+        rest, out = on_rows(problem, folds != fold), folds == fold
+        predicted[out, 0] = problem.predict(search(rest, [fitted]).values)[out]
+        predicted[out, 1] = np.average(rest.observed, weights=rest.weights)
+    return pd.DataFrame(predicted, columns=["model", "constant"])
