@@ -72,7 +72,7 @@ def api():
         if inspect.isclass(thing) and issubclass(thing, Settings) and thing is not ns.Scenario:
             tables.append(f"`ns.{name}`")
             continue
-        made_by_users = name not in ("Result", "Neuron")
+        made_by_users = name not in ("Result", "Neuron", "ReviewFit", "StudyFit")
         parts += [f"### `ns.{call(name, thing) if made_by_users else name}`", summary(thing)]
         ours = [base for base in getattr(thing, "__mro__", ()) if base.__module__.startswith("neurosim")]
         members = {

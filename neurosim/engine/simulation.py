@@ -45,8 +45,8 @@ class LiveBlock(Block):
         self.neurons = sorted(agents, key=lambda neuron: neuron.index)
         self.lasting = plan.model.dynamics.mode == "bernoulli"
         if self.lasting and (plan.model.past or not plan.model.starts_blank):
-            for index in np.flatnonzero(self.retained().T).tolist():
-                self.neurons[index]._begin_life("learned")
+            for neuron in (neuron for neuron in self.neurons if neuron.retained):
+                neuron._begin_life("learned")
 
     def retained(self) -> Array:
         """Who is retained now, or by how much, as [row, unit]."""

@@ -15,7 +15,9 @@ def recall_by(groups: Array, recalled: Array, **means: Array) -> pd.DataFrame:
     """For each group: the mean of each of `means`, `n`, and the share recalled, with its 95% interval."""
     rows = pd.DataFrame(means | {"recall": recalled}).astype(np.float64).groupby(groups)
     table, counts = rows.mean(), rows.size().to_numpy()
-    low, high = share_interval(Moments(1, table["recall"].to_numpy(), np.zeros(len(table))), counts)
+    shares = Moments((len(table),))
+    shares.n, shares.mean = 1, table["recall"].to_numpy()
+    low, high = share_interval(shares, counts)
     table.insert(len(means), "n", counts)
     return table.assign(ci_low=low, ci_high=high).reset_index(drop=True)
 
