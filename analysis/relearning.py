@@ -24,7 +24,7 @@ def blank_network(sizes=(64, 64, 32, 10)):
 
 
 def learning_curves(steps, replicates=100):
-    """Accuracy after 0, 1, 2 and so on steps, a second apart, when half the neurons are lost. Both lose the same."""
+    """Accuracy after 0, 1, 2 and so on steps, a second apart, once half the neurons are lost: the same for both."""
     times = [f"{DAY * 86400 + second} s" for second in range(steps + 1)]
     changes = {"schedules": {"steps": {"times": times[1:], "items": ["practised"]}}, "learning.steps": 1}
     probes = {"times": times, "metrics": ["recall"], "by": ["item"]}

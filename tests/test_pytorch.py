@@ -1,6 +1,7 @@
 """PyTorch models: dense ones converted, and any module as it is. The oracle is forward hooks on the user's module."""
 
 import copy
+import gzip
 import pickle
 
 import numpy as np
@@ -194,6 +195,7 @@ def test_layers_are_ranked_by_their_names():
         (["body"], {"forgetting.compensate_bias": True}, "compensate_bias"),
         (["body"], {"network.module": residual(lambda net, x: net.body(net.body(net.stem(x))))}, "more than once"),
         (["body"], {"network.module": residual(lambda net, x: [residual_steps(net, x)])}, "gives list"),
+        (["body"], {"network.module": residual(lambda net, x: residual_steps(net, x - x.mean(0)))}, "another batch"),
     ],
 )
 def test_bad_modules_are_refused(layers, changes, named):
@@ -261,3 +263,17 @@ def test_the_gradient_of_relearning_is_that_of_autograd(activation, y):
     changes = {"reinforcement.recruit": 0.1, "schedules.plan.times": [2], "learning.function": compare}
     ns.run(layered(changes | {"task.y": y}, activation=activation))
     assert compared == [True]
+
+
+def test_the_experiment_of_section_8_2_reads_mnist_files(tmp_path):
+    from analysis import convolutional_digits as study
+
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 1, 28, 28), np.uint8)
+    for part, pack in {"train": gzip.compress, "t10k": bytes}.items():
+        (tmp_path / f"{part}-images-idx3-ubyte").write_bytes(pack(bytes(16) + pixels.tobytes()))
+        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(pack(bytes(8) + bytes([3, 1, 4, 1])))
+    training, (x, y) = study.mnist(tmp_path)
+    assert torch.equal(training[0], x) and np.allclose(x, pixels / 255) and y.tolist() == [3, 1, 4, 1]
+    model = study.trained(*training, epochs=1)
+    table = study.experiment(model, x, y, replicates=1)
+    assert table.query("amount == 0")["mean"].tolist() == [(model(x).argmax(1) == y).float().mean().item()] * 12

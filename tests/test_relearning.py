@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from builders import assert_same_run, figures, layered, paths, random_layers, refusal_of, traces
 from masks import masks_at
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import neurosim as ns
+from analysis.relearning import learning_curves
 
 SIZES = (2, 4, 3, 2)
 LEARNING = {"learning": {"steps": 3, "rate": 0.1}, "probes.metrics": ["error", "retained"]}
@@ -59,6 +61,16 @@ def test_no_bit_depends_on_workers_or_on_other_replicates(schedule):
     assert (ns.Simulation(scenario, 41).run().trajectory["error"] == paths(result, "error")[41]).all()
 
 
+def test_no_bit_depends_on_the_threads_of_blas():
+    """A live run, like an executor's process, is outside the limit that `run` sets."""
+    scenario = ns.load("relearning", {"task": {"x": np.random.default_rng(0).random((300, 64))}, "learning.rate": 0.01})
+    scenario = scenario.replace({"schedules": {"once": {"times": [90]}}, "probes": {"times": [90], "metrics": "error"}})
+    with threadpool_limits(2, "blas"):
+        live = [ns.Simulation(scenario, replicate).run().measure("error") for replicate in range(4)]
+        assert all(pool["num_threads"] == 2 for pool in threadpool_info() if pool["user_api"] == "blas")
+    assert live == paths(ns.run(scenario, replicates=4), "error")[:, 0].tolist()
+
+
 def test_without_a_boost_the_lost_stay_lost_and_the_rest_learn():
     result = ns.run(layered(ONLY_LEARNING | {"schedules.never": {"times": [99]}}))
     assert (np.diff(paths(result, "retained")) <= 0).all()
@@ -102,18 +114,14 @@ def test_the_gradient_follows_skipping_edges_and_shallow_vertices():
 
 
 def test_relearning_shows_savings_on_digits_that_it_never_practises():
-    """After half the neurons are lost, ten steps bring back more than thirty teach a blank network."""
-    keys = {"schedules": {"once": {"times": [180], "items": ["practised"]}}, "probes": {"times": [179, 180]}}
-    scenario = ns.load("relearning", keys | {"probes.by": ["item"], "replicates": 8})
-    blank = ns.Network.from_arrays(*random_layers((64, 64, 32, 10), np.float32))
+    again, anew = learning_curves(steps=30, replicates=8).values()
+    assert again[0] < 0.6 and again[10] > 0.8 > anew.max()
 
-    def held_out(changes):
-        summary = ns.run(scenario.replace(changes)).summary_by("item")
-        return summary.query("item == 'held_out' and metric == 'recall'")["mean"].tolist()
 
-    before, after = held_out({})
-    assert before < 0.6 and after > 0.8
-    assert held_out({"network": blank, "learning.steps": 30})[1] < after
+def test_spaced_retraining_keeps_more_along_the_way_than_massed():
+    summary = ns.run("relearning", replicates=8).summary.query("metric == 'recall'")
+    means = summary.groupby("schedule")["mean"].mean()
+    assert means["spaced"] > max(means["massed_early"], means["massed_late"]) + 0.05
 
 
 @pytest.mark.parametrize(

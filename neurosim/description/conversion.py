@@ -62,8 +62,7 @@ def sklearn_stack(model: Any) -> Stack:
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import Pipeline
 
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    *scalers, mlp = (step for step in steps if not (step is None or (len(steps) > 1 and step == "passthrough")))
+    *scalers, mlp = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     name = type(mlp).__name__
     if not isinstance(mlp, MLPClassifier | MLPRegressor):
         hint = "Give its `best_estimator_`." if hasattr(mlp, "best_estimator_") else "Give one, or a Pipeline with one."
@@ -78,7 +77,8 @@ def sklearn_stack(model: Any) -> Stack:
         raise InputError(f"The {name} has loss = 'poisson', whose read-out is not linear. Use 'squared_error'.")
     stack = Stack()
     for scaler in scalers:
-        stack.add_map(*_scaling(scaler))
+        if scaler not in (None, "passthrough"):
+            stack.add_map(*_scaling(scaler))
     for index, (w, b) in enumerate(zip(mlp.coefs_, mlp.intercepts_, strict=True)):
         if index:
             stack.add_activation(_SKLEARN_ACTIVATIONS[mlp.activation])

@@ -14,6 +14,7 @@ from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
 from neurosim.engine.deterministic import packed
 from neurosim.engine.memory import Dynamics, Memory
+from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.weighted import WeightedModel
 from neurosim.engine.weighted_memory import WeightedMemory
 from neurosim.errors import InputError, refusal
@@ -163,7 +164,8 @@ class RelearningMemory(WeightedMemory):
         step = self.model.lesson_size(len(examples))
         for first in range(0, len(practising), step):
             rows = practising[first : first + step]
-            self._keep(rows, self._taught(Lesson(self, rows, examples, presence)))
+            with serial_blas():
+                self._keep(rows, self._taught(Lesson(self, rows, examples, presence)))
 
     def _taught(self, lesson: Lesson) -> Lesson:
         learning = self.model.learning
@@ -199,6 +201,6 @@ class RelearningMemory(WeightedMemory):
         step = self.model.lesson_size(len(self.model.x))
         for first in range(0, len(presence), step):
             rows = slice(first, first + step)
-            with np.errstate(all="ignore"):  # scoring reports an overflow
+            with serial_blas(), np.errstate(all="ignore"):  # scoring reports an overflow
                 values = Lesson(self, rows, slice(None), presence).values()[1]
             yield rows, packed(values, self.model.units, wanted, len(presence[rows]))

@@ -57,11 +57,15 @@ def outputs_of(module: Any, x: Tensor) -> Tensor:
     """As [example, output]. The module gets a copy of `x`, which it may change in place."""
     result = module(x.clone())
     result = getattr(result, "logits", result)
-    if not isinstance(result, torch.Tensor) or result.shape[:1] != x.shape[:1]:
-        found = f"the shape {tuple(result.shape)}" if isinstance(result, torch.Tensor) else type(result).__name__
+    if (
+        not torch.is_tensor(result)
+        or not result.is_floating_point()
+        or (len(x) > 1 and result.shape[:1] != x.shape[:1])
+    ):
+        found = f"{result.dtype} {list(result.shape)}" if torch.is_tensor(result) else type(result).__name__
         raise InputError(
             f"network.module gives {found} for {len(x)} examples. "
-            "Wrap it in a module that returns one tensor, with a row for each example."
+            "Wrap it in a module that returns one tensor of reals, with a row for each example."
         )
     return result.reshape(len(x), -1)
 
@@ -100,6 +104,6 @@ def find_layers(module: Any, names: Sequence[str], x: Tensor) -> tuple[list[Laye
 
 def bias_of(layer: Any) -> Tensor:
     """The b of a layer that computes w·x + b, or None for any other."""
-    if not isinstance(layer, nn.Linear | nn.LayerNorm | _CHANNELS_FIRST[0] | _CHANNELS_FIRST[1] | nn.GroupNorm):
+    if not isinstance(layer, (nn.Linear, nn.LayerNorm, *_CHANNELS_FIRST)):
         return None
     return torch.zeros(1) if layer.bias is None else layer.bias.detach().cpu()

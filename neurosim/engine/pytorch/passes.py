@@ -13,12 +13,15 @@ from threadpoolctl import ThreadpoolController
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.pytorch.layers import Gates, Tensor, bias_of, find_layers, outputs_of, watching
-from neurosim.engine.pytorch.tape import Tape
+from neurosim.engine.pytorch.tape import Tape, Unrecordable
 from neurosim.errors import InputError, require_memory
 
 _VALUES_AT_ONCE = {"cpu": 2**20}  # in one tensor: a processor wants them in its cache
 _VALUES_ON_AN_ACCELERATOR = 2**26
 _TRIAL_EXAMPLES = 3
+
+# PyTorch asks for a report of each call that it cannot batch, such as one in adaptive pooling. No user can act on it.
+warnings.filterwarnings("ignore", "There is a performance drop because we have not yet implemented the batching rule")
 
 
 @cache
@@ -32,6 +35,12 @@ def _evaluating() -> Iterator[None]:
     torch.get_num_threads()  # a thread's first call sets its number, which would undo the limit
     with _openmp().limit(limits=1), torch.no_grad():
         yield
+
+
+def _alike(ours: Tensor, theirs: Tensor) -> bool:
+    """But for rounding, which on a GPU may be that of fewer digits than the type has."""
+    allowed = torch.finfo(theirs.dtype).eps ** 0.3 * theirs.abs().max()
+    return bool(ours.shape == theirs.shape and (ours - theirs).abs().max() <= allowed)
 
 
 class ModulePass:
@@ -49,6 +58,12 @@ class ModulePass:
         self.x = torch.tensor(np.atleast_1d(x), dtype=torch.long if tokens else like.dtype, device=self.device)
         with torch.no_grad(), self._explaining():
             self.layers, self.order, largest = find_layers(self.module, names, self.x[:_TRIAL_EXAMPLES])
+            among_more, alone = (outputs_of(self.module, self.x[:count]) for count in (_TRIAL_EXAMPLES, 2))
+        if alone.isfinite().all() and not _alike(among_more[:2], alone):
+            raise InputError(
+                "network.module gives an example other outputs in another batch. Even in evaluation it uses chance "
+                "or the batch's statistics. Give F.dropout `training=self.training`, and track running statistics."
+            )
         self.at_once = _VALUES_AT_ONCE.get(self.device.type, _VALUES_ON_AN_ACCELERATOR)
         self.batch = max(1, self.at_once // largest)
         """Examples in one call."""
@@ -116,7 +131,8 @@ class ModulePass:
                     self.largest = tape.largest // min(len(self.x), _TRIAL_EXAMPLES)
                     module = copy.deepcopy(self.module).to(memory_format=layout)
                     batches = (x.clone(memory_format=layout) for x in self.x.split(self.batch))
-                    self.tapes = [Tape(module, self.layers, changing, x) for x in batches]
+                    with suppress(Unrecordable):
+                        self.tapes = [Tape(module, self.layers, changing, x) for x in batches]
                     self._spare.clear()
                     return
 
@@ -130,7 +146,7 @@ class ModulePass:
             module = copy.deepcopy(self.module).to(memory_format=layout)
             tape = Tape(module, self.layers, self.changing, x.clone(memory_format=layout))
             ours, theirs = tape(gates, False)[0], self._one_by_one(x, gates, False)[0]
-            if (ours - theirs).abs().max() <= 10 * torch.finfo(theirs.dtype).eps ** 0.6 * theirs.abs().max():
+            if _alike(ours, theirs):
                 return tape
         return None
 

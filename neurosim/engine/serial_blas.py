@@ -1,0 +1,31 @@
+"""Products on one thread. Threaded ones round differently, and training magnifies that."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+_lock, _limit, _inside = threading.Lock(), ExitStack(), set[object]()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A run sees to this in its own process, but not in an executor's. The limit lasts until the last thread leaves."""
+    with _lock:
+        if any(library.num_threads > 1 for library in _blas().lib_controllers):
+            _limit.enter_context(_blas().limit(limits=1))
+        _inside.add(token := object())
+    try:
+        yield
+    finally:
+        with _lock:
+            _inside.remove(token)
+            if not _inside:
+                _limit.close()
