@@ -61,7 +61,8 @@ class Plans:
         if isinstance(scenario.network, TorchModule) and scenario.task:  # which is not built, but has examples
             if key not in self.inputs:
                 self.inputs[key] = None, scenario.task.examples()
-            task = Task(**vars(self.inputs[key][1]), tolerance=scenario.task.tolerance)
+            examples = self.inputs[key][1]
+            task = Task(x=examples.x, y=examples.y, item=examples.item, tolerance=scenario.task.tolerance)
             return make_plan(scenario.model_copy(update={"task": task}), scenario.seed)
         return make_plan(scenario, scenario.seed, partial(self._build, key))
 
