@@ -2,7 +2,6 @@
 
 import copy
 import gzip
-import pickle
 
 import numpy as np
 import pytest
@@ -149,24 +148,16 @@ def test_weights_and_biases_decay_as_if_scaled_by_hand(decays):
 
 def test_the_users_module_is_left_alone_and_lower_layers_run_once():
     module, calls = residual(), []
-    module.stem.register_forward_hook(lambda *_: calls.append(1))
+    module.stem.register_forward_hook(lambda *_: calls.append(torch.get_num_threads()))
     before, threads = copy.deepcopy(module.state_dict()), torch.get_num_threads()
     ns.run(of_module(module, ["body"]), replicates=2)
     few = len(calls)
     result = ns.run(of_module(module, ["body"]), replicates=150, workers=2)
-    assert len(calls) == 2 * few
+    assert len(calls) == 2 * few and set(calls) == {1}
     assert_same_run(result, ns.run(of_module(module, ["body"]), replicates=150, workers=1))
     assert module.training and module.stem.weight.requires_grad and not module.body._forward_hooks
     assert all(torch.equal(tensor, before[name]) for name, tensor in module.state_dict().items())
     assert torch.get_num_threads() == threads and torch.is_grad_enabled()
-
-
-def test_a_plan_can_travel_to_another_process():
-    from neurosim.engine.block import simulate
-
-    plan = make_plan(of_module(residual(), ["skip"]), 1)
-    ours, theirs = (simulate(each, "plan", range(3)) for each in (plan, pickle.loads(pickle.dumps(plan))))
-    assert (ours["all", "error"] == theirs["all", "error"]).all()
 
 
 def test_a_run_folder_names_the_module_and_resumes_only_with_it(tmp_path):

@@ -31,7 +31,10 @@ def _openmp() -> ThreadpoolController:
 
 @contextmanager
 def _evaluating() -> Iterator[None]:
-    """Without gradients, and on one core, since blocks have the others. Both settings are this thread's alone."""
+    """Without gradients, and on one core: blocks have the others, and OpenMP's threads hang a forked worker.
+
+    Both settings are this thread's alone.
+    """
     torch.get_num_threads()  # a thread's first call sets its number, which would undo the limit
     with _openmp().limit(limits=1), torch.no_grad():
         yield
@@ -46,6 +49,7 @@ def _alike(ours: Tensor, theirs: Tensor) -> bool:
 class ModulePass:
     """A private copy of the module, with the examples on its device. Arrays go in and come out."""
 
+    @_evaluating()
     def __init__(self, module: Any, names: Sequence[str], x: Array) -> None:
         try:
             self.module = copy.deepcopy(module).eval().requires_grad_(False)
@@ -56,7 +60,7 @@ class ModulePass:
         self.device, self.dtype = like.device, np.dtype(np.float64 if like.dtype == torch.float64 else np.float32)
         tokens = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules()) and not (x % 1).any()
         self.x = torch.tensor(np.atleast_1d(x), dtype=torch.long if tokens else like.dtype, device=self.device)
-        with torch.no_grad(), self._explaining():
+        with self._explaining():
             self.layers, self.order, largest = find_layers(self.module, names, self.x[:_TRIAL_EXAMPLES])
             among_more, alone = (outputs_of(self.module, self.x[:count]) for count in (_TRIAL_EXAMPLES, 2))
         if alone.isfinite().all() and not _alike(among_more[:2], alone):
@@ -89,9 +93,10 @@ class ModulePass:
         found = bias_of(self.module.get_submodule(self.layers[index].name))
         return None if found is None else self._array(found)
 
+    @_evaluating()
     def intact(self) -> tuple[Array, Array]:
         """The outputs as [example, output], and who fires as [example, neuron]."""
-        with torch.no_grad(), self._explaining():
+        with self._explaining():
             found = [self._hooked(x, {}, firing=True) for x in self.x.split(self.batch)]
         fired = [torch.cat([own[index] for index in range(len(self.layers))], 1) for _, own in found]
         return self._array(torch.cat([outputs for outputs, _ in found])), torch.cat(fired).cpu().numpy()
@@ -115,6 +120,7 @@ class ModulePass:
         self._spare.append(module)
         return outputs, fired
 
+    @_evaluating()
     def prepare(self, changing: Collection[int], order: Array) -> None:
         """Put the examples in `order`, and record the passes in which these layers have gates.
 
@@ -122,19 +128,18 @@ class ModulePass:
         that cannot be replayed at all gets no tapes, and runs whole for one replicate after another.
         """
         self.x, self.changing, self.tapes = self.x[torch.tensor(order, device=self.device)], changing, []
-        with torch.no_grad():
-            for layout in [torch.channels_last] * (self.x.ndim == 4) + [torch.preserve_format] if changing else []:
-                if (tape := self._tried(layout)) is not None:
-                    sizes = f"task.x has {len(self.x):,} examples, whose values below the first loss are kept"
-                    needed = tape.kept_bytes * len(self.x) / min(len(self.x), _TRIAL_EXAMPLES)
-                    require_memory(needed if self.device.type == "cpu" else 0, sizes, "Use fewer examples.")
-                    self.largest = tape.largest // min(len(self.x), _TRIAL_EXAMPLES)
-                    module = copy.deepcopy(self.module).to(memory_format=layout)
-                    batches = (x.clone(memory_format=layout) for x in self.x.split(self.batch))
-                    with suppress(Unrecordable):
-                        self.tapes = [Tape(module, self.layers, changing, x) for x in batches]
-                    self._spare.clear()
-                    return
+        for layout in [torch.channels_last] * (self.x.ndim == 4) + [torch.preserve_format] if changing else []:
+            if (tape := self._tried(layout)) is not None:
+                sizes = f"task.x has {len(self.x):,} examples, whose values below the first loss are kept"
+                needed = tape.kept_bytes * len(self.x) / min(len(self.x), _TRIAL_EXAMPLES)
+                require_memory(needed if self.device.type == "cpu" else 0, sizes, "Use fewer examples.")
+                self.largest = tape.largest // min(len(self.x), _TRIAL_EXAMPLES)
+                module = copy.deepcopy(self.module).to(memory_format=layout)
+                batches = (x.clone(memory_format=layout) for x in self.x.split(self.batch))
+                with suppress(Unrecordable):
+                    self.tapes = [Tape(module, self.layers, changing, x) for x in batches]
+                self._spare.clear()
+                return
 
     def _tried(self, layout: Any) -> Tape | None:
         """A tape of a few examples, if its replay agrees with the module when neurons are lost."""
@@ -175,20 +180,20 @@ class ModulePass:
                 found = self.tapes[number](some, firing) if self.tapes else self._one_by_one(x, some, firing)
                 yield rows, slice(number * batch, (number + 1) * batch), found
 
+    @_evaluating()
     def outputs(self, factors: Array, shifts: Array | None, out: Array) -> None:
         """Fill `out[replicate, output, example]`. Each neuron's value is multiplied by its factor, then shifted."""
-        with _evaluating():
-            for rows, examples, (outputs, _) in self._passes(factors, shifts, firing=False):
-                out[rows, :, examples] = self._array(outputs).mT
+        for rows, examples, (outputs, _) in self._passes(factors, shifts, firing=False):
+            out[rows, :, examples] = self._array(outputs).mT
 
+    @_evaluating()
     def firings(self, factors: Array, shifts: Array | None, shown: Array, out: Array) -> None:
         """In `out[replicate, neuron]`, count anew on how many `shown` examples those fire that losses can reach."""
         parts = np.split(out, np.cumsum([layer.size for layer in self.layers])[:-1], axis=1)
-        with _evaluating():
-            for rows, examples, (_, fired) in self._passes(factors, shifts, firing=True):
-                for index, flags in fired.items():
-                    counts = np.count_nonzero(flags.cpu().numpy() & shown[rows, examples, None], axis=1)
-                    parts[index][rows] = counts + (parts[index][rows] if examples.start else 0)
+        for rows, examples, (_, fired) in self._passes(factors, shifts, firing=True):
+            for index, flags in fired.items():
+                counts = np.count_nonzero(flags.cpu().numpy() & shown[rows, examples, None], axis=1)
+                parts[index][rows] = counts + (parts[index][rows] if examples.start else 0)
 
     def _array(self, tensor: Tensor) -> Array:
         return np.asarray(tensor.to("cpu", torch.float64 if self.dtype == np.float64 else torch.float32).numpy())

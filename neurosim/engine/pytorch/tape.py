@@ -7,7 +7,6 @@ layer, or beside it, is computed again. A replay touches no module, so threads c
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import torch
@@ -53,16 +52,6 @@ def _within(nest: Any, kind: type) -> Iterator[Any]:
         yield nest
 
 
-def _functional(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(torch.nn.functional, name)(*args, **kwargs)
-
-
-def _portable(function: Any) -> Any:
-    """Some of `torch.nn.functional` are closures, which could not travel to an executor's other processes."""
-    name = getattr(function, "__name__", "")
-    return partial(_functional, name) if getattr(torch.nn.functional, name, None) is function else function
-
-
 class _Recorder(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, module: Any) -> None:
         super().__init__()
@@ -99,9 +88,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         version = args[0]._version if kept else None
         result = function(*args, **kwargs)
         written = function is torch.Tensor.__setitem__
-        self.record(
-            _portable(function), arguments, args[0] if written else result, kept and args[0]._version != version
-        )
+        self.record(function, arguments, args[0] if written else result, kept and args[0]._version != version)
         return result
 
 
