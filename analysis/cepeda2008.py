@@ -5,7 +5,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 
 import neurosim as ns
 
@@ -19,7 +18,7 @@ def read_cells():
     return cells.assign(days=days, gap=days.map(np.ptp), delay=(cells["test_day"] - days.map(max)).round(5))
 
 
-def simulate(cells, keys, replicates=20_000):
+def simulate(cells, keys):
     """Each cell is an item, with its practices moved so that all the tests fall on one day."""
     test = cells["test_day"].max()
     scenario = ns.Scenario(
@@ -28,21 +27,14 @@ def simulate(cells, keys, replicates=20_000):
         schedules={"study": {"item_times": (cells["days"] + test - cells["test_day"]).to_dict()}},
         probes={"times": [test], "metrics": ["recall"], "by": ["item"]},
     )
-    result = ns.run(scenario.replace(keys), replicates=replicates, seed=1)
+    result = ns.run(scenario.replace(keys), replicates=20_000, seed=1)
     return result.summary_by("item").set_index("item")["mean"].loc[cells.index].to_numpy()
 
 
-def papers_rule(cells):
+def papers_rule():
     """The keys under which Eq. 15 comes closest, given the power curve and the read-out of `lab`."""
-
-    def keys(logs):
-        names = "forgetting.stability", "forgetting.exponent", "reinforcement.boost"
-        return {"reinforcement.rule": "count"} | dict(zip(names, np.exp(logs), strict=True))
-
-    def misses(logs):
-        return simulate(cells, keys(logs) | {"forgetting.mode": "deterministic"}, replicates=1) - cells["recall"]
-
-    return keys(least_squares(misses, np.log([5, 0.5, 0.5]), diff_step=1e-4, ftol=1e-5).x)
+    best = ns.fit(DATA, changes={"reinforcement.rule": "count"}).scenario
+    return {"forgetting": best.forgetting, "reinforcement": best.reinforcement}
 
 
 def rmse(cells, predicted):
@@ -68,9 +60,11 @@ def draw(cells, models):
 
 def main():
     cells = read_cells()
-    models = {"spacing (lab)": simulate(cells, {}), "count (Eq. 15)": simulate(cells, papers_rule(cells))}
+    models = {"spacing (lab)": simulate(cells, {}), "count (Eq. 15)": simulate(cells, papers_rule())}
     for name, predicted in models.items():
         print(f"{name}: RMSE {rmse(cells, predicted):.2f} points over {len(cells)} cells")
+    fitted = ns.fit(DATA)
+    print(f"\nThe fit, by the exact p(t)\n{fitted.estimates.dropna().round(3)}\n\nRMSE\n{fitted.scores.round(4)}")
     draw(cells, models).savefig(FIGURE, dpi=110)
 
 

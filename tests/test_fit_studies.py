@@ -130,6 +130,7 @@ def test_per_cent_and_lists_in_any_spelling(cells, fitted):
         (lambda t: t.assign(practice_days="0 x"), {}, "'x': is not a number"),
         (lambda t: t.drop(columns="recall"), {}, "Add one named `recall`"),
         (lambda t: t.assign(n=0), {}, "number of answers"),
+        (lambda t: t.assign(n="1.000"), {}, "without a thousands mark"),
         (lambda t: t, {"free": ["stabilty"]}, "Did you mean 'stability'"),
         (lambda t: t, {"free": ["drift"]}, "has no effect"),
         (lambda t: t, {"free": ["boost"]}, 'belongs to rule = "count"'),

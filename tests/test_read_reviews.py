@@ -115,13 +115,15 @@ def test_a_log_as_people_save_it_reads_alike(tmp_path, form):
 
 
 def read(tmp_path, *rows, header="item,time,recalled", **options):
-    (tmp_path / "log.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "log.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
     return ns.read_reviews(tmp_path / "log.csv", **options)
 
 
 def test_odd_names_survive(tmp_path):
     names = ["007", "7", "NA", "null"]
     assert read(tmp_path, *(f"{name},2024-03-30,1" for name in names))["item"].tolist() == names
+    assert read(tmp_path, "3.0,0,1", "12.0,0,1")["item"].tolist() == [3, 12]
+    assert read(tmp_path, "caf\u00e9,0,1", "cafe\u0301,1,1")["item"].nunique() == 1
 
 
 def test_zones_and_fractions_mix(tmp_path):

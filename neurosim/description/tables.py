@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -96,6 +97,13 @@ class Table:
         self.refuse(column, ~np.isfinite(values), f"is not a number. {fix}")
         return values
 
+    def counts(self, column: str) -> Array:
+        """A column of whole numbers from 0."""
+        values, grouped = self.numbers(column), self.cells[column].astype(str).str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+        self.refuse(column, grouped, "is not a plain count. Write it without a thousands mark or decimals.")
+        self.refuse(column, (values < 0) | (values % 1 != 0), "is not a count. Give a whole number.")
+        return values
+
     def shares(self, column: str) -> Array:
         """A column of shares from 0 to 1, which may be written in per cent."""
         texts = self.cells[column].astype(str)
@@ -177,7 +185,7 @@ def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]
     if isinstance(source, pd.DataFrame):
         cells = source if source.index.is_unique else source.reset_index(drop=True)
         return Table("The table", _tidy("The table", cells, [_tidy_name(name) for name in source.columns]))
-    text = read_text(Path(source))
+    text = unicodedata.normalize("NFC", read_text(Path(source)))  # an accent is one name however it was typed
     found = [header for separator in _SEPARATORS for header in _headers(text, separator, is_header)]
     if not found:
         raise InputError(

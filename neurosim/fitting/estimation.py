@@ -15,8 +15,8 @@ from neurosim.runs.statistics import CONFIDENCE
 _MOST_STEPS, _LONGEST_STEP = 200, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
 _WIDE_PRIOR = 5
-_VAGUE = 0.7
-"""A parameter with a larger standard error, in the scale of the search, is not determined: 4 times either way."""
+_VAGUE = 1.4
+"""A parameter whose interval reaches further, in the scale of the search, is not determined: 4 times either way."""
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,8 @@ def _dispersion(problem: Problem, optimum: Optimum) -> float:
     return max(scatter, 1.0 if problem.binomial else 1e-3)
 
 
-def _margins(place: _Search, optimum: Optimum) -> tuple[Array, Array]:
-    """Standard errors, and the half-widths of intervals, in the scales of the search."""
+def _margins(place: _Search, optimum: Optimum) -> Array:
+    """The half-widths of intervals, in the scales of the search."""
     problem, point = place.problem, place.point(optimum.values)
     slopes, _ = place.slopes(point, problem.predict(optimum.values))
     prior = np.diag(place.prior_precision(point))
@@ -149,7 +149,7 @@ def _margins(place: _Search, optimum: Optimum) -> tuple[Array, Array]:
         variance = (slopes * problem.weights) @ slopes.T
     inverse = np.linalg.inv(information + prior)
     errors = np.sqrt(np.abs(np.diag(inverse @ (variance + prior) @ inverse)))
-    return errors, errors * stdtrit(_freedom(problem), (1 + CONFIDENCE) / 2)
+    return np.asarray(errors * stdtrit(_freedom(problem), (1 + CONFIDENCE) / 2))
 
 
 def _interval(parameter: Parameter, value: float, half: float) -> Array:
@@ -169,10 +169,10 @@ def estimates(problem: Problem, optimum: Optimum) -> pd.DataFrame:
     place = _Search(replace(problem, prior_scale=max(problem.prior_scale, _WIDE_PRIOR)), optimum.values, optimum.moving)
     unaided = place.descend()
     rows = {name: (value, np.nan, np.nan, "fixed") for name, value in optimum.values.items()}
-    for name, error, half in zip(optimum.moving, *_margins(place, unaided), strict=True):
+    for name, half in zip(optimum.moving, _margins(place, unaided), strict=True):
         value, (low, high) = optimum.values[name], _interval(PARAMETERS[name], unaided.values[name], half)
         status = (
-            "on a bound" if PARAMETERS[name].is_on_bound(value) else "not determined" if error > _VAGUE else "fitted"
+            "on a bound" if PARAMETERS[name].is_on_bound(value) else "not determined" if half > _VAGUE else "fitted"
         )
         rows[name] = (value, min(low, value), max(high, value), status)
     if optimum.rivals:

@@ -15,6 +15,7 @@ from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
 from neurosim.description.tables import Table
 from neurosim.engine.filtering import Filter
+from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies
 from neurosim.fitting.estimation import Optimum, Problem, estimates
 from neurosim.fitting.going_on import Moment
@@ -35,7 +36,7 @@ class Fit(ABC):
     ['crammed', 'daily', 'weekly']
     """
 
-    _first_rate = 0.5
+    _first_rate = 0.5  # a study says nothing of what people know before it
 
     def __init__(self, source: str, problem: Problem, optimum: Optimum) -> None:
         self._problem, self._optimum, self._family = problem, optimum, problem.family
@@ -66,6 +67,8 @@ class Fit(ABC):
         opened = open_table(table)
         if studies.is_study(opened):
             return studies.read_conditions(opened).chances(self._family, self.parameters)
+        if self._family.law(self.parameters).counts:
+            raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
         log = read_log(opened)
         return np.where(log.places < 0, np.nan, self._chances(log.histories)[log.places])
 

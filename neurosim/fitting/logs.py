@@ -19,6 +19,7 @@ from neurosim.fitting import anki
 Source: TypeAlias = str | Path | pd.DataFrame
 
 _ANKI, _FSRS, _PLAIN = ("cid", "id", "ease"), ("card_id", "review_time", "review_rating"), ("item", "time", "recalled")
+_WHOLE = r"0|-?[1-9]\d{0,17}"
 _ROUNDED = r"\d[.,]\d{1,9}[eE]\+?\d\d"
 
 
@@ -65,7 +66,8 @@ def _items(table: Table, column: str) -> tuple[Array, "pd.Index[Any]"]:
     if not pd.api.types.is_integer_dtype(names):
         rounded = np.asarray(names.str.fullmatch(_ROUNDED))
         table.refuse(column, rounded[codes], "was rounded by a spreadsheet. Export the log again, and use it as it is.")
-        names = names.astype(np.int64) if np.all(names.str.fullmatch(r"0|-?[1-9]\d{0,17}")) else names
+        whole = names.str.removesuffix(".0")
+        names = whole.astype(np.int64) if whole.is_unique and np.all(whole.str.fullmatch(_WHOLE)) else names
     order = names.argsort()
     return np.argsort(order)[codes], names[order]
 

@@ -90,11 +90,11 @@ def read_study(table: Table) -> Study:
     columns["practice_days"] = np.array([" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]])
     columns["test_day"] = days[:, -1]
     if counted := table.find(*_TRIALS):
-        trials = table.numbers(counted)
-        table.refuse(counted, (trials < 1) | (trials % 1 != 0), "should be the number of answers behind the row.")
+        trials = table.counts(counted)
+        table.refuse(counted, trials < 1, "should be the number of answers behind the row.")
     if counted and not table.find(*_RECALL) and (passed := table.find("recalled", "correct")):
-        columns["recall"] = table.numbers(passed) / trials
-        table.refuse(passed, np.abs(columns["recall"] - 0.5) > 0.5, f"should be a count from 0 to {counted}.")
+        columns["recall"] = table.counts(passed) / trials
+        table.refuse(passed, columns["recall"] > 1, f"should be a count from 0 to {counted}.")
     else:
         columns["recall"] = table.shares(table.require(*_RECALL))
     rows = pd.DataFrame(columns | ({"n": trials} if counted else {}))
