@@ -1,8 +1,8 @@
-"""Put big studies of `fixed` to the test: python -m benchmarks.studies [kills] [storing] [sweep] [dask]"""
+"""Put big studies of `fixed` to the test, on Linux: python -m benchmarks.studies [kills] [storing] [sweep] [dask]"""
 
 import os
 import random
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,7 +16,7 @@ import neurosim as ns
 from benchmarks.timing import print_machine
 from benchmarks.workloads import WORKLOADS
 
-MILLION, KILLS, ROUNDS = 10**6, 20, 3
+MILLION, KILLS, ROUNDS = 10**6, 20, 2
 SWEEP = {"forgetting.stability": np.geomspace(0.5, 2, 40), "reinforcement.gain": np.linspace(0.25, 0.75, 25)}
 
 
@@ -33,7 +33,8 @@ def be_child(replicates: str, out: str, workers: str, swept: str) -> None:
     start, cpu = time.perf_counter(), time.process_time()
     scenario = scenario.replace({"sweep": SWEEP}) if int(swept) else scenario
     _ = ns.run(scenario, replicates=int(replicates), out=out or None, workers=int(workers) or None).checks
-    print(time.perf_counter() - start, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # getrusage would count the parent's
+    print(time.perf_counter() - start, time.process_time() - cpu, *peak)
 
 
 def measured(*runs: tuple[int, bool, bool]) -> np.ndarray:

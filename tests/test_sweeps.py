@@ -6,11 +6,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from builders import assert_same_run, layered, random_layers, refusal_of, traces
+from builders import assert_same_run, assert_same_table, layered, random_layers, refusal_of, traces
 from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import neurosim as ns
+from neurosim.reports import running
 from neurosim.reports.printing import print_result
 from neurosim.runs import study
 
@@ -23,7 +24,10 @@ SWEEPS = {
     "durations": (traces, {"forgetting.half_life": [1, "2 weeks"], "time_unit": ["day", "hour"]}),
     "sizes": (traces, {"seed": [1, 2], "replicates": [3, 7], "network.items": [2, ["NA", "=1"]]}),
     "probes": (traces, {"probes.times": [[1, 5], [5, 9, 11]], "probes.metrics": ["recall", ["firings", "recall"]]}),
-    "tables": (traces, {"schedules": [{"a": {"times": [0]}}, {"b": ns.Leitner(), "a": {"times": [1]}}], S: [1, "inf"]}),
+    "tables": (
+        traces,
+        {"schedules": [{"a": {"times": [0]}}, {"b": ns.Leitner(), "a": {"times": [1]}}], S: [1, "inf", 10**30]},
+    ),
     "networks": (layered, {"network": [layered().network, OTHER_NETWORK], "forgetting.compensate_bias": [False, True]}),
 }
 
@@ -47,7 +51,7 @@ def test_each_cell_is_the_plain_run_of_its_keys(name):
     for labels, _ in cells:
         values = {key: sweep[key][result.scenario.sweep[key].index(label)] for key, label in labels.items()}
         plain = ns.run(build(values))
-        assert_frame_equal(rows_of(result.summary, labels), plain.summary, check_exact=True)
+        assert_same_table(rows_of(result.summary, labels), plain.summary)
         found = rows_of(result.trajectories, labels).dropna(axis=1)
         both = (table.astype({"schedule": str}) for table in (found, plain.trajectories))
         assert_frame_equal(*both, check_exact=True, check_like=True)
@@ -55,7 +59,8 @@ def test_each_cell_is_the_plain_run_of_its_keys(name):
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_a_stored_sweep_reads_back_and_runs_again(name, tmp_path):
+def test_a_stored_sweep_reads_back_and_runs_again(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "_picture", lambda result: b"")
     build, sweep = SWEEPS[name]
     scenario = build({"sweep": sweep, "probes.by": ["item"]})
     expected = ns.run(scenario)

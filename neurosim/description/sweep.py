@@ -1,12 +1,12 @@
 """The `[sweep]` table: lists of values for dotted keys. Each combination of them is a *cell*, a scenario of its own."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import product
 from numbers import Integral, Real
 from pathlib import PurePath
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -43,10 +43,10 @@ def read_axes(sweep: object) -> Axes:
         return {}
     if not isinstance(sweep, Mapping):
         raise refusal("sweep", sweep, 'should be a table. Write [sweep], and below it "forgetting.stability" = [2, 5].')
-    axes = {key: _options(key, entries) for key, entries in _flat(sweep)}
-    if (cells := math.prod(map(len, axes.values()))) > MOST_CELLS:
+    lists = {key: _entries(key, given) for key, given in _flat(sweep)}
+    if (cells := math.prod(map(len, lists.values()))) > MOST_CELLS:
         raise InputError(f"sweep has {cells:,} cells, and the limit is {MOST_CELLS:,}. List fewer values.")
-    return axes
+    return {key: _options(key, entries) for key, entries in lists.items()}
 
 
 def written(axes: Axes) -> Keys:
@@ -62,12 +62,16 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def _options(key: str, given: object) -> list[Option]:
+def _entries(key: str, given: object) -> Sequence[Any]:
     if key.partition(".")[0] in _OF_THE_WHOLE_RUN:
         raise refusal(f"sweep.{key}", given, "belongs to the whole run. Give it one value, above the first table.")
-    entries: Any = as_list(given)
+    entries: Any = given if isinstance(given, range) else as_list(given)
     if not entries or entries[0] is given:
         raise refusal(f"sweep.{key}", given, "should be a list of the values to try, such as [2, 5, 10].")
+    return cast(Sequence[Any], entries)
+
+
+def _options(key: str, entries: Sequence[Any]) -> list[Option]:
     named = [isinstance(entry, Mapping) and "label" in entry and set(entry) <= {"label", "value"} for entry in entries]
     values = [plain(entry.get("value") if has else entry) for entry, has in zip(entries, named, strict=True)]
     labels = _labels([entry["label"] if has else entry for entry, has in zip(entries, named, strict=True)])
@@ -82,7 +86,7 @@ def _labels(values: list[Any]) -> list[Label]:
     if all(truths):
         return list(map(bool, values))
     if not any(truths) and not any(isinstance(value, np.timedelta64) for value in values):
-        if all(isinstance(value, Integral) for value in values):
+        if all(isinstance(value, Integral) and abs(int(value)) < 2**63 for value in values):
             return list(map(int, values))
         if all(isinstance(value, Real) or as_text(value) == "inf" for value in values):
             return list(map(float, values))

@@ -1,6 +1,7 @@
 """Dask. Its workers only simulate: all files are read and written here, so they need no shared file system."""
 
 import asyncio
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
@@ -76,5 +77,6 @@ def connect(address: str) -> Iterator[Executor]:
         raise refusal("--dask", address, f"no scheduler answered in {_SECONDS_TO_ANSWER} seconds. {fix}") from None
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise refusal("--dask", address, f"cannot be connected to ({error}). {fix}") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # a lost cluster is reported once, by us
     with client:
         yield client.get_executor()
