@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from builders import layered, refusal_of, traces
+from builders import assert_same_run, layered, refusal_of, traces
 from matplotlib.figure import Figure
 
 import neurosim as ns
@@ -86,3 +86,31 @@ def test_a_raster_has_a_bar_for_each_life():
 def test_a_log_with_rows_missing_is_refused():
     assert "whole neurons" in refusal_of(ns.lifetimes, LOG[2:], 10)
     assert "column" in refusal_of(ns.firing_counts, LOG[["time"]])
+
+
+@pytest.mark.parametrize("chosen", [True, [19, 2, 3]])
+def test_a_run_records_the_chosen_replicates_and_changes_nothing(tmp_path, chosen):
+    scenario = traces(
+        {"probes.events": chosen, "network.items": ["=1+1", "NA"], "sweep": {"reinforcement.gain": [1, 2]}}
+    )
+    result, stored = ns.run(scenario), ns.run(scenario, out=tmp_path)
+    assert_same_run(result, ns.run(scenario.replace({"probes.events": None})))
+    assert result.events["replicate"].unique().tolist() == (list(range(20)) if chosen is True else [2, 3, 19])
+    cell = result.events[(result.events["reinforcement.gain"] == 2) & (result.events["replicate"] == 19)]
+    replayed = ns.replay(scenario.cell({"reinforcement.gain": 2}), 19).sort_values("neuron", kind="stable")
+    assert cell[replayed.columns].to_numpy().tolist() == replayed.to_numpy().tolist()
+    for events in (stored.events, ns.read_result(tmp_path).events, pd.read_parquet(tmp_path / "events")):
+        pd.testing.assert_frame_equal(events, result.events)
+    next((tmp_path / "events").iterdir()).write_bytes(b"PAR1")
+    pd.testing.assert_frame_equal(ns.run(scenario, out=tmp_path).events, result.events)
+
+
+def test_events_that_cannot_be_had_are_refused():
+    assert "probes.events" in refusal_of(lambda: ns.run(traces()).events)
+    assert "bernoulli" in refusal_of(lambda: ns.run(traces({"probes.events": True, "forgetting.mode": "independent"})))
+    assert "probes.events" in refusal_of(ns.run, traces({"probes.events": [20]}))
+    assert "list" in refusal_of(traces, {"probes.events": 5})
+    assert "Vesicles" in refusal_of(ns.run, ns.load("vesicles", {"probes.events": True})).replace(
+        "vesicles", "Vesicles"
+    )
+    assert "--out" in refusal_of(ns.run, traces({"probes.events": True, "network.items": 1000}), replicates=10**6)

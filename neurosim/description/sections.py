@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, StrictBool
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.curves import lifetime
 from neurosim.description.durations import Duration, as_written, exact_ticks, lifespan_ticks, multiples, ticks
-from neurosim.description.settings import Number, Settings, as_list, checked
+from neurosim.description.settings import Count, Number, Settings, as_list, checked
 from neurosim.errors import InputError, refusal
 
 MOST_TIMES = 1_000_000
@@ -169,6 +169,10 @@ class Probes(Settings):
     )
     by: Annotated[tuple[Literal["layer", "item"], ...], BeforeValidator(as_list)] = Field(
         (), description='a list with "layer", "item" or both, to measure each of those too.'
+    )
+
+    events: StrictBool | Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Field(min_length=1)] = Field(
+        False, description="true to record every neuron's events in all replicates, or a list of their numbers."
     )
 
     rivals = (("times", "every"), ("times", "until"))

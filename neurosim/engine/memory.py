@@ -14,6 +14,7 @@ from neurosim.engine.population import Population
 
 if TYPE_CHECKING:
     from neurosim.engine.past import Past
+from neurosim.errors import refusal
 
 Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]
@@ -67,6 +68,13 @@ class Model(ABC):
     @abstractmethod
     def independent_parts(self, level: Level, metric: str) -> Array | int:
         """Over how many separately drawn things a share is counted, in each group of one replicate."""
+
+    def require_lasting_losses(self, feature: str) -> None:
+        self.require_neurons(feature)
+        if self.dynamics.mode != "bernoulli":
+            raise refusal(
+                "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
+            )
 
     def why_not(self, metric: str) -> str:
         """Why a metric cannot be measured."""

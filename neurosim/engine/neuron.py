@@ -73,7 +73,7 @@ class Neuron:
     @property
     def lost(self) -> Event:
         """A SimPy event for its next loss, which a process can yield."""
-        self._block.require_lasting_losses("Neuron.lost")
+        self._block.plan.model.require_lasting_losses("Neuron.lost")
         if self._lost is None:
             self._lost = self._block.clock.event()
         return self._lost

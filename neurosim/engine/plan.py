@@ -44,6 +44,8 @@ class Plan:
     probes: Array
     timetables: dict[str, Timetable]
     metrics: dict[Level, list[str]]
+    recorded: bool | tuple[int, ...] = False
+    """Whether the events of all replicates are recorded, or the numbers of those that are."""
 
     def groups(self, level: Level) -> Sequence[int | str]:
         """The names of what is measured apart at a level."""
@@ -83,7 +85,10 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
     study = Sessions(
         ~model.past.items if model.past else model.items.choose(None), np.zeros(int(model.starts_blank), np.int64)
     )
-    plan = Plan(model, scenario.time_unit, probes, timetables or {NO_SCHEDULE: study}, _metrics(scenario, model))
+    if scenario.probes.events:
+        model.require_lasting_losses("probes.events")
+    timetables = timetables or {NO_SCHEDULE: study}
+    plan = Plan(model, scenario.time_unit, probes, timetables, _metrics(scenario, model), scenario.probes.events)
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
     return plan

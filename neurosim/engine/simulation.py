@@ -79,12 +79,6 @@ class LiveBlock(Block):
             (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
         )
 
-    def require_lasting_losses(self, feature: str) -> None:
-        self.plan.model.require_neurons(feature)
-        if not self.lasting:
-            problem = f'{feature} needs losses that last. Set mode = "bernoulli".'
-            raise refusal("forgetting.mode", self.plan.model.dynamics.mode, problem)
-
 
 class Simulation(Learner):
     """One replicate, live. Step `env`, add SimPy processes to it, call `practice`, and read the `neurons`.
@@ -137,7 +131,7 @@ class Simulation(Learner):
     @property
     def events(self) -> pd.DataFrame:
         """The log so far, with each neuron's firings and stability just after its event."""
-        self._block.require_lasting_losses("An event log")
+        self._block.plan.model.require_lasting_losses("An event log")
         log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
         return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
 

@@ -9,7 +9,7 @@ import pandas as pd
 from neurosim.description.scenario import Scenario
 from neurosim.description.sweep import chosen
 from neurosim.engine.memory import Level
-from neurosim.errors import refusal, suggest
+from neurosim.errors import InputError, refusal, suggest
 from neurosim.runs.comparison import Comparer, Side
 from neurosim.runs.precision import Precision
 from neurosim.runs.stores import Store
@@ -63,6 +63,13 @@ class Result:
     def checks(self) -> pd.DataFrame:
         """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
         return check_study(self._store.study, self._comparer.by_cell) if self._checks is None else self._checks
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """For each replicate that `probes.events` names: every neuron's events, with the columns of `replay`."""
+        if (table := self._store.table("events")) is None:
+            raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
+        return table
 
     def compare(self, first: Side, second: Side) -> pd.DataFrame:
         """For each time and metric: the mean of `first` minus that of `second`, and its 95% interval.

@@ -1,18 +1,16 @@
-"""The unit of work: a block of replicates of one schedule in one cell.
-
-To give a run another table, such as its events, return it by name in the `tables` of `simulate_block`, with a column
-`replicate`. It gets the swept keys and `schedule`, and is stored and mended with the trajectories: see `Store.table`.
-"""
+"""The unit of work: a block of replicates of one schedule in one cell."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from neurosim.engine.block import simulate
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan
+from neurosim.engine.recording import record
 
 
 class Job(NamedTuple):
@@ -33,6 +31,7 @@ class Finished(NamedTuple):
     job: Job
     scores: Scores
     tables: Mapping[str, pa.Table] = {}
+    """Other tables by name, each with a column `replicate`. They are stored and mended with the trajectories."""
 
 
 def available_cores() -> int:
@@ -45,4 +44,15 @@ def split(job: Job, size: int) -> Iterator[Job]:
 
 def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool) -> Finished:
     """What comes back after a cancellation is not to be used."""
-    return Finished(job, simulate(plan, job.schedule, job.replicates, cancelled))
+    scores = simulate(plan, job.schedule, job.replicates, cancelled)
+    logs = [record(plan, job.schedule, stretch, cancelled) for stretch in _recorded(plan, job.replicates)]
+    return Finished(job, scores, {"events": pa.concat_tables(logs)} if logs else {})
+
+
+def _recorded(plan: Plan, replicates: range) -> list[range]:
+    """The stretches of a block whose events are wanted. They are simulated again, by themselves."""
+    if isinstance(plan.recorded, bool):
+        return [replicates] * plan.recorded
+    numbers = np.unique([number for number in plan.recorded if number in replicates])
+    stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return [range(stretch[0], stretch[-1] + 1) for stretch in stretches if len(stretch)]

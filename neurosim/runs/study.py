@@ -17,12 +17,15 @@ from neurosim.description.torch_module import TorchModule
 from neurosim.engine.memory import Level
 from neurosim.engine.modules import ModuleModel
 from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
+from neurosim.engine.recording import record
 from neurosim.engine.weighted import WeightedModel
-from neurosim.errors import require_memory
+from neurosim.errors import refusal, require_memory
 from neurosim.runs.blocks import Job
 
 _BYTES_OF_KEPT_PLANS = 2**28
 _BYTES_FOR_A_SUMMARY_ROW = 200
+_BYTES_FOR_AN_EVENT = 150  # as a table, and again in pandas
+_EVENTS_IN_A_BLOCK = 2**20
 _planning = threading.Lock()
 
 
@@ -104,6 +107,7 @@ class Study:
         self.scenarios = [_with_stand_ins(cell.scenario) if read else cell.scenario for cell in cells]
         self.schedules = [list(cell.schedules) or [NO_SCHEDULE] for cell in self.scenarios]
         self.replicates = [cell.replicates for cell in self.scenarios]
+        self._read = read
         self._probes: dict[int, Array] = {}
         shaping = list(filter(shapes_the_inputs, self.sweep))
         self.plans = Plans(self.scenarios, [tuple(labels[key] for key in shaping) for labels in self.labels])
@@ -143,18 +147,33 @@ class Study:
         for cell, labels in enumerate(self.labels):
             with in_cell(labels):
                 plan = self.plans[cell]
+                events, share = self._events(cell)
             for level, names in plan.metrics.items():
                 metrics[level] |= dict.fromkeys(names)
             text_items |= isinstance(plan.model.items.names[0], str)
             rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
             row_bytes = 24 + 8 * len(self.sweep)
             sizes.append(2 * len(plan.timetables) * (12 * plan.scores_in_a_replicate + row_bytes * rows))
-            blocks.append(plan.block_size)
+            sizes[-1] += round(len(plan.timetables) * events * share * _BYTES_FOR_AN_EVENT)
+            few = events * share * self.replicates[cell] <= _EVENTS_IN_A_BLOCK
+            blocks.append(plan.block_size if few else max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // events)))
             summary_rows += plan.scores_in_a_replicate * len(plan.timetables)
             most_probes = max(most_probes, len(plan.probes))
         sweep = f"sweep has {len(self.labels):,} cells, whose summary has {summary_rows:,} rows"
         require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")
         return Survey({level: list(names) for level, names in metrics.items()}, text_items, blocks, sizes, most_probes)
+
+    def _events(self, cell: int) -> tuple[int, float]:
+        """How many events a recorded replicate has, going by the first, and the share that is recorded."""
+        plan, scenario = self.plans[cell], self.scenarios[cell]
+        if not plan.recorded or self._read:
+            return 0, 0.0
+        count = scenario.max_replicates if scenario.precision else scenario.replicates
+        if plan.recorded is not True and max(plan.recorded) >= count:
+            problem = f"the run has only the replicates 0 to {count - 1:,}. List some of those."
+            raise refusal("probes.events", list(plan.recorded), problem)
+        events = max(len(record(plan, schedule, range(1))) for schedule in plan.timetables)
+        return events, 1.0 if plan.recorded is True else min(len(plan.recorded) / self.replicates[cell], 1.0)
 
     @cached_property
     def _positions(self) -> dict[tuple[object, ...], int]:
