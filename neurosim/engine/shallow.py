@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import (
     WIDTH,
     Array,
@@ -56,7 +56,7 @@ def shares_of(network: Network, values: list[Array]) -> Shares | None:
 
 
 @kernel
-def _add_up(shares: Shares, survivals: Array, buckets: Array, out: Array) -> None:
+def _add_up(shares: Shares, survivals: Array, fewest: Array, buckets: Array, out: Array) -> None:
     replicates, probes, _ = out.shape
     for slab in range(len(shares.neurons)):
         rows, bare, intact = shares.neurons[slab], load(shares.rest[slab, 0], 0), load(shares.rest[slab, 1], 0)
@@ -67,9 +67,8 @@ def _add_up(shares: Shares, survivals: Array, buckets: Array, out: Array) -> Non
                     at = survivals[min(first + step, replicates - 1), neuron] * WIDTH
                     store(buckets[step], at, load(buckets[step], at) + share)
             for step in range(_ABREAST):
-                replicate, running, intact_for = min(first + step, replicates - 1), bare, np.int32(probes)
-                for neuron in range(len(rows)):
-                    intact_for = min(intact_for, survivals[replicate, neuron])
+                replicate, running = min(first + step, replicates - 1), bare
+                intact_for = fewest[replicate]
                 for probe in range(probes - 1, -1, -1):
                     running += load(buckets[step, probe + 1], 0)
                     store(buckets[step, probe + 1], 0, full_like(running, 0))
@@ -78,7 +77,7 @@ def _add_up(shares: Shares, survivals: Array, buckets: Array, out: Array) -> Non
 
 
 @kernel
-def _add_up_once(shares: Shares, survivals: Array, out: Array) -> None:
+def _add_up_once(shares: Shares, survivals: Array, fewest: Array, out: Array) -> None:
     """For one probe the sums fit in registers."""
     last = len(out) - 1
     for slab in range(len(shares.neurons)):
@@ -92,22 +91,15 @@ def _add_up_once(shares: Shares, survivals: Array, out: Array) -> None:
                 sum_a, sum_b = multiply_add(in_a[neuron], share, sum_a), multiply_add(in_b[neuron], share, sum_b)
                 sum_c, sum_d = multiply_add(in_c[neuron], share, sum_c), multiply_add(in_d[neuron], share, sum_d)
             for replicate, total in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d)):
-                store(out[replicate, 0], slab * WIDTH, intact if _all_alive(survivals[replicate]) else total)
-
-
-@inline
-def _all_alive(survivals: Array) -> bool:
-    for survived in survivals:  # noqa: SIM110  (Numba cannot compile a generator)
-        if not survived:
-            return False
-    return True
+                store(out[replicate, 0], slab * WIDTH, intact if fewest[replicate] else total)
 
 
 def shallow_outputs(shares: Shares, survivals: Array, probes: int) -> Array:
     """As [replicate, probe, output, example]. `survivals[replicate, neuron]` counts the probes that each survives."""
     out = aligned_empty((len(survivals), probes, len(shares.neurons) * WIDTH), shares.neurons.dtype)
+    fewest = survivals.min(1)
     if probes == 1:
-        _add_up_once(shares, survivals.astype(out.dtype), out)
+        _add_up_once(shares, survivals.astype(out.dtype), fewest, out)
     else:
-        _add_up(shares, survivals, aligned_zeros((_ABREAST, probes + 1, WIDTH), out.dtype), out)
+        _add_up(shares, survivals, fewest, aligned_zeros((_ABREAST, probes + 1, WIDTH), out.dtype), out)
     return out[..., : shares.shape[0] * shares.shape[1]].reshape(*out.shape[:2], *shares.shape)
