@@ -19,7 +19,7 @@ from neurosim.engine.task_model import TaskModel
 from neurosim.engine.weighted_memory import WeightedMemory
 from neurosim.errors import require_memory
 
-_NEURONS_IN_A_BLOCK = 2**18
+_NEURONS_IN_A_BLOCK = 2**19
 _PRODUCTS_IN_A_PROBE = 2 * 10**8  # of a block; more would leave too few blocks to share out
 
 
