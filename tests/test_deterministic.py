@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from builders import assert_mean, figures, layered, paths, random_layers, refusal_of, traces
+from builders import assert_mean, assert_same_run, figures, layered, paths, random_layers, refusal_of, traces
 
 import neurosim as ns
 
@@ -122,3 +122,9 @@ def test_a_live_deterministic_neuron_shows_its_retention():
 )
 def test_what_cannot_work_is_refused(build, changes, key):
     assert key in refusal_of(lambda: ns.run(build(changes)))
+
+
+def test_threads_that_share_out_the_probes_change_nothing():
+    large = {"task.item": None, "task.x": np.random.default_rng(0).normal(size=(2000, 2))}
+    scenario = layered(SCALED | large, sizes=(2, 150, 150, 2))
+    assert_same_run(ns.run(scenario, workers=1), ns.run(scenario, workers=2))

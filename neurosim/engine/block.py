@@ -1,6 +1,8 @@
 """A block of replicates on one clock. Its schedule and its probes are SimPy processes."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +15,7 @@ from neurosim.engine.plan import Plan
 from neurosim.engine.processes import Process, schedule_process
 from neurosim.errors import InputError
 
+_PRODUCTS_WORTH_SHARING = 10**8
 _EVENTS_TO_MOVE_ON = 50_000
 _LEAST_PROGRESS = 1e-4  # of the time to the last probe
 
@@ -73,10 +76,12 @@ class Block:
             self.probed = last
 
 
-def simulate(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> Scores:
-    """The metrics of some replicates at every probe."""
+def simulate(
+    plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool, threads: int = 1
+) -> Scores:
+    """The metrics of some replicates at every probe. Only if they are all alike are more `threads` of any use."""
     if not plan.is_random(schedule):
-        first = Block(plan, schedule, replicates[:1]).run(cancelled)
+        first = _without_chance(plan, schedule, cancelled, threads)
         return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
     runs = [
         Block(plan, schedule, block).run(cancelled)
@@ -84,6 +89,16 @@ def simulate(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[
         if not cancelled()
     ]
     return runs[0] if len(runs) == 1 else {key: np.concatenate([run[key] for run in runs]) for key in (runs or [{}])[0]}
+
+
+def _without_chance(plan: Plan, schedule: str, cancelled: Callable[[], bool], threads: int) -> Scores:
+    """One replicate stands for all. If it is much work, threads share out its probes."""
+    if threads == 1 or len(plan.probes) < 2 or plan.model.products * len(plan.probes) < _PRODUCTS_WORTH_SHARING:
+        return Block(plan, schedule, range(1)).run(cancelled)
+    shares = [replace(plan, probes=probes) for probes in np.array_split(plan.probes, min(threads, len(plan.probes)))]
+    with ThreadPoolExecutor(len(shares)) as pool:
+        runs = list(pool.map(lambda share: Block(share, schedule, range(1)).run(cancelled), shares))
+    return {key: np.concatenate([run[key] for run in runs], axis=1) for key in runs[0]}
 
 
 def in_blocks(plan: Plan, schedule: str, replicates: range) -> list[range]:

@@ -45,6 +45,8 @@ class Model(ABC):
     """What can be measured at each level."""
     default_metrics: Sequence[str]
     block_size: int
+    products: int = 0
+    """The multiplications in one forward pass, where they are counted."""
     starts_blank: bool
     past: "Past | None" = None
     """The reviews before time 0, if traces have any."""

@@ -42,9 +42,9 @@ def split(job: Job, size: int) -> Iterator[Job]:
     return (job.only(first, min(first + size, job.replicates.stop)) for first in job.replicates[::size])
 
 
-def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool) -> Finished:
+def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool, threads: int = 1) -> Finished:
     """What comes back after a cancellation is not to be used."""
-    scores = simulate(plan, job.schedule, job.replicates, cancelled)
+    scores = simulate(plan, job.schedule, job.replicates, cancelled, threads)
     logs = [record(plan, job.schedule, stretch, cancelled) for stretch in _recorded(plan, job.replicates)]
     return Finished(job, scores, {"events": pa.concat_tables(logs)} if logs else {})
 

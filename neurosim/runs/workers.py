@@ -58,7 +58,7 @@ class Workers:
 
     def _submit(self, batch: list[Job]) -> Task:
         plan, cancelled = self.plans[batch[0].cell], self._stopped.is_set
-        return self.pool.submit(lambda: [simulate_block(plan, job, cancelled) for job in batch])
+        return self.pool.submit(lambda: [simulate_block(plan, job, cancelled, self.count) for job in batch])
 
     def _result(self, task: Task, batch: list[Job]) -> list[Finished]:
         return task.result() or []
