@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench bench-wide bench-peers
+.PHONY: demo test lint figures bench bench-wide bench-peers
 
 demo: $(VENV)/.has-test
 	$(BIN)/neurosim run spacing
@@ -15,6 +15,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict neurosim
 	$(BIN)/lint-imports
+
+figures: $(VENV)/.has-test
+	$(BIN)/python analysis/figures.py
 
 # ONLY picks rows by name, as in `make bench-wide ONLY="deep tenfold"`.
 bench: $(VENV)/.has-test

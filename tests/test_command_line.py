@@ -149,8 +149,12 @@ def test_ctrl_c_stops_a_long_run(tmp_path):
 
 def test_fit_writes_a_scenario_that_runs(command):
     study = Path(__file__).parents[1] / "analysis/data/cepeda2008.csv"
-    status, out, _ = command("fit", str(study), "--free", "gain,recruit", "--out", "mine.toml", "--plot", "fit.png")
+    status, out, _ = command(
+        "fit", str(study), "--free", "gain,recruit", "--out", "mine.toml", "--plot", "fit.png", "--report", "fit.html"
+    )
     assert status == 0 and "held out" in out and Path("fit.png").stat().st_size
+    assert "On held-out rows" in Path("fit.html").read_text(encoding="utf-8")
+    assert command("fit", str(study), "--report", "fit.html")[0] == command("fit", str(study), "--report", "a")[0] == 2
     assert ns.load("mine.toml") == ns.fit(study, free=["gain", "recruit"]).scenario
     assert command("run", "mine.toml", "--replicates", "20")[0] == 0
     assert command("fit", str(study), "--out", "mine.toml")[0] == command("fit", str(study), "--exam", "9")[0] == 2
@@ -158,6 +162,7 @@ def test_fit_writes_a_scenario_that_runs(command):
 
 def test_fit_goes_on_from_a_log_to_an_exam(command):
     dated_log().to_csv("log.csv")
-    status, out, _ = command("fit", "log.csv", "--exam", "3 days", "--out", "mine.toml")
+    status, out, _ = command("fit", "log.csv", "--exam", "3 days", "--out", "mine.toml", "--report", "me.html")
+    assert all(words in Path("me.html").read_text(encoding="utf-8") for words in ("Paired", "at risk", "[network"))
     assert status == 0 and all(words in out for words in ("Calibration", "at risk", "no reviews"))
     assert ns.load("mine.toml") == ns.fit("log.csv").going_on(3)

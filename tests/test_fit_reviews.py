@@ -103,7 +103,7 @@ def test_held_out_scores_come_from_fits_to_earlier_reviews(fitted):
     assert (scores["n"], scores["model"]) == pytest.approx((5 * size, np.mean(losses)))
     assert scores["model"] < scores["constant"]
     assert fitted.calibration()["n"].sum() == 5 * size and fitted.calibration(held_out=False)["n"].sum() == len(spaced)
-    assert len(fitted.plot().axes[0].lines) == 3
+    assert len(fitted.plot().lines) == 3
 
 
 def test_too_little_data_is_refused():
@@ -141,7 +141,7 @@ def test_log_analysis_counts_by_hand():
     workload = analysis.workload().set_index("day")
     assert workload["total"].tolist() == [3, 3, 0, 1, 0, 2, 0, 1]
     assert workload.loc[1].to_dict() == {"new": 0, "reviews": 2, "repeats": 1, "total": 3, "fails": 1}
-    assert len(analysis.plot().axes) == 4
+    assert len(analysis.plot().figure.axes) == 4
 
 
 def test_a_sitting_across_midnight_is_one_day_of_work():

@@ -27,7 +27,7 @@ def test_cepeda_2008_gives_the_lab_preset(fitted):
     assert [fitted.parameters[name] for name in TRUE] == pytest.approx(expected, rel=0.005)
     assert fitted.scores["model"]["fitted"] <= 0.035 < fitted.scores["model"]["held out"] < 0.04
     assert np.sqrt((fitted.residuals["residual"] ** 2).mean()) == pytest.approx(fitted.scores["model"]["fitted"])
-    assert set(fitted.estimates["status"]) == {"fitted", "fixed"} and len(fitted.plot().axes) == 2
+    assert set(fitted.estimates["status"]) == {"fitted", "fixed"} and len(fitted.plot().figure.axes) == 2
 
 
 @pytest.mark.parametrize(

@@ -247,7 +247,13 @@ def one_section(monkeypatch):
 def test_a_wrong_formula_is_no_failure_and_out_stores_the_table(one_section, tmp_path):
     done = CliRunner().invoke(app, ["paper", "--out", str(tmp_path / "new" / "folder")])
     assert done.exit_code == 0 and "wrong" in done.stdout
-    assert sorted(path.name for path in tmp_path.glob("new/folder/*")) == ["6-approximation.png", "claims.csv"]
+    assert sorted(path.name for path in tmp_path.glob("new/folder/*")) == [
+        "6-approximation.png",
+        "claims.csv",
+        "report.html",
+    ]
+    page = (tmp_path / "new/folder/report.html").read_text(encoding="utf-8")
+    assert page.count('class="claim"') == len(ns.paper()) and "<img" in page
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/folder/claims.csv"), ns.paper().drop(columns="values"))
 
 

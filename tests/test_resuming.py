@@ -11,7 +11,6 @@ from builders import assert_same_run, assert_same_table, layered, refusal_of, tr
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from neurosim.reports import running
 from neurosim.runs import blocks, parts, workers
 from neurosim.runs.folder import RunFolder
 
@@ -22,7 +21,7 @@ BLOCK = 4096
 @pytest.fixture(autouse=True)
 def small_parts_and_no_plot(monkeypatch):
     monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
-    monkeypatch.setattr(running, "_picture", lambda result: b"")
+    monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import neurosim as ns
-from neurosim.reports import running
 from neurosim.reports.printing import print_result
 from neurosim.runs import study
 
@@ -60,7 +59,7 @@ def test_each_cell_is_the_plain_run_of_its_keys(name):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_a_stored_sweep_reads_back_and_runs_again(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "_picture", lambda result: b"")
+    monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
     build, sweep = SWEEPS[name]
     scenario = build({"sweep": sweep, "probes.by": ["item"]})
     expected = ns.run(scenario)

@@ -102,7 +102,7 @@ def run(
         )
     print_result(result, output())
     if out:
-        print(f"\nStored in {out}; the plot is {out / 'plot.png'}.")
+        print(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
 
 
@@ -169,7 +169,7 @@ def replay(
 @app.command()
 def paper(
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Store the table and its plots in a new folder.")
+        Path | None, typer.Option(metavar="DIR", help="Store a report, the table and its plots in a new folder.")
     ] = None,
 ) -> None:
     """Put each claim of CBMM Memo 071 to simulation, and print its verdict."""
@@ -179,5 +179,5 @@ def paper(
         claims = ns.paper(out, progress=progress)
     print_claims(claims, output())
     if out:
-        print(f"\nStored in {out}: claims.csv, and a plot of each section.")
+        print(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((claims["verdict"] == "violated").any()))

@@ -1,13 +1,25 @@
 """`neurosim fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import neurosim as ns
-from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_new, write_scenario
+from neurosim.cli.terminal import (
+    output,
+    parse_settings,
+    progress_bar,
+    require_new,
+    scenario_text,
+    write_new,
+    write_scenario,
+    write_text,
+)
 from neurosim.errors import refusal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def fit(
@@ -33,6 +45,7 @@ def fit(
         str | None, typer.Option(metavar="DATE", help="When to go on from. The default is the log's last review.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
     from neurosim.fitting.printing import print_at_risk, print_fit
@@ -42,6 +55,9 @@ def fit(
     require_new("--plot", plot)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise refusal("--plot", str(plot), "should end in .png, .svg or .pdf.")
+    require_new("--report", report)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise refusal("--report", str(report), "should end in .html.")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
     items = result = None
@@ -56,16 +72,21 @@ def fit(
             problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
             raise refusal("--now" if exam is None else "--exam", exam or now, problem)
         _ = fitted.estimates, fitted.scores
-    console = output()
+    console, when = output(), f"at {now}" if now else "at the end of the log"
     print_fit(fitted, console)
     if items is not None:
-        print_at_risk(items, f"at {now}" if now else "at the end of the log", console)
+        print_at_risk(items, when, console)
     if result:
         console.print()
         print_result(result, console)
     if plot:
-        write_new(plot, lambda path: fitted.plot().savefig(path, dpi=150))
+        write_new(plot, lambda path: cast("Figure", fitted.plot().figure).savefig(path, dpi=150))
         print(f"\nWrote {plot}.")
+    if report:
+        from neurosim.fitting.report import fit_report  # matplotlib is slow to import
+
+        write_text(report, fit_report(fitted, items, when, result, scenario_text(scenario)))
+        print(f"\nWrote {report}.")
     if out:
         write_scenario(out, scenario)
         print(f"\nWrote {out}. Edit its schedules, then: neurosim run {out}")

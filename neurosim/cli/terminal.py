@@ -73,7 +73,15 @@ def write_new(path: Path, save: Callable[[Path], object]) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
 
+def write_text(path: Path, text: str) -> None:
+    write_new(path, lambda file: file.write_text(text, encoding="utf-8"))
+
+
 def write_scenario(path: Path, scenario: "Scenario") -> None:
+    write_text(path, scenario_text(scenario))
+
+
+def scenario_text(scenario: "Scenario") -> str:
     import tomli_w
 
     from neurosim.description.keys import plain
@@ -81,8 +89,7 @@ def write_scenario(path: Path, scenario: "Scenario") -> None:
     keys = json.loads(json.dumps(plain(scenario), default=lambda file: str(file.absolute())))
     if "history" in keys["network"]:  # it is long, so it goes below all that a person edits
         keys["history"] = keys["network"].pop("history")
-    text = tomli_w.dumps(keys).replace("\n[history]\n", "\n[network.history]\n")
-    write_new(path, lambda file: file.write_text(text, encoding="utf-8"))
+    return tomli_w.dumps(keys).replace("\n[history]\n", "\n[network.history]\n")
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

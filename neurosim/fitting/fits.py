@@ -24,7 +24,7 @@ from neurosim.fitting.logs import Log, Source, open_table, read_log
 from neurosim.fitting.parameters import Family, family
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 
 class Fit(ABC):
@@ -81,8 +81,8 @@ class Fit(ABC):
         """The error of the `model` and of a `constant`, on the rows that were `fitted` and on rows `held out`."""
 
     @abstractmethod
-    def plot(self) -> "Figure":
-        """The data against the model."""
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The data against the model. Unless you give `ax`, a study also gets a panel of residuals."""
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.3g}" for name, value in self.parameters.items())
@@ -124,10 +124,10 @@ class StudyFit(Fit):
 
         return _scores(errors(fitted), errors(held_out))
 
-    def plot(self) -> "Figure":
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         from neurosim.fitting.plots import plot_residuals  # matplotlib is slow to import
 
-        return plot_residuals(self.residuals)
+        return plot_residuals(self.residuals, ax)
 
 
 class ReviewFit(Fit):
@@ -177,10 +177,10 @@ class ReviewFit(Fit):
         groups = np.sort(chances).searchsorted(chances) * 10 // max(len(rows), 1)
         return recall_by(groups, rows["recalled"].to_numpy(), predicted=chances)
 
-    def plot(self) -> "Figure":
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         from neurosim.fitting.plots import plot_calibration  # matplotlib is slow to import
 
-        return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()})
+        return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
 
     def at_risk(self, now: Moment | None = None) -> pd.DataFrame:
         """Each item's chance of `recall` at `now`, lowest first. By default that is the time of the last review."""

@@ -9,7 +9,7 @@ from neurosim.fitting import log_tables
 from neurosim.fitting.logs import Source, read_log
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 
 class LogAnalysis:
@@ -47,11 +47,11 @@ class LogAnalysis:
         """For each `day`, idle ones too: `new` items, `reviews`, `repeats`, their `total`, and `fails`."""
         return log_tables.workload(self._log)
 
-    def plot(self) -> "Figure":
-        """All four tables."""
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A panel for each of the four tables, or on your own `ax` the forgetting curve."""
         from neurosim.fitting.plots import plot_log  # matplotlib is slow to import
 
-        return plot_log(self.forgetting_curve(), self.retention(), self.retention("review"), self.workload())
+        return plot_log(self.forgetting_curve(), self.retention(), self.retention("review"), self.workload(), ax)
 
     def __repr__(self) -> str:
         return f"<LogAnalysis of {len(self._log.histories):,} reviews of {len(self._log.names):,} items>"

@@ -1,12 +1,12 @@
 """Plots of fits and of review logs."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from neurosim.reports.plots import new_figure
 
 _SPANS = {
     "0": 0,
@@ -21,11 +21,12 @@ _SPANS = {
 _FEWEST_IN_A_POINT = 10
 
 
-def _panels(rows: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
-    figure, panels = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
-    for axes in panels.flat:
+def _panels(own: Axes | None, rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
+    """The user's `own` axes get the first panel, and the others are left out."""
+    panels = [own] if own else list(new_figure(True, *size).subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
-    return figure, list(panels.flat)
+    return panels
 
 
 def _band(axes: Axes, table: pd.DataFrame, across: str, label: str = "") -> None:
@@ -54,35 +55,39 @@ def _log_time(axes: Axes, days: "pd.Series[float]") -> None:
     axes.minorticks_off()
 
 
-def plot_calibration(tables: dict[str, pd.DataFrame]) -> Figure:
-    figure, (axes,) = _panels(1, 1, (5.2, 5.2))
+def plot_calibration(tables: dict[str, pd.DataFrame], own: Axes | None) -> Axes:
+    (axes,) = _panels(own, 1, 1, (5.2, 5.2))
     tables = {label: table for label, table in tables.items() if len(table)}
     for label, table in tables.items():
         _band(axes, table, "predicted", label)
     _against_the_model(axes, min(table[["predicted", "ci_low"]].to_numpy().min() for table in tables.values()))
     axes.legend(title="Band: 95% interval", title_fontsize="small", frameon=False, loc="upper left")
     axes.set_title("Calibration")
-    return figure
+    return axes
 
 
-def plot_residuals(rows: pd.DataFrame) -> Figure:
-    figure, (left, right) = _panels(1, 2, (9.5, 4.4))
+def plot_residuals(rows: pd.DataFrame, own: Axes | None) -> Axes:
+    left, *others = _panels(own, 1, 2, (9.5, 4.4))
     practices = rows["practice_days"].str.split()
     delays = rows["test_day"] - practices.str[-1].astype(float)
     for count, group in rows.groupby(practices.map(len).clip(upper=6)):
         label = f"{count}{' or more' * (count == 6)} practice{'s' * (count != 1)}"
         left.plot(group["predicted"], group["recall"], "o", markersize=4, label=label)
-        right.plot(delays[group.index], 100 * group["residual"], "o", markersize=4)
+        for right in others:
+            right.plot(delays[group.index], 100 * group["residual"], "o", markersize=4)
     _against_the_model(left, rows[["predicted", "recall"]].to_numpy().min())
     left.legend(frameon=False, loc="upper left")
-    right.axhline(0, color="0.6", linewidth=1, zorder=0)
-    right.set(xlabel="Time from the last practice to the test", ylabel="Observed less predicted (points)")
-    _log_time(right, delays)
-    return figure
+    for right in others:
+        right.axhline(0, color="0.6", linewidth=1, zorder=0)
+        right.set(xlabel="Time from the last practice to the test", ylabel="Observed less predicted (points)")
+        _log_time(right, delays)
+    return left
 
 
-def plot_log(curve: pd.DataFrame, by_interval: pd.DataFrame, by_review: pd.DataFrame, workload: pd.DataFrame) -> Figure:
-    figure, panels = _panels(2, 2, (10, 7))
+def plot_log(
+    curve: pd.DataFrame, by_interval: pd.DataFrame, by_review: pd.DataFrame, workload: pd.DataFrame, own: Axes | None
+) -> Axes:
+    panels = _panels(own, 2, 2, (10, 7))
     titles = "Forgetting curve, at the first review", "Retention by interval", "Retention by review number"
     for axes, table, title in zip(panels, (curve, by_interval, by_review), titles, strict=False):
         across, shown = table.columns[0], table[table["n"] >= np.minimum(_FEWEST_IN_A_POINT, table["n"].max())]
@@ -92,10 +97,12 @@ def plot_log(curve: pd.DataFrame, by_interval: pd.DataFrame, by_review: pd.DataF
             _log_time(axes, shown[across])
         else:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if own:
+        return own
     kinds, axes = ["new", "reviews", "repeats"], panels[-1]
     axes.stackplot(workload["day"], workload[kinds].T, labels=kinds, step="mid", linewidth=0)
     axes.set(title="Workload", xlabel="Day", ylabel="Answers a day")
     axes.legend(frameon=False, loc="best")
     if not pd.api.types.is_numeric_dtype(workload["day"]):
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), show_offset=False))  # type: ignore[no-untyped-call]
-    return figure
+    return panels[0]

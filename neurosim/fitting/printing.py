@@ -1,11 +1,10 @@
 """A fit as a few lines that a person can read."""
 
 import pandas as pd
-from rich.console import Console
 
 from neurosim.fitting.fits import Fit, ReviewFit, StudyFit
 from neurosim.fitting.logs import in_words
-from neurosim.reports.printing import new_table
+from neurosim.reports.printing import Printer, new_table
 
 _ADVICE = {
     "not determined": "these data leave it open, so do not read much into its value",
@@ -14,17 +13,39 @@ _ADVICE = {
 _MOST_ROWS = 5
 
 
-def print_fit(fitted: StudyFit | ReviewFit, console: Console) -> None:
-    """The console should have markup off, since names are the user's text."""
+def print_fit(fitted: StudyFit | ReviewFit, console: Printer) -> None:
+    console.print(subject(fitted), style="bold")
+    print_details(fitted, console)
+
+
+def subject(fitted: StudyFit | ReviewFit) -> str:
     if isinstance(fitted, StudyFit):
-        console.print(f"Fitted to {fitted.source}: {len(fitted.residuals):,} rows", style="bold")
+        return f"Fitted to {fitted.source}: {len(fitted.residuals):,} rows"
+    return "Fitted to {}: {reviews:,} reviews of {items:,} items".format(fitted.source, **fitted.counts)
+
+
+def answer(fitted: StudyFit | ReviewFit) -> str:
+    """How well the fit predicts."""
+    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
+    if isinstance(fitted, StudyFit):
+        errors = f"root mean square error is {100 * model:.1f} points, against {100 * constant:.1f}"
+    else:
+        errors = f"log loss is {model:.3f}, against {constant:.3f}"
+    return _doubt(fitted) or f"On held-out rows the model's {errors} for a constant."
+
+
+def _doubt(fitted: Fit) -> str:
+    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
+    verdict = "The model does no better than a constant" if model >= constant else "There is too little to test it"
+    return "" if model < constant else f"{verdict} on held-out rows. Do not rely on this fit."
+
+
+def print_details(fitted: StudyFit | ReviewFit, console: Printer) -> None:
+    if isinstance(fitted, StudyFit):
         _print_estimates(fitted, console)
         _print_scores(fitted, "Root mean square error, in points", 100, 1, console)
         _print_residuals(fitted.residuals, console)
         return
-    console.print(
-        "Fitted to {}: {reviews:,} reviews of {items:,} items".format(fitted.source, **fitted.counts), style="bold"
-    )
     if fitted.dropped:
         console.print(f"Rows dropped: {in_words(fitted.dropped)}.")
     _print_estimates(fitted, console)
@@ -37,7 +58,7 @@ def print_fit(fitted: StudyFit | ReviewFit, console: Console) -> None:
     console.print(table)
 
 
-def _print_estimates(fitted: Fit, console: Console) -> None:
+def _print_estimates(fitted: Fit, console: Printer) -> None:
     table, estimates = new_table("parameter", "value", "95% interval", ""), fitted.estimates
     for name, value, low, high, status in estimates.itertuples():
         interval = "" if status == "fixed" else f"{low:.3g} to {high:.3g}"
@@ -49,19 +70,17 @@ def _print_estimates(fitted: Fit, console: Console) -> None:
             console.print(f"{status.capitalize()}: {advice}.", style="yellow")
 
 
-def _print_scores(fitted: Fit, title: str, scale: int, decimals: int, console: Console) -> None:
+def _print_scores(fitted: Fit, title: str, scale: int, decimals: int, console: Printer) -> None:
     console.print(f"\n{title} (lower is better)", style="bold")
     table = new_table("", "rows", "model", "a constant")
     for name, count, *errors in fitted.scores.dropna().itertuples():
         table.add_row(name, f"{count:,}", *(f"{scale * error:.{decimals}f}" for error in errors))
     console.print(table)
-    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
-    if not model < constant:
-        verdict = "The model does no better than a constant" if model >= constant else "There is too little to test it"
-        console.print(f"{verdict} on held-out rows. Do not rely on this fit.", style="yellow")
+    if doubt := _doubt(fitted):
+        console.print(doubt, style="yellow")
 
 
-def _print_residuals(rows: pd.DataFrame, console: Console) -> None:
+def _print_residuals(rows: pd.DataFrame, console: Printer) -> None:
     console.print("\nThe largest residuals", style="bold")
     table = new_table("practice days", "test day", "recall", "predicted", "points")
     for row in rows.sort_values("residual", key=abs, ascending=False).head(_MOST_ROWS).to_dict("records"):
@@ -70,7 +89,7 @@ def _print_residuals(rows: pd.DataFrame, console: Console) -> None:
     console.print(table)
 
 
-def print_at_risk(items: pd.DataFrame, when: str, console: Console) -> None:
+def print_at_risk(items: pd.DataFrame, when: str, console: Printer) -> None:
     recall = items["recall"]
     console.print(f"\nItems at risk {when}", style="bold")
     console.print(f"Mean recall is {recall.mean():.1%}, and {(recall < 0.8).sum():,} of {len(items):,} are below 80%.")

@@ -25,11 +25,11 @@ def draw(section: str, plots: Sequence[Plot]) -> Figure:
     figure = Figure(figsize=(5 * columns, 3.8 * rows + 0.3), layout="constrained")
     figure.suptitle(section, fontweight="bold")
     for number, plot in enumerate(plots, 1):
-        _draw_panel(figure.add_subplot(rows, columns, number), plot)
+        draw_panel(figure.add_subplot(rows, columns, number), plot)
     return figure
 
 
-def _draw_panel(axes: Axes, plot: Plot) -> None:
+def draw_panel(axes: Axes, plot: Plot) -> Axes:
     dashes = cycle(["--", ":", "-"])
     for curve in plot.curves:
         style: dict[str, Any] = _STYLES[curve.style] | ({"linestyle": next(dashes)} if curve.style == "theory" else {})
@@ -40,3 +40,4 @@ def _draw_panel(axes: Axes, plot: Plot) -> None:
     axes.set_title(plot.title, fontsize="medium")
     axes.legend(frameon=False, fontsize="small")
     axes.spines[["top", "right"]].set_visible(False)
+    return axes

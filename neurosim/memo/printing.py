@@ -6,8 +6,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+TITLE = "The claims of CBMM Memo 071, put to simulation"
+NOTATION = "τ = α = 1 and β = 0.5 by default; r is the ReLU, and Σ₀ the intact output."
 _WIDE = 110  # columns from which the figures stand beside their claim, and not below it
-_VERDICTS = {
+VERDICTS = {
     "holds": ("green", "the simulation bears the claim out"),
     "wrong": ("yellow", "the paper's statement has a counterexample; its mended form follows"),
     "fails here": ("cyan", "the claim does not reach this far beyond its hypotheses"),
@@ -17,8 +19,8 @@ _VERDICTS = {
 
 
 def print_claims(claims: pd.DataFrame, console: Console) -> None:
-    console.print("The claims of CBMM Memo 071, put to simulation", style="bold")
-    console.print("τ = α = 1 and β = 0.5 by default; r is the ReLU, and Σ₀ the intact output.")
+    console.print(TITLE, style="bold")
+    console.print(NOTATION)
     beside = min(int(claims["claim"].str.len().max()), (console.width - 26) // 2) if console.width >= _WIDE else None
     for section, rows in claims.groupby("section", sort=False):
         console.print(f"\n{section}", style="bold underline")
@@ -26,10 +28,16 @@ def print_claims(claims: pd.DataFrame, console: Console) -> None:
     console.print()
     legend = Table.grid(padding=(0, 2))
     legend.add_column(justify="right")
-    for verdict, (style, meaning) in _VERDICTS.items():
-        if (count := (claims["verdict"] == verdict).sum()) or verdict == "violated":
-            legend.add_row(str(count), Text(verdict, style), meaning)
+    for verdict, count in tally(claims).items():
+        style, meaning = VERDICTS[verdict]
+        legend.add_row(str(count), Text(verdict, style), meaning)
     console.print(legend)
+
+
+def tally(claims: pd.DataFrame) -> dict[str, int]:
+    """How many claims have each verdict that was given, and how many were violated, also if none."""
+    counts = {verdict: int((claims["verdict"] == verdict).sum()) for verdict in VERDICTS}
+    return {verdict: count for verdict, count in counts.items() if count or verdict == "violated"}
 
 
 def _table(rows: pd.DataFrame, claim_width: int | None) -> Table:
@@ -43,5 +51,5 @@ def _table(rows: pd.DataFrame, claim_width: int | None) -> Table:
     for label, verdict, claim, figures in rows[["label", "verdict", "claim", "figures"]].to_numpy():
         said, found = Text(claim, no_wrap=False), Text(figures, "dim")
         cells: list[RenderableType] = [said, found] if claim_width else [Group(said, Padding.indent(found, 2))]
-        table.add_row(label, Text(verdict, _VERDICTS[verdict][0]), *cells)
+        table.add_row(label, Text(verdict, VERDICTS[verdict][0]), *cells)
     return table

@@ -40,7 +40,7 @@ def paper(out: str | Path | None = None, *, progress: Progress | None = None) ->
 
     A claim that should hold is "holds" or "violated". One that the paper has wrong is "wrong", and one taken outside
     its hypotheses "fails here"; either is "not refuted" if its counterexample does not bite. The column `values` has
-    the figures as numbers. `out` is a new or empty folder for `claims.csv` and a plot of each section.
+    the figures as numbers. `out` is a new or empty folder for `report.html`, `claims.csv` and the plots.
 
     >>> paper().query("verdict == 'wrong'")["label"].iloc[0]  # doctest: +SKIP
     'Eq. 15'
@@ -73,11 +73,14 @@ def _empty_folder(out: str | Path) -> Path:
 
 def _store(folder: Path, table: pd.DataFrame, plots: dict[str, list[Plot]]) -> None:
     from neurosim.memo.plots import draw  # matplotlib is slow to import
+    from neurosim.memo.report import paper_report
 
     # Mode "x" spares a file that has turned up since the folder was found empty.
     with _writing(folder):
         with (folder / "claims.csv").open("x", encoding="utf-8-sig", newline="") as text:  # Excel needs the mark
             write_csv(table.drop(columns="values"), text)
+        with (folder / "report.html").open("x", encoding="utf-8") as text:
+            text.write(paper_report(table, plots))
         for section, panels in plots.items():
             with (folder / f"{section.lower().replace(' ', '-')}.png").open("xb") as image:
                 draw(section, panels).savefig(image, format="png", dpi=130)

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Protocol
 
 import pandas as pd
 from rich import box
@@ -17,33 +18,52 @@ from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_TIMES = 10
 _MOST_LINES = 40
-_MOST_TIMES_BELOW_A_RANKING = 6
-_LOWER_IS_BETTER = ("error", "max_error", *COSTS)
+MOST_TIMES_BELOW_A_RANKING = 6
+_STORE_THEM = "--out DIR stores them all."
 
 
-def print_result(result: Result, console: Console) -> None:
-    """The console should have markup off, since titles and names are the user's text."""
+class Printer(Protocol):
+    """A console or a page. A console should have markup off, since titles and names are the user's text."""
+
+    def print(self, content: str | Table = "", /, *, style: str | None = None) -> None: ...
+
+
+def print_result(result: Result, console: Printer) -> None:
     scenario = result.scenario
     if scenario.title:
         console.print(scenario.title, style="bold")
-    plural = "s" if scenario.replicates > 1 else ""
-    size = "" if "replicates" in scenario.sweep else f"{scenario.replicates:,} replicate{plural}"
-    size = " of ".join(filter(None, [f"{len(scenario.cells()):,} cells" if scenario.sweep else "", size]))
-    seed = "" if "seed" in scenario.sweep else f", seed {result.seed}"
-    console.print(f"{size}{seed}. Means ± their 95% intervals.")
-    if result.precision:
-        console.print(_precision(result.precision), style="" if result.precision.reached else "bold yellow")
-    (_print_sweep if scenario.sweep else _print_schedules)(result, console)
+    print_size(result, console)
+    if scenario.sweep:
+        print_sweep(result, console, _STORE_THEM)
+    else:
+        if len(scenario.schedules) > 1:
+            console.print(f"\n{answer(result)}", style="bold")
+            console.print(ranking_table(result))
+        print_over_time(result, console, _STORE_THEM)
     print_checks(result.checks, console)
 
 
-def _print_sweep(result: Result, console: Console) -> None:
+def print_size(result: Result, console: Printer) -> None:
+    scenario = result.scenario
+    cells = f"{len(scenario.cells()):,} cells" if scenario.sweep else ""
+    if result._standings.is_exact:
+        console.print(f"{cells}{'. ' * bool(cells)}Exact values: the run is deterministic.")
+        return
+    plural = "s" if scenario.replicates > 1 else ""
+    size = "" if "replicates" in scenario.sweep else f"{scenario.replicates:,} replicate{plural}"
+    seed = "" if "seed" in scenario.sweep else f", seed {result.seed}"
+    console.print(f"{' of '.join(filter(None, [cells, size]))}{seed}. Means ± their 95% intervals.")
+    if result.precision:
+        console.print(_precision(result.precision), style="" if result.precision.reached else "bold yellow")
+
+
+def print_sweep(result: Result, console: Printer, rest: str) -> None:
     """A line for each schedule in each cell, at its last probe."""
     keys, summary = list(result.scenario.sweep), result.summary
     ends = summary.groupby(keys)["time"].transform("max")
     last = _with_peak_backlog(summary[summary["time"] == ends], summary, keys)
     numbers, cells = last.groupby(keys, sort=False).ngroup(), len(result.scenario.cells())
-    chosen = _spread_out(cells, max(2, _MOST_LINES // last["schedule"].nunique()))
+    chosen = spread_out(cells, max(2, _MOST_LINES // last["schedule"].nunique()))
     one_time = last["time"].nunique() == 1 and "time_unit" not in keys
     if one_time:
         console.print(f"\nAt {result.scenario.time_unit} {last['time'].iloc[0]:.6g}", style="bold")
@@ -60,7 +80,7 @@ def _print_sweep(result: Result, console: Console) -> None:
         before = labels[: len(keys)]
     console.print(table)
     shown = f"{len(chosen)} of {cells:,} cells, at the last probe" if len(chosen) < cells else "the last probe"
-    console.print(f"Shown: {shown}. --out DIR stores them all.", style="dim")
+    console.print(f"Shown: {shown}. {rest}", style="dim")
 
 
 def _header(metric: str) -> str:
@@ -76,21 +96,19 @@ def _with_peak_backlog(last: pd.DataFrame, summary: pd.DataFrame, swept: list[st
     return last
 
 
-def _print_schedules(result: Result, console: Console) -> None:
+def print_over_time(result: Result, console: Printer, rest: str) -> None:
     scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
     times, metric, several = summary["time"].unique(), summary["metric"].iloc[0], len(scenario.schedules) > 1
-    chosen = times[_spread_out(len(times), _MOST_TIMES_BELOW_A_RANKING if several else _MOST_TIMES)]
+    chosen = times[spread_out(len(times), MOST_TIMES_BELOW_A_RANKING if several else _MOST_TIMES)]
     shown = summary[summary["time"].isin(chosen)]
-    if several:
-        _print_ranking(result, metric, console)
-    else:
+    if not several:
         console.print(_table(shown, "time", "metric", unit))
     if several and len(times) > 1:
         console.print(f"\n{metric.capitalize()} over time", style="bold")
         down, across = ("schedule", "time") if len(scenario.schedules) > min(5, len(chosen)) else ("time", "schedule")
         console.print(_table(shown[shown["metric"] == metric], down, across, unit))
     if len(chosen) < len(times):
-        console.print(f"Shown: {len(chosen)} of {len(times):,} probes. --out DIR stores them all.", style="dim")
+        console.print(f"Shown: {len(chosen)} of {len(times):,} probes. {rest}", style="dim")
 
 
 def _precision(precision: Precision) -> str:
@@ -102,51 +120,52 @@ def _precision(precision: Precision) -> str:
     return f"Precision not reached: the widest interval is {widest}, not {asked}. Raise max_replicates."
 
 
-def _print_ranking(result: Result, metric: str, console: Console) -> None:
+def ranking_table(result: Result, most: int | None = None) -> Table:
     """The schedules at the last probe, best first, each compared with the best."""
-    time = result.summary["time"].max()
-    last = result.summary[result.summary["time"] == time]
-    order = last[last["metric"] == metric].sort_values("mean", ascending=metric in _LOWER_IS_BETTER, kind="stable")
-    best, *others = order["schedule"]
-    gaps = {name: last_differences(result, name, best) for name in others}
-    answer = _answer(best, others[0], metric, gaps[others[0]])
-    console.print(f"\nAt {result.scenario.time_unit} {time:.6g}, {answer}.", style="bold")
-    metrics = last["metric"].unique()
-    rest = sorted(metrics[1:], key=lambda name: name not in COSTS)
-    headers = map(_header, rest)
-    table = new_table("schedule", metric, "paired difference", *headers)
-    last = _with_peak_backlog(last, result.summary, []) if "backlog" in rest else last
+    standings, summary = result._standings, result.summary
+    metric, last = standings.metric, summary[summary["time"] == summary["time"].max()]
+    ranked = standings.at_the_end()["schedule"].tolist()[:most]
+    rest = sorted(last["metric"].unique()[1:], key=lambda name: name not in COSTS)
+    table = new_table("schedule", metric, "paired difference", *map(_header, rest))
+    last = _with_peak_backlog(last, summary, []) if "backlog" in rest else last
     figures = _written(last).set_index(["schedule", "metric"])["text"].to_dict()
-    for name in (best, *others):
-        gap = difference(metric, *gaps[name][metric]) if name in gaps else ""
+    for name in ranked:
+        gap = "" if name == ranked[0] else difference(metric, *standings.gap((0, name), (0, ranked[0]))[-1])
         table.add_row(name, figures[name, metric], gap, *(figures[name, other] for other in rest))
-    console.print(table)
+    return table
 
 
-def last_differences(result: Result, first: str, second: str) -> dict[str, list[float]]:
-    """For each metric, the difference at the last probe and the ends of its interval."""
-    table = result.compare(first, second)
-    rows = table[table["time"] == table["time"].max()]
-    return dict(zip(rows["metric"], rows[["difference", "ci_low", "ci_high"]].to_numpy().tolist(), strict=True))
+def answer(result: Result) -> str:
+    """What a run found at its last probe, in one sentence."""
+    scenario, metric, rows = result.scenario, result._standings.metric, _written(result._standings.at_the_end())
+    best, worst = rows.iloc[0], rows.iloc[-1]
+    if scenario.sweep:
+        keys = [*(["schedule"] if rows["schedule"].nunique() > 1 else []), *scenario.sweep]
+        first, last = (f"{row['text']} ({described({key: row[key] for key in keys})})" for row in (best, worst))
+        if best["mean"] == worst["mean"]:
+            return f"At the last probe, {metric} is {best['text']} in every cell."
+        return f"At the last probe, {metric} ranges from {first} to {last}."
+    found = _lead(result, *rows["schedule"].iloc[:2]) if len(rows) > 1 else f"{metric} is {best['text']}"
+    return f"At {scenario.time_unit} {best['time']:.6g}, {found}."
 
 
-def _answer(best: str, second: str, metric: str, gaps: dict[str, list[float]]) -> str:
-    """`gaps` is the second less the best, by metric."""
-    gap, low, high = gaps[metric]
+def _lead(result: Result, best: str, second: str) -> str:
+    metric, (gap, low, high) = result._standings.metric, result._standings.gap((0, second), (0, best))[-1]
     if low == high == 0:
         return f"{best} and {second} have the same {metric}"
     if not (low > 0 or high < 0):
         return f"this run cannot tell {best} from {second} by {metric}"
     size = difference(metric, gap, low, high)[1:] + (" points" if metric in SHARES else "")
-    answer = f"{best} has {size} {'less' if gap > 0 else 'more'} {metric} than {second}"
-    if "practices" not in gaps or metric == "practices":
-        return answer
-    extra = -gaps["practices"][0]
+    lead = f"{best} has {size} {'less' if gap > 0 else 'more'} {metric} than {second}"
+    costs = result.summary[result.summary["metric"] == "practices"].groupby("schedule")["mean"].last()
+    if costs.empty or metric == "practices":
+        return lead
+    extra = round(costs[best] - costs[second], 9)
     amount = f"with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"
-    return f"{answer}, {amount if extra else 'at equal cost'}"
+    return f"{lead}, {amount if extra else 'at equal cost'}"
 
 
-def _spread_out(count: int, most: int) -> list[int]:
+def spread_out(count: int, most: int) -> list[int]:
     """Evenly spaced probes, and the last."""
     steps = (digit * 10**power for power in range(7) for digit in (1, 2, 3, 5))
     step = next(step for step in steps if count <= step * (most - 1) + 1)
@@ -194,7 +213,7 @@ def difference(metric: str, mean: float, low: float, high: float) -> str:
     return ("" if mean < 0 else "+") + figure(metric, mean, low, high).replace("%", "")
 
 
-def print_checks(checks: pd.DataFrame, console: Console) -> None:
+def print_checks(checks: pd.DataFrame, console: Printer) -> None:
     """A line for each claim that was tested, and then one for each reason why others were not."""
     console.print("\nChecks against the theory", style="bold")
     swept = list(checks.columns[: list(checks.columns).index("claim")])

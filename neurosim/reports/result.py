@@ -10,6 +10,7 @@ from neurosim.description.scenario import Scenario
 from neurosim.description.sweep import chosen
 from neurosim.engine.memory import Level
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.reports.standings import Standings
 from neurosim.runs.comparison import Comparer, Side
 from neurosim.runs.precision import Precision
 from neurosim.runs.stores import Store
@@ -42,6 +43,7 @@ class Result:
         """If a precision was asked for: its `metric`, the half-widths `asked` and `widest`, and whether `reached`."""
         self._store, self._summaries, self._checks = store, summaries, checks
         self._comparer = Comparer(store, summaries["all"].copy())
+        self._standings = Standings(self._comparer)
 
     @property
     def seed(self) -> int:
@@ -117,6 +119,7 @@ class Result:
     ) -> "Axes":
         """Draw a metric over time, by default the first. The band is the mean's interval, or the sd of runs.
 
+        Practices at known times are marked, and `retained` and the `recall` of traces have their exact curve too.
         The cost, if it was measured, is drawn in a panel below. On your own `ax` it is given in the legend.
 
         A sweep gets a panel for each cell, of which the first is returned, or on your own `ax` a line for each.
@@ -134,7 +137,12 @@ class Result:
             raise refusal("metric", metric, f"was not measured. {suggest(metric, measured)}")
         if band not in ("ci", "sd"):
             raise refusal("band", band, 'should be "ci" or "sd".')
-        return plot_summary(summary, self.scenario, metric, band, ax)
+        return plot_summary(summary, self._store.study, metric, band, ax)
+
+    def _repr_html_(self) -> str:
+        from neurosim.reports.report import notebook_view  # matplotlib is slow to import
+
+        return notebook_view(self)
 
     def __repr__(self) -> str:
         schedules = ", ".join(self.summary["schedule"].unique())

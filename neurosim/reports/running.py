@@ -1,6 +1,5 @@
 """`run` and `read_result`: from a scenario, or from a folder, to a result."""
 
-import io
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from numbers import Integral
@@ -16,7 +15,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.reports.result import Result
 from neurosim.runs.collect import Progress, collect
 from neurosim.runs.comparison import Comparer
-from neurosim.runs.folder import RunFolder, table_files
+from neurosim.runs.folder import SCENARIO, RunFolder, table_files
 from neurosim.runs.parts import Parts, stored
 from neurosim.runs.precision import FIRST_REPLICATES, Precision, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
@@ -73,7 +72,7 @@ def run(
             summaries, found = _simulate(store, working, progress)
         result = Result(_as_run(scenario, study.replicates[0]), store, summaries, found)
         if folder:
-            folder.finish(_final_files(result, summaries), precision=found and found._asdict())
+            folder.finish(_final_files(result, summaries, folder), precision=found and found._asdict())
     return result
 
 
@@ -95,20 +94,13 @@ def _as_run(scenario: Scenario, replicates: int) -> Scenario:
     return scenario.replace({"replicates": replicates}) if scenario.precision else scenario
 
 
-def _final_files(result: Result, summaries: dict[Level, pd.DataFrame]) -> dict[str, bytes]:
+def _final_files(result: Result, summaries: dict[Level, pd.DataFrame], folder: RunFolder) -> dict[str, bytes]:
+    from neurosim.reports.report import run_report  # matplotlib is slow to import
+
     files = table_files("checks", result.checks)
     for level, summary in summaries.items():
         files |= table_files(table_name("summary", level), summary)
-    return files | {"plot.png": _picture(result)}
-
-
-def _picture(result: Result) -> bytes:
-    from neurosim.reports.plots import plot_summary  # matplotlib is slow to import
-
-    figure = plot_summary(result.summary, result.scenario, managed=False).get_figure(root=True)
-    assert figure is not None
-    figure.savefig(image := io.BytesIO(), dpi=150, format="png")
-    return image.getvalue()
+    return files | {"report.html": run_report(result, folder.read(SCENARIO).decode()).encode()}
 
 
 def read_result(path: str | Path) -> Result:

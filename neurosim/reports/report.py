@@ -1,0 +1,115 @@
+"""A run as a page: the answer, the plots, the paired comparisons, the checks and the scenario."""
+
+import numpy as np
+
+from neurosim.description.sweep import described
+from neurosim.reports import printing
+from neurosim.reports.page import Page
+from neurosim.reports.plots import plot_summary
+from neurosim.reports.result import Result
+from neurosim.reports.standings import Series, Standings
+from neurosim.runs.tables import COSTS, SHARES
+
+_MOST_RANKED = 20
+_MOST_PAIRS = 12
+_MOST_PLOTS = 2
+
+
+def run_report(result: Result, scenario: str) -> str:
+    """`scenario` is the text of its file."""
+    page = Page(result.scenario.title or "A run of neurosim")
+    add_run(page, result, "summary.csv has them all.")
+    page.heading("The scenario")
+    page.print("To run it again: neurosim run scenario.toml", style="dim")
+    page.code(scenario)
+    return page.html()
+
+
+def notebook_view(result: Result) -> str:
+    page = Page(result.scenario.title)
+    _add_findings(page, result, "`summary` has them all.", plots=1)
+    return page.html(whole=False)
+
+
+def add_run(page: Page, result: Result, rest: str) -> None:
+    """`rest` says where the figures are that the page leaves out."""
+    _add_findings(page, result, rest, _MOST_PLOTS)
+    if result.scenario.sweep:
+        _add_pairs_of_a_sweep(page, result._standings)
+    elif len(result.scenario.schedules) > 1:
+        _add_pairs_over_time(page, result)
+    printing.print_checks(result.checks, page)
+
+
+def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
+    page.answer(printing.answer(result))
+    printing.print_size(result, page)
+    if result.scenario.sweep:
+        _add_plots(page, result, most=1)  # before the table, which is long
+        printing.print_sweep(result, page, rest)
+        return
+    if (count := len(result.scenario.schedules)) > 1:
+        page.print(printing.ranking_table(result, _MOST_RANKED))
+        if count > _MOST_RANKED:
+            page.print(f"Shown: the best {_MOST_RANKED} of {count:,} schedules. {rest}", style="dim")
+    else:
+        printing.print_over_time(result, page, rest)
+    _add_plots(page, result, plots)
+
+
+def _add_plots(page: Page, result: Result, most: int) -> None:
+    """The first metric with its costs, and then the next ones. Of many schedules, those that the table has."""
+    summary, standings, plots = result.summary, result._standings, {}
+    if len(standings.study.schedule_names) > _MOST_RANKED:
+        summary = summary[summary["schedule"].isin(standings.at_the_end()["schedule"].unique()[:_MOST_RANKED])]
+    first, *others = summary["metric"].unique()
+    for metric in [first, *(name for name in others if name not in COSTS)][:most]:
+        rows = summary if metric == first else summary[summary["metric"] == metric]
+        plots[f"A plot of {metric} over time"] = plot_summary(
+            rows, standings.study, metric, managed=False, titled=False
+        )
+    page.plots(plots)
+
+
+def _start_pairs(page: Page, standings: Standings, what: str) -> None:
+    page.heading("Paired comparisons")
+    points = ", in points" if standings.metric in SHARES else ""
+    how = "" if standings.is_exact else " All ran on the same draws, so their replicates are compared in pairs."
+    page.print(f"The {standings.metric} of {what}{points}.{how}")
+
+
+def _add_pairs_over_time(page: Page, result: Result) -> None:
+    standings, times = result._standings, result.summary["time"].unique()
+    best, *others = standings.at_the_end()["schedule"]
+    chosen = printing.spread_out(len(times), printing.MOST_TIMES_BELOW_A_RANKING)
+    _start_pairs(page, standings, f"each schedule less that of {best}")
+    table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
+    for name in others[: _MOST_RANKED - 1]:
+        gaps = standings.gap((0, name), (0, best))[chosen]
+        table.add_row(name, *(printing.difference(standings.metric, *gap) for gap in gaps))
+    page.print(table)
+
+
+def _add_pairs_of_a_sweep(page: Page, standings: Standings) -> None:
+    """In some cells, the best schedule against the next. A cell with only one is set against the first cell."""
+    study, pairs = standings.study, list[tuple[Series, Series]]()
+    cells = printing.spread_out(len(study.labels), _MOST_PAIRS)
+    for cell in cells:
+        ranked = [(cell, name) for name in standings.at_the_end(cell)["schedule"]]
+        if len(ranked) > 1:
+            pairs.append((ranked[0], ranked[1]))
+        elif cell and ranked and np.array_equal(study.probes(cell), study.probes(0)):
+            pairs.append((ranked[0], (0, study.schedules[0][0])))
+    if not pairs:
+        return
+    _start_pairs(page, standings, "the first less that of the second, at the last probe")
+    table = printing.new_table("cell", "first", "second", "paired difference")
+    table.columns[1].justify = table.columns[2].justify = "left"
+    for first, second in pairs:
+        (cell, name), (other_cell, other) = first, second
+        sides = (name, other) if cell == other_cell else ("this cell", described(study.labels[other_cell]))
+        gap = printing.difference(standings.metric, *standings.gap(first, second)[-1])
+        table.add_row(described(study.labels[cell]), *sides, gap)
+    page.print(table)
+    if len(cells) < len(study.labels):
+        page.print(f"Shown: {len(cells)} of {len(study.labels):,} cells. `compare` gives any pair.", style="dim")

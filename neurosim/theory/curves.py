@@ -1,0 +1,59 @@
+"""The exact mean of a metric between the probes, for a plot to lay over the simulated one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.read_out import recall_by_count, recall_chance
+from neurosim.description.schedules import Sessions
+from neurosim.engine.plan import Plan
+from neurosim.engine.traces import TraceModel
+from neurosim.engine.vesicles import VesicleModel
+from neurosim.theory.evidence import Evidence, NotApplicable
+
+_POINTS = 400
+_MOST_SESSIONS = 200
+_MOST_TERMS = 5 * 10**6  # a plot should not wait for its curve
+
+
+def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] | None:
+    """Ticks and values: of `retained`, or the `recall` of traces. None if there is no exact answer, or no quick one."""
+    model, timetable = plan.model, plan.timetables[schedule]
+    known = metric == "retained" or (metric == "recall" and isinstance(model, TraceModel))
+    if not known or isinstance(model, VesicleModel) or not isinstance(timetable, Sessions) or len(plan.probes) < 2:
+        return None
+    sessions, kinds = (
+        timetable.ticks[timetable.ticks <= plan.probes[-1]],
+        len(pd.unique(model.dynamics.initial.ravel())),
+    )
+    if len(sessions) > _MOST_SESSIONS:
+        return None
+    ticks = _grid(plan.probes, sessions)
+    if len(ticks) * kinds * (1 + len(sessions)) > _MOST_TERMS:
+        return None
+    try:
+        p, classes = Evidence(replace(plan, probes=ticks), schedule, pd.DataFrame(), risk=0).retention
+    except NotApplicable:
+        return None
+    if metric == "retained":
+        return ticks, p @ np.bincount(classes) / len(classes)
+    assert isinstance(model, TraceModel)
+    neurons = classes.reshape(len(model.items), -1)
+    items, counts = np.unique(
+        neurons[:, :1] if (neurons == neurons[:, :1]).all() else neurons, axis=0, return_counts=True
+    )
+    if len(ticks) * items.size * model.traces.neurons > 10 * _MOST_TERMS:
+        return None
+    return ticks, counts @ recall_chance(recall_by_count(model.read_out, model.traces.neurons), p.T[items.T]) / len(
+        neurons
+    )
+
+
+def _grid(probes: Array, sessions: Array) -> Array:
+    """From the first probe to the last, with both sides of the jump at each session, and the steep fall after it."""
+    even = np.linspace(probes[0], probes[-1], _POINTS).astype(np.int64)
+    soon = (even[1] - even[0]) // 4 ** np.arange(1, 4)
+    near = np.append(0, sessions)[:, None] + np.append([-1, 0], soon)
+    return np.unique(np.clip(np.concatenate([even, near.ravel(), probes[-1:]]), probes[0], probes[-1]))
