@@ -139,10 +139,15 @@ def test_a_faulty_process_gets_a_clear_error():
     def waits_for_nan(learner):
         yield learner.env.timeout(np.nan)
 
+    def spawns(learner):
+        learner.env.process(raises(learner))
+        yield learner.env.timeout(100)
+
     faults = {raises: "KeyError", never_waits: "Let time pass", waits_for_nan: "nan", print: "not a generator"}
+    faults[spawns] = "KeyError"
     for process, words in faults.items():
         message = refusal_of(ns.run, traces({"schedules.plan": {"process": process}}))
-        assert "schedules.plan.process" in message and words in message
+        assert message.count("schedules.plan.process") == 1 and words in message
 
 
 def test_tiny_intervals_are_refused_before_every_item_has_had_them(monkeypatch):

@@ -133,3 +133,17 @@ def test_a_scenario_as_windows_saves_it(encoding, tmp_path):
     text = 'title = "Café"\npreset = "lab"\n[forgetting]\nhalf_life = "2\xa0days"\n[probes]\ntimes = [1]\n'
     (tmp_path / "mine.toml").write_text(text, encoding=encoding, newline="\r\n")
     assert ns.load(tmp_path / "mine.toml").title == "Café"
+
+
+@pytest.mark.parametrize("change", [{"preset": "lab"}, {"sweep": {"preset": ["lab", "flashcards"]}}])
+def test_a_preset_that_the_scenarios_own_keys_shadow_is_refused(change):
+    scenario = ns.Scenario(
+        network={"threshold": 2, "spread": 1, "softness": 0.1, "drift": 0.1},
+        forgetting={"curve": "power", "half_life": 3, "exponent": 0.3},
+        reinforcement={"gain": 2, "recruit": 0.5},
+        schedules={"twice": {"times": [0, 1]}},
+        probes={"times": [5]},
+    )
+    with pytest.raises(ns.InputError, match=r"no effect.*network\.threshold.*gain.*half_life"):
+        scenario.replace(change)
+    assert scenario.replace(change | {"reinforcement.gain": None}).reinforcement.gain == 4.25

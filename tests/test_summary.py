@@ -53,7 +53,7 @@ def test_intervals_cover_a_known_mean_also_near_zero_and_one(replicates, neurons
 
 @pytest.mark.parametrize("build", [traces, layered])
 def test_one_replicate_gives_no_band_of_zero_width(build):
-    summary = ns.run(build(), replicates=1).summary
+    summary = ns.run(build(), replicates=1).summary.query("time > 0")
     assert summary["sd"].isna().all() and not (summary["ci_low"] == summary["ci_high"]).any()
 
 
@@ -69,3 +69,12 @@ def test_what_was_not_measured_is_refused():
     result = ns.run(traces())
     assert "probes.by" in refusal_of(result.summary_by, "item")
     assert "metric = 'firings'" in refusal_of(result.plot, "firings")
+
+
+@pytest.mark.parametrize(("noise", "certain"), [(0, True), (1e-9, False)])
+def test_an_intact_network_is_certain_at_time_0_unless_it_has_noise(noise, certain):
+    changes = {"forgetting.noise": noise, "probes": {"times": [0, 1e-6]}, "sweep": {"seed": [1, 2]}, "replicates": 20}
+    result = ns.run(layered(changes))
+    for table in result.summary, result.compare({"seed": 1}, {"seed": 2}):
+        rows = table.query("metric == 'recall'")
+        assert ((rows["ci_low"] == rows["ci_high"]) == (certain & (rows["time"] == 0))).all()

@@ -241,6 +241,12 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
         for section, inherited in _preset_keys(keys["preset"]).items():
             if isinstance(base.get(section), dict):
                 base[section] = {key: value for key, value in base[section].items() if inherited.get(key) != value}
+    if "preset" not in old_axes:
+        presets = [option.value for option in axes.get("preset", ())] or [keys.get("preset"), new.get("preset")]
+        if presets[-1] is not None and len(set(map(str, presets))) > 1:
+            own = merged(base, new, whole_tables(changes))
+            before = [] if "preset" in axes else [merged(keys, new | {"preset": presets.pop(0)}, whole_tables(changes))]
+            _refuse_shadowed([*before, *(own | {"preset": name} for name in presets)])
     if not axes and not old_axes:
         return overlay(base, new, whole_tables(changes))
     base, displaced = merged(base, new, whole_tables(changes)), set(rivals_of(new))
@@ -254,6 +260,30 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
         axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
         remove(base, dropped)
     return base | {"sweep": sweeps.written(axes)}
+
+
+def _refuse_shadowed(versions: list[Keys]) -> None:
+    """Refuse to go from one preset to another if the scenario's own keys leave the versions all alike."""
+    first, *others = (
+        {
+            (*place, key): value
+            for place, table_class, table in tables(_with_preset(keys))
+            for key, value in table.items()
+            if any(key in preset.get(place[0], ()) for preset in PRESETS.values())
+            and not (key in table_class.model_fields and value == table_class.model_fields[key].default)
+        }
+        for keys in versions
+    )
+    keys = versions[-1]
+    preset = _preset_keys(keys["preset"])
+    places = [(section, key) for section in preset for key in preset[section]]
+    own: list[Place] = [place for place in places if lookup(keys, place) not in (None, lookup(preset, place))]
+    own += [place for place in rivals_of(preset) if lookup(keys, place) is not None]
+    if own and all(other == first for other in others):
+        names = ", ".join(map(dotted, own))
+        raise refusal(
+            "preset", keys["preset"], f"has no effect, since the scenario's own keys win: {names}. Remove those."
+        )
 
 
 def _preset_keys(name: object) -> Keys:

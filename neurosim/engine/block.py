@@ -12,7 +12,7 @@ from neurosim.description.schedules import Script
 from neurosim.engine.clock import Clock, Rank
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan
-from neurosim.engine.processes import Process, schedule_process
+from neurosim.engine.processes import Process, ScriptError, schedule_process, script_fault
 from neurosim.errors import InputError
 
 _PRODUCTS_WORTH_SHARING = 10**8
@@ -42,7 +42,13 @@ class Block:
         """Step the clock through the last probe."""
         events, since = 0, 0
         while self.probed < len(self.plan.probes) and not cancelled():
-            self.clock.step()
+            try:
+                self.clock.step()
+            except Exception as error:
+                # A child of a user's process that nothing waits for fails here, not in its parent.
+                if isinstance(self.timetable, Script) and not isinstance(error, ScriptError):
+                    raise script_fault(self, self.timetable, error) from error
+                raise
             if (events := events + 1) % _EVENTS_TO_MOVE_ON == 0:
                 self._require_progress(since)
                 since = self.clock.tick

@@ -52,6 +52,7 @@ class Model(ABC):
     """The reviews before time 0, if traces have any."""
     is_random: bool = True
     """Whether replicates differ, given the times of their sessions."""
+    noise: float = 0.0
     learns: bool = False
     """Whether practice changes the weights."""
 

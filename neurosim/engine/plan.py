@@ -60,6 +60,11 @@ class Plan:
         return self.model.is_random or not isinstance(self.timetables[schedule], Sessions | ItemSessions)
 
     @property
+    def untouched(self) -> Array:
+        """The probes that no chance of the model's has yet reached: time 0, in an intact network without noise."""
+        return np.asarray((self.probes == 0) & (not (self.model.starts_blank or self.model.noise)))
+
+    @property
     def scores_in_a_replicate(self) -> int:
         return len(self.probes) * sum(len(self.groups(level)) * len(names) for level, names in self.metrics.items())
 

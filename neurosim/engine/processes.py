@@ -116,7 +116,15 @@ def _script(block: "Block", script: Script) -> Process:
         if not isinstance(steps, Generator):
             raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
         yield block.clock.process(steps)
-    except InputError as error:
-        raise InputError(f"In {script.place}.process: {error}") from error
     except Exception as error:
-        raise InputError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.") from error
+        raise script_fault(block, script, error) from error
+
+
+class ScriptError(InputError):
+    """A fault that already names the user's process."""
+
+
+def script_fault(block: "Block", script: Script, error: Exception) -> ScriptError:
+    if isinstance(error, InputError):
+        return ScriptError(f"In {script.place}.process: {error}")
+    return ScriptError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.")

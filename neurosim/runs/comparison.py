@@ -81,9 +81,12 @@ class Comparer:
 
     def _certain(self, first: Job, second: Job) -> Array | bool:
         ours, theirs = self.study.known_plan(first.cell), self.study.known_plan(second.cell)
-        if ours and first.cell == second.cell:
-            return _certain(ours, first.schedule, second.schedule)
-        return bool(ours and theirs and not (ours.is_random(first.schedule) or theirs.is_random(second.schedule)))
+        if not (ours and theirs):
+            return False
+        if first.cell == second.cell:
+            return np.asarray(_certain(ours, first.schedule, second.schedule) | ours.untouched)
+        at_start = (self._shared_probes(first, second) == 0) & ours.untouched[0] & theirs.untouched[0]
+        return np.asarray(at_start | (not (ours.is_random(first.schedule) or theirs.is_random(second.schedule))))
 
     def _metrics(self, job: Job) -> list[str]:
         return list(self.by_cell[job.cell]["metric"].unique())

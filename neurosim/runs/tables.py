@@ -106,7 +106,9 @@ class Summary:
         if not plan.is_random(job.schedule):
             interval = moments.mean, moments.mean
         elif metric in SHARES:
-            interval = share_interval(moments, independent_parts(plan, job.schedule, level, metric))
+            low, high = share_interval(moments, independent_parts(plan, job.schedule, level, metric))
+            certain = plan.untouched[:, None] & (moments.squares == 0)  # a user's learning may have dice of its own
+            interval = np.where(certain, moments.mean, low), np.where(certain, moments.mean, high)
         else:
             interval = mean_interval(moments)
         return [moments.mean, moments.sd, *interval]
