@@ -5,6 +5,7 @@ import numpy as np
 from neurosim.construction.functions import TARGETS
 from neurosim.construction.polynomials import basis_layer, polynomial_task
 from neurosim.construction.training import held_out_task, trained, training_task
+from neurosim.description.arrays import require_order
 from neurosim.description.constructed_kinds import Constructed, Polynomial, Trained
 from neurosim.description.network import Network
 from neurosim.description.network_kinds import NetworkFile
@@ -32,4 +33,6 @@ def network_and_examples(source: Network | NetworkFile | Constructed, task: Task
         if not own:
             raise InputError(f"network.target is missing. Name one of {', '.join(TARGETS)}, or give a task.path.")
         return trained(source, examples := task.examples()), examples
-    return source if isinstance(source, Network) else source.build(), task.examples()
+    network, examples = source if isinstance(source, Network) else source.build(), task.examples()
+    require_order(examples.columns, network.columns)
+    return network, examples

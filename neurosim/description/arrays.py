@@ -1,9 +1,10 @@
 """Arrays that users hand over, in memory or in npz files."""
 
 import math
+import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,3 +55,14 @@ def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write to exactly this path. Equal arrays give equal bytes."""
     with path.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def require_order(columns: Iterable[object], fitted: Sequence[str]) -> None:
+    """Refuse a table that has an input of a fitted model in another place than the model takes it."""
+    given, known = ([re.sub(r"[\W_]", "", str(name)).lower() for name in names] for names in (columns, fitted))
+    for place, (name, expected) in enumerate(zip(given, known, strict=False)):
+        if name != expected and name in known:
+            raise InputError(
+                f"The task's input {place + 1} is {fitted[known.index(name)]!r}, but the model was fitted with "
+                f"{fitted[place]!r} there. Give the columns in the order of `network.columns`."
+            )

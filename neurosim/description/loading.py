@@ -72,7 +72,8 @@ def as_scenario(source: Scenario | str | Path) -> Scenario:
 
 def _locate(source: str | Path) -> Path:
     if not isinstance(source, str | PathLike) or "\n" in str(source):
-        raise refusal("scenario", source, "should be a path, a bundled name, or a `Scenario(**keys)`.")
+        hint = " Give its `.scenario`." if hasattr(source, "scenario") else ""
+        raise refusal("scenario", source, f"should be a path, a bundled name, or a `Scenario(**keys)`.{hint}")
     path, bundled = _expanded(source), bundled_scenarios()
     with suppress(OSError):  # a name too long for the file system
         if path.is_file():

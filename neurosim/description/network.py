@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.activations import ACTIVATIONS, LINEAR, activate
-from neurosim.description.arrays import finite_array
+from neurosim.description.arrays import finite_array, require_order
 from neurosim.description.conversion import require_same_outputs, sklearn_stack, torch_stack
 from neurosim.description.network_files import graph_from_layers, read_graph, write_graph
 from neurosim.errors import InputError, refusal, suggest
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     Graph: TypeAlias = nx.DiGraph[Any]
 else:
     Graph = nx.DiGraph
+
+# A vertex may carry attributes of the user's own, but these would be silently ignored.
+_MISNAMED = {name: name for name in ("w", "b", "a", "activation")} | {
+    "weights": "w", "bias": "b", "biases": "b", "act": "activation", "activations": "activation", "sigma": "activation",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,9 @@ class Network:
         self.outputs = self.stages[-1].size
         self.classes = _checked_classes(graph.graph.get("classes"), self.outputs)
         """The label of each output, if the network is a classifier that has them."""
-        self.graph.graph["classes"] = self.classes
+        self.columns: tuple[str, ...] = tuple(map(str, graph.graph.get("columns", ())))
+        """The names of the inputs, if it was fitted to a table."""
+        self.graph.graph.update(classes=self.classes, columns=self.columns)
 
     @classmethod
     def from_arrays(
@@ -109,7 +116,9 @@ class Network:
         A classifier keeps its labels, and its outputs are the logits. A binary one has two: 0 and its logit.
         """
         stack = sklearn_stack(model)
-        return cls.from_arrays(stack.weights, stack.biases, stack.activations, stack.classes)
+        graph = graph_from_layers(stack.weights, stack.biases, stack.activations)
+        graph.graph.update(classes=stack.classes, columns=getattr(model, "feature_names_in_", ()))
+        return cls(graph)
 
     @classmethod
     def from_torch(cls, model: Any, classes: ArrayLike | None = None) -> Self:
@@ -150,6 +159,7 @@ class Network:
 
     def values(self, x: ArrayLike) -> list[Array]:
         """The values of every stage of the intact network, each as (examples, units)."""
+        require_order(getattr(x, "columns", ()), self.columns)
         examples = as_rows("task.x", x, self.inputs, self.dtype)
         values: list[Array] = []
         taken = 0
@@ -224,9 +234,15 @@ def _checked_copy(original: Graph, dtype: np.dtype[Any]) -> Graph:
     graph: Graph = nx.DiGraph()
     graph.add_nodes_from(original.nodes(data=True))
     graph.add_edges_from(original.edges)
+    for source, target, weight in original.edges(data="weight", default=1):
+        if np.any(weight != 1):
+            raise refusal(f"{source} -> {target}: weight", weight, f"has no effect. Put it in the `w` of {target!r}.")
     inputs = ordered_inputs(graph)
     for vertex in nx.topological_sort(graph):
         data = graph.nodes[vertex]
+        for name in data:
+            if (meant := _MISNAMED.get(str(name).lower(), name)) != name:
+                raise refusal(f"{vertex}: {name}", data[name], f"has no effect. Name it `{meant}`.")
         if vertex in inputs:
             data["inputs"] = inputs[vertex]
             _check_weights(vertex, data, sum(graph.nodes[source]["size"] for source in inputs[vertex]), dtype)

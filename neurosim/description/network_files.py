@@ -2,7 +2,7 @@
 
 A file holds `w0`, `b0`, `w1`, `b1` and so on, one pair for each vertex with weights. That alone is a stack of layers.
 `Network.save` adds `a0` and so on for shallow vertices, and `graph`: a JSON list that describes every vertex.
-Either form may have `classes`, the labels of the outputs.
+Either form may have `classes`, the labels of the outputs, and `columns`, the names of the inputs.
 """
 
 import json
@@ -44,9 +44,9 @@ def graph_from_layers(
 
 def read_graph(path: Path, activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
     arrays = read_npz(path)
-    classes = arrays.pop("classes", None)
+    classes, columns = arrays.pop("classes", None), np.ravel(arrays.pop("columns", ()))
     graph = (_described_graph if "graph" in arrays else _stacked_graph)(arrays, activation)
-    graph.graph["classes"] = classes
+    graph.graph.update(classes=classes, columns=columns)
     return graph
 
 
@@ -87,6 +87,8 @@ def write_graph(graph: "nx.DiGraph[Any]", path: Path) -> None:
     position = {name: index for index, name in enumerate(graph)}
     vertices: list[dict[str, Any]] = []
     arrays: dict[str, Any] = {} if graph.graph.get("classes") is None else {"classes": graph.graph["classes"]}
+    if graph.graph.get("columns"):
+        arrays["columns"] = np.array(graph.graph["columns"])
     number = 0
     for name, data in graph.nodes.items():
         if not graph.pred[name]:

@@ -110,7 +110,8 @@ def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
             raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
         whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item)).all())
         item = item.astype(np.int64 if whole else str)
-    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item)
+    columns = tuple(map(str, getattr(x, "columns", ())))
+    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item, columns)
 
 
 def _targets(y: Any) -> Array:
@@ -133,14 +134,18 @@ def _from_table(source: Path | pd.DataFrame) -> Examples:
         raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
 
     def stacked(names: list[str]) -> Array:
-        numbered = [re.fullmatch(r"[xy]_?(\d+)", name) for name in names]
-        if all(numbered):
-            names = [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]
-        return np.column_stack([table.numbers(name) for name in names])
+        return np.column_stack([table.numbers(name) for name in _by_number(names)])
 
     item = table.names("item") if "item" in table.columns else None
     if targets == ["y"] and not table.cells["y"].astype(str).str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
         y: Array | None = table.names("y")  # class labels
     else:
         y = stacked(targets) if targets else None
-    return replace(_checked(stacked(inputs), y, item), columns=tuple(inputs))
+    return replace(_checked(stacked(inputs), y, item), columns=tuple(_by_number(inputs)))
+
+
+def _by_number(names: list[str]) -> list[str]:
+    numbered = [re.fullmatch(r"[xy]_?(\d+)", name) for name in names]
+    if not all(numbered):
+        return names
+    return [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]

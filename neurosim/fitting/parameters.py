@@ -137,6 +137,9 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
         raise refusal("forgetting.stability", values["stability"], "never forgets. Give a finite one.")
     if names is None:
         names = [name for name in _FITTED_IN[preset] if name in values and name not in given]
+    if "forgetting.half_life" in changes and "exponent" in names and "stability" not in names:
+        problem = "cannot be held while the exponent is fitted. Hold forgetting.exponent too, or forgetting.stability."
+        raise refusal("forgetting.half_life", changes["forgetting.half_life"], problem)
     for name in (*names, *given):
         if name in idle:
             raise refusal("free" if name in names else "changes", name, f"has no effect: {idle[name]}. Remove it.")

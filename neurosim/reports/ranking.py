@@ -87,6 +87,7 @@ def rank_layers(
     ['layer 2', 'layer 1']
     """
     scenario = seeded(as_scenario(scenario), seed)
+    scenario.refuse_sweep()
     unit, names = scenario.time_unit, list(scenario.schedules) or [NO_SCHEDULE]
     if schedule is not None and schedule not in names:
         raise refusal("schedule", schedule, f"the scenario has none of that name. {suggest(schedule, names)}")

@@ -64,7 +64,7 @@ def run(
     changes = {key: value for key, value in changes.items() if value is not None}
     study = Study(scenario := scenario.replace(changes) if changes else scenario)
     if scenario.precision:
-        study.resize(min(earlier["replicates"] if earlier else FIRST_REPLICATES, scenario.max_replicates))
+        study.resize(min(max(earlier["replicates"] if earlier else 0, FIRST_REPLICATES), scenario.max_replicates))
     _ = study.survey  # a bad cell is refused before anything is written or run
     with stored(study, folder) if folder else nullcontext(InMemory(study)) as store:
         store.prepare()

@@ -29,7 +29,7 @@ from neurosim.runs.folder import FORMAT_VERSION, SCENARIO, digest
 from neurosim.runs.study import Study, shapes_the_inputs
 
 _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
-_FREE_TO_CHANGE = ("title", "replicates", "max_replicates")
+_FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
 _LONGEST_VALUE = 200
 _IN_MEMORY = {"x", "y", "item", "table"}
 
