@@ -181,7 +181,7 @@ def test_a_precise_run_is_stored_and_resumed(tmp_path):
         stored = ns.read_result(tmp_path)
         assert_same_run(stored, expected)
         assert (stored.precision, stored.scenario.replicates) == (expected.precision, expected.scenario.replicates)
-    assert "precision is 0.006 there" in refusal_of(ns.run, traces(FAR), precision=0.1, out=tmp_path)
+    assert_same_run(ns.run(traces(FAR), precision=0.1, out=tmp_path), expected)  # stored work is kept
 
 
 @pytest.mark.parametrize(

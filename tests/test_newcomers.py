@@ -8,16 +8,17 @@ from builders import assert_same_run, layered, refusal_of, traces
 
 import neurosim as ns
 
+STUDY = pd.DataFrame({"practice_days": "0", "test_day": [1, 2, 4, 8, 16, 32], "recall": np.linspace(0.9, 0.3, 6)})
+
 
 def test_ranking_layers_takes_one_cell_of_a_sweep():
     assert "this takes one" in refusal_of(ns.rank_layers, layered({"sweep": {"forgetting.half_life": [1, 9]}}))
 
 
 def test_a_half_life_that_a_fit_holds_is_that_of_its_result():
-    study = pd.DataFrame({"practice_days": "0", "test_day": [1, 2, 4, 8, 16, 32], "recall": np.linspace(0.9, 0.3, 6)})
     held = {"forgetting.half_life": 3}
-    assert "while the exponent is fitted" in refusal_of(ns.fit, study, changes=held)
-    found = ns.fit(study, changes=held | {"forgetting.exponent": 0.7}).parameters
+    assert "while the exponent is fitted" in refusal_of(ns.fit, STUDY, changes=held)
+    found = ns.fit(STUDY, changes=held | {"forgetting.exponent": 0.7}).parameters
     assert (1 + 3 / found["stability"]) ** -found["exponent"] == pytest.approx(0.5)
 
 
@@ -57,3 +58,25 @@ def test_columns_in_another_order_than_a_model_was_fitted_with_are_refused(tmp_p
 
 def test_what_holds_a_scenario_is_told_from_one():
     assert "Give its `.scenario`" in refusal_of(ns.run, ns.run(traces(), replicates=2))
+
+
+def test_a_fitted_memory_is_the_same_in_another_unit_of_time():
+    keys = {"schedules": {"once": {"times": [0]}}, "probes": {"times": ["9 days"]}, "replicates": 20}
+    scenario = ns.fit(STUDY).scenario.replace(keys)
+    days, hours = (ns.run(scenario.replace({"time_unit": unit})).summary["mean"] for unit in ("day", "hour"))
+    assert days.equals(hours)
+
+
+def test_lives_are_not_watched_past_the_end_of_their_log():
+    scenario = traces({"probes": {"times": [5], "events": True}, "replicates": 2})
+    result = ns.run(scenario)
+    for events in result.events.query("replicate == 1"), ns.replay(scenario):
+        assert ns.lifetimes(events, until=5)["duration"].max() <= 5
+        assert "the log ends at 5" in refusal_of(ns.lifetimes, events, until=365)
+    assert "as a number" in refusal_of(ns.lifetimes, result.events, until="5 days")
+    assert "Give `result.events`" in refusal_of(ns.lifetimes, result, until=5)
+
+
+def test_a_run_to_a_precision_reaches_the_replicates_whose_events_it_records():
+    result = ns.run(traces({"probes.events": [0, 150]}), precision=0.5)
+    assert result.events["replicate"].unique().tolist() == [0, 150]

@@ -133,6 +133,7 @@ class Simulation(Learner):
         """The log so far, with each neuron's firings and stability just after its event."""
         self._block.plan.model.require_lasting_losses("An event log")
         log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
+        log.attrs["until"] = self.env.now
         return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
 
 

@@ -100,7 +100,9 @@ class Family:
 
     def scenario(self, values: Values) -> Scenario:
         """With five sessions, three ways, as an example to change."""
-        return self.base.replace({dotted_key(name): values[name] for name in values if name != "familiarity"})
+        keys = {dotted_key(name): values[name] for name in values if name != "familiarity"}
+        # With its unit, so that the memory stays the same under another `time_unit`.
+        return self.base.replace(keys | {"forgetting.stability": f"{float(values['stability'])!r} days"})
 
 
 def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], first_views: Array | None) -> Family:

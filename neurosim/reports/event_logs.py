@@ -3,6 +3,7 @@
 Each function takes the table of `Result.events`, or that of `replay`, and keeps schedules and swept keys apart.
 """
 
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,10 +20,14 @@ _OF_A_LIFE = ("start", "duration", "lost", "reinforcements")
 _MOST_DRAWN = 2000
 
 
+def _require_log(events: pd.DataFrame) -> None:
+    if missing := {"neuron", *_OF_AN_EVENT} - set(getattr(events, "columns", ())):
+        raise InputError(f"The table has no column {min(missing)!r}. Give `result.events`, or the table of `replay`.")
+
+
 def _by_neuron(events: pd.DataFrame) -> tuple[pd.DataFrame, list[str], "pd.Series[int]"]:
     """The events with each neuron's together and in order, the columns that name a neuron, and a number for each."""
-    if missing := {"neuron", *_OF_AN_EVENT} - set(events.columns):
-        raise InputError(f"The table has no column {min(missing)!r}. Give `result.events`, or the table of `replay`.")
+    _require_log(events)
     keys = [name for name in events.columns if name not in _OF_AN_EVENT]
     naming = [name for name in keys if name not in ("layer", "item", "vertex")]
     neuron = events.groupby(naming, sort=False, observed=True, dropna=False).ngroup()
@@ -42,9 +47,12 @@ def lifetimes(events: pd.DataFrame, until: float) -> pd.DataFrame:
     >>> len(lives), round(float(lives["duration"].median()))
     (500, 2)
     """
-    if not until >= 0:
-        raise refusal("until", until, "should be the time at which the log ends, in the scenario's unit.")
-    events, keys, neuron = _by_neuron(events[events["time"] <= until] if "time" in events else events)
+    _require_log(events)
+    if not isinstance(until, Real) or not until >= 0:
+        raise refusal("until", until, "should be the time at which the log ends, as a number in the scenario's unit.")
+    if until > (end := events.attrs.get("until", np.inf)) * (1 + 1e-9):
+        raise refusal("until", until, f"the log ends at {end:.12g}, and knows of no later loss. Give that time.")
+    events, keys, neuron = _by_neuron(events[events["time"] <= until])
     learned = (events["event"] == "learned").to_numpy()
     if (~learned & (neuron.diff() != 0)).any() or (~learned[1:] & (events["event"] == "lost").to_numpy()[:-1]).any():
         raise InputError("The log has lives without their `learned` event. Select whole neurons, not rows or times.")

@@ -71,6 +71,7 @@ class Result:
         """For each replicate that `probes.events` names: every neuron's events, with the columns of `replay`."""
         if (table := self._store.table("events")) is None:
             raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
+        table.attrs["until"] = float(self.summary["time"].max())
         return table
 
     def compare(self, first: Side, second: Side) -> pd.DataFrame:

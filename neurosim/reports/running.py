@@ -17,7 +17,7 @@ from neurosim.runs.collect import Progress, collect
 from neurosim.runs.comparison import Comparer
 from neurosim.runs.folder import SCENARIO, RunFolder, table_files
 from neurosim.runs.parts import Parts, stored
-from neurosim.runs.precision import FIRST_REPLICATES, Precision, more_replicates, precision_of
+from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
 from neurosim.runs.study import Study
 from neurosim.runs.tables import Summary, table_name
@@ -64,7 +64,7 @@ def run(
     changes = {key: value for key, value in changes.items() if value is not None}
     study = Study(scenario := scenario.replace(changes) if changes else scenario)
     if scenario.precision:
-        study.resize(min(max(earlier["replicates"] if earlier else 0, FIRST_REPLICATES), scenario.max_replicates))
+        study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))
     _ = study.survey  # a bad cell is refused before anything is written or run
     with stored(study, folder) if folder else nullcontext(InMemory(study)) as store:
         store.prepare()

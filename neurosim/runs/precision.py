@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurosim.description.scenario import Scenario
 from neurosim.runs.comparison import Comparer
 
 FIRST_REPLICATES = 100
@@ -38,6 +39,13 @@ def precision_of(comparer: Comparer, asked: float) -> Precision:
     )
     widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
     return Precision(metric, asked, float(widest))
+
+
+def first_replicates(scenario: Scenario, stored: int) -> int:
+    """No fewer than a folder holds, or than it takes to reach each replicate whose events are asked for."""
+    listed = [events for cell in scenario.cells() if isinstance(events := cell.scenario.probes.events, tuple)]
+    last = max((number for events in listed for number in events), default=0)
+    return min(max(FIRST_REPLICATES, stored, last + 1), scenario.max_replicates)
 
 
 def more_replicates(replicates: int, precision: Precision) -> int:
