@@ -80,3 +80,7 @@ def test_lives_are_not_watched_past_the_end_of_their_log():
 def test_a_run_to_a_precision_reaches_the_replicates_whose_events_it_records():
     result = ns.run(traces({"probes.events": [0, 150]}), precision=0.5)
     assert result.events["replicate"].unique().tolist() == [0, 150]
+
+
+def test_a_fit_is_not_taken_for_the_preset_that_it_started_from():
+    assert "own keys win: forgetting.stability" in refusal_of(ns.fit(STUDY).scenario.replace, {"preset": "lab"})

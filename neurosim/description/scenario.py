@@ -243,7 +243,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
                 base[section] = {key: value for key, value in base[section].items() if inherited.get(key) != value}
     if "preset" not in old_axes:
         presets = [option.value for option in axes.get("preset", ())] or [keys.get("preset"), new.get("preset")]
-        if presets[-1] is not None and len(set(map(str, presets))) > 1:
+        if presets[-1] is not None and len(presets) > 1:
             own = merged(base, new, whole_tables(changes))
             before = [] if "preset" in axes else [merged(keys, new | {"preset": presets.pop(0)}, whole_tables(changes))]
             _refuse_shadowed([*before, *(own | {"preset": name} for name in presets)])
@@ -263,7 +263,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
 
 
 def _refuse_shadowed(versions: list[Keys]) -> None:
-    """Refuse to go from one preset to another if the scenario's own keys leave the versions all alike."""
+    """Refuse a choice of preset if the scenario's own keys leave the versions all alike."""
     first, *others = (
         {
             (*place, key): value
