@@ -167,9 +167,9 @@ def test_a_users_function_is_supplied_again_and_must_do_the_same(tmp_path):
 
 
 def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monkeypatch):
-    def with_notes(plan, job, cancelled):
+    def with_notes(plan, job, *others):
         notes = {"notes": pa.table({"replicate": job.replicates[:2]})} if job.replicates.start else {}
-        return blocks.simulate_block(plan, job, cancelled)._replace(tables=notes)
+        return blocks.simulate_block(plan, job, *others)._replace(tables=notes)
 
     monkeypatch.setattr(workers, "simulate_block", with_notes)
     expected = ns.run(study())._store.table("notes")
