@@ -57,7 +57,8 @@ def key_of(axes):
 
 def test_a_report_stands_alone_has_the_answer_first_and_keeps_text_as_text(tmp_path):
     schedules = {name: {"times": [0, 1 + 4 * place]} for place, name in enumerate(NAMES)}
-    result, page = stored(traces({"title": NAMES[0], "schedules": schedules}), tmp_path)
+    changes = {"title": NAMES[0], "schedules": schedules | {"\x01": {"times": [0]}}, "probes.metrics": ["recall"]}
+    result, page = stored(traces(changes), tmp_path)
     assert "script" not in page.tags and all(address.startswith("data:image/") for address in page.addresses)
     assert set(NAMES) <= set(page.texts) and set(NAMES) <= page.texts_of_the_first_plot()
     answer = next(line for line in printed(result).splitlines() if line.startswith("At day 12"))

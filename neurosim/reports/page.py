@@ -16,6 +16,7 @@ from rich.table import Table
 _MOST_POINTS_AS_VECTORS = 10_000
 _MOST_CODE = 20_000  # characters
 _PIXELS_IN_AN_INCH = 96
+_NOT_IN_XML = bytes(set(range(32)) - set(b"\t\n\r"))  # one of these in a name would blank the plot
 
 
 class Page:
@@ -82,4 +83,5 @@ def _data_address(figure: Figure) -> str:
             figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
         else:
             figure.savefig(image, format="png", dpi=150)
-    return f"data:image/{'svg+xml' if as_vectors else 'png'};base64,{base64.b64encode(image.getvalue()).decode()}"
+    data = image.getvalue().translate(None, _NOT_IN_XML if as_vectors else b"")
+    return f"data:image/{'svg+xml' if as_vectors else 'png'};base64,{base64.b64encode(data).decode()}"

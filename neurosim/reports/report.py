@@ -11,6 +11,7 @@ from neurosim.reports.standings import Series, Standings
 from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_RANKED = 20
+_MOST_DRAWN = 10  # as many as there are colours
 _MOST_PAIRS = 12
 _MOST_PLOTS = 2
 
@@ -58,10 +59,10 @@ def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
 
 
 def _add_plots(page: Page, result: Result, most: int) -> None:
-    """The first metric with its costs, and then the next ones. Of many schedules, those that the table has."""
+    """The first metric with its costs, and then the next ones."""
     summary, standings, plots = result.summary, result._standings, {}
-    if len(standings.study.schedule_names) > _MOST_RANKED:
-        summary = summary[summary["schedule"].isin(standings.at_the_end()["schedule"].unique()[:_MOST_RANKED])]
+    if crowded := len(standings.study.schedule_names) > _MOST_DRAWN:
+        summary = summary[summary["schedule"].isin(standings.at_the_end()["schedule"].unique()[:_MOST_DRAWN])]
     first, *others = summary["metric"].unique()
     for metric in [first, *(name for name in others if name not in COSTS)][:most]:
         rows = summary if metric == first else summary[summary["metric"] == metric]
@@ -69,6 +70,8 @@ def _add_plots(page: Page, result: Result, most: int) -> None:
             rows, standings.study, metric, managed=False, titled=False
         )
     page.plots(plots)
+    if crowded:
+        page.print(f"Drawn: the best {_MOST_DRAWN} schedules.", style="dim")
 
 
 def _start_pairs(page: Page, standings: Standings, what: str) -> None:
