@@ -19,6 +19,8 @@ TABLES = {
     "learning": ns.Learning,
     "probes": ns.Probes,
 }
+SWEEP = """Dotted keys from the tables above, each with a list of values, as in `"forgetting.stability" = [1, 2]`.
+Every combination is run: see [big studies](big-studies.md#sweeps)."""
 
 
 def choices(annotation):
@@ -44,7 +46,8 @@ def summary(thing):
 
 
 def scenario_keys():
-    parts = ["## Above the first table", key_table(ns.Scenario, {*TABLES, "network", "schedules"}), "## `[network]`"]
+    above = key_table(ns.Scenario, {*TABLES, "network", "schedules", "sweep"})
+    parts = ["## Above the first table", above, "## `[network]`"]
     for kind, table in kinds(NetworkKind).items():
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table)]
     for name, table in TABLES.items():
@@ -55,7 +58,8 @@ def scenario_keys():
         shared = course if course <= table.model_fields.keys() else ()
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table, shared)]
     parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target` and `function`"]
-    return "\n\n".join([*parts, key_table(ns.SM2, ns.SM2.model_fields.keys() - course)])
+    parts += [key_table(ns.SM2, ns.SM2.model_fields.keys() - course)]
+    return "\n\n".join([*parts, "## `[sweep]`", SWEEP])
 
 
 def call(name, thing):
@@ -80,7 +84,7 @@ def api():
             for base in ours
             if base is not Settings
             for key in vars(base)
-            if key[0] != "_" and not key.startswith("model_") and hasattr(thing, key)
+            if not key.startswith(("_", "model_", "refuse_")) and hasattr(thing, key)
         }
         documented = [
             f"- `.{call(key, member)}`: {summary(member)}"

@@ -9,7 +9,15 @@ import psutil
 
 
 class InputError(ValueError):
-    """Bad input. The message names the key, its value and a fix; the command line exits with status 2."""
+    """Bad input. The message names the key, its value and a fix; the command line exits with status 2.
+
+    >>> import neurosim as ns
+    >>> try:
+    ...     ns.load("spacing", {"replicats": 5})
+    ... except InputError as error:
+    ...     print(error)
+    replicats = 5: unknown key. Did you mean 'replicates'?
+    """
 
 
 def refusal(key: str, value: object, problem: str) -> InputError:

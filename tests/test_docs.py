@@ -1,0 +1,116 @@
+"""The README and the manual: their examples run, their links lead somewhere, and their reference is the code's."""
+
+import doctest
+import re
+import runpy
+import shutil
+import tomllib
+from importlib.util import find_spec
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import neurosim as ns
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCED = r"^```(?P<language>\w*)\n(?P<code>.*?)^```$"
+OUT_OF_REACH = {"pretrained=True": "it downloads a model", "Client(": "it needs a Dask cluster"}
+EXTRAS = ("sklearn", "torch")
+
+
+def pages(holding=""):
+    found = [page for page in PAGES if holding in page.read_text("utf-8")]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    """Each block's code, after as many blank lines as put it on its own line numbers in a traceback."""
+    text = page.read_text("utf-8")
+    found = [block for block in re.finditer(FENCED, text, re.M | re.S) if block["language"] == language]
+    return ["\n" * text.count("\n", 0, block.start("code")) + block["code"] for block in found]
+
+
+def prose(page):
+    return re.sub(FENCED, "", page.read_text("utf-8"), flags=re.M | re.S)
+
+
+def obstacle(code):
+    """Why an example cannot run here, if it cannot."""
+    reasons = [reason for sign, reason in OUT_OF_REACH.items() if sign in code]
+    imported = re.findall(r"^(?:from|import) (\w+)", code, re.M)
+    reasons += [f"it needs the extra {name}" for name in EXTRAS if name in imported and not find_spec(name)]
+    return reasons[0] if reasons else None
+
+
+def examples():
+    """The examples of each page together, and apart from them each one that is skipped."""
+    for page in PAGES:
+        codes = blocks(page, "python")
+        if runnable := [code for code in codes if not obstacle(code)]:
+            yield pytest.param(page, runnable, id=page.name)
+        for code in filter(obstacle, codes):
+            place = f"{page.name}:{len(code) - len(code.lstrip()) + 1}"
+            yield pytest.param(page, [code], id=place, marks=pytest.mark.skip(reason=f"{place}: {obstacle(code)}"))
+
+
+@pytest.fixture
+def readers_folder(page, tmp_path, monkeypatch):
+    """A scratch folder with the clone's data, and with each file that the page says to save."""
+    shutil.copytree(ROOT / "analysis/data", tmp_path / "analysis/data")
+    for saved in re.finditer(rf"[Ss]ave this as `(?P<name>[^`]+)`.*?{FENCED}", page.read_text("utf-8"), re.M | re.S):
+        (tmp_path / saved["name"]).write_text(saved["code"], "utf-8")
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.usefixtures("readers_folder")
+@pytest.mark.parametrize(("page", "codes"), list(examples()))
+def test_the_python_examples_run(page, codes):
+    namespace = {"__name__": "__main__"}
+    for code in codes:
+        exec(compile(code, page, "exec"), namespace)
+
+
+@pytest.mark.usefixtures("readers_folder")
+@pages(holding="```toml")
+def test_the_scenarios_load_and_their_excerpts_have_real_tables(page):
+    for code in blocks(page, "toml"):
+        keys = tomllib.loads(code)
+        assert keys.keys() <= ns.Scenario.model_fields.keys()
+        if "probes" in keys and keys.keys() & {"network", "preset"}:
+            Path("example.toml").write_text(code, "utf-8")
+            ns.load("example.toml")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pages(holding="](")
+def test_links_and_images_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_reference_is_what_the_code_gives():
+    for page, text in runpy.run_path(ROOT / "docs/reference.py")["pages"]().items():
+        assert page.read_text("utf-8") == text, "Run `python docs/reference.py`."
+
+
+def test_the_reference_has_every_table_and_every_public_name():
+    keys, api = ((ROOT / "docs" / name).read_text("utf-8") for name in ("scenarios.md", "api.md"))
+    assert [key for key in ns.Scenario.model_fields if not re.search(rf"^(\| `{key}`|## `\[{key}\b)", keys, re.M)] == []
+    assert [name for name in ns.__all__ if not re.search(rf"`ns\.{name}\b", api)] == []
+
+
+def test_every_public_name_has_a_docstring_with_an_example():
+    parser = doctest.DocTestParser()
+    assert [name for name in ns.__all__ if not parser.get_examples(getattr(ns, name).__doc__ or "")] == []
