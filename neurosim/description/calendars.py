@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.schedulers import DAY
+from neurosim.description.durations import DAY
 
 NEVER = 2**63 - 1
 

@@ -14,16 +14,16 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import suggest
 
 _SECOND = 10**6
-_DAY = 86_400 * _SECOND
-_YEAR = 1461 * _DAY // 4
+DAY = 86_400 * _SECOND
+_YEAR = 1461 * DAY // 4
 TICKS = {
     "microsecond": 1,
     "millisecond": 1000,
     "second": _SECOND,
     "minute": 60 * _SECOND,
     "hour": 3600 * _SECOND,
-    "day": _DAY,
-    "week": 7 * _DAY,
+    "day": DAY,
+    "week": 7 * DAY,
     "month": _YEAR // 12,
     "year": _YEAR,
 }

@@ -10,9 +10,7 @@ import numpy as np
 
 from neurosim.compiled.jit import inline
 from neurosim.compiled.vectors import Array, Lanes
-from neurosim.description.durations import TICKS
 
-DAY = TICKS["day"]
 MOST_REVIEWS = 20_000
 """The limit on the reviews of one item: every day for 54 years."""
 LEITNER, SM2, FSRS, PLANNED, EXTERNAL = range(5)

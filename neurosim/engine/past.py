@@ -9,7 +9,7 @@ from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
 from neurosim.description.adaptive import Reviews
-from neurosim.description.durations import TICKS
+from neurosim.description.durations import DAY
 from neurosim.description.histories import Histories, read_histories
 from neurosim.description.network_kinds import Traces
 from neurosim.engine.ease_grid import FirstViews, ease_grid, pass_rate
@@ -18,8 +18,6 @@ from neurosim.engine.lanes import State
 from neurosim.engine.memory import Dynamics
 from neurosim.engine.population import Population
 from neurosim.errors import InputError, require_count
-
-_DAY = TICKS["day"]
 
 
 class Past:
@@ -46,7 +44,7 @@ class Past:
         self.ticks[self.items] = rows.tick[rows.last]
         first_views = FirstViews(pass_rate(rows.recalled[rows.first]), traces.familiarity)
         self._grid = ease_grid(traces.read_out(), traces.neurons, first_views)
-        beliefs = Filter(rows).beliefs(law, float(initial.min()) / _DAY, self._grid)
+        beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
         self._beliefs = Beliefs(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
         self._key = stream(dynamics.seed, "past")
 
@@ -103,4 +101,4 @@ def _draw_states(
                 ease[lane] = centres[z] + width * (own[1] - 0.5)
             for row in range(retained):
                 _, cohort = _pick(joint[z : z + 1, counts:], own[2 + row])
-                state.life[row, lane], state.stability[row, lane] = np.inf, beliefs.stability[index, cohort] * _DAY
+                state.life[row, lane], state.stability[row, lane] = np.inf, beliefs.stability[index, cohort] * DAY

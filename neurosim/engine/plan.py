@@ -1,12 +1,10 @@
 """From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
@@ -26,10 +24,11 @@ from neurosim.engine.modules import ModuleModel
 from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.relearning import RelearningModel
 from neurosim.engine.resuming import resumed
+from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
-from neurosim.errors import InputError, refusal, require_memory
+from neurosim.errors import InputError, refusal, require_memory, suggest
 
 NO_SCHEDULE = "none"
 _SCORE_BYTES_IN_A_BLOCK = 2**26
@@ -75,15 +74,18 @@ class Plan:
         return max(1, min(size, _SCORE_BYTES_IN_A_BLOCK // (8 * self.scores_in_a_replicate)))
 
 
-@cache
-def thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def chosen_schedule(schedule: str | None, names: Iterable[str]) -> str:
+    """The schedule that an argument names, by default the first."""
+    known = list(names) or [NO_SCHEDULE]
+    if schedule is not None and schedule not in known:
+        raise refusal("schedule", schedule, f"the scenario has none of that name. {suggest(schedule, known)}")
+    return known[0] if schedule is None else schedule
 
 
 def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network_and_examples) -> Plan:
     scenario.refuse_sweep()
     # A threaded product would leave BLAS spinning on the cores that the blocks are about to need.
-    with thread_pools().limit(limits=1, user_api="blas"):
+    with serial_blas():
         model = _model(scenario, seed, build)
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}

@@ -6,8 +6,8 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array, aligned_zeros
 from neurosim.description.adaptive import Reviews
+from neurosim.description.durations import DAY
 from neurosim.description.histories import Histories
-from neurosim.description.schedulers import DAY
 from neurosim.engine.course import Course
 from neurosim.engine.deciders import UsersDecider
 from neurosim.engine.past import Past

@@ -12,8 +12,9 @@ from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, load, splat, store
 from neurosim.description import schedulers
 from neurosim.description.calendars import NEVER
+from neurosim.description.durations import DAY
 from neurosim.description.rules import Law
-from neurosim.description.schedulers import DAY, MOST_REVIEWS, Policy
+from neurosim.description.schedulers import MOST_REVIEWS, Policy
 from neurosim.engine.lanes import STRIP, State, practise_strip, redraw_strip
 from neurosim.engine.traces import Readers, count_retained, drift_lanes, is_recalled
 

@@ -17,7 +17,7 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """A run sees to this in its own process, but not in an executor's. The limit lasts until the last thread leaves."""
+    """The limit is the whole process's, so it lasts until the last thread leaves."""
     with _lock:
         if any(library.num_threads > 1 for library in _blas().lib_controllers):
             _limit.enter_context(_blas().limit(limits=1))

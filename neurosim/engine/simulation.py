@@ -17,8 +17,8 @@ from neurosim.engine.block import Block
 from neurosim.engine.clock import Rank
 from neurosim.engine.learner import Learner
 from neurosim.engine.neuron import Neuron
-from neurosim.engine.plan import Plan, make_plan
-from neurosim.errors import InputError, refusal, require_memory, suggest
+from neurosim.engine.plan import Plan, chosen_schedule, make_plan
+from neurosim.errors import InputError, refusal, require_memory
 
 _BYTES_PER_AGENT = 2000
 _EVENT_COLUMNS = {
@@ -162,9 +162,7 @@ def plan_for_one(scenario: Scenario, replicate: int, schedule: str | None) -> tu
     if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
         raise refusal("replicate", replicate, "should be a whole number from 0.")
     plan = make_plan(scenario, scenario.seed)
-    if schedule is not None and schedule not in list(plan.timetables):
-        raise refusal("schedule", schedule, f"the scenario has none of that name. {suggest(schedule, plan.timetables)}")
-    return plan, next(iter(plan.timetables)) if schedule is None else schedule
+    return plan, chosen_schedule(schedule, plan.timetables)
 
 
 def replay(

@@ -36,7 +36,7 @@ class Problem:
     """The search stops once it expects to gain less log likelihood than this."""
 
 
-class Optimum(NamedTuple):
+class BestFit(NamedTuple):
     values: Values
     cost: float
     moving: list[str]
@@ -85,7 +85,7 @@ class _Search:
             slope[:] = (problem.predict(self.values(point + nudge * direction)) - chances) * (scale / nudge)
         return slopes, (problem.observed - chances) * scale
 
-    def descend(self) -> Optimum:
+    def descend(self) -> BestFit:
         point, damping = np.clip(self.point(self.start), self.low, self.high), 1e-3
         chances, cost = self.evaluate(point)
         for _ in range(_MOST_STEPS if self.moving else 0):
@@ -107,10 +107,10 @@ class _Search:
                 damping *= 10
             else:
                 break
-        return Optimum(self.values(point), cost, self.moving, [])
+        return BestFit(self.values(point), cost, self.moving, [])
 
 
-def search(problem: Problem, starts: list[Values]) -> Optimum:
+def search(problem: Problem, starts: list[Values]) -> BestFit:
     """The best of the optima that are reached from `starts`."""
     family = problem.family
     moving = [name for name in family.free if name != "threshold" or not family.steps_with_threshold]
@@ -130,7 +130,7 @@ def _freedom(problem: Problem) -> float:
     return np.inf if problem.binomial else len(problem.observed) - len(problem.family.free)
 
 
-def _dispersion(problem: Problem, optimum: Optimum) -> float:
+def _dispersion(problem: Problem, optimum: BestFit) -> float:
     """By how much shares scatter more than their weights say. Counts are never taken to scatter less."""
     if problem.observed.dtype == np.bool_:
         return 1.0
@@ -139,7 +139,7 @@ def _dispersion(problem: Problem, optimum: Optimum) -> float:
     return max(scatter, 1.0 if problem.binomial else 1e-3)
 
 
-def _margins(place: _Search, optimum: Optimum) -> Array:
+def _margins(place: _Search, optimum: BestFit) -> Array:
     """The half-widths of intervals, in the scales of the search."""
     problem, point = place.problem, place.point(optimum.values)
     slopes, _ = place.slopes(point, problem.predict(optimum.values))
@@ -161,7 +161,7 @@ def _interval(parameter: Parameter, value: float, half: float) -> Array:
     return np.asarray(np.clip(ends, parameter.low, parameter.high))
 
 
-def estimates(problem: Problem, optimum: Optimum) -> pd.DataFrame:
+def estimates(problem: Problem, optimum: BestFit) -> pd.DataFrame:
     """For each parameter: its value, its 95% interval, and its status.
 
     The prior steadies a prediction, but says nothing of this person. So intervals come from a much wider one.

@@ -17,7 +17,7 @@ from neurosim.description.tables import Table
 from neurosim.engine.filtering import Filter
 from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies
-from neurosim.fitting.estimation import Optimum, Problem, estimates
+from neurosim.fitting.estimation import BestFit, Problem, estimates
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.log_tables import recall_by
 from neurosim.fitting.logs import Log, Source, open_table, read_log
@@ -38,7 +38,7 @@ class Fit(ABC):
 
     _first_rate = 0.5  # a study says nothing of what people know before it
 
-    def __init__(self, source: str, problem: Problem, optimum: Optimum) -> None:
+    def __init__(self, source: str, problem: Problem, optimum: BestFit) -> None:
         self._problem, self._optimum, self._family = problem, optimum, problem.family
         self.source = source if source == "The table" else Path(source).name
 

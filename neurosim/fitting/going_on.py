@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neurosim.description.durations import TICKS, ticks
+from neurosim.description.durations import DAY, ticks
 from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
 from neurosim.description.settings import checked
@@ -16,7 +16,6 @@ from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs import Log
 
 Moment: TypeAlias = date | str | float
-_DAY = TICKS["day"]
 _ITEMS_IN_A_RUN = 250_000
 
 
@@ -46,7 +45,7 @@ def days_to_exam(log: Log, now: int, exam: Moment) -> float:
     span = _date_tick("exam", exam) - now if is_date else checked("exam", exam, ticks, "day")
     if span <= 0:
         raise refusal("exam", exam, f"should come after now, which is {log.times(np.array([now]))[0]}.")
-    return span / _DAY
+    return span / DAY
 
 
 def with_a_reading(histories: Histories, now: int) -> Histories:

@@ -8,7 +8,7 @@ from neurosim.description.histories import Histories
 from neurosim.engine.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.filtering import Filter
 from neurosim.errors import InputError
-from neurosim.fitting.estimation import Optimum, Problem, search
+from neurosim.fitting.estimation import BestFit, Problem, search
 from neurosim.fitting.parameters import Family, Values
 
 FEWEST_REVIEWS, FEWEST_OF_AN_OUTCOME = 50, 5
@@ -56,7 +56,7 @@ def review_problem(family: Family, histories: Histories) -> Problem:
     )  # fmt: skip
 
 
-def fit_reviews(family: Family, histories: Histories) -> Optimum:
+def fit_reviews(family: Family, histories: Histories) -> BestFit:
     """A long log is first sketched on some of its items, which leaves few steps to take on all of them."""
     start, stride = family.values, len(histories) // _ROWS_IN_A_SKETCH
     if stride > 2 and is_enough(sample := histories.where(histories.item % stride == 0)):

@@ -12,7 +12,7 @@ from neurosim.description.read_out import recall_by_count, recall_chance
 from neurosim.description.tables import Table
 from neurosim.engine.exact import ExactRetention
 from neurosim.errors import InputError
-from neurosim.fitting.estimation import Optimum, Problem, on_rows, search
+from neurosim.fitting.estimation import BestFit, Problem, on_rows, search
 from neurosim.fitting.parameters import Family, Values
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
@@ -124,7 +124,7 @@ def study_problem(family: Family, study: Study) -> Problem:
     return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-6)
 
 
-def fit_study(problem: Problem) -> Optimum:
+def fit_study(problem: Problem) -> BestFit:
     """Far from the data the curves are flat, so the search also starts at other time scales."""
     start, factors = problem.family.values, (1, 1e-4, 1e-2, 30) if "stability" in problem.family.free else (1,)
     return search(problem, [start | {"stability": start["stability"] * factor} for factor in factors])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurosim.errors import InputError, refusal
+from neurosim.runs.statistics import wilson_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,10 +85,8 @@ def survival(lives: pd.DataFrame, by: str | list[str] | None = None) -> pd.DataF
         share, ages = found.probabilities, np.sort(group["duration"])
         # Wilson's interval, on the number of lives that would leave as many at risk (Peto et al. 1977).
         before = np.append(1, share[:-1])
-        pull = 1.959964**2 * before / (len(ages) - ages.searchsorted(found.quantiles))
-        centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        bounds = {"ci_low": (centre - half) / (1 + pull), "ci_high": (centre + half) / (1 + pull)}
-        return pd.DataFrame({"age": found.quantiles, "survival": share} | bounds)
+        low, high = wilson_interval(share, (len(ages) - ages.searchsorted(found.quantiles)) / before)
+        return pd.DataFrame({"age": found.quantiles, "survival": share, "ci_low": low, "ci_high": high})
 
     if not keys:
         return curve(lives)

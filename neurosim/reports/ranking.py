@@ -13,7 +13,7 @@ from neurosim.description.durations import TICKS, Duration, ticks
 from neurosim.description.loading import as_scenario
 from neurosim.description.scenario import Scenario
 from neurosim.description.settings import checked
-from neurosim.engine.plan import NO_SCHEDULE, make_plan
+from neurosim.engine.plan import chosen_schedule, make_plan
 from neurosim.engine.simulation import seeded
 from neurosim.engine.task_model import TaskModel
 from neurosim.errors import InputError, refusal, suggest
@@ -88,16 +88,14 @@ def rank_layers(
     """
     scenario = seeded(as_scenario(scenario), seed)
     scenario.refuse_sweep()
-    unit, names = scenario.time_unit, list(scenario.schedules) or [NO_SCHEDULE]
-    if schedule is not None and schedule not in names:
-        raise refusal("schedule", schedule, f"the scenario has none of that name. {suggest(schedule, names)}")
+    unit, schedule = scenario.time_unit, chosen_schedule(schedule, scenario.schedules)
     tick = scenario.probes.ticks(unit)[-1] if time is None else checked("time", time, ticks, unit)
     key = "stability" if scenario.forgetting.half_life is None else "half_life"
     scenario = scenario.replace(
         {
             "replicates": scenario.replicates if replicates is None else replicates,
             "probes": {"times": [f"{tick} microseconds"]},
-            "schedules": {name: own for name, own in scenario.schedules.items() if name == (schedule or names[0])},
+            "schedules": {name: own for name, own in scenario.schedules.items() if name == schedule},
         }
     )
     model = make_plan(scenario.replace({f"forgetting.{key}": "inf"}), 0).model

@@ -14,9 +14,9 @@ from neurosim.description.schedules import Sessions
 from neurosim.description.settings import checked
 from neurosim.description.vesicles import Vesicles
 from neurosim.engine.block import Block
-from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
+from neurosim.engine.plan import NO_SCHEDULE, Plan, chosen_schedule, make_plan
 from neurosim.engine.simulation import Simulation
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, refusal
 from neurosim.reports.result import Result
 from neurosim.runs.blocks import Job, split
 from neurosim.theory.evidence import Evidence, NotApplicable
@@ -49,9 +49,7 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
     tick = last if time is None else checked("time", time, ticks, plan.unit)
     if tick > last:
         raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
-    name = next(iter(plan.timetables)) if schedule is None else schedule
-    if name not in plan.timetables:
-        raise refusal("schedule", schedule, f"the run has none of that name. {suggest(schedule, plan.timetables)}")
+    name = chosen_schedule(schedule, plan.timetables)
     plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
     if exact or (scenario.forgetting.mode == "deterministic" and isinstance(plan.timetables[name], Sessions)):
         retention, method = _exact(plan, name), "exact"

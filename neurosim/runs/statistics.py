@@ -46,6 +46,14 @@ def mean_interval(moments: Moments) -> tuple[Array, Array]:
     return moments.mean - half, moments.mean + half
 
 
+def wilson_interval(share: Array, trials: Array, quantile: Array | None = None) -> tuple[Array, Array]:
+    """For a share of so many trials. The quantile is the normal one unless given."""
+    pull = (_quantile(np.inf) if quantile is None else quantile) ** 2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return centre - half, centre + half
+
+
 def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     """Wilson's interval, which keeps its coverage near 0 and 1, for a mean of shares of `parts` independent things.
 
@@ -56,11 +64,8 @@ def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     varies = moments.squares > 0
     trials = np.divide(share * (1 - share) * n * (n - 1), moments.squares, out=np.ones_like(share), where=varies)
     trials = np.where(varies & (trials > 0), trials, n * parts)
-    pull = np.where(varies, _quantile(n - 1), _quantile(np.inf)) ** 2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    low = np.minimum(centre - half, _rare_bound(share, trials))
-    high = np.maximum(centre + half, 1 - _rare_bound(1 - share, trials))
+    low, high = wilson_interval(share, trials, np.where(varies, _quantile(n - 1), _quantile(np.inf)))
+    low, high = np.minimum(low, _rare_bound(share, trials)), np.maximum(high, 1 - _rare_bound(1 - share, trials))
     return np.clip(low, 0, share), np.clip(high, share, 1)
 
 

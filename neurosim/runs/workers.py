@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from neurosim.engine.plan import Plan, thread_pools
+from neurosim.engine.plan import Plan
+from neurosim.engine.serial_blas import serial_blas
 from neurosim.errors import InputError, refusal
 from neurosim.runs.blocks import Finished, Job, available_cores, simulate_block
 from neurosim.runs.study import Plans
@@ -163,5 +164,5 @@ def workers_for(plans: Planned, count: int | None = None, executor: Executor | N
             kind = Workers if isinstance(executor, ThreadPoolExecutor) else OtherProcesses
             workers = kind(plans, executor, count or getattr(executor, "_max_workers", available_cores()))
         stack.callback(workers.stop)
-        stack.enter_context(thread_pools().limit(limits=1, user_api="blas"))
+        stack.enter_context(serial_blas())
         yield workers

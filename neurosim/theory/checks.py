@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from neurosim.description.durations import TICKS
-from neurosim.engine.plan import Plan, thread_pools
+from neurosim.engine.plan import Plan
+from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
 from neurosim.runs.study import Study
@@ -71,7 +72,7 @@ def check_summary(plan: Plan, summary: pd.DataFrame, cells: int = 1) -> pd.DataF
     claims, gather = _claims(plan)
     risk = FALSE_ALARM / (cells * len(claims) * len(plan.timetables) * len(plan.probes))
     rows = []
-    with thread_pools().limit(limits=1, user_api="blas"):
+    with serial_blas():
         for schedule, own in summary.sort_values("time", kind="stable").groupby("schedule", sort=False):
             evidence = gather(plan, schedule, own, risk)
             for name, claim in claims.items():
