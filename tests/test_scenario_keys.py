@@ -76,6 +76,79 @@ def test_each_key_of_a_network_changes_the_output(changes, tmp_path):
     assert differs(layered(keys | {"reinforcement": {"rule": "count", "boost": 0.1}}), changes)
 
 
+def course(kind, **keys):
+    changes = {"network.items": 20, "probes.times": [3, 30, 90], "schedules.plan": {"kind": kind, **keys}}
+    return lambda: traces(changes)
+
+
+def alone(network, **forgetting):
+    keys = {"forgetting": {"stability": 4, **forgetting}, "probes": {"times": [0, 2]}}
+    return lambda: ns.Scenario(seed=1, replicates=20, network=network, **keys)
+
+
+COURSE = {
+    "items": [0], "start": 1, "until": 2, "new_per_day": 1, "daily_limit": 1,
+    "skip_days": [1], "skip_weekdays": [1], "longest": 2,
+}  # fmt: skip
+HISTORY = {"cat": "9+ 2+", "dog": "9-"}
+LEARNING = {"learning": {"steps": 1, "rate": 0.1}, "task.y": np.ones((6, 2))}
+WEIGHTS = 0.9 * np.array(ns.FSRS().weights)
+TRAINED = {"kind": "trained", "target": "crossed", "shape": "tree", "units": 2, "examples": 30, "held_out": 8}
+TRAINED |= {"starts": 1, "steps": 2}
+POLYNOMIAL = {"kind": "polynomial", "coefficients": [1, 2, 3], "activation": "sigmoid", "accuracy": 0.1}
+# A scenario, the table to change, and another value for each of its keys.
+OTHER_KINDS = {
+    "leitner": (course("leitner"), "schedules.plan", COURSE | {"first": 2, "factor": 3}),
+    "sm2": (course("sm2"), "schedules.plan", COURSE | {"pass_grade": 5, "fail_grade": 0}),
+    "fsrs": (
+        course("fsrs"),
+        "schedules.plan",
+        COURSE | {"retention": 0.8, "weights": WEIGHTS},
+    ),
+    "target": (course("target"), "schedules.plan", COURSE | {"recall": 0.5, "shortest": 9}),
+    "function": (
+        course("function", function=lambda past: 1 + 9 * past.reviews),
+        "schedules.plan",
+        COURSE | {"function": lambda _: 4},
+    ),
+    "history": (
+        lambda: traces({"network": {"spread": 2, "threshold": 4, "history": HISTORY}, "replicates": 200}),
+        "network",
+        {"history": HISTORY | {"cat": "9- 2-"}, "familiarity": 0},
+    ),
+    "vesicles": (
+        alone({"kind": "vesicles", "inputs": 3, "depth": 2, "width": 4}),
+        "network",
+        {"inputs": 5, "depth": 3, "width": 5, "threshold": 3, "wiring": "sampled", "combine": "any"},
+    ),
+    "trained": (
+        alone(TRAINED),
+        "network",
+        {"target": "bump", "shape": "shallow", "units": 3, "arity": 4, "activation": "relu", "examples": 31}
+        | {"held_out": 9, "starts": 9, "steps": 9, "weight_decay": 0.1, "seed": 1},
+    ),
+    "polynomial": (
+        alone(POLYNOMIAL),
+        "network",
+        {"coefficients": [1, 2, 4], "powers": [[0], [1], [3]], "basis": "minimal", "solver": "differences"}
+        | {"activation": "exp", "bias": -1.5, "step": 0.01, "radius": 2},
+    ),
+    "deterministic": (
+        lambda: layered({"forgetting.mode": "deterministic"}),
+        "forgetting",
+        {"decays": ["w"], "compensate_bias": True},
+    ),
+    "learning": (lambda: layered(LEARNING), "learning", {"steps": 2, "rate": 0.2}),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_each_key_of_the_other_kinds_changes_the_output(kind):
+    build, table, others = OTHER_KINDS[kind]
+    scenario = build().replace({"probes.metrics": ["recall"]}) if table == "schedules.plan" else build()
+    assert [key for key, value in others.items() if not differs(scenario, {f"{table}.{key}": value})] == []
+
+
 def test_a_preset_is_its_keys():
     keys = {"seed": 1, "replicates": 20, "schedules": {"two": {"times": [0, 3]}}, "probes": {"times": [9]}}
     spelt_out = ns.Scenario(
