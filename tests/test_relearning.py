@@ -143,3 +143,11 @@ def test_bad_learning_is_refused(changes, named):
 
 def test_traces_cannot_learn():
     assert "no weights to learn" in refusal_of(traces, {"learning": LEARNING["learning"]})
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_scaled_neurons_relearn_at_random_times_alike_in_any_block():
+    forgetting = {"mode": "deterministic", "curve": "power", "exponent": 0.5, "stability": 0.5}
+    keys = {"forgetting": forgetting, "schedules.plan": {"kind": "poisson", "rate": 0.5}, "reinforcement.gain": 0}
+    scenario = layered(keys | {"learning": {"steps": 1, "rate": 0.01}, "probes.times": [1, 40]})
+    assert (paths(ns.run(scenario, replicates=1), "error") == paths(ns.run(scenario), "error")[:1]).all()

@@ -156,8 +156,9 @@ class RelearningMemory(WeightedMemory):
     def practise(self, now: Array | int, items: Array) -> None:
         """First the rule acts, and may bring neurons back. Then those that are there learn."""
         super().practise(now, items)
-        self.practised_at[:, None] = now
-        presence = self.exact.at(now) if self.exact else self.population.retained(now)[0]
+        # A replicate with no session in this event may have had one later than `now`.
+        self.practised_at[:, None] = np.maximum(self.practised_at[:, None], now)
+        presence = self.exact.at(self.practised_at[:, None]) if self.exact else self.population.retained(now)[0]
         presence, shown = np.broadcast_to(presence, self.population.shape), self.shown(items)
         # Some replicates may have no session, but those that have one are shown the same items.
         practising, examples = np.flatnonzero(shown.any(1)), np.flatnonzero(shown.any(0))

@@ -72,8 +72,8 @@ def score(outputs: Array, first_row: int, targets: Targets, bounds: Array, metri
     _score(outputs, first_row, targets, bounds, tuple(metric in metrics for metric in SCORED), sums)
     if not np.isfinite(sums[1]).all():
         raise InputError(
-            f"The network's outputs overflow {outputs.dtype} once neurons are lost. "
-            "Scale its weights or inputs down, or give the weights as float64."
+            f"network: its outputs or their squared errors overflow {outputs.dtype} as it forgets. "
+            "Scale its weights, task.x or forgetting.noise down, or give the weights as float64."
         )
     values = len(targets.values) * examples
     finish = {

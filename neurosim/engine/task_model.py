@@ -27,7 +27,12 @@ class TaskModel(Model):
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
         self.is_random = bool(self.noise) or dynamics.mode != "deterministic"
-        finite_array("The intact network's output", intact)
+        if not np.isfinite(intact).all():
+            row = np.argwhere(~np.isfinite(intact))[0, 0]
+            raise InputError(
+                f"task.x[{row}]: the intact network's output is not a finite {intact.dtype} on this example. "
+                "Scale the inputs or the weights down."
+            )
         self.items, positions = examples.grouped(len(intact))
         self.order = np.argsort(positions, kind="stable")
         """The examples with each item's together, so that an item is a range."""

@@ -1,0 +1,163 @@
+"""Any scenario, however extreme, runs to finite results that break no claim, or is refused by the name of a key."""
+
+import re
+
+import numpy as np
+import pytest
+from builders import random_layers
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import neurosim as ns
+
+A_KEY = re.compile(rf"\[?({'|'.join(ns.Scenario.model_fields)})\b")
+EXAMPLES = 40
+EXTREMES = [0, -1, 1e-300, 1e-30, 1e-9, 0.01, 1 - 1e-12, 1, 1e3, 1e6, 1e30, 1e300, np.inf, np.nan]
+
+
+def one(*values):
+    return st.sampled_from(values)
+
+
+def table(required, **optional):
+    """Keys with a strategy or a plain value each, and others that may be left out."""
+    drawn = {key: value if isinstance(value, st.SearchStrategy) else st.just(value) for key, value in required.items()}
+    return st.fixed_dictionaries(drawn, optional=optional)
+
+
+times = st.lists(one(0, 0.5, 1, 3, 10.0, 40), min_size=1, max_size=4)
+spans = one(0.5, 4.0, 30.0)
+shares = one(0.3, 0.9)
+counts = one(1, 2, 5)
+
+curves = st.one_of(
+    table({span: spans} | shape)
+    for span in ("stability", "half_life")
+    for shape in ({}, {"curve": "power", "exponent": one(0.01, 0.5, 3.0)})
+)
+rules = st.one_of(
+    table({"rule": "spacing", "gain": one(0.0, 1.5)}, recruit=shares),
+    table({"rule": "count", "boost": one(0.0, 0.3)}),
+    table({"rule": "reset"}),
+)
+
+
+def own_process(learner):
+    learner.practice()
+    yield learner.env.timeout(2)
+    learner.practice()
+
+
+set_times = st.one_of(
+    table({"times": times}),
+    table({"kind": "massed", "sessions": counts}, gap=spans, start=spans),
+    table({"kind": "uniform", "sessions": counts, "gap": spans}, start=spans),
+    table({"kind": "expanding", "sessions": counts, "first": spans}, factor=one(0.5, 3.0)),
+    table({"kind": "poisson", "rate": shares}, start=spans, until=one(35.0)),
+    table({"kind": "process", "process": own_process}),
+)
+course = {
+    "start": spans, "until": one(35.0), "longest": spans,
+    "new_per_day": counts, "daily_limit": counts, "skip_weekdays": one([0], [5, 6]),
+}  # fmt: skip
+adaptive = st.one_of(
+    table({"kind": "leitner"}, first=spans, factor=one(1.0, 2.5), **course),
+    table({"kind": "sm2"}, pass_grade=one(3, 5), fail_grade=one(0, 2), **course),
+    table({"kind": "fsrs"}, retention=shares, **course),
+    table({"kind": "target"}, recall=shares, shortest=spans, **course),
+    table({"kind": "function", "function": lambda history: 1.0 + history.streak}, **course),
+)
+
+
+@st.composite
+def dense(draw):
+    sizes = [2, *draw(st.lists(one(1, 3, 20), min_size=1, max_size=3)), draw(one(1, 4))]
+    weights, biases = random_layers(sizes, draw(one(np.float32, np.float64)))
+    weights = [np.abs(w) for w in weights] if draw(st.booleans()) else weights
+    activation = draw(one("relu", "sigmoid", "tanh", "step", "softplus", "exp"))
+    x = np.random.default_rng(0).normal(size=(draw(one(1, 6, 40)), 2)) * draw(one(1, 1, 0, 1e-30, 30, 1e30))
+    return {"network": ns.Network.from_arrays(weights, biases, activation), "task": {"x": x}}
+
+
+traces = table({"items": one(1, 3, 40), "neurons": one(2, 8)}, threshold=one(1.0, 2.0), softness=shares)
+eases = one({}, {"spread": 1.5}, {"spread": 1.5, "drift": 0.1})
+trained = table(
+    {"kind": "trained", "target": one("sine", "crossed"), "examples": 20, "held_out": 6, "starts": 1, "steps": 2}
+    | {"shape": one("shallow", "tree"), "units": one(1, 3)},
+    weight_decay=one(0.1),
+)
+polynomial = table({"kind": "polynomial", "coefficients": one([1.0, 2.0], [0.0, 1.0, -3.0])}, radius=one(0.5, 2.0))
+vesicles = table({"kind": "vesicles", "inputs": counts, "depth": one(2, 9), "width": one(2, 50)},
+                 wiring=one("tree", "sampled"), combine=one("share", "any"))  # fmt: skip
+NETWORKS = {
+    "traces": table({"network": st.builds(dict.__or__, traces, eases)}),
+    "dense": dense(),
+    "relearning": st.builds(dict.__or__, dense(), table({"learning": table({"steps": counts, "rate": one(0.01)})})),
+    "trained": table({"network": trained}),
+    "polynomial": table({"network": polynomial}),
+    "vesicles": table({"network": vesicles}),
+}
+
+
+def numbers(value, place=()):
+    """The place of each fractional number among some keys."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from numbers(inner, (*place, key))
+    elif isinstance(value, float):
+        yield place
+
+
+def with_value(keys, place, value):
+    copy = keys.copy()
+    copy[place[0]] = with_value(keys[place[0]], place[1:], value) if place[1:] else value
+    return copy
+
+
+@st.composite
+def scenarios(draw, kind):
+    """A scenario that mostly makes sense, in which up to two numbers are then pushed to extremes."""
+    keys = draw(NETWORKS[kind]) | {"seed": draw(one(0, 1, 2**63 - 1)), "replicates": draw(one(1, 2, 30))}
+    keys |= {"forgetting": draw(curves), "probes": {"times": draw(times)}, "time_unit": draw(one("day", "hour"))}
+    if kind != "vesicles":
+        weighted = kind not in ("traces", "relearning")
+        mode = draw(one("bernoulli", "independent", "deterministic"))
+        optional = {"hardwired": one(0.5, 1.0)} | ({"noise": shares, "compensate_bias": one(True)} if weighted else {})
+        if weighted and mode == "deterministic":
+            optional["decays"] = one(["a"], ["w"], ["a", "w", "b"])
+        keys["forgetting"] |= draw(table({"mode": mode}, **optional))
+        keys["reinforcement"] = draw(rules) | draw(one({}, {"practice": "recall"} if mode == "bernoulli" else {}))
+        schedules = adaptive | set_times if kind == "traces" and mode != "deterministic" else set_times
+        keys["schedules"] = draw(table({"first": schedules}, second=schedules))
+    for place in draw(st.lists(one(*numbers(keys)), max_size=2)):
+        keys = with_value(keys, place, draw(one(*EXTREMES)))
+    return keys
+
+
+def runs_well(keys):
+    """Whether the scenario ran. Either way it must have behaved."""
+    try:
+        result = ns.run(ns.Scenario(**keys), workers=1)
+    except ns.InputError as error:
+        assert A_KEY.match(str(error)), "a refusal starts with its key"
+        return False
+    summary = result.summary
+    assert np.isfinite(result.trajectories.select_dtypes("number")).all(axis=None)
+    figures = ["mean"] if keys["replicates"] == 1 else ["mean", "sd", "ci_low", "ci_high"]
+    assert np.isfinite(summary[figures]).all(axis=None)
+    assert summary.loc[summary["metric"].isin(["recall", "retained"]), "mean"].between(0, 1).all()
+    assert "violated" not in set(result.checks["verdict"])
+    return True
+
+
+@pytest.mark.parametrize("kind", NETWORKS)
+def test_a_scenario_runs_to_finite_results_or_is_refused_by_its_key(kind):
+    ran = []
+
+    @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(scenarios(kind))
+    def attempt(keys):
+        ran.append(runs_well(keys))
+
+    attempt()
+    assert np.mean(ran) > 0.3, "refusing everything would pass too"
