@@ -17,7 +17,7 @@ from neurosim.engine.lanes import State, age_at, fetch, is_retained
 from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
 from neurosim.engine.past import Past
 
-_NEURONS_IN_A_BLOCK = 2**18
+_NEURONS_IN_A_BLOCK = 500_000  # with fewer, threads wait on each other between events
 _READINGS_IN_AN_EVENT = 2**19
 _METRICS = ("recall", "retained", "firings", "practices", "backlog")
 
