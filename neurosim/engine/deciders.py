@@ -129,13 +129,10 @@ class _GoalDecider:
 def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Reviews:
     """Outcomes play no part in a `target` schedule, so one rehearsal gives every replicate's intervals."""
     calendar, rehearsed = reviews.calendar, reviews
-    if not (model.past or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays):
-        if alike := without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1:  # the first stands for all
-            rehearsed = replace(
-                reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER)
-            )
-    else:
-        alike = False
+    differ_in_time = model.past or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
+    alike = not differ_in_time and without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1
+    if alike:  # the first stands for all
+        rehearsed = replace(reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER))
     decider = _GoalDecider(goal, reviews, model)
     if model.past:
         decider.exact.clock = decider.exact.clock + model.past.histories.tick.min()

@@ -15,15 +15,6 @@ if TYPE_CHECKING:
     from neurosim.engine.weighted import WeightedModel
 
 
-def packed(values: list[Array], units: list[slice], wanted: Array, replicates: int) -> Array:
-    """From each stage's values as [replicate, example, unit], to the `wanted` units as `forward` gives them."""
-    out = aligned_empty((replicates, 1, len(wanted), values[0].shape[-2]), values[0].dtype)
-    for value, own in zip(values, units, strict=True):
-        if (chosen := (own.start <= wanted[:, 0]) & (wanted[:, 0] < own.stop)).any():
-            out[:, 0, chosen] = value.swapaxes(-1, -2)
-    return out
-
-
 class _Factors(NamedTuple):
     """For each replicate and unit: value = a·σ(w·sum + bias), and the stages above get value + noise."""
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from neurosim.compiled.vectors import Array
+from neurosim.compiled.vectors import Array, aligned_empty
 from neurosim.description.activations import activate, derivative
 from neurosim.description.durations import TICKS
 from neurosim.description.learning import Learning
 from neurosim.description.network import Network
 from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
-from neurosim.engine.deterministic import packed
 from neurosim.engine.memory import Dynamics, Memory
 from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.weighted import WeightedModel
@@ -204,4 +203,13 @@ class RelearningMemory(WeightedMemory):
             rows = slice(first, first + step)
             with serial_blas(), np.errstate(all="ignore"):  # scoring reports an overflow
                 values = Lesson(self, rows, slice(None), presence).values()[1]
-            yield rows, packed(values, self.model.units, wanted, len(presence[rows]))
+            yield rows, _packed(values, self.model.units, wanted, len(presence[rows]))
+
+
+def _packed(values: list[Array], units: list[slice], wanted: Array, replicates: int) -> Array:
+    """From each stage's values as [replicate, example, unit], to the `wanted` units as `forward` gives them."""
+    out = aligned_empty((replicates, 1, len(wanted), values[0].shape[-2]), values[0].dtype)
+    for value, own in zip(values, units, strict=True):
+        if (chosen := (own.start <= wanted[:, 0]) & (wanted[:, 0] < own.stop)).any():
+            out[:, 0, chosen] = value.swapaxes(-1, -2)
+    return out

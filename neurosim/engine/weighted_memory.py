@@ -159,7 +159,8 @@ class WeightedMemory(TaskMemory):
         model, circuit, biases = self.model, self.model.circuit, self._biases(now)
         examples = len(model.values[0])
         step = max(1, OUTPUT_BYTES // (probes * len(wanted) * padded(examples, 16) * circuit.intact.itemsize))
-        for first in range(0, len(presence), step := padded(step, 64 if model.abreast else 1)):
+        step = padded(step, 64) if model.abreast else step
+        for first in range(0, len(presence), step):
             rows = slice(first, first + step)
             bias = None if biases is None else biases[rows]
             if model.shares and wanted is model.output_units:
