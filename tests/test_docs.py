@@ -3,21 +3,35 @@
 import doctest
 import re
 import runpy
+import shlex
 import shutil
+import sys
 import tomllib
+import zipfile
+from contextlib import ExitStack, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from learners import dated_log
+from test_read_reviews import collection
 
 import neurosim as ns
+from neurosim.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = r"^```(?P<language>\w*)\n(?P<code>.*?)^```$"
 OUT_OF_REACH = {"pretrained=True": "it downloads a model", "Client(": "it needs a Dask cluster"}
 EXTRAS = ("sklearn", "torch")
+OTHER_PROGRAMS = {
+    r"pip |make (demo|test|lint)|source |\.ci/run": "it installs or tests the project",
+    r"make bench|python -m benchmarks": "it is a benchmark",
+    r"make figures|python (analysis|docs)/": "it is a script of the clone, not a use of the command",
+    r"dask |neurosim .*--dask": "it needs a Dask cluster",
+}
+MOST_REPLICATES = 200
 
 
 def pages(holding=""):
@@ -73,6 +87,66 @@ def test_the_python_examples_run(page, codes):
     namespace = {"__name__": "__main__"}
     for code in codes:
         exec(compile(code, page, "exec"), namespace)
+
+
+def commands(page):
+    """Each command in a page's order, with the output that a console block shows for it, or else None."""
+    text = page.read_text("utf-8")
+    for block in re.finditer(FENCED, text, re.M | re.S):
+        code = block["code"].replace("\\\n", " ")
+        if block["language"] == "console":
+            yield from (tuple(part.split("\n", 1)) for part in re.split(r"^\$ ", code, flags=re.M)[1:])
+        elif block["language"] in ("sh", "bash", "shell"):
+            yield from ((line, None) for line in code.splitlines() if shlex.split(line, comments=True))
+        elif block["language"] in ("", "text"):
+            yield from ((line, None) for line in code.splitlines() if line.startswith("neurosim "))
+
+
+def excuse(line):
+    """Why a command is not run here, if it is not."""
+    return next((reason for start, reason in OTHER_PROGRAMS.items() if re.match(start, line)), None)
+
+
+def sessions():
+    """The commands of each page together, and apart from them those that are skipped for each reason."""
+    for page in PAGES:
+        lines = list(commands(page))
+        if runnable := [(line, shown) for line, shown in lines if not excuse(line)]:
+            yield pytest.param(page, runnable, id=page.name)
+        for reason in sorted({excuse(line) for line, _ in lines} - {None}):
+            yield pytest.param(page, [], id=f"{page.name}, skipped", marks=pytest.mark.skip(reason=reason))
+
+
+def export_from_anki(path):
+    log = dated_log()
+    rows = {"cid": log["item"], "ease": 1 + 2 * log["recalled"], "type": log["item"].duplicated().astype(int)}
+    revlog = log[[]].assign(id=log["time"].dt.as_unit("ms").astype("int64"), factor=2500, counts=True, **rows)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.write(collection(Path("collection.anki21"), revlog), "collection.anki21")
+
+
+@pytest.mark.usefixtures("readers_folder")
+@pytest.mark.parametrize(("page", "lines"), list(sessions()))
+def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, capsys):
+    """In what is shown, `...` stands for any text."""
+    export_from_anki("collection.colpkg")
+    for line, shown in lines:
+        words = shlex.split(line, comments=True)
+        assert words[0] == "neurosim", f"Say in OTHER_PROGRAMS why this is not run: {line}"
+        if shown is None and "--replicates" in words:
+            at = words.index("--replicates") + 1
+            words[at] = str(min(int(words[at]), MOST_REPLICATES))
+        with ExitStack() as stack, pytest.raises(SystemExit) as ending:
+            if ">" in words:
+                *words, _, file = words
+                stack.enter_context(redirect_stdout(stack.enter_context(Path(file).open("w", encoding="utf-8"))))
+            monkeypatch.setattr(sys, "argv", words)
+            main()
+        out, err = capsys.readouterr()
+        printed = "".join(f"{row.rstrip()}\n" for row in (out + err).splitlines())
+        assert ending.value.code == (2 if shown and shown.startswith("error: ") else 0), f"{line}\n{printed}"
+        if shown is not None and not doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS):
+            assert printed == shown, line
 
 
 @pytest.mark.usefixtures("readers_folder")
