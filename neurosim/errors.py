@@ -1,7 +1,9 @@
 """The one error that bad input raises, and the helpers that word it."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Integral
 
@@ -20,17 +22,37 @@ class InputError(ValueError):
     """
 
 
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 200
+
+    def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to write out a very long number, and Decimal takes its time over one.
+        if x.bit_length() > 100_000:
+            return f"a number of {x.bit_length():,} bits"
+        return repr(x) if abs(x) < 10**30 else f"{Decimal(x):.3g}"
+
+
 def refusal(key: str, value: object, problem: str) -> InputError:
     """An error in the usual form, `key = value: problem`."""
-    brief = reprlib.Repr()
-    brief.maxstring = brief.maxother = 200
-    return InputError(f"{key} = {brief.repr(value)}: {problem}")
+    return InputError(f"{key} = {_Brief().repr(value)}: {problem}")
+
+
+@contextmanager
+def prefixed(words: str) -> Iterator[None]:
+    """Start any refusal from within with these words, such as the key that led to a file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{words}{error}") from error.__cause__
 
 
 def nearest(word: object, names: Iterable[str]) -> str:
     """A sentence that offers the name that `word` may be a slip for, if there is one."""
     by_lower_case = {name.lower(): name for name in names}
-    near = get_close_matches(str(word).lower(), by_lower_case, n=1, cutoff=0.7)
+    text = _Brief().repr(word) if isinstance(word, int | list) else str(word)
+    near = get_close_matches(text.lower(), by_lower_case, n=1, cutoff=0.7)
     return f"Did you mean {by_lower_case[near[0]]!r}?" if near else ""
 
 

@@ -1,11 +1,14 @@
 """Bad input raises `InputError`, with a message that names the key, the value and a fix."""
 
 import pickle
+import re
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from builders import layered, random_layers, refusal_of, traces
+from every_key import CASES, their_files  # noqa: F401
 
 import neurosim as ns
 
@@ -89,17 +92,61 @@ def test_bad_traces(changes, words):
     assert_refused(traces, changes, words)
 
 
+ODD = [[], "", {}, "text", True, -1, 2.5, INF, 1e300, [-1], [[]], np.eye(2), pd.DataFrame({"a": [1]})]
+NEVER_RIGHT = [NAN, [NAN], 10**5000, [10**5000]]
+NOT_OUR_WORDS = re.compile(r"valid|Value|Input|Unable|instance|callable|than or equal|greater|class '|Exceeds|float\(")
+
+
+@pytest.mark.usefixtures("their_files")
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_any_value_of_any_key_is_taken_or_refused_in_our_words(case):
+    scenario = case.build()
+    for key in case.changes():
+        for value in ODD:
+            try:
+                scenario.replace({key: value})
+            except ns.InputError as error:
+                assert_well_worded(str(error), key)
+        for value in NEVER_RIGHT:
+            assert_well_worded(refusal_of(lambda changes: ns.run(scenario.replace(changes)), {key: value}), key)
+
+
+def assert_well_worded(message, key):
+    table, _, name = key.rpartition(".")
+    assert message.startswith(table or name) and re.search(rf"\b{name}\b", message), message
+    assert message.endswith((".", "?")), message
+    assert not NOT_OUR_WORDS.search(message) and len(message) < 600, message
+
+
 @pytest.mark.parametrize(
-    "key",
+    ("changes", "message"),
     [
-        *("replicates", "seed", "probes.times", "schedules.plan.times"),
-        *(f"network.{key}" for key in ("items", "neurons", "threshold", "minimum", "spread", "softness")),
-        *(f"forgetting.{key}" for key in ("stability", "half_life", "hardwired")),
-        *(f"reinforcement.{key}" for key in ("gain", "recruit")),
+        ({"probes.times": []}, "probes.times = []: has too few entries. Give at least 1. `times` is a list"),
+        ({"network.items": []}, "network.items = []: has too few entries"),
+        ({"network.items": ["a", 2]}, "network.items = 2: should be text"),
+        (
+            {"forgetting.hardwired": 2},
+            "forgetting.hardwired = 2: should be at most 1.",
+        ),
+        ({"replicates": 10**5000}, "replicates = 1.00e+5000: is too large"),
+        ({"sweep": {"seed": [1, 10**400]}}, "sweep.seed = 1.00e+400: is too large"),
     ],
 )
-def test_a_nan_is_refused_wherever_it_stands(key):
-    assert_refused(traces, {key: NAN}, [f"{key} = nan"])
+def test_a_refusal_has_the_key_the_value_and_what_would_do(changes, message):
+    assert refusal_of(traces, changes).startswith(message)
+
+
+@pytest.mark.parametrize("cell", ["3 dais", "-2 days", "-1", "soon", "1e9 years"])
+@pytest.mark.parametrize("others", ["1", "1 day"])
+def test_a_bad_duration_in_a_table_is_refused_by_its_row(cell, others, tmp_path):
+    (tmp_path / "times.csv").write_text(f"item,time\n0,{others}\n0,{others}\n1,{cell}\n")
+    message = refusal_of(traces, {"schedules.plan": {"path": tmp_path / "times.csv"}})
+    assert message.startswith("schedules.plan.path: ") and f"row 4: time = {cell!r}" in message
+
+
+def test_a_table_may_give_its_times_as_timedeltas():
+    table = pd.DataFrame({"time": pd.to_timedelta([0, 36], unit="h")})
+    assert ns.Fixed(table=table) == ns.Fixed(times=["0 microseconds", "129600000000 microseconds"])
 
 
 @pytest.mark.parametrize(
@@ -178,6 +225,7 @@ def test_nothing_is_unpickled(table, tmp_path):
         ("[probes]\nevery = 1", ["line 4", "once"]),
         ('[task]\npath = "C:\\Users\\me.csv"', ["line 5", "forward slashes"]),
         ("[schedules.a]\ntimes = [1,", ["Close every bracket"]),
+        pytest.param("every = " + "9" * 5000, ["thousands of digits"], id="huge"),
         ("[[schedules]]\ntimes = [1]", ["[schedules.NAME]"]),
         ("replicates = 5", ["probes.replicates = 5", "above the first table"]),
     ],

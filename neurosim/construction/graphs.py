@@ -7,7 +7,7 @@ from itertools import pairwise, product
 import networkx as nx
 
 from neurosim.description.network import Graph, check_structure
-from neurosim.errors import InputError, refusal, require_count
+from neurosim.errors import InputError, prefixed, refusal, require_count
 
 MOST_EDGES = 100_000
 SINK = "f"
@@ -53,7 +53,8 @@ def layered_graph(inputs: int, widths: Sequence[int] = ()) -> Graph:
 def graph_from_edges(edges: Sequence[tuple[Hashable, Hashable]], inputs: Sequence[Hashable] | None) -> Graph:
     """The sources come in the order of `inputs`, or else of the numbers in their names: never in that of the edges."""
     given: Graph = nx.DiGraph(list(edges))
-    check_structure(given)
+    with prefixed("network.edges: "):
+        check_structure(given)
     found = sources(given)
     if inputs is None:
         numbers = [re.fullmatch(r"x?_?(\d+)", str(name)) for name in found]

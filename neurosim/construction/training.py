@@ -18,7 +18,7 @@ from neurosim.description.constructed_kinds import ShapeName, TargetName, Traine
 from neurosim.description.keys import refuse_void_keys
 from neurosim.description.network import Graph, Network, check_structure, ordered_inputs
 from neurosim.description.task import Examples, Task
-from neurosim.errors import InputError, refusal, require_memory
+from neurosim.errors import InputError, prefixed, refusal, require_memory
 
 _MOST_SEPARATE_INPUTS = 16  # more, if all are joined alike, share one vertex
 
@@ -49,11 +49,13 @@ def train(target: TargetName | GFunction | Task, shape: ShapeName | Graph = "sha
 
 
 def training_task(function: GFunction, table: Trained) -> Task:
-    return function.task(table.examples, np.random.SeedSequence(table.seed, spawn_key=[0]))
+    with prefixed("network.examples: "):
+        return function.task(table.examples, np.random.SeedSequence(table.seed, spawn_key=[0]))
 
 
 def held_out_task(function: GFunction, table: Trained) -> Task:
-    return function.task(table.held_out, np.random.SeedSequence(table.seed, spawn_key=[1]))
+    with prefixed("network.held_out: "):
+        return function.task(table.held_out, np.random.SeedSequence(table.seed, spawn_key=[1]))
 
 
 @dataclass(frozen=True)
@@ -132,12 +134,13 @@ def _shape(table: Trained, inputs: int) -> Graph:
     if table.edges is not None:
         return graph_from_edges(table.edges, table.inputs)
     widths = table.widths or ()
-    if table.shape != "dense" and inputs <= _MOST_SEPARATE_INPUTS:
-        return layered_graph(inputs, widths)
     if table.shape == "dense":
         graph: Graph = nx.path_graph(["x", *(f"layer {number + 1}" for number in range(len(widths))), "f"], nx.DiGraph)
     else:
-        graph = nx.relabel_nodes(layered_graph(1, widths), {"x1": "x"})
+        with prefixed("network."):
+            if inputs <= _MOST_SEPARATE_INPUTS:
+                return layered_graph(inputs, widths)
+            graph = nx.relabel_nodes(layered_graph(1, widths), {"x1": "x"})
     graph.nodes["x"]["size"] = inputs
     return graph
 

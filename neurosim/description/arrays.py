@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError, require_memory
+from neurosim.errors import InputError, refusal, require_memory
 
 
 def finite_array(key: str, values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
@@ -20,11 +20,13 @@ def finite_array(key: str, values: ArrayLike, dtype: DTypeLike | None = None) ->
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO":
-            raise TypeError(f"it holds {given.dtype}")
+            raise TypeError
         with np.errstate(over="ignore"):
             array = given.astype(dtype or (np.float32 if given.dtype == np.float32 else np.float64), order="C")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{key} should be a rectangular array of real numbers: {error}") from None
+    except OverflowError:
+        raise refusal(key, values, "holds a number that is too large. Scale it down.") from None
+    except (TypeError, ValueError):
+        raise refusal(key, values, "should be a rectangular array of real numbers.") from None
     if not array.size:
         raise InputError(f"{key} is empty. Give it at least one value.")
     if not np.isfinite(array).all():
@@ -63,6 +65,6 @@ def require_order(columns: Iterable[object], fitted: Sequence[str]) -> None:
     for place, (name, expected) in enumerate(zip(given, known, strict=False)):
         if name != expected and name in known:
             raise InputError(
-                f"The task's input {place + 1} is {fitted[known.index(name)]!r}, but the model was fitted with "
+                f"task: its input {place + 1} is {fitted[known.index(name)]!r}, but the model was fitted with "
                 f"{fitted[place]!r} there. Give the columns in the order of `network.columns`."
             )

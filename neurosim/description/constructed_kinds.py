@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, model_validator
 
 from neurosim.description.activations import ActivationName
-from neurosim.description.settings import Count, ItemName, Number, Settings, as_list
+from neurosim.description.settings import Count, Filled, ItemName, Listed, Number, Settings, as_list
 from neurosim.errors import InputError, refusal
 
 TargetName = Literal["tree", "crossed", "cubic", "sine", "abs", "bump"]
 ShapeName = Literal["shallow", "tree", "layered", "dense", "graph"]
 Positive = Annotated[Count, Field(ge=1)]
-Listed, Filled = BeforeValidator(as_list), Field(min_length=1)
 
 _SHAPES_WITH = {
     "units": ("shallow", "tree", "layered", "graph"), "arity": ("tree",), "widths": ("layered", "dense"),
@@ -31,7 +30,7 @@ class Trained(Settings):
     target: TargetName | None = Field(None, description="a bundled function. Without it, [task] is what is learned.")
     shape: ShapeName = Field("shallow", description="the graph on which the neurons sit.")
     units: Positive = Field(8, description="the number of neurons in each vertex.")
-    arity: Count = Field(2, ge=2, description="the number of in-edges of each vertex of a tree.")
+    arity: Count = Field(2, ge=2, le=100_000, description="the number of in-edges of each vertex of a tree.")
     widths: Annotated[tuple[Positive, ...], Listed, Filled] | None = Field(
         None, description="a list with the size of each hidden layer: its vertices, or if dense its neurons."
     )

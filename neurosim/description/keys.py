@@ -42,6 +42,15 @@ def tables(keys: Keys) -> Iterator[tuple[Place, type[Settings], Keys]]:
             yield place, _table_class(place, table), table
 
 
+def arrays_to_lists(keys: Keys) -> None:
+    """Keys get compared before they are checked, and an array has no truth value. Only a task's are data."""
+    for _, table_class, table in tables(keys):
+        if table_class is not Task:
+            table |= {
+                key: as_list(value) for key, value in table.items() if getattr(value, "ndim", 0) and key != "table"
+            }
+
+
 def _table_class(place: Place, table: Keys) -> type[Settings]:
     if place[0] in _SECTIONS:
         return _SECTIONS[place[0]]
@@ -144,6 +153,7 @@ def merged(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
     keys: Keys = _merge(base, changes)
     for place in whole:
         lookup(keys, place[:-1])[place[-1]] = _merge({}, lookup(changes, place))
+    arrays_to_lists(keys)
     for place, table_class, table in tables(keys):
         for key, value in (lookup(changes, place) or {}).items():
             if value is None and key not in table_class.model_fields and lookup(base, (*place, key)) is None:
@@ -182,7 +192,11 @@ def place_of(name: str, value: object) -> Place:
     first, *rest = name.split(".")
     if first != "schedules" or not rest:
         return first, *rest
-    end = len(rest) if isinstance(value, Mapping | Settings) or rest[-1].endswith('"') else max(1, len(rest) - 1)
+    if "item_times" in rest[1:-1]:
+        end = rest.index("item_times", 1)
+    else:
+        names_a_table = isinstance(value, Mapping | Settings) and not _kinds_with((first,), rest[-1])
+        end = len(rest) if names_a_table or rest[-1].endswith('"') else max(1, len(rest) - 1)
     schedule = ".".join(rest[:end])
     return first, schedule[1:-1] if schedule.startswith('"') and schedule.endswith('"') else schedule, *rest[end:]
 

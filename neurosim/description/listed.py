@@ -10,11 +10,12 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
 from neurosim.compiled.vectors import Array
+from neurosim.description.durations import exact_ticks
 from neurosim.description.schedules import ForItems, Frame, Sessions, Timetable
 from neurosim.description.sections import Times
-from neurosim.description.settings import by_text, checked
-from neurosim.description.tables import read_table
-from neurosim.errors import InputError
+from neurosim.description.settings import FilePath, by_text, checked
+from neurosim.description.tables import Table, read_table
+from neurosim.errors import InputError, prefixed
 
 TimesByItem = Annotated[dict[str, Times], BeforeValidator(by_text), Field(min_length=1)]
 
@@ -42,7 +43,7 @@ class Fixed(ForItems):
     item_times: TimesByItem | None = Field(
         None, description="a table with a list of times for each item, in place of `times`."
     )
-    path: Path | None = Field(None, description="a CSV file with the column `time`, and `item` if items differ.")
+    path: FilePath | None = Field(None, description="a CSV file with the column `time`, and `item` if items differ.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
 
     rivals = (
@@ -60,7 +61,8 @@ class Fixed(ForItems):
         keys = dict(keys)
         sources = [key for key in ("path", "table") if isinstance(keys.get(key), str | Path | pd.DataFrame)]
         if len(sources) == 1 and keys.get("times") is None and keys.get("item_times") is None:
-            keys |= _times_in(keys.pop(sources[0]))
+            with prefixed(f"{sources[0]}: "):
+                keys |= _times_in(keys.pop(sources[0]))
         return keys
 
     def named_items(self) -> Sequence[int | str]:
@@ -87,8 +89,23 @@ def _times_in(source: str | Path | pd.DataFrame) -> dict[str, Any]:
     table = read_table(source, lambda names: "time" in names)
     if "time" not in table.columns:
         raise InputError(f"{table.source} has the columns {table.columns}. A schedule needs one named `time`.")
-    with_units = table.cells["time"].astype(str).str.fullmatch(r"[\d.]+\s*[A-Za-z]+").any()
-    times = pd.Series(table.names("time") if with_units else table.numbers("time"))
+    times = _durations(table)
     if "item" not in table.columns:
         return {"times": times.tolist()}
     return {"item_times": {name: own.tolist() for name, own in times.groupby(table.names("item"), sort=False)}}
+
+
+def _durations(table: Table) -> "pd.Series[Any]":
+    """The column `time`. It is checked here, while a bad cell's row is still known."""
+    cells = table.cells["time"]
+    if pd.api.types.is_timedelta64_dtype(cells):
+        times = cells.reset_index(drop=True)
+    else:
+        with_units = cells.astype(str).str.contains(r"[\d.]\s*[A-Za-z]+$").any()
+        times = pd.Series(table.names("time") if with_units else table.numbers("time"))
+    for row, time in times.drop_duplicates().items():
+        try:
+            exact_ticks(time, "microsecond")  # the least that a bare number can mean
+        except ValueError as error:
+            table.refuse("time", times.index == row, str(error))
+    return times

@@ -29,6 +29,8 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
         keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
+    except (ValueError, RecursionError):  # which the parser lets through
+        raise InputError(f"{path} has a number with thousands of digits, or brackets as deep. Shorten it.") from None
     anchor = partial(_anchored, path.absolute().parent)
     axes = {
         key: [Option(label, anchor(place_of(key, value), value)) for label, value in options]

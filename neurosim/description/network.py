@@ -14,7 +14,7 @@ from neurosim.description.activations import ACTIVATIONS, LINEAR, activate
 from neurosim.description.arrays import finite_array, require_order
 from neurosim.description.conversion import require_same_outputs, sklearn_stack, torch_stack
 from neurosim.description.network_files import graph_from_layers, read_graph, write_graph
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, prefixed, refusal, suggest
 
 if TYPE_CHECKING:
     Graph: TypeAlias = nx.DiGraph[Any]
@@ -134,10 +134,8 @@ class Network:
     @classmethod
     def load(cls, path: str | Path, activation: str | Sequence[str] | None = None) -> Self:
         """Read what `save` wrote, or an npz file of w0, b0, w1, b1 and so on, whose activation defaults to ReLU."""
-        try:
+        with prefixed(f"In the network {path}: "):
             return cls(read_graph(Path(path), activation))
-        except InputError as error:
-            raise InputError(f"In the network {path}: {error}") from None
 
     def save(self, path: str | Path) -> None:
         """Write the network as an npz file."""

@@ -1,7 +1,6 @@
 """The `[network]` table of a scenario, in each of its kinds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import networkx as nx
@@ -12,10 +11,10 @@ from neurosim.description.constructed_kinds import Constructed
 from neurosim.description.items import Items
 from neurosim.description.network import Graph, Network
 from neurosim.description.read_out import ReadOut
-from neurosim.description.settings import Count, Number, Settings, by_text
+from neurosim.description.settings import Count, FilePath, Filled, Number, Settings, by_text
 from neurosim.description.torch_module import TorchModule
 from neurosim.description.vesicles import Vesicles
-from neurosim.errors import refusal
+from neurosim.errors import prefixed, refusal
 
 
 class Traces(Settings):
@@ -46,7 +45,7 @@ class Traces(Settings):
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-        if not (keys.get("spread") and keys.get("history")):
+        if not keys.get("spread") or keys.get("history") is None:
             yield "familiarity", "it reads an item's ease from a `history`, given a `spread`. Remove it, or give both"
         if not keys.get("spread"):
             yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
@@ -89,14 +88,15 @@ class NetworkFile(Settings):
     """A network with weights, in an npz file."""
 
     kind: Literal["file"] = "file"
-    path: Path = Field(description="an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
-    activation: ActivationName | tuple[ActivationName, ...] | None = Field(
+    path: FilePath = Field(description="an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
+    activation: ActivationName | Annotated[tuple[ActivationName, ...], Filled] | None = Field(
         None,
         description="that of all hidden layers, or a list with one for each. The default is the file's own, or relu.",
     )
 
     def build(self) -> Network:
-        return Network.load(self.path, self.activation)
+        with prefixed("network.path: "):
+            return Network.load(self.path, self.activation)
 
 
 NetworkKind: TypeAlias = Traces | NetworkFile | Constructed | Vesicles | TorchModule

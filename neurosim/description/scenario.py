@@ -14,6 +14,7 @@ from neurosim.description.durations import unit_name
 from neurosim.description.keys import (
     Keys,
     Place,
+    arrays_to_lists,
     dotted,
     lookup,
     merged,
@@ -193,6 +194,7 @@ def _built(keys: Keys) -> Keys:
         raise InputError(f"network is a {type(model).__name__}. Hand it over with {ways}.")
     if isinstance(keys.get("task"), pd.DataFrame):
         keys["task"] = {"table": keys["task"]}
+    arrays_to_lists(keys)
     keys = _with_preset(keys)
     refuse_misplaced_keys(keys, Scenario.model_fields)
     refuse_void_keys(keys)
@@ -297,7 +299,9 @@ def _require_tables(keys: Keys) -> None:
     schedules = keys.get("schedules", {})
     found = {name: keys.get(name) for name in ("network", "task", "forgetting", "reinforcement", "learning", "probes")}
     if not isinstance(schedules, dict):
-        raise InputError("schedules should be tables with names. Write [schedules.NAME] above each one's keys.")
+        raise refusal(
+            "schedules", schedules, "should be tables with names. Write [schedules.NAME] above each one's keys."
+        )
     for name, value in (found | {f"schedules.{name}": value for name, value in schedules.items()}).items():
         if value is not None and not isinstance(value, Settings | Network):
             header = "schedules.NAME" if name.startswith("schedules") else name

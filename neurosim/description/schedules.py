@@ -100,13 +100,15 @@ class _Series(ForItems):
     sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
     start: Duration = Field(0.0, description="the time of the first session.")
 
-    def _require_in_time(self, frame: Frame, length: float) -> None:
+    def _require_in_time(self, frame: Frame, length: float, *gaps: str) -> None:
         if not frame.ticks("start", self.start) + length <= LAST_TICK:
-            raise frame.refuse("sessions", self.sessions, "the last would come after 100,000 years. Give fewer.")
+            given = " and ".join(f"{key} = {getattr(self, key)!r}" for key in gaps)
+            problem = f"with {given}, the last would come after 100,000 years. Give fewer, or shorter gaps."
+            raise frame.refuse("sessions", self.sessions, problem)
 
     def _evenly(self, frame: Frame, gap: object) -> Timetable:
         exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
-        self._require_in_time(frame, float(exact_gap) * (self.sessions - 1))
+        self._require_in_time(frame, float(exact_gap) * (self.sessions - 1), "gap")
         return Sessions(self._chosen(frame), frame.ticks("start", self.start) + multiples(exact_gap, self.sessions))
 
 
@@ -152,7 +154,7 @@ class Expanding(_Series):
     def timetable(self, frame: Frame) -> Timetable:
         with np.errstate(all="ignore"):
             offsets = np.cumsum([0, *frame.ticks("first", self.first) * self.factor ** np.arange(self.sessions - 1)])
-        self._require_in_time(frame, offsets[-1])
+        self._require_in_time(frame, offsets[-1], "first", "factor")
         return Sessions(self._chosen(frame), frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64))
 
 

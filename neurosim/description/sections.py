@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, StrictBool
 from neurosim.compiled.vectors import Array
 from neurosim.description.curves import lifetime
 from neurosim.description.durations import Duration, as_written, exact_ticks, lifespan_ticks, multiples, ticks
-from neurosim.description.settings import Count, Number, Settings, as_list, checked
+from neurosim.description.settings import Count, Number, Settings, as_list, checked, is_array
 from neurosim.errors import InputError, refusal
 
 MOST_TIMES = 1_000_000
@@ -21,8 +21,8 @@ Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Field(min_length=1)]
 Times = Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(min_length=1, max_length=MOST_TIMES)]
 
 
-def _nested_durations(value: object) -> Any:
-    listed = as_list(value) if getattr(value, "ndim", 0) else value
+def _nested_durations(value: Any) -> Any:
+    listed = as_list(value) if is_array(value) and np.ndim(value) else value
     return tuple(map(_nested_durations, listed)) if isinstance(listed, list | tuple) else as_written(listed)
 
 

@@ -1,34 +1,37 @@
 """The base of every table of a scenario: frozen, strict about its keys, and with errors that name a fix."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
 
 import numpy as np
-import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from neurosim.errors import InputError, nearest, refusal, suggest
+from neurosim.description.complaints import TOO_LARGE, explained
+from neurosim.errors import InputError, refusal
 
 Converted = TypeVar("Converted")
-_QUOTED = r"'([^']*)'"
 
 
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool | np.bool_):
         raise ValueError("should be a number.")
     if isinstance(value, int) and abs(value) > 1e100:
-        raise ValueError("is too large. Give a smaller number.")
+        raise ValueError(TOO_LARGE)
     return int(value) if isinstance(value, Integral) else value
 
 
-def as_list(value: object) -> object:
+def is_array(value: object) -> bool:
+    """Whether it is an array, a Series, an Index or a tensor."""
+    return hasattr(value, "tolist") and not isinstance(value, np.generic)
+
+
+def as_list(value: Any) -> object:
     """Let an array, a range or a single value stand for a list."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "m":
         value = value.astype("timedelta64[us]")  # `tolist` would give nanoseconds as bare numbers
-    if isinstance(value, np.ndarray | pd.Series | pd.Index):
+    if is_array(value):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range | Set | Iterator) else [value]
 
@@ -38,9 +41,18 @@ def by_text(given: Any) -> Any:
     return {str(name): times for name, times in given.items()} if isinstance(given, Mapping) else given
 
 
+def _could_be_a_file(path: Path) -> Path:
+    if not path.name or "\0" in str(path):
+        raise ValueError("should be the path of a file. Give its name.")
+    return path
+
+
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 ItemName = Annotated[int | str, BeforeValidator(_not_boolean)]
+FilePath = Annotated[Path, AfterValidator(_could_be_a_file)]
+Listed = BeforeValidator(as_list)
+Filled = Field(min_length=1)
 
 
 if TYPE_CHECKING:
@@ -57,7 +69,7 @@ class _ExplainsErrors(ModelMetaclass):
         try:
             return super().__call__(**keys)
         except ValidationError as error:
-            raise _explain(cls, error) from None  # type: ignore[arg-type]
+            raise explained(cls, error) from None  # type: ignore[arg-type]
 
 
 class Settings(BaseModel, metaclass=_ExplainsErrors):
@@ -89,7 +101,7 @@ def build(table: type[Converted], keys: Mapping[str, Any], place: str) -> Conver
     try:
         return table.model_validate(keys)
     except ValidationError as error:
-        raise _explain(table, error, f"{place}.") from None
+        raise explained(table, error, f"{place}.") from None
 
 
 def kinds(union: Any) -> dict[str, type[Settings]]:
@@ -103,27 +115,3 @@ def checked(key: str, value: Any, convert: Callable[..., Converted], *arguments:
         return convert(value, *arguments)
     except ValueError as error:
         raise refusal(key, value, str(error)) from None
-
-
-def _explain(table: type[BaseModel], error: ValidationError, prefix: str = "") -> InputError:
-    problems = error.errors()
-    # A misspelt key is also a missing one: say the more useful thing.
-    misspelt = [problem for problem in problems if problem["type"] == "extra_forbidden"]
-    first_by_key = {problem["loc"][:1]: problem for problem in reversed(misspelt or problems)}
-    return InputError("\n".join(_sentence(table, problem, prefix) for problem in reversed(first_by_key.values())))
-
-
-def _sentence(table: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
-    cause = problem.get("ctx", {}).get("error")
-    if isinstance(cause, InputError) or not problem["loc"]:
-        return str(cause or problem["msg"])
-    name = str(problem["loc"][0])
-    if name not in table.model_fields:
-        return str(refusal(prefix + name, problem["input"], f"unknown key. {suggest(name, table.model_fields)}"))
-    takes = f"`{name}` is {table.model_fields[name].description}"
-    if problem["type"] == "missing":
-        return f"{prefix}{name} is missing. {takes}"
-    complaint = str(cause) if cause else f"{problem['msg'].removeprefix('Input ').removeprefix('Tuple ')}. {takes}"
-    if problem["type"] == "literal_error":
-        complaint = f"{complaint} {nearest(problem['input'], re.findall(_QUOTED, problem['msg']))}".rstrip()
-    return str(refusal(prefix + name, problem["input"], complaint))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from neurosim.description.complaints import TOO_LARGE
 from neurosim.description.durations import as_written
 from neurosim.description.keys import Keys, Place, dotted, lookup, merged, nested, place_of, plain, whole_tables
 from neurosim.description.settings import Settings, as_list
@@ -73,6 +74,8 @@ def _entries(key: str, given: object) -> Sequence[Any]:
 
 def _options(key: str, entries: Sequence[Any]) -> list[Option]:
     named = [isinstance(entry, Mapping) and "label" in entry and set(entry) <= {"label", "value"} for entry in entries]
+    if huge := [entry for entry in entries if isinstance(entry, int) and abs(entry) > 1e100]:
+        raise refusal(f"sweep.{key}", huge[0], TOO_LARGE)
     values = [plain(entry.get("value") if has else entry) for entry, has in zip(entries, named, strict=True)]
     labels = _labels([entry["label"] if has else entry for entry, has in zip(entries, named, strict=True)])
     if len(set(labels)) < len(labels):
@@ -103,6 +106,8 @@ def as_text(value: Any) -> str:
             return str(value).lower()
         case timedelta() | np.timedelta64():
             return str(value if isinstance(value, timedelta) else as_written(value))
+        case int() if abs(value) > 1e100:
+            return "<too large>"
         case str() | PurePath() | Integral() | None:
             return str(value)
         case Real():

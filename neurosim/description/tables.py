@@ -30,6 +30,8 @@ _FLAGS = {
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
     try:
+        if "\0" in str(path):
+            raise OSError(0, "it has a null character")
         require_memory(20 * path.stat().st_size, str(path), "Give a smaller file, or arrays in an npz file.")
         readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     except OSError as error:

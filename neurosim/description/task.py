@@ -12,9 +12,9 @@ from pydantic import Field
 from neurosim.compiled.vectors import Array
 from neurosim.description.arrays import finite_array, read_npz, write_npz
 from neurosim.description.items import Items
-from neurosim.description.settings import Number, Settings
+from neurosim.description.settings import FilePath, Number, Settings
 from neurosim.description.tables import read_table
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, prefixed, refusal, suggest
 
 _NOT_INPUTS = ("label", "labels", "class", "target", "id", "index")
 
@@ -32,7 +32,7 @@ class Examples:
     def require_inputs(self, count: int) -> None:
         if self.columns and len(self.columns) != count:
             problem = f"the network takes {count} inputs. Every column but `y` and `item` is one: add or remove some."
-            raise refusal(f"The task's {len(self.columns)} input columns", list(self.columns), problem)
+            raise refusal(f"task: its {len(self.columns)} input columns", list(self.columns), problem)
 
     def grouped(self, count: int) -> tuple[Items, Array]:
         """The items in order of first appearance, and the position among them of each of `count` examples."""
@@ -80,7 +80,7 @@ class Task(Settings):
     (2, 1)
     """
 
-    path: Path | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
+    path: FilePath | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
     x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
     y: Any = Field(None, description="the targets, or with several outputs the class labels or numbers.")
@@ -90,13 +90,12 @@ class Task(Settings):
     rivals = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
 
     def examples(self) -> Examples:
-        if self.path is not None and self.path.suffix.lower() == ".npz":
-            arrays = read_npz(self.path)
-            if "x" not in arrays or set(arrays) - {"x", "y", "item"}:
-                raise InputError(f"{self.path} holds {', '.join(arrays)}. A task holds x, and optionally y and item.")
-            return _checked(**arrays)
-        if (source := self.path or self.table) is not None:
-            return _from_table(source)
+        if self.path is not None:
+            with prefixed("task.path: "):
+                return _from_npz(self.path) if self.path.suffix.lower() == ".npz" else _from_table(self.path)
+        if self.table is not None:
+            with prefixed("task.table: "):
+                return _from_table(self.table)
         if self.x is None:
             raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
         return _checked(self.x, self.y, self.item)
@@ -108,8 +107,11 @@ def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
         item = np.atleast_1d(item)
         if item.ndim > 1 or pd.isna(item).any():
             raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
-        whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item)).all())
-        item = item.astype(np.int64 if whole else str)
+        whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item).clip(-1e18, 1e18)).all())
+        try:
+            item = item.astype(np.int64 if whole else str)
+        except ValueError:
+            raise refusal("task.item", item.tolist(), "cannot be written as text. Give plain names.") from None
     columns = tuple(map(str, getattr(x, "columns", ())))
     return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item, columns)
 
@@ -119,6 +121,13 @@ def _targets(y: Any) -> Array:
     if cells.dtype.kind in "UO" and cells.size and all(isinstance(cell, str) for cell in cells.flat):
         return cells.astype(str)
     return finite_array("task.y", y)
+
+
+def _from_npz(path: Path) -> Examples:
+    arrays = read_npz(path)
+    if "x" not in arrays or set(arrays) - {"x", "y", "item"}:
+        raise InputError(f"{path} holds {', '.join(arrays)}. A task holds x, and optionally y and item.")
+    return _checked(**arrays)
 
 
 def _from_table(source: Path | pd.DataFrame) -> Examples:

@@ -33,7 +33,7 @@ class TorchModule(Settings):
             return self
         torch = extra("torch", "TorchModule")
         if not isinstance(self.module, torch.nn.Module):
-            raise InputError(f"network.module is a {type(self.module).__name__}. Give a torch.nn.Module.")
+            raise refusal("network.module", self.module, "should be a torch.nn.Module. Give the model itself.")
         if isinstance(self.module, torch.jit.ScriptModule):
             raise InputError("network.module is TorchScript, which hides its layers. Give the module it was made from.")
         names = [name for name, _ in self.module.named_modules(remove_duplicate=False) if name]
