@@ -16,7 +16,8 @@ REFUSING = {"network.accuracy"}  # all that it does
 def output(scenario):
     result = ns.run(scenario)
     groups = [result.summary_by(level).to_csv() for level in scenario.probes.by]
-    return result.trajectories.to_csv(), groups, scenario.probes.events and len(result.events), "Mine" in repr(result)
+    events, title = scenario.probes.events and len(result.events), scenario.title and result.plot().get_title()
+    return result.trajectories.to_csv(), groups, events, "Mine" in title
 
 
 @pytest.mark.usefixtures("their_files")
