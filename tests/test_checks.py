@@ -5,10 +5,9 @@ import pytest
 from builders import layered, traces
 
 import neurosim as ns
-from neurosim.engine.plan import make_plan
-from neurosim.theory.checks import check_summary
 
 COUNT = {"reinforcement": {"rule": "count", "boost": 0.3}}
+EXACT = {"forgetting.mode": "deterministic"}
 RETENTION, MEAN, VARIANCE = "exact p(t)", "124-127: mean", "124-127: variance"
 
 
@@ -18,10 +17,6 @@ def shallow(changes=None, **keys):
 
 def verdict(checks, claim):
     return checks[checks["claim"].str.contains(claim, regex=False)]["verdict"].item()
-
-
-def judged_as(scenario, summary):
-    return check_summary(make_plan(scenario, scenario.seed), summary)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +29,7 @@ def test_one_wrong_figure_is_found(claim, metric, column, factor):
     result = ns.run(scenario)
     summary = result.summary.copy()
     summary.loc[(summary["metric"] == metric) & (summary["time"] == 5), column] *= factor
-    checks = judged_as(scenario, summary)
+    checks = ns.check(scenario, summary)
     assert (verdict(result.checks, claim), verdict(checks, claim)) == ("holds", "violated")
     assert checks.query("verdict == 'violated'")["time"].eq(5).all()
 
@@ -52,7 +47,7 @@ def test_one_wrong_figure_is_found(claim, metric, column, factor):
 )
 def test_a_run_of_a_slightly_different_model_is_found(fault):
     scenario = traces({"network.items": 100, "replicates": 2000})
-    assert verdict(judged_as(scenario, ns.run(scenario.replace(fault)).summary), RETENTION) == "violated"
+    assert verdict(ns.check(scenario, ns.run(scenario.replace(fault)).summary), RETENTION) == "violated"
 
 
 @pytest.mark.parametrize(
@@ -86,3 +81,17 @@ def test_a_claim_that_does_not_apply_says_why(build, claim, reason):
     checks = ns.run(build()).checks
     row = checks[checks["claim"].str.contains(claim, regex=False)].squeeze()
     assert row["verdict"] == "not applicable" and reason in row["reason"]
+
+
+@pytest.mark.parametrize("keys", [{}, COUNT, EXACT, COUNT | EXACT, {"reinforcement.practice": "recall"}], ids=str)
+@pytest.mark.parametrize(("build", "items"), [(traces, (0, 2)), (shallow, "ac")])
+def test_sessions_that_differ_by_item_are_checked(build, items, keys):
+    def scenario(last):
+        times = dict(zip(items, ([0, 2, 2, last, 40], [1.5, 2, 4]), strict=True))
+        return build(keys | {"schedules.plan": {"item_times": times}, "replicates": 50_000})
+
+    result = ns.run(
+        scenario(5).replace({"probes.metrics": ["retained"] if build is traces else ["retained", "output"]})
+    )
+    assert verdict(result.checks, RETENTION) == "holds" and "violated" not in set(result.checks["verdict"])
+    assert verdict(ns.check(scenario(11), result.summary), RETENTION) == "violated"

@@ -60,6 +60,36 @@ def test_so_does_an_adaptive_one_but_not_one_with_another_course(kind):
     assert any(row.startswith("plan") and f" {peak:.4g} " in row for row in rows)
 
 
+BY_ITEM = {"schedules.plan": {"item_times": {0: [0, 3], 1: [1, 1.5]}}}
+
+
+@pytest.mark.parametrize(
+    ("build", "key", "values", "metric", "together"),
+    [
+        (lambda: traces(NEAR), "schedules.near.times", [[0], [1]], "recall", 5),
+        (traces, "schedules.plan.times", [[0, 2, 6], [0, 2, 4]], "recall", 3),
+        (traces, "schedules.plan", [{"item_times": {0: [0, 6], 1: [1, end]}} for end in (3, 9)], "recall", 3),
+        (traces, "replicates", [20, 30], "recall", 5),
+        (traces, "probes.times", [[0, 1, 5], [1, 5, 9]], "recall", 2),
+        (traces, "network.threshold", [2, 3], "retained", 5),
+        (traces, "network.threshold", [2, 2.0001], "recall", 0),
+        (traces, "forgetting.stability", [4, 4.0001], "recall", 1),
+        (traces, "reinforcement.gain", [1, 1.0001], "recall", 2),
+        (lambda: traces(BY_ITEM), "reinforcement.gain", [1, 1.0001], "recall", 2),
+        (traces, "reinforcement.recruit", [0.7, 0.70001], "recall", 0),
+        (lambda: layered({"schedules.plan.times": [3]}), "reinforcement.rule", ["spacing", "reset"], "retained", 3),
+        (lambda: traces({"schedules.plan": {"kind": "leitner"}}), "network.threshold", [2, 1.999], "retained", 0),
+        (traces, "seed", [1, 2], "recall", 0),
+    ],
+)
+def test_cells_differ_by_exactly_nothing_until_their_key_can_act(build, key, values, metric, together):
+    result = ns.run(build().replace({"sweep": {key: values}}))
+    table = result.compare(*({key: label} for label in result.scenario.sweep[key]))
+    rows = table.query("schedule == 'plan' and metric == @metric")
+    assert not rows[ENDS][:together].to_numpy().any()
+    assert (rows["ci_low"] < rows["ci_high"])[together:].all()
+
+
 def test_a_stored_run_of_users_functions_is_compared_without_them(tmp_path):
     schedules = {"plan": ns.Function(function=lambda history: 1), "near": ns.Function(function=lambda history: 3)}
     result = ns.run(traces({"schedules": schedules}), out=tmp_path)

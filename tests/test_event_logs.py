@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from builders import assert_same_run, layered, refusal_of, traces
 from matplotlib.figure import Figure
+from scipy import stats
 
 import neurosim as ns
 from neurosim.engine.plan import make_plan
@@ -78,6 +79,45 @@ def test_schedules_stay_apart():
     assert "several values of schedule" in refusal_of(ns.plot_raster, both, 10)
 
 
+def test_survival_is_scipys_kaplan_meier():
+    lives = ns.lifetimes(recorded(traces(), range(50)), until=9).round({"duration": 1})
+    expected = stats.ecdf(stats.CensoredData.right_censored(lives["duration"], ~lives["lost"])).sf
+    assert ns.survival(lives)[["age", "survival"]].T.to_numpy() == pytest.approx(
+        np.array([expected.quantiles, expected.probabilities])
+    )
+
+
+@pytest.mark.parametrize("name", ["week", "learning", 0])
+def test_a_column_that_a_user_adds_changes_no_answer(name):
+    events = ns.run(traces({"probes.events": True, "sweep": {"seed": [1, 2], "reinforcement.gain": [1, 2]}})).events
+    lives, more, longer = ns.lifetimes(events, 12), events.copy(), ns.lifetimes(events, 12)
+    more[name], longer[name] = events["time"] // 7, lives["duration"] // 7
+    pd.testing.assert_frame_equal(ns.firing_counts(more), ns.firing_counts(events), check_column_type=False)
+    pd.testing.assert_frame_equal(ns.lifetimes(more, 12), lives, check_column_type=False)
+    pd.testing.assert_frame_equal(ns.survival(longer), ns.survival(lives), check_column_type=False)
+    assert ns.survival(lives).columns.tolist()[:4] == ["seed", "reinforcement.gain", "schedule", "age"]
+    assert ns.plot_raster(more.query("seed == 1 and `reinforcement.gain` == 1 and replicate == 0"), 12, Figure().gca())
+
+
+def test_joined_logs_are_refused_until_the_column_that_parts_them_is_named():
+    logs = [ns.replay(traces(), replicate).assign(pupil=replicate) for replicate in (0, 1)]
+    for function in (ns.firing_counts, lambda events, **by: ns.lifetimes(events, 12, **by)):
+        assert "`by`" in refusal_of(function, pd.concat(logs))
+        apart = pd.concat([function(log, by="pupil") for log in logs], ignore_index=True)
+        pd.testing.assert_frame_equal(function(pd.concat(logs), by="pupil"), apart)
+        assert "Did you mean 'pupil'" in refusal_of(function, logs[0], by="pupils")
+
+
+def test_a_watch_past_the_end_of_the_log_is_refused_however_the_log_was_read(tmp_path):
+    scenario = traces({"probes": {"every": 2, "until": 12, "events": True}})
+    for name, changes in {"plain": {}, "swept": {"sweep": {"probes.until": [20, 12]}}}.items():
+        result = ns.run(scenario.replace(changes), out=tmp_path / name)
+        for events in (result.events, pd.read_parquet(tmp_path / name / "events", filters=[("replicate", "<", 5)])):
+            assert len(ns.lifetimes(events, 12)) and "ends at 12" in refusal_of(ns.lifetimes, events, 13)
+    longer = events[events["probes.until"] == 20]
+    assert len(ns.lifetimes(longer, 20)) and "ends at 20" in refusal_of(ns.lifetimes, longer, 21)
+
+
 def test_a_raster_has_a_bar_for_each_life():
     axes = ns.plot_raster(LOG, until=10, ax=Figure().subplots())
     assert [bar[:, 0].tolist() for bar in axes.collections[0].get_segments()] == [[0, 3], [3, 10], [0, 10]]
@@ -85,6 +125,8 @@ def test_a_raster_has_a_bar_for_each_life():
 
 def test_a_log_with_rows_missing_is_refused():
     assert "whole neurons" in refusal_of(ns.lifetimes, LOG[2:], 10)
+    assert "whole neurons" in refusal_of(ns.lifetimes, LOG.query("event != 'lost'"), 10)
+    assert ns.lifetimes(LOG[:0], 10).empty and ns.firing_counts(LOG[:0]).empty
     assert "column" in refusal_of(ns.firing_counts, LOG[["time"]])
 
 

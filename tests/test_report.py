@@ -114,3 +114,11 @@ def test_only_a_run_with_chance_in_it_speaks_of_replicates():
     assert key_of(result.plot(ax=Figure().subplots())) == ["practice"]
     random_times = exact.replace({"schedules": {"chance": {"kind": "poisson", "rate": 0.5}}})
     assert "20 replicates" in printed(ns.run(random_times))
+
+
+@pytest.mark.parametrize("until", [12, 13, 30, 53, 100, 365, 1000])
+@pytest.mark.parametrize("others", [{}, {"schedules.once.times": [0]}])
+def test_the_table_over_time_has_about_ten_rows(until, others):
+    text = printed(ns.run(traces(others | {"probes": {"every": 1, "until": until}})))
+    times = [int(line.split()[0]) for line in text.splitlines() if line.strip()[:1].isdigit() and "%" in line[:20]]
+    assert 8 <= len(times) <= 13 and (times[0], times[-1]) == (0, until)

@@ -27,6 +27,11 @@ class ItemSessions(Timetable):
     ticks: Array
     bounds: Array
 
+    @property
+    def owners(self) -> Array:
+        """The item of each tick."""
+        return np.repeat(np.arange(len(self.items)), np.diff(self.bounds))
+
 
 class Fixed(ForItems):
     """Sessions at the times listed, in any order. A time listed twice is two sessions.

@@ -40,17 +40,16 @@ def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None =
     columns = [*study.sweep, *_COLUMNS]
     if not isinstance(summary, pd.DataFrame) or summary.empty or set(columns) - set(summary.columns):
         raise InputError(f"summary should be a table like `result.summary`, with the columns {', '.join(columns)}.")
-    return check_study(
-        study, {cell: _matched(study.plans[cell], rows) for cell, rows in study.by_cell(summary).items()}
-    )
-
-
-def _matched(plan: Plan, summary: pd.DataFrame) -> pd.DataFrame:
-    """The columns that checks read, once it is sure that the rows are this scenario's."""
     try:
-        summary = summary[_COLUMNS].astype({"schedule": str, "metric": str} | dict.fromkeys(_FIGURES, float))
+        summary = summary[columns].astype({"schedule": str, "metric": str} | dict.fromkeys(_FIGURES, float))
     except (TypeError, ValueError) as error:
         raise InputError(f"summary should have numbers in {', '.join(_FIGURES)}: {error}.") from None
+    for cell, rows in study.rows_by_cell(summary).items():
+        _require_rows_of(study.plans[cell], summary.iloc[rows])
+    return check_study(study, summary)
+
+
+def _require_rows_of(plan: Plan, summary: pd.DataFrame) -> None:
     times = plan.probes / TICKS[plan.unit]
     for schedule, own in summary.groupby("schedule"):
         if schedule not in plan.timetables:
@@ -61,4 +60,3 @@ def _matched(plan: Plan, summary: pd.DataFrame) -> pd.DataFrame:
             if len(rows) != len(times) or not np.allclose(np.sort(rows["time"]), times, rtol=1e-9, atol=0):
                 problem = f"give {metric} one row for each of the scenario's {len(times):,} probes, in {plan.unit}s."
                 raise refusal("summary.time", rows["time"].tolist(), problem)
-    return summary

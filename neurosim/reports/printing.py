@@ -16,9 +16,8 @@ from neurosim.reports.result import Result
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
 
-_MOST_TIMES = 10
+_MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
 _MOST_LINES = 40
-MOST_TIMES_BELOW_A_RANKING = 6
 _STORE_THEM = "--out DIR stores them all."
 
 
@@ -99,13 +98,14 @@ def _with_peak_backlog(last: pd.DataFrame, summary: pd.DataFrame, swept: list[st
 def print_over_time(result: Result, console: Printer, rest: str) -> None:
     scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
     times, metric, several = summary["time"].unique(), summary["metric"].iloc[0], len(scenario.schedules) > 1
-    chosen = times[spread_out(len(times), MOST_TIMES_BELOW_A_RANKING if several else _MOST_TIMES)]
+    times_across = len(scenario.schedules) > min(5, len(times))
+    chosen = times[spread_out(len(times), MOST_TIMES_ACROSS if times_across else _MOST_TIMES_DOWN)]
     shown = summary[summary["time"].isin(chosen)]
     if not several:
         console.print(_table(shown, "time", "metric", unit))
     if several and len(times) > 1:
         console.print(f"\n{metric.capitalize()} over time", style="bold")
-        down, across = ("schedule", "time") if len(scenario.schedules) > min(5, len(chosen)) else ("time", "schedule")
+        down, across = ("schedule", "time") if times_across else ("time", "schedule")
         console.print(_table(shown[shown["metric"] == metric], down, across, unit))
     if len(chosen) < len(times):
         console.print(f"Shown: {len(chosen)} of {len(times):,} probes. {rest}", style="dim")
@@ -166,8 +166,8 @@ def _lead(result: Result, best: str, second: str) -> str:
 
 
 def spread_out(count: int, most: int) -> list[int]:
-    """Evenly spaced probes, and the last."""
-    steps = (digit * 10**power for power in range(7) for digit in (1, 2, 3, 5))
+    """Up to `most` positions: those at a round step, and the last."""
+    steps = (int(round_ * 10**power) for power in range(7) for round_ in (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8))
     step = next(step for step in steps if count <= step * (most - 1) + 1)
     return [*range(0, count - 1, step), count - 1]
 

@@ -84,7 +84,7 @@ def _start_pairs(page: Page, standings: Standings, what: str) -> None:
 def _add_pairs_over_time(page: Page, result: Result) -> None:
     standings, times = result._standings, result.summary["time"].unique()
     best, *others = standings.at_the_end()["schedule"]
-    chosen = printing.spread_out(len(times), printing.MOST_TIMES_BELOW_A_RANKING)
+    chosen = printing.spread_out(len(times), printing.MOST_TIMES_ACROSS)
     _start_pairs(page, standings, f"each schedule less that of {best}")
     table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
     for name in others[: _MOST_RANKED - 1]:

@@ -64,14 +64,14 @@ class Result:
     @cached_property
     def checks(self) -> pd.DataFrame:
         """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
-        return check_study(self._store.study, self._comparer.by_cell) if self._checks is None else self._checks
+        return check_study(self._store.study, self._comparer.summary) if self._checks is None else self._checks
 
     @cached_property
     def events(self) -> pd.DataFrame:
         """For each replicate that `probes.events` names: every neuron's events, with the columns of `replay`."""
         if (table := self._store.table("events")) is None:
             raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
-        table.attrs["until"] = float(self.summary["time"].max())
+        table.attrs = self._store.study.attributes_of_events
         return table
 
     def compare(self, first: Side, second: Side) -> pd.DataFrame:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS, ticks
@@ -19,7 +18,7 @@ from neurosim.engine.simulation import Simulation
 from neurosim.errors import InputError, refusal
 from neurosim.reports.result import Result
 from neurosim.runs.blocks import Job, split
-from neurosim.theory.evidence import Evidence, NotApplicable
+from neurosim.theory.retention import NotApplicable, exact_retention
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def _require_neurons(scenario: Scenario) -> None:
 
 def _exact(plan: Plan, schedule: str) -> Array:
     try:
-        retention, classes = Evidence(plan, schedule, pd.DataFrame(), 0.0).retention
+        retention, classes = exact_retention(plan, schedule)
     except NotApplicable as reason:
         raise refusal("exact", True, f"there is no exact retention, since {reason}. Remove it.") from None
     return np.asarray(retention[0, classes])

@@ -9,11 +9,10 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS
-from neurosim.description.schedules import Sessions
 from neurosim.description.sweep import Labels, chosen, described
-from neurosim.engine.plan import Plan
 from neurosim.errors import InputError, refusal
 from neurosim.runs.blocks import Job
+from neurosim.runs.parting import certain
 from neurosim.runs.statistics import Differences
 from neurosim.runs.stores import Store
 from neurosim.runs.tables import SHARES, independent_parts, labelled_frame
@@ -31,19 +30,19 @@ class Comparer:
         ours, theirs = self._labels("first", first), self._labels("second", second)
         if ours.keys() != theirs.keys():
             raise refusal("second", second, f"should name the same keys as `first`: {', '.join(ours)}.")
-        frames, labels = [], []
+        blocks, labels = [], []
         for job in self.study.jobs():
             own = self.study.labels[job.cell] | {"schedule": job.schedule}
             other = own | theirs
             if ours.items() <= own.items() and other["schedule"] in self.study.schedules[self.study.position(other)]:
-                frames.append(self._rows(job, self.study.job(self.study.position(other), str(other["schedule"]))))
+                blocks.append(self._rows(job, self.study.job(self.study.position(other), str(other["schedule"]))))
                 shown = own.keys() - {"schedule"} if "schedule" in ours else own.keys()
                 labels.append({key: label for key, label in own.items() if key in shown and other[key] == label})
-        if not any(map(len, frames)):
+        if not any(len(block["time"]) for block in blocks):
             raise InputError(
                 f"{described(ours)} and {described(theirs)} share no schedule, probe or metric to compare."
             )
-        return labelled_frame(frames, labels)
+        return labelled_frame(blocks, labels)
 
     def _labels(self, name: str, side: Side) -> Labels:
         values = dict(side) if isinstance(side, Mapping) else {"schedule": side}
@@ -51,16 +50,16 @@ class Comparer:
             raise refusal(name, side, "should name a schedule, or give values of swept keys.")
         return chosen(self.study.sweep | {"schedule": self.study.schedule_names}, values)
 
-    def _rows(self, first: Job, second: Job) -> pd.DataFrame:
+    def _rows(self, first: Job, second: Job) -> dict[str, Array]:
         ours, theirs = (self._metrics(job) for job in (first, second))
         metrics, probes = [metric for metric in ours if metric in theirs], self._shared_probes(first, second)
         figures = self.figures(first, second, metrics) if len(probes) and metrics else np.zeros((0, 3, 0))
         columns = {
             "time": np.repeat(probes / TICKS[self.study.scenarios[first.cell].time_unit], len(metrics)),
-            "metric": pd.Index(metrics, dtype="str").take(np.tile(np.arange(len(metrics)), len(probes))),
+            "metric": np.tile(np.array(metrics, object), len(probes)),
         }
         ends = zip(("difference", "ci_low", "ci_high"), figures.transpose(1, 2, 0).reshape(3, -1), strict=True)
-        return pd.DataFrame(columns | dict(ends), copy=False)
+        return columns | dict(ends)
 
     def figures(self, first: Job, second: Job, metrics: Sequence[str]) -> Array:
         """The mean difference and the ends of its interval, as [metric, figure, probe], at the probes of both."""
@@ -70,26 +69,21 @@ class Comparer:
         for ours, theirs in _in_step(*(self._pieces(job.only(0, count), metrics, probes) for job in pair), count=count):
             for differences, one, other in zip(found.values(), ours, theirs, strict=True):
                 differences.add(one, other)
-        certain, figures = self._certain(first, second), []
+        figures = []
         for metric, differences in found.items():
             jump = np.maximum(self._unseen_jump(first, metric, probes), self._unseen_jump(second, metric, probes))
-            exact = certain & differences.all_alike  # a user's function may have dice of its own
+            # A user's function may have dice of its own, so the construction alone is not trusted.
+            exact = certain(self.study, first, second, metric, probes) & differences.all_alike
             mean, half = differences.mean, np.where(exact, 0, differences.half_width(jump))
             ends = mean - half, mean + half
             figures.append([mean, *((np.fmax(ends[0], -1), np.fmin(ends[1], 1)) if metric in SHARES else ends)])
         return np.array(figures)
 
-    def _certain(self, first: Job, second: Job) -> Array | bool:
-        ours, theirs = self.study.known_plan(first.cell), self.study.known_plan(second.cell)
-        if not (ours and theirs):
-            return False
-        if first.cell == second.cell:
-            return np.asarray(_certain(ours, first.schedule, second.schedule) | ours.untouched)
-        at_start = (self._shared_probes(first, second) == 0) & ours.untouched[0] & theirs.untouched[0]
-        return np.asarray(at_start | (not (ours.is_random(first.schedule) or theirs.is_random(second.schedule))))
-
     def _metrics(self, job: Job) -> list[str]:
-        return list(self.by_cell[job.cell]["metric"].unique())
+        """A cell's rows run over schedules, then probes, then metrics."""
+        rows = self.rows[job.cell]
+        count = len(rows) // len(self.study.schedules[job.cell]) // len(self.study.probes(job.cell))
+        return list(self._columns_of_summary["metric"][rows[:count]])
 
     def _shared_probes(self, first: Job, second: Job) -> Array:
         ours, theirs = self.study.probes(first.cell), self.study.probes(second.cell)
@@ -105,17 +99,20 @@ class Comparer:
             yield [block.scores["all", metric][:, columns] for metric in metrics]
 
     @cached_property
-    def by_cell(self) -> dict[int, pd.DataFrame]:
-        return self.study.by_cell(self.summary)
+    def rows(self) -> dict[int, Array]:
+        return self.study.rows_by_cell(self.summary)
+
+    @cached_property
+    def _columns_of_summary(self) -> dict[str, Array]:
+        return {name: self.summary[name].to_numpy() for name in ("metric", "sd")}
 
     def _unseen_jump(self, job: Job, metric: str, probes: Array) -> Array | float:
         """How far a pair might differ from the rest, when none did: by one thing drawn, or by the spread of runs."""
         if metric in SHARES:
             plan = self.study.known_plan(job.cell)
             return 1 / int(np.min(independent_parts(plan, job.schedule, "all", metric))) if plan else 1
-        # A cell's rows run over schedules, then probes, then metrics.
         schedules, metrics = self.study.schedules[job.cell], self._metrics(job)
-        spreads = self.by_cell[job.cell]["sd"].to_numpy().reshape(len(schedules), -1, len(metrics))
+        spreads = self._columns_of_summary["sd"][self.rows[job.cell]].reshape(len(schedules), -1, len(metrics))
         return np.asarray(spreads[schedules.index(job.schedule), self._columns(job, probes), metrics.index(metric)])
 
 
@@ -127,26 +124,3 @@ def _in_step(*streams: Iterator[list[Array]], count: int) -> Iterator[list[list[
         rows = min(count, *(len(piece[0]) for piece in pieces))
         yield [[values[:rows] for values in piece] for piece in pieces]
         pieces, count = [[values[rows:] for values in piece] for piece in pieces], count - rows
-
-
-def _certain(plan: Plan, first: str, second: str) -> Array:
-    """At which probes chance has no part in the difference: nothing is random, or the two have not yet parted."""
-    one, other = plan.timetables[first], plan.timetables[second]
-    if not (plan.is_random(first) or plan.is_random(second)) or _alike(one, other):
-        return np.ones(len(plan.probes), bool)
-    if not (isinstance(one, Sessions) and isinstance(other, Sessions)):
-        return np.zeros(len(plan.probes), bool)
-    shared = min(len(one.ticks), len(other.ticks)) if _alike(one.items, other.items) else 0
-    shared = int(np.cumprod(one.ticks[:shared] == other.ticks[:shared]).sum())
-    return np.asarray(plan.probes < min([*one.ticks[shared:][:1], *other.ticks[shared:][:1]], default=np.inf))
-
-
-def _alike(one: object, other: object) -> bool:
-    """Whether two timetables, or two parts of them, are equal but for their place in the scenario."""
-    if type(one) is not type(other):
-        return False
-    if isinstance(one, tuple) and isinstance(other, tuple):
-        return len(one) == len(other) and all(map(_alike, one, other))
-    if fields := getattr(one, "__dataclass_fields__", None):
-        return all(_alike(getattr(one, name), getattr(other, name)) for name in fields if name != "place")
-    return np.array_equal(np.asarray(one), np.asarray(other))

@@ -154,10 +154,11 @@ class Parts(Store):
         stem = f"{cell:06}-{schedule:06}-{blocks[0].job.replicates.start:010}-{blocks[-1].job.replicates.stop:010}"
         companions = [name for name in table_names(blocks) if name != _MAIN]
         for name in [*companions, _MAIN]:
-            table = table_of(self.study, name, blocks)
-            data = _encoded(
-                table.replace_schema_metadata({_COMPANIONS: json.dumps(companions)}), list(self.study.sweep)
-            )
+            metadata = {_COMPANIONS: json.dumps(companions)}
+            if name == "events":  # `pandas.read_parquet` gives these as `attrs`
+                metadata[b"PANDAS_ATTRS"] = json.dumps(self.study.attributes_of_events)
+            table = table_of(self.study, name, blocks).replace_schema_metadata(metadata)
+            data = _encoded(table, list(self.study.sweep))
             self.folder.write(f"{name}/{stem}-{digest(data)[:_DIGITS]}.parquet", data, durable=False)
 
     def _covering(self, job: Job) -> Iterator[_Part]:

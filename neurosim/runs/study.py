@@ -5,10 +5,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.building import network_and_examples
+from neurosim.description.durations import TICKS
 from neurosim.description.keys import Place, lookup, plain, tables
 from neurosim.description.scenario import Scenario, in_cell
 from neurosim.description.sweep import Labels, chosen
@@ -140,6 +142,17 @@ class Study:
         return ["all", *dict.fromkeys(level for cell in self.scenarios for level in cell.probes.by)]
 
     @cached_property
+    def attributes_of_events(self) -> dict[Hashable, Any]:
+        """For `DataFrame.attrs`: when the log ends, or if cells end apart, their labels and ends, earliest first."""
+        timing = [key for key in self.sweep if key.partition(".")[0] in ("probes", "time_unit")]
+        ends = {
+            tuple(labels[key] for key in timing): float(self.probes(cell)[-1] / TICKS[self.scenarios[cell].time_unit])
+            for cell, labels in enumerate(self.labels)
+        }
+        listed = [[dict(zip(timing, own, strict=True)), ends[own]] for own in sorted(ends, key=ends.__getitem__)]
+        return {"until": listed if len(set(ends.values())) > 1 else listed[0][1]}
+
+    @cached_property
     def survey(self) -> Survey:
         """Plan every cell, which refuses a bad one."""
         metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
@@ -182,15 +195,19 @@ class Study:
     def position(self, labels: Labels) -> int:
         return self._positions[tuple(labels[key] for key in self.sweep)]
 
-    def by_cell(self, table: pd.DataFrame) -> dict[int, pd.DataFrame]:
-        """The rows of a table that has the swept keys."""
+    def rows_by_cell(self, table: pd.DataFrame) -> dict[int, Array]:
+        """The positions of each cell's rows, in a table that has the swept keys."""
         if not self.sweep:
-            return {0: table}
-        groups = table.groupby(list(self.sweep), sort=False, dropna=False)
-        return {
-            self.position(chosen(self.sweep, dict(zip(self.sweep, values, strict=True)))): rows
-            for values, rows in groups
-        }
+            return {0: np.arange(len(table))}
+        groups = table.groupby(list(self.sweep), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        stretches = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+        labels = table[list(self.sweep)].iloc[[rows[0] for rows in stretches]].to_dict("records")
+        return {self._cell_of(own): rows for own, rows in zip(labels, stretches, strict=True)}
+
+    def _cell_of(self, values: Any) -> int:
+        """Also if a table was read from text, and so has 5 for "5"."""
+        known = tuple(values.values()) in self._positions
+        return self.position(values if known else chosen(self.sweep, values))
 
 
 def functions_of(scenario: Scenario) -> list[Place]:

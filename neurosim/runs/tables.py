@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS
+from neurosim.description.listed import ItemSessions
 from neurosim.description.schedules import Sessions
 from neurosim.engine.memory import Level
 from neurosim.engine.plan import Plan
@@ -29,23 +30,22 @@ def as_frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
     return frame
 
 
-def labelled_frame(frames: Sequence[pd.DataFrame], labels: Sequence[Mapping[str, object]]) -> pd.DataFrame:
-    """The frames as one, each with its labels in front."""
-    if len(frames) == 1 and not labels[0]:
-        return frames[0]
-    front = pd.DataFrame(labels).take(np.repeat(np.arange(len(frames)), [len(frame) for frame in frames]))
-    return pd.concat([front.reset_index(drop=True), pd.concat(frames, ignore_index=True)], axis=1)
+def labelled_frame(blocks: Sequence[Mapping[str, Array]], labels: Sequence[Mapping[str, object]]) -> pd.DataFrame:
+    """Blocks of rows with the same columns as one table, each with its labels in front."""
+    owners = np.repeat(np.arange(len(blocks)), [len(block["time"]) for block in blocks])
+    front = {name: column.array.take(owners) for name, column in pd.DataFrame(labels).items()}
+    return pd.DataFrame(front | {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]})
 
 
-def _front(study: Study, job: Job, rows: int, categorical: bool) -> dict[str, Any]:
+def _front(study: Study, job: Job, rows: int) -> dict[str, Any]:
     """The columns that say where rows come from. Categories are those of the whole run, so that all parts agree."""
     columns, choices = {}, study.sweep | {"schedule": study.schedule_names}
     for key, label in (study.labels[job.cell] | {"schedule": job.schedule}).items():
-        if categorical and isinstance(label, str):
+        if isinstance(label, str):
             codes = np.full(rows, choices[key].index(label), np.int32)
             columns[key] = pa.DictionaryArray.from_arrays(codes, pa.array(choices[key]), safe=False)
         else:
-            columns[key] = pa.repeat(label, rows) if isinstance(label, str) else np.full(rows, label)
+            columns[key] = np.full(rows, label)
     return columns
 
 
@@ -54,15 +54,15 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
     groups = plan.groups(level)
     columns = {"time": np.tile(np.repeat(plan.probes / TICKS[plan.unit], len(groups) * inner), outer)}
     if level != "all":
-        names = pa.array(list(map(str, groups) if level == "item" and study.survey.text_items else groups))
-        columns[level] = names.take(np.tile(np.repeat(np.arange(len(groups)), inner), outer * len(plan.probes)))
+        names = np.array(list(map(str, groups)), object) if level == "item" and study.survey.text_items else groups
+        columns[level] = np.tile(np.repeat(names, inner), outer * len(plan.probes))
     return columns
 
 
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
     """Over how many separately drawn things a share is counted, in one replicate of a schedule."""
     # Neurons that share random session times do not vary apart.
-    together = not isinstance(plan.timetables[schedule], Sessions)
+    together = not isinstance(plan.timetables[schedule], Sessions | ItemSessions)
     return 1 if together else plan.model.independent_parts(level, metric)
 
 
@@ -84,22 +84,23 @@ class Summary:
             moments.add(block.scores[key])
 
     def table(self, level: Level) -> pd.DataFrame:
-        jobs = (job for job in self.study.jobs() if level in ("all", *self.study.scenarios[job.cell].probes.by))
-        return as_frame(self._rows(job, level) for job in jobs)
+        study = self.study
+        jobs = [job for job in study.jobs() if level in ("all", *study.scenarios[job.cell].probes.by)]
+        labels = [study.labels[job.cell] | {"schedule": job.schedule} for job in jobs]
+        return labelled_frame([self._rows(job, level) for job in jobs], labels)
 
-    def _rows(self, job: Job, level: Level) -> pa.Table:
+    def _rows(self, job: Job, level: Level) -> dict[str, Array]:
         plan = self.study.plans[job.cell]
         metrics = plan.metrics[level]
         figures = np.array([self._figures(plan, job, level, metric) for metric in metrics])
         figures = figures.transpose(1, 2, 3, 0).reshape(4, -1)
         rows = figures.shape[1]
         columns = {
-            **_front(self.study, job, rows, categorical=False),
             **_grid(self.study, plan, level, 1, len(metrics)),
-            "metric": pa.array(metrics).take(np.arange(rows) % len(metrics)),
+            "metric": np.tile(np.array(metrics, object), rows // len(metrics)),
             "n": np.full(rows, self.count(job)),
         }
-        return pa.table(columns | dict(zip(("mean", "sd", "ci_low", "ci_high"), figures, strict=True)))
+        return columns | dict(zip(("mean", "sd", "ci_low", "ci_high"), figures, strict=True))
 
     def _figures(self, plan: Plan, job: Job, level: Level, metric: str) -> list[Array]:
         moments = self._moments[job.series][level, metric]
@@ -127,7 +128,7 @@ def table_of(study: Study, name: str, blocks: Sequence[Finished]) -> pa.Table:
         table = _trajectories(study, level, blocks)
     else:
         table = pa.concat_tables(block.tables[name] for block in blocks if name in block.tables)
-    front = _front(study, blocks[0].job, len(table), categorical=True)
+    front = _front(study, blocks[0].job, len(table))
     return pa.table(front | dict(zip(table.column_names, table.columns, strict=True)))
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance
-from neurosim.theory.evidence import Comparison, Evidence, IndependentSum, NotApplicable
+from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
 from neurosim.theory.network_evidence import NetworkEvidence
+from neurosim.theory.retention import NotApplicable
 
 
 def retention(evidence: Evidence) -> list[Comparison]:

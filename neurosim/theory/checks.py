@@ -1,24 +1,25 @@
 """The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from neurosim.compiled.vectors import Array
 from neurosim.description.durations import TICKS
 from neurosim.engine.plan import Plan
 from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.engine.weighted import WeightedModel
 from neurosim.runs.study import Study
-from neurosim.runs.tables import labelled_frame
 from neurosim.theory import bernoulli, fading, scaling, vesicles
 from neurosim.theory.allowances import FALSE_ALARM
 from neurosim.theory.envelope import Envelope
-from neurosim.theory.evidence import Comparison, Evidence, NotApplicable
+from neurosim.theory.evidence import Comparison, Evidence
 from neurosim.theory.network_evidence import NetworkEvidence
+from neurosim.theory.retention import NotApplicable
 
 Claim: TypeAlias = Callable[[Any], list[Comparison]]
 
@@ -61,23 +62,34 @@ def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
     return claims, partial(NetworkEvidence, envelope=Envelope(model))
 
 
-def check_study(study: Study, cells: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
-    """The checks of each cell's summary, after the swept keys."""
-    frames = [check_summary(study.plans[cell], rows, len(study.labels)) for cell, rows in cells.items()]
-    return labelled_frame(frames, [study.labels[cell] for cell in cells])
-
-
-def check_summary(plan: Plan, summary: pd.DataFrame, cells: int = 1) -> pd.DataFrame:
-    """Each row gives its figures at the probe that came closest to breaking the claim. `cells` share one risk."""
-    claims, gather = _claims(plan)
-    risk = FALSE_ALARM / (cells * len(claims) * len(plan.timetables) * len(plan.probes))
+def check_study(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    """Each row gives its figures at the probe that came closest to breaking the claim. All cells share one risk."""
+    columns = {name: summary[name].to_numpy() for name in ("schedule", "metric", "time", "n", "mean", "sd")}
     rows = []
     with serial_blas():
-        for schedule, own in summary.sort_values("time", kind="stable").groupby("schedule", sort=False):
-            evidence = gather(plan, schedule, own, risk)
-            for name, claim in claims.items():
-                rows.append({"claim": name, "schedule": schedule} | _verdict(claim, evidence))
-    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+        for cell, own in study.rows_by_cell(summary).items():
+            own = own[np.argsort(columns["time"][own], kind="stable")]
+            found = _check_cell(study.plans[cell], {name: column[own] for name, column in columns.items()}, study)
+            rows += [study.labels[cell] | row for row in found]
+    return pd.DataFrame(rows, columns=[*study.sweep, *_COLUMNS]).astype(_COLUMNS)
+
+
+def _check_cell(plan: Plan, summary: Mapping[str, Array], study: Study) -> Iterator[dict[str, Any]]:
+    claims, gather = _claims(plan)
+    risk = FALSE_ALARM / (len(study.labels) * len(claims) * len(plan.timetables) * len(plan.probes))
+    for schedule, own in _positions(summary["schedule"]).items():
+        figures = {
+            metric: {figure: summary[figure][own[rows]] for figure in ("mean", "sd")}
+            for metric, rows in _positions(summary["metric"][own]).items()
+        }
+        evidence = gather(plan, schedule, int(summary["n"][own[0]]), figures, risk)
+        for name, claim in claims.items():
+            yield {"claim": name, "schedule": schedule} | _verdict(claim, evidence)
+
+
+def _positions(names: Array) -> dict[str, Array]:
+    codes, distinct = pd.factorize(names)
+    return {name: np.flatnonzero(codes == code) for code, name in enumerate(distinct)}
 
 
 def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:

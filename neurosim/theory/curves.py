@@ -3,15 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.read_out import recall_by_count, recall_chance
-from neurosim.description.schedules import Sessions
 from neurosim.engine.plan import Plan
 from neurosim.engine.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
-from neurosim.theory.evidence import Evidence, NotApplicable
+from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
 
 _POINTS = 400
 _MOST_SESSIONS = 200
@@ -20,21 +18,16 @@ _MOST_TERMS = 5 * 10**6  # a plot should not wait for its curve
 
 def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] | None:
     """Ticks and values: of `retained`, or the `recall` of traces. None if there is no exact answer, or no quick one."""
-    model, timetable = plan.model, plan.timetables[schedule]
+    model = plan.model
     known = metric == "retained" or (metric == "recall" and isinstance(model, TraceModel))
-    if not known or isinstance(model, VesicleModel) or not isinstance(timetable, Sessions) or len(plan.probes) < 2:
-        return None
-    sessions, kinds = (
-        timetable.ticks[timetable.ticks <= plan.probes[-1]],
-        len(pd.unique(model.dynamics.initial.ravel())),
-    )
-    if len(sessions) > _MOST_SESSIONS:
-        return None
-    ticks = _grid(plan.probes, sessions)
-    if len(ticks) * kinds * (1 + len(sessions)) > _MOST_TERMS:
+    if not known or isinstance(model, VesicleModel) or len(plan.probes) < 2:
         return None
     try:
-        p, classes = Evidence(replace(plan, probes=ticks), schedule, pd.DataFrame(), risk=0).retention
+        sessions = np.unique(known_sessions(plan, schedule).ticks.clip(max=plan.probes[-1]))
+        if len(sessions) > _MOST_SESSIONS:
+            return None
+        ticks = _grid(plan.probes, sessions)
+        p, classes = exact_retention(replace(plan, probes=ticks), schedule, _MOST_TERMS)
     except NotApplicable:
         return None
     if metric == "retained":
@@ -46,9 +39,8 @@ def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] |
     )
     if len(ticks) * items.size * model.traces.neurons > 10 * _MOST_TERMS:
         return None
-    return ticks, counts @ recall_chance(recall_by_count(model.read_out, model.traces.neurons), p.T[items.T]) / len(
-        neurons
-    )
+    chances = recall_chance(recall_by_count(model.read_out, model.traces.neurons), p.T[items.T])
+    return ticks, counts @ chances / len(neurons)
 
 
 def _grid(probes: Array, sessions: Array) -> Array:

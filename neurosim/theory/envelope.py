@@ -13,7 +13,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 from neurosim.description.activations import EXP, SIGMOID, STEP, activate
 from neurosim.engine.weighted import WeightedModel
-from neurosim.theory.evidence import NotApplicable
+from neurosim.theory.retention import NotApplicable
 
 _STEEP = 1e100  # the slope of a step; finite, so that 0 times it is 0
 

@@ -1,26 +1,16 @@
 """What a check may look at: one schedule's summary, and the exact retention that the scenario implies."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.schedules import Sessions
-from neurosim.engine.exact import ExactRetention
 from neurosim.engine.plan import Plan
 from neurosim.theory.allowances import mean_allowance, variance_allowance
-
-_MOST_TERMS = 10**9
-_MOST_VALUES = 2 * 10**7
-_TERMS_AT_ONCE = 2**18
-
-
-class NotApplicable(Exception):
-    """A hypothesis of the claim does not hold for this run. The message says which."""
+from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
 
 
 @dataclass(frozen=True)
@@ -56,26 +46,20 @@ class Comparison:
 class Evidence:
     plan: Plan
     schedule: str
-    summary: pd.DataFrame
+    n: int
+    figures: Mapping[str, Mapping[str, Array]]
+    """For each metric, its "mean" and "sd" at each probe."""
     risk: float
     """The chance of a false alarm that one check may spend at one probe."""
-
-    @property
-    def n(self) -> int:
-        return int(self.summary["n"].iloc[0])
 
     @property
     def is_deterministic(self) -> bool:
         return self.plan.model.dynamics.mode == "deterministic"
 
     def measured(self, metric: str, figure: str = "mean") -> Array:
-        if metric not in self._rows:
+        if metric not in self.figures:
             raise NotApplicable(f'"{metric}" is not among probes.metrics')
-        return np.asarray(self.summary[figure].to_numpy()[self._rows[metric]], np.float64)
-
-    @cached_property
-    def _rows(self) -> dict[Hashable, Array]:
-        return {metric: np.asarray(rows) for metric, rows in self.summary.groupby("metric").indices.items()}
+        return self.figures[metric][figure]
 
     def some_probes(self, most: int) -> Array:
         """The positions of evenly spread probes, for a claim that would cost as much as the run to test at all."""
@@ -83,39 +67,14 @@ class Evidence:
         return np.linspace(0, count - 1, min(most, count)).round().astype(np.intp)
 
     @cached_property
-    def sessions(self) -> Sessions:
-        """Those up to the last probe."""
-        timetable = self.plan.timetables[self.schedule]
-        if self.plan.model.past:
-            raise NotApplicable("the items start from a history of passes and fails")
-        if not isinstance(timetable, Sessions):
-            raise NotApplicable("the times of the sessions are random, or differ by item")
-        return Sessions(timetable.items, timetable.ticks[timetable.ticks <= self.plan.probes[-1]])
+    def sessions(self) -> Array:
+        """The ticks at which anything is practised, up to the last probe."""
+        ticks = known_sessions(self.plan, self.schedule).ticks
+        return np.unique(ticks[ticks <= self.plan.probes[-1]])
 
     @cached_property
     def retention(self) -> tuple[Array, Array]:
-        """The exact p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
-        model, sessions, probes = self.plan.model, self.sessions.ticks, self.plan.probes
-        law, initial = model.dynamics.law, model.dynamics.initial
-        if len(sessions) and not law.relearns and (len(model.layers) > 1 or model.learns):
-            raise NotApplicable("under recall practice, who fires depends on the losses below")
-        fired = np.broadcast_to(model.firing_pattern(self.sessions.items) if len(sessions) else 0, initial.shape)
-        stability_class, stabilities = pd.factorize(initial.T.ravel())
-        classes, codes = pd.factorize(fired.T.ravel().astype(np.int64) * len(stabilities) + stability_class)
-        terms = len(codes) * (1 + len(sessions) if law.gain else 1)
-        if terms * (len(sessions) + len(probes)) > _MOST_TERMS or len(codes) * len(probes) > _MOST_VALUES:
-            raise NotApplicable("the exact p(t) is too large a sum")
-        exact = ExactRetention(law, stabilities[codes % len(stabilities)], intact=not model.starts_blank)
-        return np.vstack(list(_follow(exact, sessions, codes // len(stabilities), probes))), classes
-
-
-def _follow(exact: ExactRetention, sessions: Array, fired: Array, probes: Array) -> Iterator[Array]:
-    for held, between in enumerate(np.split(probes, probes.searchsorted(sessions))):
-        if held:
-            exact.practise(sessions[held - 1], fired)
-        step = max(1, _TERMS_AT_ONCE // exact.mass.size)
-        for first in range(0, len(between), step):
-            yield exact.at(between[first : first + step, None])
+        return exact_retention(self.plan, self.schedule)
 
 
 @dataclass(frozen=True)

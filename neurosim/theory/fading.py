@@ -3,8 +3,9 @@
 import numpy as np
 
 from neurosim.description.activations import STEP
-from neurosim.theory.evidence import Comparison, NotApplicable
+from neurosim.theory.evidence import Comparison
 from neurosim.theory.network_evidence import NetworkEvidence
+from neurosim.theory.retention import NotApplicable
 
 
 def gradual(evidence: NetworkEvidence) -> list[Comparison]:
@@ -14,7 +15,7 @@ def gradual(evidence: NetworkEvidence) -> list[Comparison]:
     for stage, limits in zip(envelope.stages, envelope.limits, strict=True):
         if evidence.is_deterministic and stage.activation == STEP and not limits.steady:
             raise NotApplicable(f"layer {stage.layer} is a step, which jumps")
-    held = evidence.sessions.ticks.searchsorted(np.append(0, probes), "right")
+    held = evidence.sessions.searchsorted(np.append(0, probes), "right")
     unpractised = np.diff(held) == 0
     if not (unpractised & (probes > 0)).any():
         raise NotApplicable("no time passes between probes without a practice")
@@ -45,7 +46,7 @@ def unavoidable(evidence: NetworkEvidence) -> list[Comparison]:
             raise NotApplicable(f"neurons of layer {stage.layer} never forget, and they feed the output")
         if biases[-1].any() and not any(fades.all() for fades in layers[: envelope.followed_layers(index)]):
             raise NotApplicable("the read-out has a bias, which never fades")
-    after_practice = evidence.plan.probes > evidence.sessions.ticks.max(initial=-1)
+    after_practice = evidence.plan.probes > evidence.sessions.max(initial=-1)
     if not after_practice.any():
         raise NotApplicable("practice goes on until the last probe")
     metrics, found = evidence.sizes, []

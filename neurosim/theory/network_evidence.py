@@ -10,7 +10,8 @@ from neurosim.description.activations import ACTIVATIONS, RELU
 from neurosim.engine.weighted import WeightedModel
 from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance, sample_allowance
 from neurosim.theory.envelope import Envelope
-from neurosim.theory.evidence import Evidence, NotApplicable
+from neurosim.theory.evidence import Evidence
+from neurosim.theory.retention import NotApplicable
 
 SIZES = ("output", "error", "max_error")
 """The metrics that move no further than the largest change in an output."""
@@ -86,7 +87,7 @@ class NetworkEvidence(Evidence):
     @cached_property
     def sizes(self) -> list[str]:
         """Those of `SIZES` that were measured."""
-        if not (found := [metric for metric in SIZES if metric in self._rows]):
+        if not (found := [metric for metric in SIZES if metric in self.figures]):
             raise NotApplicable('none of "output", "error" and "max_error" is among probes.metrics')
         return found
 

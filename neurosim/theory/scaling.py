@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.theory.evidence import Comparison, NotApplicable
+from neurosim.theory.evidence import Comparison
 from neurosim.theory.network_evidence import NetworkEvidence
+from neurosim.theory.retention import NotApplicable
 
 _AFFORDABLE_PRODUCTS = 10**9
 _FEWEST_PROBES = 4

@@ -8,7 +8,8 @@ import numpy as np
 from neurosim.description.curves import hazard
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError
-from neurosim.theory.evidence import Comparison, Evidence, IndependentSum, NotApplicable
+from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
+from neurosim.theory.retention import NotApplicable
 
 _MOST_TERMS = 10**9
 _ROUNDING = 1e-8

@@ -1,0 +1,100 @@
+"""The exact p(t) of every neuron at a plan's probes, under sessions whose times are known."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.description.calendars import NEVER
+from neurosim.description.listed import ItemSessions
+from neurosim.description.schedules import Sessions
+from neurosim.engine.exact import ExactRetention
+from neurosim.engine.memory import Model
+from neurosim.engine.plan import Plan
+from neurosim.engine.traces import TraceModel
+
+_MOST_TERMS = 10**9
+_MOST_VALUES = 2 * 10**7
+_TERMS_AT_ONCE = 2**18
+
+
+class NotApplicable(Exception):
+    """A hypothesis of the claim does not hold for this run. The message says which."""
+
+
+class _Histories(NamedTuple):
+    """The distinct ways in which units are practised, as [round, history], and each unit's way."""
+
+    ticks: Array  # NEVER once a history has ended
+    fired: Array
+    of_units: Array
+
+
+def known_sessions(plan: Plan, schedule: str) -> Sessions | ItemSessions:
+    timetable = plan.timetables[schedule]
+    if plan.model.past:
+        raise NotApplicable("the items start from a history of passes and fails")
+    if not isinstance(timetable, Sessions | ItemSessions):
+        raise NotApplicable("the times of the sessions are random")
+    return timetable
+
+
+def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) -> tuple[Array, Array]:
+    """p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
+    model, probes, sessions = plan.model, plan.probes, known_sessions(plan, schedule)
+    law, initial = model.dynamics.law, model.dynamics.initial
+    if (sessions.ticks <= probes[-1]).any() and not law.relearns and (len(model.layers) > 1 or model.learns):
+        raise NotApplicable("under recall practice, who fires depends on the losses below")
+    histories = _histories(model, sessions, probes[-1])
+    stability_class, stabilities = pd.factorize(initial.T.ravel())
+    classes, codes = pd.factorize(np.repeat(histories.of_units, len(initial)) * len(stabilities) + stability_class)
+    # After each round, the probes at which it is the latest for some history.
+    starts = probes.searchsorted(np.append(0, histories.ticks.min(1)))
+    stops = probes.searchsorted(np.append(histories.ticks.max(1), NEVER))
+    cohorts = 1 + np.arange(len(starts)) if law.gain else 1
+    _require_small(len(codes) * len(probes), _MOST_VALUES)
+    _require_small(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))), most_terms)
+
+    history, stability = np.divmod(codes, len(stabilities))
+    exact = ExactRetention(law, stabilities[stability], intact=not model.starts_blank)
+    p, since = np.empty((len(probes), len(codes))), np.zeros(len(codes), np.int64)
+    for held, (start, stop) in enumerate(zip(starts, stops, strict=True)):
+        if held:
+            since = histories.ticks[held - 1, history]
+            exact.practise(since, histories.fired[held - 1, history])
+        step = max(1, _TERMS_AT_ONCE // exact.mass.size)
+        for first in range(start, stop, step):
+            some = slice(first, min(first + step, stop))
+            times = probes[some, None]
+            np.copyto(p[some], exact.at(np.maximum(times, exact.clock[:, 0])), where=times >= since)
+    return p, classes
+
+
+def _require_small(size: float, most: int) -> None:
+    if size > most:
+        raise NotApplicable("the exact p(t) is too large a sum")
+
+
+def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Histories:
+    units, held = model.dynamics.initial.shape[1], sessions.ticks <= end
+    if isinstance(sessions, Sessions) or not held.any():
+        of_units, fired = pd.factorize(model.firing_pattern(sessions.items) if held.any() else np.zeros(units))
+        shape = int(held.sum()), len(fired)
+        return _Histories(np.broadcast_to(sessions.ticks[held, None], shape), np.broadcast_to(fired, shape), of_units)
+    ticks, items = sessions.ticks[held], sessions.owners[held]
+    if isinstance(model, TraceModel):  # they share no neurons, so a round gives each its next session
+        rounds = np.arange(len(items)) - items.searchsorted(items)
+        _require_small((rounds.max() + 1) * units, _MOST_VALUES)
+        when = np.full((rounds.max() + 1, units), NEVER)
+        when[rounds, items] = ticks
+        when, of_units = np.unique(when, axis=1, return_inverse=True)
+        return _Histories(when, when < NEVER, of_units.ravel())
+    # A round has the items of one instant. An item that is listed there twice is in two.
+    repeats = pd.Series(ticks).groupby([items, ticks]).cumcount()
+    instants, rounds = np.unique(np.column_stack([ticks, repeats]), axis=0, return_inverse=True)
+    _require_small(len(instants) * max(units, len(model.items)), _MOST_VALUES)
+    shown = np.zeros((len(instants), len(model.items)), bool)
+    shown[rounds.ravel(), items] = True
+    fired, of_units = np.unique(model.firing_pattern(shown), axis=1, return_inverse=True)
+    return _Histories(np.broadcast_to(instants[:, :1], fired.shape), fired, of_units.ravel())
