@@ -8,6 +8,8 @@ from builders import layered, random_layers, traces
 from numpy.testing import assert_allclose
 
 import neurosim as ns
+from neurosim.description.durations import DAY
+from neurosim.engine.plan import make_plan
 
 RULES = {
     "spacing": {"gain": 1.5},
@@ -110,3 +112,30 @@ def test_more_examples_and_probes_than_a_kernel_takes_at_once(sizes, dtype):
     task = {"x": rng.normal(size=(150, 2)), "item": rng.choice(["u", "v"], 150).tolist()}
     changes = {"task": task, "schedules.plan.times": [0.5], "probes.times": (np.arange(70) / 8).tolist()}
     assert_layers_agree(layered(changes, sizes, "tanh", dtype), sizes, "tanh", dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("examples", [1, 9, 23, 38])
+def test_each_width_of_the_shallow_pass(examples, dtype):
+    task, sizes = {"x": np.random.default_rng(5).normal(size=(examples, 2)), "item": ["u"] * examples}, (2, 21, 2)
+    scenario = layered({"task": task, "schedules.plan.times": [3], "probes.times": [0, 1, 2, 4]}, sizes, "tanh", dtype)
+    assert_layers_agree(scenario, sizes, "tanh", dtype, levels=())
+
+
+def test_the_error_of_one_output_is_the_same_alone_as_among_other_metrics():
+    alone, among = (
+        ns.run(layered({"probes.metrics": m}, (2, 21, 1))).trajectories for m in ("error", ["error", "output"])
+    )
+    assert alone["error"].nunique() > 20 and alone["error"].equals(among["error"])
+
+
+@pytest.mark.parametrize("probes", [1, 15, 16, 17, 31, 32, 33, 200])
+@pytest.mark.parametrize("share_practised", [0, 0.02, 1])
+def test_probes_read_together_find_what_each_finds_alone(probes, share_practised):
+    population = make_plan(layered({}, (2, 100, 1)), seed=1).model.start(range(9)).population
+    if share_practised:
+        population.practise(DAY, np.random.default_rng(0).random(population.shape) < share_practised)
+    ticks = np.linspace(2 * DAY, 12 * DAY, probes).astype(np.int64)
+    one_by_one = sum(population.retained(tick)[0].astype(int) for tick in ticks.tolist())
+    assert {0, probes} <= set(one_by_one.flat)
+    assert population.survivals(ticks).tolist() == one_by_one.tolist()

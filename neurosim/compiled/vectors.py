@@ -11,7 +11,7 @@ Loads and stores index the flat memory of a C-contiguous array and are not bound
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, TypeAlias
@@ -34,7 +34,9 @@ WIDTH = 32 if _HAS_AVX512 else 16
 """Lanes of a vector: two registers of float32, so that one's latency hides behind the other's work."""
 TILE_BYTES = 256 if _HAS_AVX512 else 64
 """The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
-_CACHE_LINE = 64
+TABLE = 16 if _HAS_AVX512 else 1
+"""The entries of a table that `look_up` can search in one instruction."""
+CACHE_LINE = 64
 
 
 def padded(count: int, width: int = WIDTH) -> int:
@@ -44,8 +46,8 @@ def padded(count: int, width: int = WIDTH) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line, with room behind it for a load that starts at its last element."""
-    memory = np.empty((math.prod(shape) + WIDTH) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    memory = np.empty((math.prod(shape) + WIDTH) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -194,6 +196,25 @@ def _load(call: _Call) -> Any:
     return call.builder.load(call.address(call.result), align=1)
 
 
+def _halves(builder: Any, value: Any) -> list[Any]:
+    half = value.type.count // 2
+    return [builder.shuffle_vector(value, value, _numbers(range(at, at + half))) for at in (0, half)]
+
+
+def _numbers(numbers: Sequence[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), list(numbers))
+
+
+def _look_up(call: _Call) -> Any:
+    builder, table = call.builder, call.builder.load(call.address(Vector(types.float32, TABLE)), align=1)
+    if TABLE == 1:
+        return builder.shuffle_vector(table, table, _numbers([0] * WIDTH))
+    halves = _halves(builder, call.values[2])
+    shape = ir.FunctionType(table.type, [table.type, halves[0].type])
+    permute = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx512.permvar.sf.512")
+    return builder.shuffle_vector(*(builder.call(permute, [table, half]) for half in halves), _numbers(range(WIDTH)))
+
+
 def _store(call: _Call) -> Any:
     call.builder.store(call.values[2], call.address(call.types[2]), align=1)
     return call.context.get_dummy_value()
@@ -217,11 +238,10 @@ def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[_Call], Any]:
     """Reduce a vector to a number, by combining its halves until one lane is left."""
 
     def emit(call: _Call) -> Any:
-        value, index = call.values[0], ir.IntType(32)
-        while (half := value.type.count // 2) > 0:
-            halves = [ir.Constant(ir.VectorType(index, half), list(range(at, at + half))) for at in (0, half)]
-            value = combine(call.builder, *(call.builder.shuffle_vector(value, value, lanes) for lanes in halves))
-        return call.builder.extract_element(value, index(0))
+        value = call.values[0]
+        while value.type.count > 1:
+            value = combine(call.builder, *_halves(call.builder, value))
+        return call.builder.extract_element(value, ir.IntType(32)(0))
 
     return emit
 
@@ -233,6 +253,14 @@ load = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _load, _PLACE)
 """`load(array, index)`: the `WIDTH` numbers from `array.flat[index]` on."""
 load_tile = _primitive(lambda array, _: Vector(array.dtype, TILE_BYTES * 8 // array.dtype.bitwidth), _load, _PLACE)
 """As `load`, for a vector of `TILE_BYTES`."""
+load_lines = _primitive(
+    lambda array, _, lines: Vector(array.dtype, len(lines) * CACHE_LINE * 8 // array.dtype.bitwidth),
+    _load,
+    (*_PLACE, types.UniTuple),
+)
+"""`load_lines(array, index, lines)`: a cache line for each entry of a tuple, whose length is part of its type."""
+look_up = _primitive(lambda array, _, places: places.of(types.float32), _look_up, (*_PLACE, Vector))
+"""`look_up(array, index, places)`: `array.flat[index + place]` in each lane, for float32 and places below `TABLE`."""
 store = _primitive(lambda array, _, x: types.none if array.dtype == x.dtype else None, _store, (*_PLACE, Vector))
 """`store(array, index, vector)`."""
 splat = _primitive(lambda x: Vector(x, WIDTH), lambda call: call.vector(0, call.result), (types.Number,))

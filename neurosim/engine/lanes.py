@@ -14,7 +14,7 @@ import numpy as np
 
 from neurosim.compiled.draws import Words, draw, uniform
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, any_lane, convert, load, splat, store
+from neurosim.compiled.vectors import TABLE, WIDTH, Array, Lanes, any_lane, convert, load, look_up, splat, store
 from neurosim.description.curves import aged, hazard, lifetime
 from neurosim.description.rules import Law, return_chance, strengthened, surplus
 
@@ -220,14 +220,46 @@ def draw_first_lives(law: Law, key: int, first: int, units: Array, initial: Arra
 
 @kernel
 def count_survivals(life: Array, clock: Array, probes: Array, ages: Array, survivals: Array) -> None:
-    """For one row of lives: at how many of the probes each is retained. `ages` is an even number of endless vectors."""
+    """For one row of lives: at how many of the probes each is retained. `ages` is room for a vector a probe."""
+    searching = False
     for lane in range(0, len(life), WIDTH):
-        if lane == 0 or any_lane(~(fetch(clock, lane) == fetch(clock, lane - WIDTH))):
-            for probe in range(len(probes)):
-                store(ages, probe * WIDTH, age_at(probes[probe], fetch(clock, lane)))
-        # Two counts, so that no addition waits for the last; in floats, which the compiler adds under a mask.
-        lives, even, odd = load(life, lane), splat(np.float32(0)), splat(np.float32(0))
-        for at in range(0, ages.size, 2 * WIDTH):
-            even = np.where(is_retained(lives, load(ages, at)), even + 1, even)
-            odd = np.where(is_retained(lives, load(ages, at + WIDTH)), odd + 1, odd)
-        store(survivals, lane, convert(even + odd, np.int32))
+        since = fetch(clock, lane)
+        if lane == 0 or any_lane(~(since == fetch(clock, lane - WIDTH))):
+            first = clock[lane if clock.size > WIDTH else 0]
+            if searching := len(probes) >= TABLE and not any_lane(~(since == first)):
+                _tabulate(probes, first, ages)
+            else:
+                for probe in range(len(probes)):
+                    store(ages, probe * WIDTH, age_at(probes[probe], since))
+        lives = load(life, lane)
+        store(survivals, lane, _search(lives, ages, len(probes)) if searching else _scan(lives, ages, len(probes)))
+
+
+@inline
+def _scan(lives: Lanes, ages: Array, probes: int) -> Lanes:
+    count = splat(np.int32(0))
+    for at in range(0, probes * WIDTH, WIDTH):
+        count = np.where(is_retained(lives, load(ages, at)), count + 1, count)
+    return count
+
+
+@inline
+def _tabulate(probes: Array, clock: int, ages: Array) -> None:
+    """Lanes with one clock share their ages. Cut them into `TABLE` groups, with a table for each place in a group."""
+    size = len(probes) // TABLE + 1
+    for probe in range(size * TABLE):
+        age = np.float32(probes[probe] - clock) if probe < len(probes) else np.inf
+        ages[probe % size * TABLE + probe // size] = age
+
+
+@inline
+def _search(lives: Lanes, ages: Array, probes: int) -> Lanes:
+    """Bisect for the first group that a life does not outlast, and count within it."""
+    size, group, step = probes // TABLE + 1, splat(np.int32(0)), TABLE // 2
+    while step:
+        last = look_up(ages, (size - 1) * TABLE, group + (step - 1))
+        group, step = np.where(is_retained(lives, last), group + step, group), step // 2
+    count = group * size
+    for place in range(size - 1):
+        count = np.where(is_retained(lives, look_up(ages, place * TABLE, group)), count + 1, count)
+    return count

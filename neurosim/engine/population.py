@@ -83,11 +83,7 @@ class Population:
     def survivals(self, probes: Array) -> Array:
         """At how many of these ticks each unit's first neuron is retained, which is always the first so many."""
         self.observe(int(probes[0]))
-        counts, ages = (
-            aligned_empty((self.lanes,), np.int32),
-            aligned_empty((padded(len(probes), 2), WIDTH), np.float32),
-        )
-        ages[-1] = np.inf
+        counts, ages = aligned_empty((self.lanes,), np.int32), aligned_empty((len(probes) * WIDTH,), np.float32)
         lanes.count_survivals(self._life[0], self._clock, probes, ages, counts)
         return self.unpadded(counts)
 

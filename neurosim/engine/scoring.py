@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.jit import kernel
+from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, full_like, largest, load, total
 from neurosim.errors import InputError
 
 SCORED = ("output", "error", "max_error", "recall")
+_ERROR_ALONE = tuple(metric == "error" for metric in SCORED)
 
 
 class Targets(NamedTuple):
@@ -32,7 +33,18 @@ def pad_targets(values: Array, classes: Array, tolerance: float) -> Targets:
 def _score(
     outputs: Array, first_row: int, targets: Targets, bounds: Array, wanted: tuple[bool, ...], scores: Array
 ) -> None:
-    rows, position = len(targets.values), load(targets.position, 0)
+    # With constants for the commonest case, the compiler drops a loop and most of the work.
+    if len(targets.values) == 1 and wanted == _ERROR_ALONE:
+        _score_rows(outputs, first_row, 1, targets, bounds, _ERROR_ALONE, scores)
+    else:
+        _score_rows(outputs, first_row, len(targets.values), targets, bounds, wanted, scores)
+
+
+@inline
+def _score_rows(
+    outputs: Array, first_row: int, rows: int, targets: Targets, bounds: Array, wanted: tuple[bool, ...], scores: Array
+) -> None:
+    position = load(targets.position, 0)
     zero = full_like(position, 0)
     for replicate in range(outputs.shape[0]):
         for probe in range(outputs.shape[1]):
