@@ -9,15 +9,13 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.schedules import Script
-from neurosim.engine.clock import Clock, Rank
+from neurosim.engine.clock import Clock, Process, Rank
 from neurosim.engine.memory import Scores
 from neurosim.engine.plan import Plan
-from neurosim.engine.processes import Process, ScriptError, schedule_process, script_fault
-from neurosim.errors import InputError
+from neurosim.engine.processes import schedule_process
+from neurosim.engine.scripts import watchful_step
 
 _PRODUCTS_WORTH_SHARING = 10**8
-_EVENTS_TO_MOVE_ON = 50_000
-_LEAST_PROGRESS = 1e-4  # of the time to the last probe
 
 
 class Block:
@@ -27,7 +25,6 @@ class Block:
         self.plan, self.replicates = plan, replicates
         self.clock = Clock(plan.unit)
         self.memory = plan.model.start(replicates)
-        self.window = self.memory.window
         self.scores: Scores = {
             (level, metric): np.empty((len(replicates), len(plan.probes), len(plan.groups(level))))
             for level, metrics in plan.metrics.items()
@@ -40,27 +37,10 @@ class Block:
 
     def run(self, cancelled: Callable[[], bool] = bool) -> Scores:
         """Step the clock through the last probe."""
-        events, since = 0, 0
+        step = watchful_step(self, self.timetable) if isinstance(self.timetable, Script) else self.clock.step
         while self.probed < len(self.plan.probes) and not cancelled():
-            try:
-                self.clock.step()
-            except Exception as error:
-                # A child of a user's process that nothing waits for fails here, not in its parent.
-                if isinstance(self.timetable, Script) and not isinstance(error, ScriptError):
-                    raise script_fault(self, self.timetable, error) from error
-                raise
-            if (events := events + 1) % _EVENTS_TO_MOVE_ON == 0:
-                self._require_progress(since)
-                since = self.clock.tick
+            step()
         return self.scores
-
-    def _require_progress(self, since: int) -> None:
-        """A user's process that hardly lets time pass would never reach the last probe."""
-        if isinstance(self.timetable, Script) and self.clock.tick - since <= _LEAST_PROGRESS * self.plan.probes[-1]:
-            raise InputError(
-                f"{self.timetable.place}.process has hardly moved from time {self.clock.now:g} in "
-                f"{_EVENTS_TO_MOVE_ON:,} events. Make its timeouts longer."
-            )
 
     def practise(self, now: Array | int, items: Array) -> None:
         self.session(partial(self.memory.practise, now, items))
@@ -73,11 +53,15 @@ class Block:
         """How far an event may run ahead of the clock: up to the next probe."""
         return max(self.clock.tick, int(self.plan.probes[min(self.probed, len(self.plan.probes) - 1)]))
 
+    def window(self) -> int:
+        """How many probes an event may read."""
+        return self.memory.window
+
     def _probes(self) -> Process:
         probes = self.plan.probes
         while (first := self.probed) < len(probes):
             yield self.clock.at(int(probes[first]), Rank.PROBE)
-            last = max(first + 1, min(first + self.window, int(probes.searchsorted(self.clock.next_tick))))
+            last = max(first + 1, min(first + self.window(), int(probes.searchsorted(self.clock.next_tick))))
             self.memory.read(probes[first:last], {key: out[:, first:last] for key, out in self.scores.items()})
             self.probed = last
 
@@ -89,12 +73,16 @@ def simulate(
     if not plan.is_random(schedule):
         first = _without_chance(plan, schedule, cancelled, threads)
         return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
-    runs = [
-        Block(plan, schedule, block).run(cancelled)
-        for block in in_blocks(plan, schedule, replicates)
-        if not cancelled()
-    ]
-    return runs[0] if len(runs) == 1 else {key: np.concatenate([run[key] for run in runs]) for key in (runs or [{}])[0]}
+    runs = []
+    for block in in_blocks(plan, schedule, replicates):
+        runs.append(Block(plan, schedule, block).run(cancelled))
+        if cancelled():
+            break
+    return _joined(runs, axis=0)
+
+
+def _joined(runs: list[Scores], axis: int) -> Scores:
+    return runs[0] if len(runs) == 1 else {key: np.concatenate([run[key] for run in runs], axis) for key in runs[0]}
 
 
 def _without_chance(plan: Plan, schedule: str, cancelled: Callable[[], bool], threads: int) -> Scores:
@@ -103,8 +91,7 @@ def _without_chance(plan: Plan, schedule: str, cancelled: Callable[[], bool], th
         return Block(plan, schedule, range(1)).run(cancelled)
     shares = [replace(plan, probes=probes) for probes in np.array_split(plan.probes, min(threads, len(plan.probes)))]
     with ThreadPoolExecutor(len(shares)) as pool:
-        runs = list(pool.map(lambda share: Block(share, schedule, range(1)).run(cancelled), shares))
-    return {key: np.concatenate([run[key] for run in runs], axis=1) for key in runs[0]}
+        return _joined(list(pool.map(lambda share: Block(share, schedule, range(1)).run(cancelled), shares)), axis=1)
 
 
 def in_blocks(plan: Plan, schedule: str, replicates: range) -> list[range]:

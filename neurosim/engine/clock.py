@@ -1,7 +1,8 @@
 """A SimPy environment that counts whole ticks and settles ties by rank."""
 
+from collections.abc import Generator
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import simpy
 from simpy.events import NORMAL, Event, EventPriority, Timeout
@@ -9,6 +10,8 @@ from simpy.events import NORMAL, Event, EventPriority, Timeout
 from neurosim.description.durations import LAST_TICK, TICKS, ticks
 from neurosim.description.settings import checked
 from neurosim.errors import refusal
+
+Process: TypeAlias = Generator[Event, None, None]
 
 
 class Rank(IntEnum):

@@ -8,7 +8,7 @@ import numpy as np
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array, aligned_empty, load_tile, multiply_add, store
 from neurosim.description.activations import activate
-from neurosim.engine.forward import STEADY, Circuit, compile_circuit, sum_all_inputs
+from neurosim.engine.forward import STEADY, Circuit, sum_all_inputs
 from neurosim.engine.weighted_memory import OUTPUT_BYTES, WeightedMemory
 
 if TYPE_CHECKING:
@@ -46,13 +46,13 @@ def _forward(circuit: Circuit, factors: _Factors, wanted: Array, every: Array, w
                 store(out[replicate, 0, row], first, load_tile(values, wanted[row, 0] * tile))
 
 
-def steady_sums(model: "WeightedModel") -> Circuit:
-    """The circuit that `ScaledNetwork` runs on."""
+def steady_sums(model: "WeightedModel") -> list[Array]:
+    """What the circuit of a `ScaledNetwork` holds in place of the intact values."""
     sums = list(model.values)
     for index, stage in enumerate(model.network.stages):
         if stage.sources and index not in model.changing:
             sums[index] = np.hstack([model.values[source] for source in stage.sources]) @ stage.w
-    return compile_circuit(model.network, sums)
+    return sums
 
 
 class ScaledNetwork(WeightedMemory):

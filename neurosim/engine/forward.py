@@ -39,18 +39,26 @@ class Circuit(NamedTuple):
     intact: Array  # [tile, unit, example]
 
 
+def depths(network: Network) -> list[int]:
+    """For each stage, the most stages below it on any path."""
+    found: list[int] = []
+    for stage in network.stages:
+        found.append(1 + max((found[source] for source in stage.sources), default=-1))
+    return found
+
+
 def compile_circuit(network: Network, values: list[Array]) -> Circuit:
     """`values` are those of the intact network on the examples."""
     stages = np.zeros(len(network.stages), _STAGE)
     stages["size"] = [stage.size for stage in network.stages]
     stages["activation"] = [stage.activation for stage in network.stages]
+    stages["depth"] = depths(network)
     numbering = np.argsort([not stage.forgets for stage in network.stages], kind="stable")
     stages["start"][numbering] = np.cumsum(stages["size"][numbering]) - stages["size"][numbering]
     edges: list[tuple[int, int]] = []
     weights, offset = [], 0
     for stage, row in zip(network.stages, stages, strict=True):
         row["first_edge"], row["last_edge"] = len(edges), len(edges) + len(stage.sources)
-        row["depth"] = 1 + max((stages[source]["depth"] for source in stage.sources), default=-1)
         for source, block in stage.blocks(network.stages):
             edges.append((source, offset))
             weights.append(block.T.ravel())

@@ -51,9 +51,11 @@ class Learner:
 
     def measure_items(self, metric: str) -> "pd.Series[float]":
         """A metric's value now, for each item."""
-        return pd.Series(
-            self._read("item", metric), pd.Index(self._block.plan.model.items.names, name="item"), name=metric
-        )
+        return pd.Series(self._read("item", metric), self._items, name=metric, copy=False)
+
+    @cached_property
+    def _items(self) -> pd.Index:
+        return pd.Index(self._block.plan.model.items.names, name="item")
 
     def _read(self, level: Level, metric: str) -> Array:
         available = self._block.plan.model.metrics.get(level, ())

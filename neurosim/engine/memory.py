@@ -11,10 +11,10 @@ from neurosim.description.network import Graph
 from neurosim.description.rules import Law
 from neurosim.engine.exact import ExactRetention
 from neurosim.engine.population import Population
+from neurosim.errors import refusal
 
 if TYPE_CHECKING:
     from neurosim.engine.past import Past
-from neurosim.errors import refusal
 
 Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 from simpy import Event
 
 from neurosim.description.durations import LAST_TICK, TICKS
-from neurosim.engine.clock import Rank
+from neurosim.engine.clock import Process, Rank
 from neurosim.engine.lanes import age_at_loss
-from neurosim.engine.processes import Process
 
 if TYPE_CHECKING:
     from neurosim.engine.simulation import LiveBlock

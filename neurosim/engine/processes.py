@@ -1,12 +1,10 @@
 """Each kind of timetable as a SimPy process on a block's clock."""
 
-from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
-from simpy import Event
 
 from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.vectors import Array
@@ -15,18 +13,15 @@ from neurosim.description.calendars import NEVER
 from neurosim.description.durations import LAST_TICK
 from neurosim.description.listed import ItemSessions
 from neurosim.description.schedules import Arrivals, Script, Sessions, Timetable
-from neurosim.engine.clock import Rank
+from neurosim.engine.clock import Process, Rank
 from neurosim.engine.course import Course
 from neurosim.engine.deciders import UsersDecider
-from neurosim.engine.learner import Learner
 from neurosim.engine.memory import Memory
+from neurosim.engine.scripts import script_process
 from neurosim.engine.traces import TraceMemory
-from neurosim.errors import InputError
 
 if TYPE_CHECKING:
     from neurosim.engine.block import Block
-
-Process: TypeAlias = Generator[Event, None, None]
 
 _MANY_REVIEWS = 100
 
@@ -42,7 +37,7 @@ def schedule_process(block: "Block", timetable: Timetable) -> Process:
         case Reviews():
             return _reviews(block, timetable)
     assert isinstance(timetable, Script)
-    return _script(block, timetable)
+    return script_process(block, timetable)
 
 
 def _sessions(block: "Block", sessions: Sessions) -> Process:
@@ -108,23 +103,3 @@ def _rehearse(block: "Block", reviews: Reviews, lane: int, end: int) -> None:
     replicate, item = divmod(lane, len(reviews.arrivals))
     alone = replace(reviews, arrivals=np.where(np.arange(len(reviews.arrivals)) == item, reviews.arrivals, NEVER))
     _course(block.plan.model.start(block.replicates[replicate : replicate + 1]), alone).hold_all(end)
-
-
-def _script(block: "Block", script: Script) -> Process:
-    try:
-        steps = script.function(Learner(block))
-        if not isinstance(steps, Generator):
-            raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
-        yield block.clock.process(steps)
-    except Exception as error:
-        raise script_fault(block, script, error) from error
-
-
-class ScriptError(InputError):
-    """A fault that already names the user's process."""
-
-
-def script_fault(block: "Block", script: Script, error: Exception) -> ScriptError:
-    if isinstance(error, InputError):
-        return ScriptError(f"In {script.place}.process: {error}")
-    return ScriptError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.")

@@ -34,7 +34,6 @@ class LiveBlock(Block):
         count = sum(plan.model.layers)
         require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
         super().__init__(plan, schedule, range(replicate, replicate + 1))
-        self.window = 1
         self.events: list[tuple[Any, ...]] = []
         self._read_at: int | None = None
         self.scaled = self.memory.exact if plan.model.dynamics.mode == "deterministic" else None
@@ -62,6 +61,9 @@ class LiveBlock(Block):
 
     def horizon(self) -> int:
         return self.clock.tick
+
+    def window(self) -> int:
+        return 1
 
     def session(self, practice: Callable[[], None]) -> None:
         population = self.memory.population

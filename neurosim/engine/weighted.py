@@ -11,7 +11,7 @@ from neurosim.description.sections import Forgetting
 from neurosim.description.task import Examples
 from neurosim.engine.abreast import MOST_EXAMPLES
 from neurosim.engine.deterministic import ScaledNetwork, steady_sums
-from neurosim.engine.forward import STEADY, compile_circuit, units_of
+from neurosim.engine.forward import STEADY, compile_circuit, depths, units_of
 from neurosim.engine.memory import Dynamics, Memory
 from neurosim.engine.scoring import Targets, pad_targets
 from neurosim.engine.shallow import shares_of
@@ -38,16 +38,14 @@ class WeightedModel(TaskModel):
         values = network.values(examples.x)
         super().__init__(values[-1], examples, tolerance, forgetting, dynamics)
         self.values = [value[self.order] for value in values] if len(self.items) > 1 else values
-        self.circuit = compile_circuit(network, self.values)
+        self.changing = [index for index, depth in enumerate(depths(network)) if depth > STEADY]
+        """The stages whose inputs can be lost."""
+        self.circuit = compile_circuit(network, steady_sums(self) if dynamics.mode == "deterministic" else self.values)
         self.units = [slice(row["start"], row["start"] + row["size"]) for row in self.circuit.stages]
         """The numbers of each stage's units."""
         self.output_units = units_of(self.circuit, [-1])
         self.shares = shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
-        self.changing = np.flatnonzero(self.circuit.stages["depth"] > STEADY).tolist()
-        """The stages whose inputs can be lost."""
-        if dynamics.mode == "deterministic":
-            self.circuit = steady_sums(self)
         self.abreast = len(values[0]) <= MOST_EXAMPLES
         weights = sum(network.stages[index].w.size for index in self.changing)
         self.products = weights * padded(len(values[0]), 1 if self.abreast else 64)
