@@ -58,6 +58,18 @@ def test_more_probes_change_nothing(scenario):
     assert_same_rows(many[many["time"].isin(few["time"])], few)
 
 
+@pytest.mark.parametrize("by", ["item", "layer"])
+@pytest.mark.parametrize("name", ["traces", "deep"])
+def test_deterministic_probes_read_together_find_what_each_finds_alone(name, by):
+    metrics = ["recall", "retained", "firings", "practices", *["error"] * (name == "deep")]
+    changes = {"forgetting.mode": "deterministic", "probes": {"every": 0.3, "until": 15, "metrics": metrics, "by": by}}
+    scenario = SCENARIOS[name]().replace(changes | {"replicates": 1})
+    result = ns.run(scenario)
+    assert_same_rows(ns.Simulation(scenario).run().trajectory, result.trajectories)
+    alone = ns.run(scenario.replace({"probes": {"times": [12], "metrics": metrics, "by": by}})).trajectories_by(by)
+    assert_same_rows(result.trajectories_by(by).query("time == 12"), alone)
+
+
 def test_other_metrics_change_nothing(scenario):
     usual = ns.run(scenario).trajectories
     more = {"probes.metrics": ["firings", "recall", "practices", "retained"], "probes.by": ["item", "layer"]}

@@ -9,6 +9,7 @@ from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array, aligned_empty, load_tile, multiply_add, store
 from neurosim.description.activations import activate
 from neurosim.engine.forward import STEADY, Circuit, sum_all_inputs
+from neurosim.engine.memory import Scores
 from neurosim.engine.weighted_memory import OUTPUT_BYTES, WeightedMemory
 
 if TYPE_CHECKING:
@@ -56,6 +57,25 @@ def steady_sums(model: "WeightedModel") -> list[Array]:
 
 
 class ScaledNetwork(WeightedMemory):
+    def __init__(self, model: "WeightedModel", replicates: range) -> None:
+        super().__init__(model, replicates)
+        self._set_window()
+
+    def practise(self, now: Array | int, items: Array) -> None:
+        super().practise(now, items)
+        self._set_window()
+
+    def _set_window(self) -> None:
+        assert self.exact
+        if len(self.replicates) == 1 and not self.model.noise:
+            self.window = min(self.exact.times_at_once(), self.affordable_probes())
+
+    def read(self, probes: Array, scores: Scores) -> None:
+        if len(probes) > 1:
+            # The probes of one replicate are read as so many replicates, each at a time of its own.
+            probes, scores = probes[None, :, None], {key: out.swapaxes(0, 1) for key, out in scores.items()}
+        super().read(probes, scores)
+
     def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         model, circuit = self.model, self.model.circuit
         tiles, units, tile = circuit.intact.shape

@@ -10,6 +10,7 @@ from neurosim.description.curves import hazard
 from neurosim.description.rules import Law, strengthened, surplus
 
 MOST_EXACT_SESSIONS = 5000  # the cost grows with their square
+_COHORTS_AT_ONCE = 2**15
 _BY_LANE = ("initial", "learned", "clock", "born", "firings")
 
 
@@ -37,6 +38,10 @@ class ExactRetention:
     def at(self, now: Array | int) -> Array:
         """p(now), for a time that is no earlier than the last practice."""
         return np.asarray(np.minimum(self._surviving(np.asarray(now)[..., None]).sum(-1), 1))
+
+    def times_at_once(self) -> int:
+        """For how many times one call of `at` can work out p within the cache."""
+        return max(1, _COHORTS_AT_ONCE // self.mass.size)
 
     def mean_stability(self) -> Array:
         """The mean S of the neuron just after the last practice, if it was retained then."""

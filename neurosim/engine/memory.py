@@ -94,7 +94,7 @@ class Memory(ABC):
     exact: ExactRetention | None = None
     """Each neuron's p(t), kept only where the model itself uses it."""
     window: int
-    """How many probes `read` can take at once."""
+    """How many probes `read` can take at once. A practice may change it."""
 
     @abstractmethod
     def practise(self, now: Array | int, items: Array) -> None:

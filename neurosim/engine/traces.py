@@ -20,6 +20,7 @@ from neurosim.engine.past import Past
 _NEURONS_IN_A_BLOCK = 500_000  # with fewer, threads wait on each other between events
 _READINGS_IN_AN_EVENT = 2**19
 _METRICS = ("recall", "retained", "firings", "practices", "backlog")
+_EXACT = ("recall", "retained")
 
 
 class Readers(NamedTuple):
@@ -200,12 +201,17 @@ class ScaledTraces(TraceMemory):
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
         self.by_count = recall_by_count(model.read_out, model.traces.neurons)
 
+    def practise(self, now: Array | int, items: Array) -> None:
+        super().practise(now, items)
+        assert self.exact
+        self.window = self.exact.times_at_once()
+
     def read(self, probes: Array, scores: Scores) -> None:
         assert self.exact
-        retention = self.exact.at(int(probes[0]))
-        exact = {"retained": retention.mean(0), "recall": recall_chance(self.by_count, retention)}
+        retention = self.exact.at(probes[:, None, None, None]).transpose(1, 2, 0, 3)  # [row, replicate, probe, item]
         for (level, metric), out in scores.items():
-            if metric in exact:
-                out[:, 0] = exact[metric] if level == "item" else exact[metric].mean(1, keepdims=True)
-        if counts := {key: out for key, out in scores.items() if key[1] not in exact}:
+            if metric in _EXACT:
+                found = recall_chance(self.by_count, retention) if metric == "recall" else retention.mean(0)
+                out[...] = found if level == "item" else found.mean(2, keepdims=True)
+        if counts := {key: out for key, out in scores.items() if key[1] not in _EXACT}:
             super().read(probes, counts)

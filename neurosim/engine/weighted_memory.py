@@ -39,6 +39,17 @@ def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Arr
                 out[replicate, probe, group] = alive / size
 
 
+@kernel
+def _group_means(values: Array, members: Array, bounds: Array, out: Array) -> None:
+    """An item on which no neuron fires has no mean, and gets NaN."""
+    for replicate in range(len(out)):
+        for group in range(out.shape[2]):
+            total = 0.0
+            for neuron in members[bounds[group] : bounds[group + 1]]:
+                total += values[replicate, np.uintp(neuron)]
+            out[replicate, 0, group] = total / (bounds[group + 1] - bounds[group])
+
+
 class TaskMemory(Memory):
     """All but the forward pass."""
 
@@ -74,7 +85,7 @@ class TaskMemory(Memory):
     def presence(self, probes: Array) -> Array:
         """How much there is of each neuron, as [replicate, neuron]: the number of probes that it survives, or its p."""
         if self.exact and self.model.dynamics.mode == "deterministic":
-            return np.broadcast_to(self.exact.at(int(probes[0])), self.population.shape)
+            return self.exact.at(probes[0]) + np.zeros(self.population.shape)
         return self.population.survivals(probes)
 
     def read_retained(self, presence: Array, level: Level, out: Array) -> None:
@@ -86,9 +97,8 @@ class TaskMemory(Memory):
     def group_means(self, values: Array, level: Level) -> Array:
         """From [replicate, neuron] to [replicate, 1, group]."""
         members, bounds = self.model.members(level)
-        sums = np.add.reduceat(np.pad(values[:, members], [(0, 0), (0, 1)]), bounds[:-1], axis=1, dtype=np.float64)
-        sizes = np.diff(bounds)
-        return np.asarray(sums / np.where(sizes > 0, sizes, np.nan))[:, None]  # an item on which none fires has no mean
+        _group_means(values, members, bounds, means := np.empty((len(values), 1, len(bounds) - 1)))
+        return means
 
     def noise(self, now: Array | int) -> Array:
         """The δ of Eq. 124, as [replicate, neuron]."""
@@ -122,8 +132,10 @@ class WeightedMemory(TaskMemory):
 
     def __init__(self, model: "WeightedModel", replicates: range) -> None:
         super().__init__(model, replicates)
-        affordable = _PRODUCTS_IN_AN_EVENT // (model.products * model.block_size)
-        self.window = max(1, min(_LONGEST_WINDOW, affordable)) if self.only_losses else 1
+        self.window = self.affordable_probes(model.block_size) if self.only_losses else 1
+
+    def affordable_probes(self, replicates: int = 1) -> int:
+        return max(1, min(_LONGEST_WINDOW, _PRODUCTS_IN_AN_EVENT // (self.model.products * replicates)))
 
     def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
         model = self.model
@@ -146,7 +158,7 @@ class WeightedMemory(TaskMemory):
         signals = model.signals if any(level == "layer" for level, _ in scores) else []
         wanted = np.vstack([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
         whole = model.bounds[[0, -1]]
-        for rows, values in self.passes(presence, len(probes), int(probes[0]), wanted):
+        for rows, values in self.passes(presence, len(probes), probes[0], wanted):
             self.score_outputs(values, rows, scores)
             first_row = len(model.output_units)
             for layer, (units, intact) in enumerate(signals):
