@@ -1,4 +1,4 @@
-"""Timing, checking and printing, for both benchmarks."""
+"""Timing, checking and printing, for all the benchmarks."""
 
 import math
 import os

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from io import BytesIO
 from operator import attrgetter
+from statistics import median
 
 import matplotlib.pyplot as plt
 from rich.console import Console
@@ -70,7 +71,8 @@ def numpy_summary(scenario: ns.Scenario):
     return [(scores.mean(0), scores.std(0)) for scores in plain.simulate(scenario).values()]
 
 
-def against_numpy() -> Rows:
+def against_numpy() -> bool:
+    """Print the table, and say whether all means agreed."""
     found = []
     for name in progress(CASES):
         scenario = CASES[name]()
@@ -79,8 +81,13 @@ def against_numpy() -> Rows:
         jobs = [partial(summary, scenario), partial(summary, scenario, 1), partial(numpy_summary, scenario)]
         ours, alone, theirs = race(jobs, rounds=5, budget=0.3)
         note = "MEANS DIFFER" if not same else "under 2x" if theirs > 0.1 and theirs < 2 * ours else ""
-        found.append((theirs / ours, [name, ms(ours), ms(alone), ms(theirs), times(theirs / ours), note]))
-    return (row for _, row in sorted(found))
+        found.append((theirs / ours, theirs, [name, ms(ours), ms(alone), ms(theirs), times(theirs / ours), note]))
+    rows = [row for *_, row in sorted(found)]
+    print_table("Against plain NumPy (ms)", ["Case", "neurosim", "One worker", "NumPy", "Ratio", "Note"], rows)
+    if slow := [ratio for ratio, theirs, _ in found if theirs > 0.1]:
+        print(f"\nThe median of {len(found)} cases is {times(median(ratio for ratio, *_ in found))}.", end=" ")
+        print(f"The worst of the {len(slow)} that take NumPy over 0.1 s is {times(min(slow))}.")
+    return not any("MEANS DIFFER" in row for row in rows)
 
 
 def scaling(jobs_by_name) -> Rows:
@@ -132,8 +139,7 @@ def start_up() -> Rows:
 def main() -> None:
     plt.switch_backend("agg")
     print_machine()
-    rows = list(against_numpy())
-    print_table("Against plain NumPy (ms)", ["Case", "neurosim", "One worker", "NumPy", "Ratio", "Note"], rows)
+    agreed = against_numpy()
     pairs = {name: lambda make=make: [partial(summary, make(), n) for n in (2, 1)] for name, make in WORKERS.items()}
     print_table("Two workers (ms)", ["Case", "Two", "One", "Speed-up"], scaling(pairs))
     pairs = {name: lambda make=make: [partial(summary, make(k)) for k in (1, 10)] for name, make in TENFOLD.items()}
@@ -141,7 +147,7 @@ def main() -> None:
     uses = ["summary", "trajectories", "checks", "compare", "plot", "replay", "review_log"]
     print_table("Results (ms; `summary` includes the run)", ["Case", *(f"`{use}`" for use in uses)], results())
     print_table("Start-up (ms)", ["What", "Time", "Note"], start_up())
-    if any("MEANS DIFFER" in row for row in rows):
+    if not agreed:
         sys.exit("Some means differ from NumPy's, so those times do not count.")
 
 
