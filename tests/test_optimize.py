@@ -1,5 +1,6 @@
 """The best times for sessions, against exhaustive searches and the study of Cepeda et al."""
 
+from datetime import date
 from itertools import combinations
 
 import numpy as np
@@ -107,3 +108,31 @@ def test_the_command_prints_the_times_and_writes_a_scenario(tmp_path):
     assert CliRunner().invoke(app, command).output.startswith("Practise at day 20, 21.25, 23.\n")
     assert ns.load(out) == ns.optimize("spacing", 3, exam=30, lead=7).scenario
     assert "already exists" in str(CliRunner().invoke(app, command).exception)
+
+
+@pytest.mark.parametrize("model", ["lab", "flashcards", "exponential"])
+def test_dates_are_the_best_whole_days(model):
+    best = ns.optimize(MODELS[model], 4, exam=date(2028, 3, 21), lead=20, start="2028-02-10")
+    grid = np.array(list(combinations(range(21), 4))) * TICKS["day"]
+    recalls = ExactExam(make_plan(best.scenario, 1).model, 40 * TICKS["day"])(grid)
+    assert best.recall == pytest.approx(recalls.max(), rel=1e-4)
+    assert [(day.date() - date(2028, 2, 10)).days for day in best.dates] == best.times
+
+
+def test_dates_follow_a_duration_and_limits_shorter_than_a_day():
+    best = ns.optimize(traces({"time_unit": "hour"}), 2, exam="1 day", lead=1, min_gap=1, start="2027-03-01")
+    assert [day.hour + day.minute / 60 for day in best.dates] == pytest.approx(best.times, abs=1 / 60)
+    assert best.times[-1] == 23
+
+
+@pytest.mark.parametrize(
+    ("exam", "start", "words"),
+    [
+        ("2027-03-01", None, "Give `start`"),
+        ("2027-03-01", "2027-03-01", "should come after"),
+        ("2027-03-01T10:00", "2027-02-01", "no time"),
+        (30, "soon", "is not a date"),
+    ],
+)
+def test_muddled_dates_are_refused(exam, start, words):
+    assert words in refusal_of(ns.optimize, traces(), 2, exam, start=start)

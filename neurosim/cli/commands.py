@@ -118,7 +118,10 @@ def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
 def optimize(
     scenario: Source,
     sessions: Annotated[int, typer.Option(help="The number of sessions.")],
-    exam: Annotated[str, typer.Option(metavar="TIME", help='The time of the exam, such as 60 or "8 weeks".')],
+    exam: Annotated[str, typer.Option(metavar="TIME", help='When the exam is: 60, "8 weeks", or with --start a date.')],
+    start: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The first day for a session, such as 2027-03-01. Gives dates.")
+    ] = None,
     lead: Annotated[str, typer.Option(metavar="TIME", help="The least time from a session to the exam.")] = "1 day",
     min_gap: Annotated[str, typer.Option(metavar="TIME", help="The least time between sessions.")] = "1 day",
     seed: Seed = None,
@@ -133,7 +136,7 @@ def optimize(
     require_new("--out", out)
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
-        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, seed=seed)
+        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, start=start, seed=seed)
     print_optimum(optimum, output())
     if out:
         write_scenario(out, optimum.scenario)

@@ -5,25 +5,17 @@ from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
+from neurosim.description.dates import date_tick, is_date
 from neurosim.description.durations import DAY, ticks
 from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
 from neurosim.description.settings import checked
-from neurosim.description.tables import read_table
-from neurosim.errors import InputError, refusal
+from neurosim.errors import refusal
 from neurosim.fitting.logs import Log
 
 Moment: TypeAlias = date | str | float
 _ITEMS_IN_A_RUN = 250_000
-
-
-def _date_tick(key: str, moment: Moment) -> int:
-    try:
-        return int(read_table(pd.DataFrame({key: [moment]})).instants(key)[0])
-    except InputError:
-        raise refusal(key, moment, "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00.") from None
 
 
 def tick_of_now(log: Log, now: Moment | None) -> int:
@@ -31,7 +23,7 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
     end = int(log.histories.tick.max())
     if now is None:
         return end
-    tick = _date_tick("now", now) if log.dated else checked("now", now, ticks, "day")
+    tick = date_tick("now", now) if log.dated else checked("now", now, ticks, "day")
     if tick < end:
         raise refusal(
             "now", now, f"comes before the last review, at {log.times(np.array([end]))[0]}. Give a later time."
@@ -41,8 +33,7 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
 
 def days_to_exam(log: Log, now: int, exam: Moment) -> float:
     """The exam is a duration from now, or for a dated log also a date."""
-    is_date = log.dated and (isinstance(exam, date) or any(str(exam).count(mark) > 1 for mark in "-/. "))
-    span = _date_tick("exam", exam) - now if is_date else checked("exam", exam, ticks, "day")
+    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else checked("exam", exam, ticks, "day")
     if span <= 0:
         raise refusal("exam", exam, f"should come after now, which is {log.times(np.array([now]))[0]}.")
     return span / DAY

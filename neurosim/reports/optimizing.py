@@ -1,7 +1,8 @@
 """`optimize`: the best times for a number of sessions before an exam."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS, Duration, ticks
+from neurosim.description.dates import date_tick, is_date
+from neurosim.description.durations import DAY, TICKS, Duration, ticks
 from neurosim.description.loading import as_scenario
 from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
@@ -56,15 +58,18 @@ class Optimum:
     """By schedule: its times, its recall, and the gain of the best over it, each with its 95% interval."""
     scenario: Scenario = field(repr=False)
     """The three schedules, probed up to the exam and ready to run."""
+    dates: list[pd.Timestamp] | None = None
+    """The times as dates, if a `start` was given."""
 
 
 def optimize(
     scenario: Scenario | str | Path,
     sessions: int,
-    exam: Duration,
+    exam: Duration | date,
     lead: Duration = "1 day",
     min_gap: Duration = "1 day",
     *,
+    start: date | str | None = None,
     seed: int | None = None,
 ) -> Optimum:
     """The times for `sessions` sessions that give the most recall at `exam`. Each session practises every item.
@@ -72,15 +77,28 @@ def optimize(
     They lie from 0 to `lead` before the exam, at least `min_gap` apart. The scenario's own schedules and probes are
     not used. Traces are scored exactly, and networks with weights by paired simulation.
 
+    `start` is the date of time 0. With it `exam` may be a date too, and if the limits are whole days, so are the times.
+
     >>> best = optimize("spacing", sessions=3, exam=30, lead=7)
     >>> best.times, round(best.recall, 2), best.bounds
     ([20.0, 21.25, 23.0], 0.68, ('lead',))
+    >>> [f"{day:%d %b}" for day in optimize("spacing", 3, exam="2027-03-31", lead=7, start="2027-03-01").dates]
+    ['21 Mar', '22 Mar', '24 Mar']
     """
     scenario = as_scenario(scenario)
     scenario.refuse_sweep()
     if isinstance(scenario.network, Vesicles):
         raise refusal("network.kind", "vesicles", "cannot be practised. Optimise traces, or a network with weights.")
+    if start is None and is_date(exam):
+        raise refusal("exam", exam, "is a date. Give `start` too: the first day on which a session may be.")
+    origin = None if start is None else _day("start", start)
+    if origin is not None and is_date(exam):
+        if (days := (_day("exam", exam) - origin) // DAY) <= 0:
+            raise refusal("exam", exam, f"should come after start = {start}.")
+        exam = f"{days} days"
     window, exam_tick = _window(scenario.time_unit, sessions, exam, lead, min_gap)
+    if origin is not None and not (window.last % DAY or window.gap % DAY):
+        window = replace(window, grain=DAY)
     scenario = seeded(_with_schedules(scenario, {"massed": window.massed}), seed)
     scenario = scenario.replace({"probes": {"times": [exam]}})
     assert scenario.seed is not None
@@ -108,10 +126,17 @@ def optimize(
         notes=tuple(_notes(plan.model.dynamics.law, window, found, table)),
         table=table.assign(times=pd.Series(times, table.index))[["times", *_COLUMNS]],
         scenario=scenario.replace({"probes.every": every, "probes.until": exam}),
+        dates=None if origin is None else list(pd.to_datetime(origin + schedules["best"], unit="us")),
     )
 
 
-def _window(unit: str, sessions: int, exam: Duration, lead: Duration, min_gap: Duration) -> tuple[Window, int]:
+def _day(key: str, given: object) -> int:
+    if (tick := date_tick(key, given)) % DAY:
+        raise refusal(key, given, "should be a day with no time, such as 2027-03-30.")
+    return tick
+
+
+def _window(unit: str, sessions: int, exam: object, lead: Duration, min_gap: Duration) -> tuple[Window, int]:
     require_count("sessions", sessions, 1, MOST_SESSIONS)
     given = {"exam": exam, "lead": lead, "min_gap": min_gap}
     exam_tick, lead_ticks, gap = (checked(key, value, ticks, unit) for key, value in given.items())

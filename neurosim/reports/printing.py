@@ -242,7 +242,11 @@ def print_checks(checks: pd.DataFrame, console: Printer) -> None:
 def print_optimum(optimum: Optimum, console: Console) -> None:
     scenario, unit = optimum.scenario, optimum.scenario.time_unit
     exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
-    console.print(f"Practise at {unit} {_listed(optimum.times)}.", style="bold")
+    if dates := optimum.dates:
+        form = "%a %Y-%m-%d" + " %H:%M" * any(date != date.normalize() for date in dates)
+        console.print(f"Practise on {', '.join(date.strftime(form) for date in dates)}.", style="bold")
+    else:
+        console.print(f"Practise at {unit} {_listed(optimum.times)}.", style="bold")
     how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
     console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
     table = new_table("schedule", "recall", "best gains", "times")

@@ -31,6 +31,8 @@ class Window:
     last: int
     gap: int
     unit: int
+    grain: int = 1
+    """Every time is a multiple of this, as `last` and `gap` are."""
 
     @property
     def slack(self) -> int:
@@ -50,8 +52,8 @@ class Window:
         return self.fit(np.linspace(self.last, 0, self.sessions)[::-1])
 
     def fit(self, times: Array) -> Array:
-        """Whole ticks near these that keep to the limits."""
-        delays = np.clip(np.rint(times).astype(np.int64) - self.packed, 0, self.slack)
+        """Whole grains near these that keep to the limits."""
+        delays = np.clip(np.rint(times / self.grain).astype(np.int64) * self.grain - self.packed, 0, self.slack)
         return np.asarray(self.packed + np.maximum.accumulate(delays, axis=-1))
 
     def shared_out(self, parts: Array) -> Array:
@@ -102,11 +104,14 @@ def climb(score: Score, window: Window) -> Array | None:
         )
         for parts in chosen
     ]
-    return _rounded(score, window, window.shared_out(np.expm1(min(ends, key=lambda end: end.fun).x)), loss=1e-4)
+    best = window.shared_out(np.expm1(min(ends, key=lambda end: end.fun).x))
+    if window.grain > 1:  # the best whole days need not be the nearest
+        best = _moved(score, window, window.fit(best), [window.grain])
+    return _rounded(score, window, best, loss=1e-4)
 
 
 def step(score: Score, window: Window) -> Array:
-    """Good times under a costly, rough score: move a session, or all up to it, in ever smaller steps."""
+    """Good times under a costly, rough score."""
     known: dict[bytes, float] = {}
 
     def remembered(candidates: Array) -> Array:
@@ -116,16 +121,21 @@ def step(score: Score, window: Window) -> Array:
 
     starts = window.fit(window.shared_out(_shapes(window, np.append(0.4 ** np.arange(6), 0))))
     best = starts[remembered(starts).argmax()]
-    moves = np.vstack([np.eye(window.sessions), np.tri(window.sessions)])
     reach = max(best[-1] - best[0], window.slack / 64) / 2 / max(1, window.sessions - 1)
-    sizes = [reach / 2**halvings for halvings in range(_STEP_SIZES)]
+    sizes = [max(reach / 2**halvings, window.grain) for halvings in range(_STEP_SIZES)]
+    return _rounded(remembered, window, _moved(remembered, window, best, sizes), loss=1e-3)
+
+
+def _moved(score: Score, window: Window, best: Array, sizes: list[float]) -> Array:
+    """Move a session, or all up to it, by each size in turn for as long as that gains."""
+    moves = np.vstack([np.eye(window.sessions), np.tri(window.sessions)])
     for _ in range(_MOST_ROUNDS):
         candidates = window.fit(np.vstack([best, best + sizes[0] * moves, best - sizes[0] * moves]))
-        winner = remembered(candidates).argmax()
+        winner = score(candidates).argmax()
         best, sizes = candidates[winner], sizes if winner else sizes[1:]
         if not sizes:
             break
-    return _rounded(remembered, window, best, loss=1e-3)
+    return best
 
 
 def _rounded(score: Score, window: Window, times: Array, loss: float) -> Array:
