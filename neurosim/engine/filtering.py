@@ -21,8 +21,8 @@ from neurosim.engine.ease_grid import EaseGrid
 MOST_NEURONS = 32
 COHORTS = 12
 """Beyond these, the two cohorts that are closest in age become one, so a long history costs the same for each row."""
+_ABREAST = 4  # sums that `_drift` keeps going, so that none waits for its last addition
 _NEGLIGIBLE = 1e-18  # keeps sums off zero, and off the slow subnormal numbers
-_SURVIVAL, _MASS, _POWER = range(3)
 
 
 class Beliefs(NamedTuple):
@@ -35,13 +35,13 @@ class Beliefs(NamedTuple):
 
 
 class _Desk(NamedTuple):
-    """One vector of items."""
+    """One vector of items. All is done in place, so that it stays in the processor's nearest cache."""
 
     joint: Array
-    moved: Array  # `joint`, after the gap and before the drift
     stability: Array
-    age: Array  # [cohort]
+    age: Array  # of each cohort
     scratch: Array
+    counts: tuple[float, ...]  # the values of K. A tuple's length is known to the compiler, which unrolls the loops
 
 
 class Filter:
@@ -68,9 +68,9 @@ class Filter:
 
     def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Array, Beliefs]:
         bins, counts = grid.chance.shape
-        joint, cohorts = (bins, counts + COHORTS), (COHORTS,)
-        shapes = joint, joint, cohorts, cohorts, (3, max(counts, COHORTS))
-        desk = _Desk(*(aligned_zeros((*shape, WIDTH), np.float32) for shape in shapes))
+        joint, cohorts, scratch = (bins, counts + COHORTS), (COHORTS,), (max(_ABREAST * bins, COHORTS),)
+        vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in (joint, cohorts, cohorts, scratch)]
+        desk = _Desk._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
         beliefs = Beliefs(*(np.zeros((*shape, kept), np.float32) for shape in (joint, cohorts)))
         chances = np.empty_like(self._gaps)
         _filter(law, float(initial), grid, desk, self._lengths, self._gaps, self._outcomes, chances, beliefs)
@@ -95,37 +95,41 @@ def _first_view(grid: EaseGrid, desk: _Desk, passed: Lanes) -> Lanes:
         chance += grid.prior[z] * grid.first_chance[z]
     for z in range(len(grid.prior)):
         own = splat(grid.first_chance[z])
-        for count in range(grid.chance.shape[1]):
-            _set(desk.moved[z], count, splat(np.float32(_NEGLIGIBLE)))
-        _set(desk.moved[z], 0, grid.prior[z] * np.where(passed, own / chance, (1 - own) / (1 - chance)))
+        for count in range(len(desk.counts)):
+            _set(desk.joint[z], count, splat(np.float32(_NEGLIGIBLE)))
+        _set(desk.joint[z], 0, grid.prior[z] * np.where(passed, own / chance, (1 - own) / (1 - chance)))
     return chance
 
 
 @inline
-def _thin(before: Array, after: Array, power: Array, neurons: int, kept: Lanes, joined: Lanes) -> None:
-    """From the chances of K to those of Binomial(K, kept) + Binomial(neurons − K, joined).
+def _thin(chances: Array, counts: tuple[float, ...], gone: Lanes, joined: Lanes) -> None:
+    """The chances of K, once each of the K neurons has `gone` with that chance, and then each idle one has `joined`.
 
-    This is Horner's rule for Σ before[K]·(1 − kept + kept·x)^K·(1 − joined + joined·x)^(neurons − K).
+    Either step is a Taylor shift of the generating function, by Horner's rule, and then a scaling.
     """
-    zero, lost, idle = splat(np.float32(0)), 1 - kept, 1 - joined
-    _set(after, 0, _get(before, neurons))
-    _set(power, 0, zero + 1)
-    for degree in range(1, neurons + 1):
-        weight, sum_below, power_below = _get(before, neurons - degree), zero, zero
-        for count in range(degree):
-            old_sum, old_power = _get(after, count), _get(power, count)
-            term = multiply_add(idle, old_power, power_below)
-            _set(power, count, term)
-            _set(after, count, multiply_add(weight, term, multiply_add(lost, old_sum, sum_below)))
-            sum_below, power_below = kept * old_sum, joined * old_power
-        _set(power, degree, power_below)
-        _set(after, degree, multiply_add(weight, power_below, sum_below))
+    neurons = len(counts) - 1
+    for sweep in range(neurons):
+        for count in range(neurons - 1, -1, -1):
+            if count >= sweep:
+                _set(chances, count, multiply_add(gone, _get(chances, count + 1), _get(chances, count)))
+    power = 1 - gone
+    for count in range(1, neurons + 1):
+        _set(chances, count, _get(chances, count) * power)
+        power *= 1 - gone
+    for sweep in range(neurons):
+        for count in range(1, neurons + 1):
+            if count <= neurons - sweep:
+                _set(chances, count, multiply_add(joined, _get(chances, count - 1), _get(chances, count)))
+    power = 1 - joined
+    for count in range(neurons - 1, -1, -1):
+        _set(chances, count, _get(chances, count) * power)
+        power *= 1 - joined
 
 
 @inline
 def _review(law: Law, initial: float, grid: EaseGrid, desk: _Desk, old: int, gap: Lanes, passed: Lanes) -> Lanes:
     """Recruit a cohort beside the `old` ones, let the gap pass, and weigh by the outcome. Gives a pass's chance."""
-    zero, counts, survival = splat(np.float32(0)), grid.chance.shape[1], desk.scratch[_SURVIVAL]
+    zero, counts, survival = splat(np.float32(0)), len(desk.counts), desk.scratch
     _set(desk.stability, old, zero + initial)
     _set(desk.age, old, zero)
     for cohort in range(old + 1):
@@ -135,37 +139,41 @@ def _review(law: Law, initial: float, grid: EaseGrid, desk: _Desk, old: int, gap
         _set(desk.age, cohort, _get(desk.age, cohort) + gap)
     joined, passes, fails = law.recruit * _get(survival, old), zero, zero
     for z in range(len(grid.prior)):
-        before, after, held, left, idle = desk.joint[z], desk.moved[z], zero + _NEGLIGIBLE, zero, zero
+        own, held, left, idle = desk.joint[z], zero + _NEGLIGIBLE, zero, zero
         for cohort in range(old):
-            mass = _get(before, counts + cohort)
+            mass = _get(own, counts + cohort)
             held, left = held + mass, multiply_add(mass, _get(survival, cohort), left)
         for count in range(counts - 1):
-            idle = multiply_add(counts - 1 - count, _get(before, count), idle)
-        _thin(before, after, desk.scratch[_POWER], counts - 1, np.minimum(left / held, 1), joined)
+            idle = multiply_add(desk.counts[counts - 1 - count], _get(own, count), idle)
+        # An old neuron is likelier to last than an idle one is to join and last. So it is as if it first had a chance
+        # to go, and then the same chance to join as the rest.
+        gone = np.maximum(held - left, 0) / (held * np.maximum(1 - joined, 1e-9))
+        _thin(own, desk.counts, np.minimum(gone, 1), joined)
         expected = zero
         for count in range(counts):
-            chance, prior = splat(grid.chance[z, count]), _get(after, count)
-            passing, failing = prior * chance, prior * (1 - chance)
+            chance, prior = grid.chance[z, count], _get(own, count)
+            passing, failing = prior * chance, prior * (np.float32(1) - chance)
             weight = np.maximum(np.where(passed, passing, failing), _NEGLIGIBLE)
-            passes, fails, expected = passes + passing, fails + failing, multiply_add(count, weight, expected)
-            _set(after, count, weight)
+            passes, fails = passes + passing, fails + failing
+            expected = multiply_add(desk.counts[count], weight, expected)
+            _set(own, count, weight)
         scale = expected / multiply_add(idle, joined, left + _NEGLIGIBLE)
         for cohort in range(old):
-            mass = _get(before, counts + cohort) * _get(survival, cohort) * scale
-            _set(after, counts + cohort, np.maximum(mass, _NEGLIGIBLE))
-        _set(after, counts + old, idle * joined * scale)
+            mass = _get(own, counts + cohort) * _get(survival, cohort) * scale
+            _set(own, counts + cohort, np.maximum(mass, _NEGLIGIBLE))
+        _set(own, counts + old, idle * joined * scale)
     return passes / (passes + fails)
 
 
 @inline
 def _merge_closest(desk: _Desk, counts: int) -> None:
     """Free the last cohort's place. The choice rests on times alone, so the result is smooth in the parameters."""
-    zero, masses = splat(np.float32(0)), desk.scratch[_MASS]
+    zero, masses = splat(np.float32(0)), desk.scratch
     least, chosen = zero + np.inf, zero
     for cohort in range(COHORTS):
         mass = zero + _NEGLIGIBLE
-        for z in range(len(desk.moved)):
-            mass += _get(desk.moved[z], counts + cohort)
+        for z in range(len(desk.joint)):
+            mass += _get(desk.joint[z], counts + cohort)
         _set(masses, cohort, mass)
     for cohort in range(COHORTS - 1):
         ratio = (_get(desk.age, cohort) + 0.02) / (_get(desk.age, cohort + 1) + 0.02)
@@ -178,38 +186,45 @@ def _merge_closest(desk: _Desk, counts: int) -> None:
         rate = (1 - share) / _get(desk.stability, cohort) + share / _get(desk.stability, cohort + 1)
         _set(desk.stability, cohort, 1 / rate)
         _set(desk.age, cohort, np.where(younger, _get(desk.age, cohort + 1), _get(desk.age, cohort)))
-        for z in range(len(desk.moved)):
-            own, following = _get(desk.moved[z], counts + cohort), _get(desk.moved[z], counts + cohort + 1)
-            _set(desk.moved[z], counts + cohort, np.where(younger, 0, own) + np.where(older, 0, following))
+        for z in range(len(desk.joint)):
+            own, following = _get(desk.joint[z], counts + cohort), _get(desk.joint[z], counts + cohort + 1)
+            _set(desk.joint[z], counts + cohort, np.where(younger, 0, own) + np.where(older, 0, following))
 
 
 @inline
 def _drift(grid: EaseGrid, desk: _Desk, rows: int) -> None:
     """Move the ease as a practice does, and make the chances add up to 1."""
-    bins, total = len(grid.prior), splat(np.float32(0))
+    bins, stride, zero = len(grid.prior), desk.joint.shape[1], splat(np.float32(0))
+    total = zero
     for z in range(bins):
-        for count in range(grid.chance.shape[1]):
-            total += _get(desk.moved[z], count)
-    scale, stride = 1 / total, desk.moved.shape[1]
-    for z in range(bins):
-        for row in range(0, rows, 3):  # three sums at once, so that none waits for its last addition
-            second_row, third_row = min(row + 1, rows - 1), min(row + 2, rows - 1)
-            first = second = third = splat(np.float32(0))
+        own = zero
+        for count in range(len(desk.counts)):
+            own += _get(desk.joint, z * stride + count)
+        total += own
+    scale = 1 / total
+    for row in range(0, rows, _ABREAST):
+        for z in range(bins):
+            for k in range(_ABREAST):
+                _set(desk.scratch, z * _ABREAST + k, _get(desk.joint, z * stride + min(row + k, rows - 1)) * scale)
+        for z in range(bins):
+            first = second = third = fourth = zero
             for source in range(max(z - grid.reach, 0), min(z + grid.reach + 1, bins)):
-                share = splat(grid.moves[z, source])
-                first = multiply_add(share, _get(desk.moved, source * stride + row), first)
-                second = multiply_add(share, _get(desk.moved, source * stride + second_row), second)
-                third = multiply_add(share, _get(desk.moved, source * stride + third_row), third)
-            _set(desk.joint[z], row, first * scale)
-            _set(desk.joint[z], second_row, second * scale)
-            _set(desk.joint[z], third_row, third * scale)
+                share, place = grid.moves[z, source], source * _ABREAST
+                first = multiply_add(share, _get(desk.scratch, place), first)
+                second = multiply_add(share, _get(desk.scratch, place + 1), second)
+                third = multiply_add(share, _get(desk.scratch, place + 2), third)
+                fourth = multiply_add(share, _get(desk.scratch, place + 3), fourth)
+            _set(desk.joint, z * stride + row, first)
+            _set(desk.joint, z * stride + min(row + 1, rows - 1), second)
+            _set(desk.joint, z * stride + min(row + 2, rows - 1), third)
+            _set(desk.joint, z * stride + min(row + 3, rows - 1), fourth)
 
 
 @inline
 def _keep(desk: _Desk, seat: int, beliefs: Beliefs, lane: int, counts: int, cohorts: int) -> None:
-    for z in range(len(desk.moved)):
+    for z in range(len(desk.joint)):
         for row in range(counts + cohorts):
-            beliefs.joint[z, row, lane] = desk.moved[z, row, seat]
+            beliefs.joint[z, row, lane] = desk.joint[z, row, seat]
     for cohort in range(cohorts):
         beliefs.stability[cohort, lane] = desk.stability[cohort, seat]
 
@@ -219,7 +234,7 @@ def _filter(
     law: Law, initial: float, grid: EaseGrid, desk: _Desk, lengths: Array, gaps: Array, outcomes: Array,
     chances: Array, beliefs: Beliefs,
 ) -> None:  # fmt: skip
-    place, counts = 0, grid.chance.shape[1]
+    place, counts = 0, len(desk.counts)
     for lane in range(0, len(lengths), WIDTH):
         cohorts = 0
         for number in range(lengths[lane]):
@@ -235,5 +250,6 @@ def _filter(
             for seat in range(WIDTH if beliefs.joint.size else 0):
                 if lengths[lane + seat] == number + 1:
                     _keep(desk, seat, beliefs, lane + seat, counts, cohorts)
-            _drift(grid, desk, counts + cohorts)
+            if number + 1 < lengths[lane]:
+                _drift(grid, desk, counts + cohorts)
             place += WIDTH
