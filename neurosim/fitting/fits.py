@@ -17,11 +17,12 @@ from neurosim.description.tables import Table
 from neurosim.engine.filtering import Filter
 from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies
-from neurosim.fitting.estimation import BestFit, Problem, estimates
 from neurosim.fitting.going_on import Moment
+from neurosim.fitting.intervals import estimates
 from neurosim.fitting.log_tables import recall_by
 from neurosim.fitting.logs import Log, Source, open_table, read_log
 from neurosim.fitting.parameters import Family, family
+from neurosim.fitting.search import Optimum, Problem
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,19 +39,19 @@ class Fit(ABC):
 
     _first_rate = 0.5  # a study says nothing of what people know before it
 
-    def __init__(self, source: str, problem: Problem, optimum: BestFit) -> None:
-        self._problem, self._optimum, self._family = problem, optimum, problem.family
+    def __init__(self, source: str, problem: Problem, optima: list[Optimum]) -> None:
+        self._problem, self._optima, self._family = problem, optima, problem.family
         self.source = source if source == "The table" else Path(source).name
 
     @property
     def parameters(self) -> dict[str, float]:
         """Each parameter's value, fitted or held. The stability is in days."""
-        return dict(self._optimum.values)
+        return dict(self._optima[0].values)
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """By parameter: `value`, its 95% interval, and "fitted", "not determined", "on a bound" or "fixed"."""
-        return estimates(self._problem, self._optimum)
+        return estimates(self._problem, self._optima)
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -115,7 +116,7 @@ class StudyFit(Fit):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A condition is held out by fitting to all the others."""
-        recall, weights = self._problem.observed, np.broadcast_to(self._problem.weights, len(self._study.table))
+        recall, weights = self._problem.observed, self._problem.weights
         fitted = self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)
         held_out = studies.held_out_shares(self._problem, self._study, self.parameters).to_numpy().T
 
@@ -145,7 +146,7 @@ class ReviewFit(Fit):
         self.dropped = log.dropped
         """The rows that did not count, by reason."""
         problem = reviews.review_problem(memories, log.histories)
-        super().__init__(log.source, problem, reviews.fit_reviews(memories, log.histories))
+        super().__init__(log.source, problem, reviews.fit_reviews(problem, log.histories))
 
     @cached_property
     def _held_out(self) -> pd.DataFrame:

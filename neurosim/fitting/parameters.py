@@ -90,6 +90,11 @@ class Family:
         """Without spread or softness, only a threshold's whole number counts."""
         return "threshold" in self.free and not (self.values["spread"] or self.values["softness"])
 
+    @property
+    def moving(self) -> list[str]:
+        """The free parameters that the search can move by small steps."""
+        return [name for name in self.free if name != "threshold" or not self.steps_with_threshold]
+
     def law(self, values: Values) -> Law:
         counts, get = self.base.reinforcement.rule == "count", values.get
         return Law(get("exponent", 0.0), counts, get("boost", 0.0), get("gain", 0.0), get("recruit", 1.0), True)

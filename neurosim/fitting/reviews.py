@@ -8,12 +8,13 @@ from neurosim.description.histories import Histories
 from neurosim.engine.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.filtering import Filter
 from neurosim.errors import InputError
-from neurosim.fitting.estimation import BestFit, Problem, search
 from neurosim.fitting.parameters import Family, Values
+from neurosim.fitting.search import Optimum, Problem, search
+from neurosim.runs.blocks import available_cores
 
 FEWEST_REVIEWS, FEWEST_OF_AN_OUTCOME = 50, 5
 _MINOR_WEIGHT = 0.1  # of first views and repeats, which draw on a short-term memory that the model lacks
-_ROWS_IN_A_SKETCH = 30_000
+_ROWS_IN_A_SKETCH, _ROWS_IN_A_FOLD = 30_000, 100_000
 _FOLDS = 5
 
 
@@ -52,16 +53,23 @@ def review_problem(family: Family, histories: Histories) -> Problem:
     weights = np.where(histories.spaced, 1, _MINOR_WEIGHT)
     return Problem(
         family, lambda values: chances(family, values, rate, rows), histories.recalled, weights,
-        binomial=True, prior_scale=1.5, nudge=2e-3, tolerance=0.01,
+        binomial=True, prior_scale=1.5, nudge=2e-3, tolerance=0.1, threads=available_cores(),
     )  # fmt: skip
 
 
-def fit_reviews(family: Family, histories: Histories) -> BestFit:
+def _thinned(histories: Histories, rows: int) -> Histories:
+    """Every so many items, so that `rows` or more are left."""
+    stride = len(histories) // rows
+    sample = histories.where(np.cumsum(histories.first) % stride == 0) if stride > 1 else histories
+    return sample if is_enough(sample) else histories
+
+
+def fit_reviews(problem: Problem, histories: Histories) -> list[Optimum]:
     """A long log is first sketched on some of its items, which leaves few steps to take on all of them."""
-    start, stride = family.values, len(histories) // _ROWS_IN_A_SKETCH
-    if stride > 2 and is_enough(sample := histories.where(histories.item % stride == 0)):
-        start = search(review_problem(family, sample), [start]).values
-    return search(review_problem(family, histories), [start])
+    start, sample = problem.family.values, _thinned(histories, _ROWS_IN_A_SKETCH)
+    if sample is not histories:
+        start = search(review_problem(problem.family, sample), [start])[0].values
+    return search(problem, [start])
 
 
 def held_out_chances(family: Family, histories: Histories) -> pd.DataFrame:
@@ -72,12 +80,15 @@ def held_out_chances(family: Family, histories: Histories) -> pd.DataFrame:
     """
     ticks = np.sort(histories.tick[histories.spaced])
     cuts = np.unique(ticks[len(ticks) - len(ticks) // (_FOLDS + 1) * np.arange(1, _FOLDS + 1)])
-    folds, everything = cuts.searchsorted(histories.tick, "right"), Filter(histories)
+    folds = cuts.searchsorted(histories.tick, "right")
     parts = [pd.DataFrame({"row": [], "fold": [], "model": [], "constant": []}).astype({"row": int, "fold": int})]
+    everything = Filter(histories)
     for fold in range(1, len(cuts) + 1):
         if is_enough(earlier := histories.where(folds < fold)):
+            sample = _thinned(earlier, _ROWS_IN_A_FOLD)
+            values = fit_reviews(review_problem(family, sample), sample)[0].values
             rows = np.flatnonzero((folds == fold) & histories.spaced)
-            model = chances(family, fit_reviews(family, earlier).values, first_view_rate(earlier), everything)[rows]
+            model = chances(family, values, first_view_rate(earlier), everything)[rows]
             constant = earlier.recalled[earlier.spaced].mean()
             parts.append(pd.DataFrame({"row": rows, "fold": fold, "model": model.astype(float), "constant": constant}))
     return pd.concat(parts, ignore_index=True)

@@ -1,22 +1,19 @@
-"""The search for the best parameters, by damped Fisher scoring, and how well the data determine them."""
+"""The search for the best parameters, by damped Fisher scoring."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
 
 from neurosim.compiled.vectors import Array
-from neurosim.fitting.parameters import PARAMETERS, Family, Parameter, Values
-from neurosim.runs.statistics import CONFIDENCE
+from neurosim.engine.serial_blas import serial_blas
+from neurosim.fitting.parameters import PARAMETERS, Family, Values
 
-_MOST_STEPS, _LONGEST_STEP = 200, 1.5
+_MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 200, 10, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
-_WIDE_PRIOR = 5
-_VAGUE = 1.4
-"""A parameter whose interval reaches further, in the scale of the search, is not determined: 4 times either way."""
+_NEAR = 10  # over a step that gains less log likelihood than this, the cost is close to a parabola
 
 
 @dataclass(frozen=True)
@@ -26,38 +23,71 @@ class Problem:
     family: Family
     predict: Callable[[Values], Array]
     observed: Array
-    weights: Array | float
+    weights: Array
     binomial: bool
     """Whether a row's variance is p(1 − p) over its weight. If not, it is 1 over its weight."""
     prior_scale: float
     nudge: float
     """The step of finite differences."""
     tolerance: float
-    """The search stops once it expects to gain less log likelihood than this."""
+    """A step that expects to gain less log likelihood than this is the last."""
+    threads: int = 1
+    """More help only if `predict` releases the GIL."""
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether a row is one pass or fail, and not a share."""
+        return bool(self.observed.dtype == np.bool_)
+
+    def misfit(self, chances: Array) -> float:
+        """The negative log likelihood."""
+        observed = self.observed
+        if not self.binomial:
+            return float(self.weights @ (chances - observed) ** 2 / 2)
+        if self.has_outcomes:
+            return -float(self.weights @ np.log(np.where(observed, chances, 1 - chances), dtype=np.float64))
+        return -float(self.weights @ (observed * np.log(chances) + (1 - observed) * np.log1p(-chances)))
+
+    def scale(self, chances: Array) -> Array:
+        """One over each row's standard deviation."""
+        return np.sqrt(self.weights / (chances * (1 - chances) if self.binomial else 1))
+
+    def on_rows(self, rows: Array) -> Self:
+        def predict(values: Values) -> Array:
+            return np.asarray(self.predict(values)[rows])
+
+        return replace(self, predict=predict, observed=self.observed[rows], weights=self.weights[rows])
 
 
-class BestFit(NamedTuple):
+class Optimum(NamedTuple):
     values: Values
     cost: float
-    moving: list[str]
-    rivals: list[float]
-    """Of a threshold that counts in whole numbers: those that fit about as well."""
 
 
-def _cost(problem: Problem, chances: Array) -> float:
-    observed, chances = problem.observed, chances.astype(np.float64)
-    if not problem.binomial:
-        return float(np.sum(problem.weights * (chances - observed) ** 2) / 2)
-    if observed.dtype == np.bool_:
-        return -float(np.sum(problem.weights * np.log(np.where(observed, chances, 1 - chances))))
-    return -float(np.sum(problem.weights * (observed * np.log(chances) + (1 - observed) * np.log1p(-chances))))
+class Place(NamedTuple):
+    """A point in the scales of the search, the chances that it gives the rows, and its cost with the prior's."""
+
+    point: Array
+    chances: Array
+    cost: float
 
 
-class _Search:
-    """A problem in the scales of the search, where a point has a number for each `moving` parameter."""
+class Slopes(NamedTuple):
+    """The rows' gradients at a `place`, as [parameter, row], times the `scale` of each row."""
 
-    def __init__(self, problem: Problem, start: Values, moving: list[str]) -> None:
-        self.problem, self.start, self.moving = problem, start, moving
+    place: Place
+    rows: Array
+    scale: Array
+
+    def pull(self, observed: Array, chances: Array) -> Array:
+        return np.asarray(self.rows @ (self.scale * (observed - chances)))
+
+
+class Landscape:
+    """The cost of a problem over points that have a number for each `moving` parameter. The rest stay as `held`."""
+
+    def __init__(self, problem: Problem, held: Values, moving: list[str]) -> None:
+        self.problem, self.held, self.moving = problem, held, moving
         self.low = self.point({name: PARAMETERS[name].low for name in moving})
         self.high = self.point({name: PARAMETERS[name].high for name in moving})
         self.centre = self.point(problem.family.values)
@@ -66,125 +96,82 @@ class _Search:
         return np.array([PARAMETERS[name].to_search(values[name]) for name in self.moving])
 
     def values(self, point: Array) -> Values:
-        return self.start | {name: PARAMETERS[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
+        return self.held | {name: PARAMETERS[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
 
-    def evaluate(self, point: Array) -> tuple[Array, float]:
+    def at(self, point: Array) -> Place:
+        """The nearest place within the bounds."""
+        point = np.clip(point, self.low, self.high)
         chances, away = self.problem.predict(self.values(point)), (point - self.centre) / self.problem.prior_scale
-        return chances, _cost(self.problem, chances) + (_TAILS + 1) / 2 * float(np.log1p(away**2 / _TAILS).sum())
+        prior = (_TAILS + 1) / 2 * float(np.log1p(away**2 / _TAILS).sum())
+        return Place(point, chances, self.problem.misfit(chances) + prior)
 
     def prior_precision(self, point: Array) -> Array:
         return np.asarray((_TAILS + 1) / (_TAILS * self.problem.prior_scale**2 + (point - self.centre) ** 2))
 
-    def slopes(self, point: Array, chances: Array) -> tuple[Array, Array]:
-        """The rows' gradients as [parameter, row] and their residuals, both in units of their standard deviations."""
-        problem = self.problem
-        scale = np.sqrt(problem.weights / (chances * (1 - chances) if problem.binomial else 1))
-        slopes = np.empty((len(point), len(chances)))
-        for slope, direction, room in zip(slopes, np.eye(len(point)), self.high - point, strict=True):
-            nudge = problem.nudge if room > problem.nudge else -problem.nudge
-            slope[:] = (problem.predict(self.values(point + nudge * direction)) - chances) * (scale / nudge)
-        return slopes, (problem.observed - chances) * scale
+    def slopes(self, place: Place, pinned: int | None = None) -> Slopes:
+        problem, (point, chances, _) = self.problem, place
+        rows, scale = np.zeros((len(point), len(chances))), problem.scale(chances)
 
-    def descend(self) -> BestFit:
-        point, damping = np.clip(self.point(self.start), self.low, self.high), 1e-3
-        chances, cost = self.evaluate(point)
-        for _ in range(_MOST_STEPS if self.moving else 0):
-            slopes, residuals = self.slopes(point, chances)
-            precision = self.prior_precision(point)
-            pull = slopes @ residuals - precision * (point - self.centre)
+        def fill(axis: int) -> None:
+            nudge = problem.nudge if point[axis] + problem.nudge < self.high[axis] else -problem.nudge
+            nudged = problem.predict(self.values(point + nudge * (np.arange(len(point)) == axis)))
+            np.multiply((nudged - chances) / nudge, scale, out=rows[axis])
+
+        with ThreadPoolExecutor(problem.threads) as pool:
+            list((pool.map if problem.threads > 1 else map)(fill, set(range(len(point))) - {pinned}))
+        return Slopes(place, rows, scale)
+
+    def descend(self, place: Place, pinned: int | None = None) -> tuple[Place, Slopes]:
+        """The lowest place that is reached without moving along the axis `pinned`, and the last slopes on the way."""
+        damping, observed, earlier = 0.0, self.problem.observed, None
+        for _ in range(_MOST_STEPS):
+            point, slopes = place.point, self.slopes(place, pinned)
+            pull, precision = slopes.pull(observed, place.chances), self.prior_precision(point)
+            curvature = slopes.rows @ slopes.rows.T + np.diag(precision)
+            if earlier and earlier.place.cost < place.cost + _NEAR:
+                missed = earlier.pull(observed, place.chances) - pull
+                curvature = _corrected(curvature, point - earlier.place.point, missed)
+            pull, earlier = pull - precision * (point - self.centre), slopes
             loose = ~(((point <= self.low) & (pull < 0)) | ((point >= self.high) & (pull > 0)))
-            information, pull = (slopes @ slopes.T + np.diag(precision))[np.ix_(loose, loose)], pull[loose]
-            if not loose.any() or pull @ np.linalg.lstsq(information, pull)[0] / 2 < self.problem.tolerance:
+            if not (loose := loose & (np.arange(len(point)) != pinned)).any():
                 break
-            while damping < 1e3:
-                step = np.zeros(len(point))
-                step[loose] = np.linalg.solve(information + damping * information.max() / 10 * np.eye(len(pull)), pull)
-                trial = np.clip(point + step / max(1, np.abs(step).max() / _LONGEST_STEP), self.low, self.high)
-                trial_chances, trial_cost = self.evaluate(trial)
-                if trial_cost < cost:
-                    point, chances, cost, damping = trial, trial_chances, trial_cost, max(damping / 10, 1e-12)
+            curvature, pull, step = curvature[np.ix_(loose, loose)], pull[loose], np.zeros(len(point))
+            is_last = pull @ np.linalg.lstsq(curvature, pull)[0] / 2 < self.problem.tolerance
+            for _ in range(_MOST_TRIALS):
+                step[loose] = np.linalg.solve(curvature + damping * np.eye(len(pull)), pull)
+                step /= max(1, np.abs(step).max() / _LONGEST_STEP)
+                if (trial := self.at(point + step)).cost < place.cost or is_last:
                     break
-                damping *= 10
-            else:
-                break
-        return BestFit(self.values(point), cost, self.moving, [])
+                damping = max(4 * damping, pull @ step[loose] / (step @ step))  # enough to about halve the step
+            if is_last or not trial.cost < place.cost:
+                return min(place, trial, key=lambda own: own.cost), slopes
+            place, damping = trial, damping / 10
+        return place, slopes
 
 
-def search(problem: Problem, starts: list[Values]) -> BestFit:
-    """The best of the optima that are reached from `starts`."""
-    family = problem.family
-    moving = [name for name in family.free if name != "threshold" or not family.steps_with_threshold]
+def _corrected(curvature: Array, step: Array, missed: Array) -> Array:
+    """Fisher's information is the curvature only if the model is right, and on real data its steps zigzag.
+
+    Over the last `step` the pull changed by what it expects and what it `missed`. This BFGS update takes in both.
+    """
+    expected = curvature @ step
+    seen = expected + missed
+    if seen @ step <= 0.2 * expected @ step:
+        return curvature
+    new, old = (np.outer(change, change) / (change @ step) for change in (seen, expected))
+    return np.asarray(curvature + new - old)
+
+
+@serial_blas()
+def search(problem: Problem, starts: list[Values]) -> list[Optimum]:
+    """The optima that are reached from `starts`, with the best first. Of those that tie, that is the earliest."""
+    family, optima = problem.family, []
     if family.steps_with_threshold:
         whole = range(max(family.traces.minimum, 1), family.traces.neurons + 1)
         starts = [start | {"threshold": float(threshold)} for threshold in whole for start in starts]
-    optima = [_Search(problem, start, moving).descend() for start in starts]
+    for start in starts:
+        landscape = Landscape(problem, start, family.moving)
+        place, _ = landscape.descend(landscape.at(landscape.point(start)))
+        optima.append(Optimum(landscape.values(place.point), place.cost))
     least = min(optimum.cost for optimum in optima)
-    best = next(optimum for optimum in optima if optimum.cost <= least + 10 * problem.tolerance)
-    if not family.steps_with_threshold:
-        return best
-    allowed = _dispersion(problem, best) * stdtrit(_freedom(problem), (1 + CONFIDENCE) / 2) ** 2 / 2
-    return best._replace(rivals=[found.values["threshold"] for found in optima if found.cost <= best.cost + allowed])
-
-
-def _freedom(problem: Problem) -> float:
-    return np.inf if problem.binomial else len(problem.observed) - len(problem.family.free)
-
-
-def _dispersion(problem: Problem, optimum: BestFit) -> float:
-    """By how much shares scatter more than their weights say. Counts are never taken to scatter less."""
-    if problem.observed.dtype == np.bool_:
-        return 1.0
-    _, residuals = _Search(problem, optimum.values, []).slopes(np.zeros(0), problem.predict(optimum.values))
-    scatter = float(residuals @ residuals) / max(len(residuals) - len(problem.family.free), 1)
-    return max(scatter, 1.0 if problem.binomial else 1e-3)
-
-
-def _margins(place: _Search, optimum: BestFit) -> Array:
-    """The half-widths of intervals, in the scales of the search."""
-    problem, point = place.problem, place.point(optimum.values)
-    slopes, _ = place.slopes(point, problem.predict(optimum.values))
-    prior = np.diag(place.prior_precision(point))
-    information = variance = slopes @ slopes.T / _dispersion(problem, optimum)
-    if problem.observed.dtype == np.bool_:  # weights there say which rows matter, and not how sure they are
-        variance = (slopes * problem.weights) @ slopes.T
-    inverse = np.linalg.inv(information + prior)
-    errors = np.sqrt(np.abs(np.diag(inverse @ (variance + prior) @ inverse)))
-    return np.asarray(errors * stdtrit(_freedom(problem), (1 + CONFIDENCE) / 2))
-
-
-def _interval(parameter: Parameter, value: float, half: float) -> Array:
-    position = parameter.to_search(value)
-    if parameter.is_on_bound(value) and value <= 1:  # the scale runs off to infinity there, and the value does not
-        ends = value + np.array([-half, half]) * (parameter.from_search(position + 1e-6) - value) / 1e-6
-    else:
-        ends = np.array([parameter.from_search(position + side * min(half, 100)) for side in (-1, 1)])
-    return np.asarray(np.clip(ends, parameter.low, parameter.high))
-
-
-def estimates(problem: Problem, optimum: BestFit) -> pd.DataFrame:
-    """For each parameter: its value, its 95% interval, and its status.
-
-    The prior steadies a prediction, but says nothing of this person. So intervals come from a much wider one.
-    """
-    place = _Search(replace(problem, prior_scale=max(problem.prior_scale, _WIDE_PRIOR)), optimum.values, optimum.moving)
-    unaided = place.descend()
-    rows = {name: (value, np.nan, np.nan, "fixed") for name, value in optimum.values.items()}
-    for name, half in zip(optimum.moving, _margins(place, unaided), strict=True):
-        value, (low, high) = optimum.values[name], _interval(PARAMETERS[name], unaided.values[name], half)
-        status = (
-            "on a bound" if PARAMETERS[name].is_on_bound(value) else "not determined" if half > _VAGUE else "fitted"
-        )
-        rows[name] = (value, min(low, value), max(high, value), status)
-    if optimum.rivals:
-        low, high = min(optimum.rivals), max(optimum.rivals)
-        rows["threshold"] = (optimum.values["threshold"], low, high, "fitted" if high - low <= 2 else "not determined")
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["value", "ci_low", "ci_high", "status"])
-    return table.rename_axis("parameter")
-
-
-def on_rows(problem: Problem, rows: Array) -> Problem:
-    """The same problem with only some of its rows."""
-    weights = np.broadcast_to(problem.weights, rows.shape)[rows]
-    return replace(
-        problem, predict=lambda values: problem.predict(values)[rows], observed=problem.observed[rows], weights=weights
-    )
+    return sorted(optima, key=lambda optimum: optimum.cost > least + problem.tolerance)

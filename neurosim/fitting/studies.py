@@ -12,8 +12,8 @@ from neurosim.description.read_out import recall_by_count, recall_chance
 from neurosim.description.tables import Table
 from neurosim.engine.exact import ExactRetention
 from neurosim.errors import InputError
-from neurosim.fitting.estimation import BestFit, Problem, on_rows, search
 from neurosim.fitting.parameters import Family, Values
+from neurosim.fitting.search import Optimum, Problem, search
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
 _MOST_TERMS = 10**6
@@ -120,11 +120,11 @@ def study_problem(family: Family, study: Study) -> Problem:
         chances = study.conditions.chances(family, values)
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
-    weights = study.table["n"].to_numpy() if counted else _USUAL_MISS**-2
-    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-6)
+    weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
+    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-5)
 
 
-def fit_study(problem: Problem) -> BestFit:
+def fit_study(problem: Problem) -> list[Optimum]:
     """Far from the data the curves are flat, so the search also starts at other time scales."""
     start, factors = problem.family.values, (1, 1e-4, 1e-2, 30) if "stability" in problem.family.free else (1,)
     return search(problem, [start | {"stability": start["stability"] * factor} for factor in factors])
@@ -137,7 +137,7 @@ def held_out_shares(problem: Problem, study: Study, fitted: Values) -> pd.DataFr
     """
     folds, predicted = study.conditions.groups % _MOST_FOLDS, np.full((len(problem.observed), 2), np.nan)
     for fold in range(folds.max() + 1 if folds.any() else 0):
-        rest, out = on_rows(problem, folds != fold), folds == fold
-        predicted[out, 0] = problem.predict(search(rest, [fitted]).values)[out]
+        rest, out = problem.on_rows(folds != fold), folds == fold
+        predicted[out, 0] = problem.predict(search(rest, [fitted])[0].values)[out]
         predicted[out, 1] = np.average(rest.observed, weights=rest.weights)
     return pd.DataFrame(predicted, columns=["model", "constant"])
