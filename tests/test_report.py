@@ -1,7 +1,9 @@
 """The report of a run, its view in a notebook, and what its plots draw."""
 
-import base64
 import io
+import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -33,9 +35,6 @@ class Read(HTMLParser):
     def handle_data(self, data):
         self.texts.append(data)
 
-    def texts_of_the_first_plot(self):
-        return set(ElementTree.fromstring(base64.b64decode(self.addresses[0].partition(",")[2])).itertext())
-
 
 def stored(scenario, folder):
     return ns.run(scenario, out=folder), Read((folder / "report.html").read_text(encoding="utf-8"))
@@ -59,8 +58,9 @@ def test_a_report_stands_alone_has_the_answer_first_and_keeps_text_as_text(tmp_p
     schedules = {name: {"times": [0, 1 + 4 * place]} for place, name in enumerate(NAMES)}
     changes = {"title": NAMES[0], "schedules": schedules | {"\x01": {"times": [0]}}, "probes.metrics": ["recall"]}
     result, page = stored(traces(changes), tmp_path)
-    assert "script" not in page.tags and all(address.startswith("data:image/") for address in page.addresses)
-    assert set(NAMES) <= set(page.texts) and set(NAMES) <= page.texts_of_the_first_plot()
+    assert "script" not in page.tags and not page.addresses
+    legend = re.search(r'class="legend">.*?</div>', (tmp_path / "report.html").read_text("utf-8"), re.S)[0]
+    assert set(NAMES) <= set(Read(legend).texts)
     answer = next(line for line in printed(result).splitlines() if line.startswith("At day 12"))
     parts = [answer, "Paired comparisons", "Checks against the theory", (tmp_path / "scenario.toml").read_text()]
     assert sorted(parts, key=page.texts.index) == parts
@@ -77,6 +77,49 @@ def test_the_report_of_a_sweep_has_its_paired_differences(schedules, tmp_path):
     assert any(text.startswith(f"{100 * gap:+.1f} ±") for text in page.texts)
 
 
+def first_panel(page):
+    """The plot, and functions that read a place in it off its own axes."""
+    panel = ElementTree.fromstring(re.search(r'class="frame">(.*?)</div>', page, re.S)[1])
+    up = [(float(text.get("y")[:-1]), float(text.text.rstrip("%"))) for text in panel.findall("text")]
+    across = [(float(tick.get("x")[:-1]), float(tick.find("text").text)) for tick in panel.findall("svg")]
+    return panel, *(np.poly1d(np.polyfit(*np.transpose(ticks), 1)) for ticks in (across, up))
+
+
+@pytest.mark.parametrize(("build", "metric", "scale"), [(traces, "recall", 100), (layered, "output", 1)])
+def test_a_reports_plot_puts_each_mean_where_its_axes_say(build, metric, scale):
+    result = ns.run(build({"probes.metrics": [metric]}))
+    panel, time_at, value_at = first_panel(result._repr_html_())
+    x, y = np.array([[float(dot.get(name)[:-1]) for name in ("cx", "cy")] for dot in panel.iter("circle")]).T
+    means = scale * result.summary["mean"]
+    assert_allclose(time_at(x), result.summary["time"], atol=0.01)
+    assert_allclose(value_at(y), means, atol=np.ptp(means) / 500)
+
+
+def test_a_plot_of_very_many_probes_keeps_its_peaks():
+    keys = {"probes": {"every": 0.002, "until": 12, "metrics": ["retained"]}, "forgetting.mode": "deterministic"}
+    result = ns.run(traces(keys | {"forgetting.stability": 0.01}))
+    panel, _, value_at = first_panel(result._repr_html_())
+    heights = [float(point.split(",")[1]) for point in panel.find(".//path[@class='line']").get("d").split()]
+    assert len(heights) < 1100 and sum(np.isclose(value_at(heights), 70, atol=0.1)) == 3
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"replicates": 1}, {"probes.times": [0]}, {"forgetting.stability": "inf"}, {"forgetting.stability": 1e-9}],
+    ids=str,
+)
+@pytest.mark.parametrize("metric", ["output", "error", "practices"])
+def test_a_plot_without_a_range_or_a_band_still_has_its_axes(keys, metric):
+    panel, *_ = first_panel(ns.run(layered(keys | {"probes.metrics": [metric]}))._repr_html_())
+    assert "nan" not in ElementTree.tostring(panel, "unicode") and panel.find(".//circle") is not None
+
+
+def test_storing_a_run_does_not_wait_for_matplotlib(tmp_path):
+    code = "import sys, neurosim as ns; ns.run('spacing', replicates=2, out=sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
+    assert "jinja2" in modules and "matplotlib" not in modules
+
+
 def test_many_probes_leave_a_report_small(tmp_path):
     stored(traces({"replicates": 2, "probes": {"every": 0.001, "until": 12, "metrics": ["recall"]}}), tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 300_000
@@ -84,7 +127,7 @@ def test_many_probes_leave_a_report_small(tmp_path):
 
 def test_a_notebook_shows_the_table_and_one_plot():
     page = Read(ns.run(traces())._repr_html_())
-    assert page.tags.count("table") == page.tags.count("img") == 1 and "html" not in page.tags
+    assert page.tags.count("table") == page.tags.count("figure") == 1 and "html" not in page.tags
 
 
 @pytest.mark.parametrize(

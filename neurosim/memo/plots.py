@@ -37,7 +37,7 @@ def draw_panel(axes: Axes, plot: Plot) -> Axes:
     axes.set(xlabel=plot.x_label, ylabel=plot.y_label, **{f"{axis}scale": "log" for axis in plot.log})
     if "x" not in plot.log:
         axes.locator_params("x", steps=[1, 2, 5, 10])
-    axes.set_title(plot.title, fontsize="medium")
+    axes.set_title(plot.title, fontsize="medium", wrap=True)
     axes.legend(frameon=False, fontsize="small")
     axes.spines[["top", "right"]].set_visible(False)
     return axes

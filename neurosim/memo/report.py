@@ -23,7 +23,7 @@ def paper_report(claims: pd.DataFrame, plots: Mapping[str, Sequence[Plot]]) -> s
     page.print(f"{NOTATION} Simulations are drawn in colour, and formulas in grey.", style="dim")
     for section, rows in claims.groupby("section", sort=False):
         page.heading(str(section))
-        page.plots({plot.title: draw_panel(new_axes(False, (4.9, 3.7)), plot) for plot in plots[str(section)]})
+        page.plots({plot.title: draw_panel(new_axes(managed=False), plot) for plot in plots[str(section)]})
         page.claims([row | {"style": VERDICTS[row["verdict"]][0]} for row in rows.to_dict("records")])
     page.heading("To run it again")
     page.code("neurosim paper --out DIR")

@@ -1,26 +1,22 @@
-"""Plots of a run's summary."""
+"""Drawing with matplotlib: new figures, and a run's chart."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
 
-from neurosim.description.durations import unit_name
-from neurosim.description.scenario import Scenario
-from neurosim.description.sweep import described
-from neurosim.engine.plan import NO_SCHEDULE
-from neurosim.reports.marks import LABELS, Band, Painter, line_keys
-from neurosim.runs.study import Study
-from neurosim.runs.tables import COSTS
+from neurosim.reports.charts import LABELS, ROW, Chart, Curve, Panel
+from neurosim.runs.tables import COSTS, SHARES
 
-_MOST_LEGEND_ENTRIES = 20
-_MOST_ACROSS, _MOST_DOWN = 5, 4
-_LONGEST_NAME = 60
+_GREY = "0.3"
 
 
 def new_axes(managed: bool, size: tuple[float, float] = (7, 4.2)) -> Axes:
@@ -36,48 +32,69 @@ def new_figure(managed: bool, width: float, height: float) -> Figure:
     return plt.figure(figsize=(width, height), layout="constrained")
 
 
-def _new_panels(managed: bool, below: int) -> list[Axes]:
-    """Axes on a new figure, with lower ones `below`."""
-    figure = new_figure(managed, 7, 4.2 + 1.3 * below)
-    return list(figure.subplots(1 + below, sharex=True, squeeze=False, height_ratios=[2.6] + [1] * below).flat)
-
-
-def plot_summary(
-    summary: pd.DataFrame,
-    study: Study,
-    metric: str | None = None,
-    band: Band = "ci",
-    axes: Axes | None = None,
-    managed: bool = True,
-    titled: bool = True,
-) -> Axes:
-    """A line with its band for each schedule, and for each layer or item if the summary has them, with their costs."""
-    tables = {str(name): rows for name, rows in summary.groupby("metric", sort=False)}
-    metric, painter, title = metric or next(iter(tables)), Painter(study, band), study.scenario.title * titled
-    swept = [key for key in study.sweep if tables[metric][key].nunique() > 1]
-    if swept and not axes:
-        return _plot_facets(tables[metric], swept, painter, metric, title, managed)
-    costs = [name for name in COSTS if name in tables and metric not in COSTS]
-    panels = [axes] if axes else _new_panels(managed, len(costs))
-    painter.draw(panels[0], tables[metric], metric, swept)
-    lines, labels = list(painter.lines.values()), list(map(_short, painter.lines))
-    for panel, cost in zip(panels[1:], costs, strict=False):
-        painter.draw(panel, tables[cost], cost, swept)
-        panel.set_ylim(bottom=0)
-    for cost in costs if axes else ():
-        last = tables[cost].groupby(line_keys(summary, swept), sort=False)["mean"].last()
-        if len(last) == len(labels):  # else only some cells measured it
-            labels = [f"{label}, {cost} {round(value, 1):g}" for label, value in zip(labels, last, strict=True)]
-    if painter.key:
-        _key_above(panels[0], painter.key)
-    if list(painter.lines) != [NO_SCHEDULE]:
-        shown, crowded = slice(_MOST_LEGEND_ENTRIES), len(lines) > 6
-        style: dict[str, Any] = {"ncols": 2, "fontsize": "small"} if crowded else {}
-        _as_text(panels[0].legend(lines[shown], labels[shown], loc="best", frameon=False, **style))
+def plot_chart(chart: Chart, title: str, axes: Axes | None) -> Axes:
+    """On the user's `axes` there is no room for the costs, so the legend gives them."""
+    if chart.across:
+        return _plot_facets(chart, title)
+    below, painter, labels = len(chart.panels) - 1, _Painter(chart), chart.legend
+    if axes:
+        places = [axes]
+    else:
+        figure = new_figure(True, 7, 4.2 + 1.3 * below)
+        places = list(figure.subplots(1 + below, sharex=True, squeeze=False, height_ratios=[2.6] + [1] * below).flat)
+    for place, panel in zip(places, chart.panels, strict=False):
+        painter.draw(place, panel)
+    for place in places[1:]:
+        place.set_ylim(bottom=0)
+    for panel in chart.panels[len(places) :]:
+        costs = {curve.name: f", {panel.metric} {round(curve.mean[-1], 1):g}" for curve in panel.curves}
+        labels = {name: label + costs.get(name, "") for name, label in labels.items()}
+    if chart.key:
+        _key_above(places[0], _key(chart))
+    if labels:
+        style: dict[str, Any] = {"ncols": 2, "fontsize": "small"} if len(labels) > 6 else {}
+        lines = [painter.lines[name] for name in labels]
+        _as_text(places[0].legend(lines, list(labels.values()), loc="best", frameon=False, **style))
     if title:
-        panels[0].set_title(title, pad=24 if painter.key else None, parse_math=False)
-    panels[-1].set_xlabel(_time_label(summary, study.scenario))
-    return panels[0]
+        places[0].set_title(title, pad=24 if chart.key else None, parse_math=False)
+    places[-1].set_xlabel(chart.time_label)
+    return places[0]
+
+
+def _plot_facets(chart: Chart, title: str) -> Axes:
+    across, count, painter = chart.across, len(chart.panels), _Painter(chart)
+    down, keys = math.ceil(count / across), len(chart.panels[0].title.splitlines())
+    figure = new_figure(True, max(7, 0.7 + 2.5 * across), 1.4 + (1.8 + 0.15 * keys) * down)
+    places: list[Axes] = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
+    for number, (place, panel) in enumerate(zip(places, chart.panels, strict=False)):
+        painter.draw(place, panel)
+        place.set_title(panel.title, fontsize="small", parse_math=False)
+        if number % across:
+            place.set_ylabel("")
+        if number + across >= count:
+            place.set_xlabel(chart.time_label)
+            place.tick_params(labelbottom=True)
+    for place in places[count:]:
+        place.remove()
+    figure.suptitle("\n".join(filter(None, [title, chart.note])), parse_math=False)
+    if entries := [*((label, painter.lines[name]) for name, label in chart.legend.items()), *_key(chart).items()]:
+        labels, marks = zip(*entries, strict=True)
+        _as_text(figure.legend(marks, labels, loc="outside lower center", frameon=False, ncols=max(3, across + 1)))
+    return places[0]
+
+
+def _exact_style(over_dots: bool) -> dict[str, Any]:
+    return {"linewidth": 0.9, "linestyle": "-" if over_dots else "--"}
+
+
+def _key(chart: Chart) -> dict[str, Artist]:
+    marks = {
+        "dots": Line2D([], [], color=_GREY, marker="o", markersize=3, linestyle=""),
+        "band": Patch(color=_GREY, alpha=0.25, linewidth=0),
+        "exact": Line2D([], [], color=_GREY, **_exact_style("dots" in chart.key)),
+        "practice": Line2D([], [], color=_GREY, marker="^", markersize=4, linestyle=""),
+    }
+    return {meaning: marks[mark] for mark, meaning in chart.key.items()}
 
 
 def _key_above(axes: Axes, key: dict[str, Artist]) -> None:
@@ -94,50 +111,42 @@ def _as_text(legend: Legend) -> None:
         text.set_parse_math(False)
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+class _Painter:
+    """Draws the panels of one chart, and keeps the first line of each name."""
 
+    def __init__(self, chart: Chart) -> None:
+        self.lines: dict[str, Line2D] = {}
+        self._strip = chart.strip
 
-def _time_label(rows: pd.DataFrame, scenario: Scenario) -> str:
-    units = rows["time_unit"].unique() if "time_unit" in rows else [scenario.time_unit]
-    return f"Time ({' or '.join(f'{unit_name(unit)}s' for unit in units)})"
+    def draw(self, axes: Axes, panel: Panel) -> None:
+        for curve in panel.curves:
+            self._draw_curve(axes, curve)
+        for row, (times, name) in enumerate(reversed(panel.practices)):
+            colour = _GREY if name is None else self.lines[name].get_color()
+            place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "gid": "practices"}
+            height = np.full(len(times), ROW * (row + 0.7))
+            axes.scatter(times, height, s=16, marker="^", color=colour, linewidths=0, **place)
+        axes.set_ylabel(LABELS[panel.metric])
+        axes.spines[["top", "right"]].set_visible(False)
+        if panel.metric in SHARES:
+            axes.set(ylim=(-0.02 - 1.04 * self._strip / (1 - self._strip), 1.02), yticks=np.linspace(0, 1, 6))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        elif panel.metric not in COSTS and self._strip:
+            axes.margins(y=0.05 + self._strip / (1 - 2 * self._strip))
 
-
-def _spread(values: list[Any], most: int) -> list[Any]:
-    return [values[at] for at in np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
-
-
-def _plot_facets(
-    rows: pd.DataFrame, swept: list[str], painter: Painter, metric: str, title: str, managed: bool
-) -> Axes:
-    """The first key runs across and the others down; a single key wraps. Of too many values, some are spread out."""
-    cells = rows.groupby(swept, sort=False)
-    labels = list(rows[swept].drop_duplicates().itertuples(index=False, name=None))
-    if len(swept) == 1:
-        shown = _spread(labels, _MOST_ACROSS * _MOST_DOWN)
-        across = math.ceil(len(shown) / math.ceil(len(shown) / _MOST_ACROSS))
-    else:
-        firsts = _spread(list(dict.fromkeys(label[0] for label in labels)), _MOST_ACROSS)
-        others = _spread(list(dict.fromkeys(label[1:] for label in labels)), _MOST_DOWN)
-        shown, across = [(first, *other) for other in others for first in firsts], len(firsts)
-    down = math.ceil(len(shown) / across)
-    figure = new_figure(managed, max(7, 0.7 + 2.5 * across), 1.4 + (1.8 + 0.15 * len(swept)) * down)
-    panels = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
-    for place, (panel, label) in enumerate(zip(panels, shown, strict=False)):
-        if label in labels:
-            painter.draw(panel, cells.get_group(label), metric, [])
-        cell = "\n".join(_short(described({key: value})) for key, value in zip(swept, label, strict=True))
-        panel.set_title(cell, fontsize="small", parse_math=False)
-        panel.set_ylabel("" if place % across else LABELS[metric])
-        if place + across >= len(shown):
-            panel.set_xlabel(_time_label(rows, painter.study.scenario))
-            panel.tick_params(labelbottom=True)
-    for panel in panels[len(shown) :]:
-        panel.remove()
-    note = f"{len(shown)} of {len(labels):,} cells; `where` chooses others" if len(shown) < len(labels) else ""
-    figure.suptitle("\n".join(filter(None, [title, note])), parse_math=False)
-    named = [(name, line) for name, line in painter.lines.items() if name != NO_SCHEDULE][:_MOST_LEGEND_ENTRIES]
-    if entries := [*named, *painter.key.items()]:
-        marks, names = [mark for _, mark in entries], [_short(name) for name, _ in entries]
-        _as_text(figure.legend(marks, names, loc="outside lower center", frameon=False, ncols=max(3, across + 1)))
-    return cast(Axes, panels[0])
+    def _draw_curve(self, axes: Axes, curve: Curve) -> None:
+        style: dict[str, Any] = {"marker": "o" * curve.marked, "markersize": 3, "linestyle": "-" * (not curve.dotted)}
+        if curve.name in self.lines:
+            style["color"] = self.lines[curve.name].get_color()
+        elif any(line.axes is not axes for line in self.lines.values()):
+            style["color"] = f"C{len(self.lines)}"  # a new name in a later panel
+        (line,) = axes.plot(curve.time, curve.mean, **style)
+        line.set_label(curve.name)
+        colour = self.lines.setdefault(curve.name, line).get_color()
+        if curve.has_band and curve.barred:
+            axes.vlines(curve.time, curve.low, curve.high, color=colour, alpha=0.25, linewidth=4)
+        elif curve.has_band:
+            axes.fill_between(curve.time, curve.low, curve.high, color=colour, alpha=0.25, linewidth=0)
+        if curve.exact:
+            style = _exact_style(curve.dotted) | {"color": colour if curve.dotted else "black"}
+            axes.add_collection(LineCollection([np.column_stack(curve.exact)], zorder=3, gid="exact", **style))

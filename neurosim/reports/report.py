@@ -4,8 +4,8 @@ import numpy as np
 
 from neurosim.description.sweep import described
 from neurosim.reports import printing
+from neurosim.reports.charts import chart_of
 from neurosim.reports.page import Page
-from neurosim.reports.plots import plot_summary
 from neurosim.reports.result import Result
 from neurosim.reports.standings import Series, Standings
 from neurosim.runs.tables import COSTS, SHARES
@@ -60,16 +60,13 @@ def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
 
 def _add_plots(page: Page, result: Result, most: int) -> None:
     """The first metric with its costs, and then the next ones."""
-    summary, standings, plots = result.summary, result._standings, {}
+    summary, standings = result.summary, result._standings
     if crowded := len(standings.study.schedule_names) > _MOST_DRAWN:
         summary = summary[summary["schedule"].isin(standings.at_the_end()["schedule"].unique()[:_MOST_DRAWN])]
     first, *others = summary["metric"].unique()
     for metric in [first, *(name for name in others if name not in COSTS)][:most]:
         rows = summary if metric == first else summary[summary["metric"] == metric]
-        plots[f"A plot of {metric} over time"] = plot_summary(
-            rows, standings.study, metric, managed=False, titled=False
-        )
-    page.plots(plots)
+        page.chart(chart_of(rows, standings.study, metric))
     if crowded:
         page.print(f"Drawn: the best {_MOST_DRAWN} schedules.", style="dim")
 

@@ -126,7 +126,8 @@ class Result:
         A sweep gets a panel for each cell, of which the first is returned, or on your own `ax` a line for each.
         `where` keeps the cells with these values of swept keys.
         """
-        from neurosim.reports.plots import plot_summary  # matplotlib is slow to import
+        from neurosim.reports.charts import chart_of
+        from neurosim.reports.plots import plot_chart  # matplotlib is slow to import
 
         summary = self.summary_by(by) if by else self.summary
         for key, label in chosen(self.scenario.sweep, where or {}).items():
@@ -138,10 +139,10 @@ class Result:
             raise refusal("metric", metric, f"was not measured. {suggest(metric, measured)}")
         if band not in ("ci", "sd"):
             raise refusal("band", band, 'should be "ci" or "sd".')
-        return plot_summary(summary, self._store.study, metric, band, ax)
+        return plot_chart(chart_of(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
 
     def _repr_html_(self) -> str:
-        from neurosim.reports.report import notebook_view  # matplotlib is slow to import
+        from neurosim.reports.report import notebook_view  # which imports this module
 
         return notebook_view(self)
 

@@ -95,7 +95,7 @@ def _as_run(scenario: Scenario, replicates: int) -> Scenario:
 
 
 def _final_files(result: Result, summaries: dict[Level, pd.DataFrame], folder: RunFolder) -> dict[str, bytes]:
-    from neurosim.reports.report import run_report  # matplotlib is slow to import
+    from neurosim.reports.report import run_report  # a run that is not stored need not load its libraries
 
     files = table_files("checks", result.checks)
     for level, summary in summaries.items():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurosim.compiled.vectors import Array
+from neurosim.description.durations import TICKS
 from neurosim.description.read_out import recall_by_count, recall_chance
 from neurosim.engine.plan import Plan
 from neurosim.engine.traces import TraceModel
@@ -17,7 +18,7 @@ _MOST_TERMS = 5 * 10**6  # a plot should not wait for its curve
 
 
 def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] | None:
-    """Ticks and values: of `retained`, or the `recall` of traces. None if there is no exact answer, or no quick one."""
+    """Times and values: of `retained`, or the `recall` of traces. None if there is no exact answer, or no quick one."""
     model = plan.model
     known = metric == "retained" or (metric == "recall" and isinstance(model, TraceModel))
     if not known or isinstance(model, VesicleModel) or len(plan.probes) < 2:
@@ -31,7 +32,7 @@ def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] |
     except NotApplicable:
         return None
     if metric == "retained":
-        return ticks, p @ np.bincount(classes) / len(classes)
+        return ticks / TICKS[plan.unit], p @ np.bincount(classes) / len(classes)
     assert isinstance(model, TraceModel)
     neurons = classes.reshape(len(model.items), -1)
     items, counts = np.unique(
@@ -40,7 +41,7 @@ def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] |
     if len(ticks) * items.size * model.traces.neurons > 10 * _MOST_TERMS:
         return None
     chances = recall_chance(recall_by_count(model.read_out, model.traces.neurons), p.T[items.T])
-    return ticks, counts @ chances / len(neurons)
+    return ticks / TICKS[plan.unit], counts @ chances / len(neurons)
 
 
 def _grid(probes: Array, sessions: Array) -> Array:
