@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from learners import SLOW, course, dated_log, keys
+from learners import SLOW, course, dated_log, keys, simulated_log
 
 import neurosim as ns
 
@@ -86,9 +86,20 @@ def test_the_exam_may_be_a_date(fitted):
         ({"exam": "2024-04-01"}, "should come after now"),
         ({"exam": 9, "now": "2024-03-02"}, "before the last review"),
         ({"exam": 9, "now": "soon"}, "is not a date"),
+        ({"exam": 20270301}, "exam = 20270301: is 55,497 years ahead"),
+        ({"exam": "270301"}, "740 years ahead"),
     ]:
         with pytest.raises(ns.InputError, match=message):
             fitted.going_on(**options)
+
+
+def test_now_may_be_today(fitted):
+    since_the_log = (pd.Timestamp.now("UTC") - dated_log()["time"].max()) / pd.Timedelta(days=1)
+    assert fitted.at_risk("today")["days_since"].min() == pytest.approx(since_the_log, abs=0.01)
+    undated = ns.fit(simulated_log(SLOW, 50), free=[])
+    for now, message in [("today", "needs a log with dates"), (20270301, "years ahead")]:
+        with pytest.raises(ns.InputError, match=message):
+            undated.at_risk(now)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def _require_new_as(option: str, path: Path | None, *endings: str) -> None:
+    require_new(option, path)
+    if path and path.suffix.lower() not in endings:
+        raise refusal(option, str(path), f"should end in {' or '.join(endings)}.")
+
+
 def fit(
     data: Annotated[
         Path, typer.Argument(help="A study table, or a review log: a CSV file, or an Anki collection or export.")
@@ -42,22 +48,20 @@ def fit(
         typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date."),
     ] = None,
     now: Annotated[
-        str | None, typer.Option(metavar="DATE", help="When to go on from. The default is the log's last review.")
+        str | None,
+        typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
+    from neurosim.fitting.going_on import is_today
     from neurosim.fitting.printing import print_at_risk, print_fit
     from neurosim.reports.printing import print_result
 
     require_new("--out", out)
-    require_new("--plot", plot)
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise refusal("--plot", str(plot), "should end in .png, .svg or .pdf.")
-    require_new("--report", report)
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise refusal("--report", str(report), "should end in .html.")
+    _require_new_as("--plot", plot, ".png", ".svg", ".pdf")
+    _require_new_as("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
     items = result = None
@@ -72,7 +76,7 @@ def fit(
             problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
             raise refusal("--now" if exam is None else "--exam", exam or now, problem)
         _ = fitted.estimates, fitted.scores
-    console, when = output(), f"at {now}" if now else "at the end of the log"
+    console, when = output(), "today" if is_today(now) else f"at {now or 'the end of the log'}"
     print_fit(fitted, console)
     if items is not None:
         print_at_risk(items, when, console)

@@ -184,7 +184,7 @@ class ReviewFit(Fit):
         return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
 
     def at_risk(self, now: Moment | None = None) -> pd.DataFrame:
-        """Each item's chance of `recall` at `now`, lowest first. By default that is the time of the last review."""
+        """Each item's chance of `recall` at `now`, lowest first: a date, "today", or by default the last review."""
         rows = going_on.with_a_reading(self._log.histories, going_on.tick_of_now(self._log, now))
         columns = {"recall": self._chances(rows), "reviews": rows.number, "days_since": rows.gap / TICKS["day"]}
         table = pd.DataFrame({"item": self._log.names} | {name: values[rows.last] for name, values in columns.items()})

@@ -1,13 +1,13 @@
 """From the end of a review log onward: each item's chance now, and a scenario that starts there."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from neurosim.description.dates import date_tick, is_date
-from neurosim.description.durations import DAY, ticks
+from neurosim.description.durations import DAY, TICKS, ticks
 from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
 from neurosim.description.settings import checked
@@ -16,14 +16,33 @@ from neurosim.fitting.logs import Log
 
 Moment: TypeAlias = date | str | float
 _ITEMS_IN_A_RUN = 250_000
+_LIFETIME = 100 * TICKS["year"]
+
+
+def is_today(now: Moment | None) -> bool:
+    return isinstance(now, str) and now.strip().lower() in ("today", "now")
+
+
+def _day_tick(key: str, moment: Moment, origin: int) -> int:
+    """A number of days that reaches over a lifetime beyond `origin` is most likely a date without its dashes."""
+    tick: int = checked(key, moment, ticks, "day")
+    if (span := tick - origin) > _LIFETIME:
+        problem = f"is {span / TICKS['year']:,.0f} years ahead. Give fewer days, or for a dated log a date: 2027-03-01."
+        raise refusal(key, moment, problem)
+    return tick
 
 
 def tick_of_now(log: Log, now: Moment | None) -> int:
-    """By default that of the log's last review."""
+    """By default that of the log's last review. "today" is the present moment."""
     end = int(log.histories.tick.max())
     if now is None:
         return end
-    tick = date_tick("now", now) if log.dated else checked("now", now, ticks, "day")
+    if log.dated:
+        tick = date_tick("now", datetime.now(UTC) if is_today(now) else now)
+    elif is_today(now):
+        raise refusal("now", now, f"needs a log with dates. This one ends on day {end / DAY:g}: give a later day.")
+    else:
+        tick = _day_tick("now", now, end)
     if tick < end:
         raise refusal(
             "now", now, f"comes before the last review, at {log.times(np.array([end]))[0]}. Give a later time."
@@ -33,7 +52,7 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
 
 def days_to_exam(log: Log, now: int, exam: Moment) -> float:
     """The exam is a duration from now, or for a dated log also a date."""
-    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else checked("exam", exam, ticks, "day")
+    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
     if span <= 0:
         raise refusal("exam", exam, f"should come after now, which is {log.times(np.array([now]))[0]}.")
     return span / DAY
