@@ -8,6 +8,7 @@ from learners import QUICK, SLOW, dated_log, keys, log_loss, simulated_log
 
 import neurosim as ns
 from neurosim.engine import filtering
+from neurosim.fitting import reviews
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +105,23 @@ def test_held_out_scores_come_from_fits_to_earlier_reviews(fitted):
     assert scores["model"] < scores["constant"]
     assert fitted.calibration()["n"].sum() == 5 * size and fitted.calibration(held_out=False)["n"].sum() == len(spaced)
     assert len(fitted.plot().lines) == 3
+
+
+def test_a_long_log_that_is_fitted_in_samples_scores_alike(monkeypatch):
+    log = simulated_log(SLOW, 1500, schedule={"kind": "leitner", "new_per_day": 15})
+    whole = ns.fit(log)
+    scores = whole.scores["model"]
+    monkeypatch.setattr(reviews, "_ROWS_IN_A_SKETCH", len(log) // 10)
+    monkeypatch.setattr(reviews, "_ROWS_IN_A_FOLD", len(log) // 4)
+    sampled = ns.fit(log).scores["model"]
+    assert sampled["fitted"] == pytest.approx(scores["fitted"], abs=5e-5)
+    assert 0 < abs(sampled["held out"] - scores["held out"]) < 0.002
+
+
+def test_a_fit_does_not_depend_on_the_cores(fitted, monkeypatch):
+    for cores in (1, 3):
+        monkeypatch.setattr(reviews, "available_cores", lambda cores=cores: cores)
+        assert ns.fit(dated_log()).parameters == fitted.parameters
 
 
 def test_too_little_data_is_refused():

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from learners import keys
+from scipy.stats import binom
 
 import neurosim as ns
 from analysis import cepeda2008
@@ -52,16 +54,26 @@ def test_a_fitted_scenario_optimises_and_compares(fitted):
 
 @pytest.mark.parametrize("counted", [True, False])
 def test_intervals_cover_known_parameters(cells, counted):
-    changes = {
-        f"{'forgetting' if name in ('stability', 'exponent') else 'reinforcement'}.{name}": TRUE[name] for name in TRUE
-    }
-    chances, rng, covered = ns.fit(cells, free=[], changes=changes).predict(cells), np.random.default_rng(0), []
+    chances, rng, covered = ns.fit(cells, free=[], changes=keys(TRUE)).predict(cells), np.random.default_rng(0), []
     for _ in range(20):
         table = cells.assign(recall=rng.binomial(400, chances) / 400, **({"n": 400} if counted else {}))
         estimates = ns.fit(table).estimates.loc[list(TRUE)]
         covered.append(pd.Series(TRUE).between(estimates["ci_low"], estimates["ci_high"]))
         assert (estimates["ci_high"] < 2.5 * estimates["ci_low"]).all()
     assert 0.85 <= np.mean(covered) < 1
+
+
+def test_an_interval_ends_where_the_best_fit_is_worse_by_the_chi_square_quantile(cells):
+    table = cells.assign(n=30, recall=(30 * cells["recall"]).round() / 30)
+
+    def deviance(fitted):
+        return -2 * binom.logpmf((30 * table["recall"]).round(), 30, fitted.predict(table)).sum()
+
+    fitted = ns.fit(table)
+    for name, row in fitted.estimates.loc[list(TRUE)].iterrows():
+        for end in row[["ci_low", "ci_high"]]:
+            held = ns.fit(table, changes=keys({name: end}))
+            assert deviance(held) - deviance(fitted) == pytest.approx(3.84, abs=0.25)
 
 
 def test_counts_weigh_the_rows(cells):

@@ -75,6 +75,11 @@ def test_anki_files_that_cannot_be_read_say_why(tmp_path):
             ns.read_reviews(path)
     with pytest.raises(ns.InputError, match="Include scheduling information"):
         ns.read_reviews(collection(tmp_path / "empty.anki2", revlog().head(0)))
+    for name, cell in {"gap": None, "word": "three", "list": "1,3"}.items():
+        damaged = revlog().astype({"ease": object})
+        damaged.loc[2, "ease"] = cell
+        with pytest.raises(ns.InputError, match="cannot be read"):
+            ns.read_reviews(collection(tmp_path / f"{name}.anki2", damaged))
     for name, message in {"sheet.xml": "holds no Anki collection", "collection.anki21b": "cannot be unpacked"}.items():
         with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
             archive.writestr(name, "something else")

@@ -12,8 +12,8 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.tables import Table
@@ -23,6 +23,7 @@ _LEARNING, _FILTERED, _MANUAL = 0, 3, 4
 _COLUMNS = ("id", "cid", "ease", "factor", "type")
 # Newest first: beside the real collection, an export has a stub under the oldest name, for old versions of Anki.
 _COLLECTIONS = ("collection.anki21b", "collection.anki21", "collection.anki2")
+_HAS_REVLOG = "select 1 from sqlite_master where name = 'revlog' and type = 'table'"
 _LARGEST_COLLECTION = 4 * 2**30
 
 
@@ -62,20 +63,21 @@ def _query(database: Path, source: Path) -> Table:
     address = f"{database.resolve().as_uri()}?mode=ro{'' if in_use else '&immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=0.2)) as connection:
-            if not connection.execute(
-                "select 1 from sqlite_master where name = 'revlog' and type = 'table'"
-            ).fetchone():
+            if not connection.execute(_HAS_REVLOG).fetchone():
                 raise InputError(f"{source} has no table `revlog`. Give Anki's collection.anki2, or an export.")
-            rows = connection.execute(f"select {', '.join(_COLUMNS)} from revlog order by id")
-            cells = pd.DataFrame(np.fromiter(rows, [(name, np.int64) for name in _COLUMNS]))
-    except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
+            # One text for each column: a Python object for each cell would take over twice as long.
+            joined = ", ".join(f"group_concat(ifnull({name}, ''))" for name in _COLUMNS)
+            texts = connection.execute(f"select {joined} from revlog").fetchone()
+        columns = (pc.split_pattern(pa.array([text], pa.string()), ",").flatten().cast(pa.float64()) for text in texts)
+        cells = pa.table(dict(zip(_COLUMNS, columns, strict=True))).to_pandas().astype(np.int64)
+    except (sqlite3.Error, ValueError) as error:
         if isinstance(error, InputError):
             raise
         fix = "Close Anki, or give an export." if "locked" in str(error) else "Export it from Anki again."
         raise InputError(f"{source} cannot be read: {error}. {fix}") from None
     if cells.empty:
         raise InputError(f'{source} has no reviews. Export it again, with "Include scheduling information" ticked.')
-    return Table(str(source), cells.set_axis(cells.index + 1))
+    return Table(str(source), cells.sort_values("id", kind="stable").set_axis(cells.index + 1))
 
 
 def rows_to_drop(card: Array, rated: Array, kind: Array, factor: Array) -> dict[str, Array]:

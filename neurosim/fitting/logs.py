@@ -61,8 +61,10 @@ def _columns(table: Table) -> tuple[tuple[str, ...], list[str]]:
 
 def _items(table: Table, column: str) -> tuple[Array, "pd.Index[Any]"]:
     """Each row's item, among the names in order. Names are numbers if every one of them is written as such."""
-    codes, distinct = pd.factorize(table.names(column))
-    names = pd.Index(distinct)
+    cells = table.cells[column]
+    distinct = table.with_cells(column, cells.drop_duplicates())  # turning every row into text is slow
+    codes, written = pd.factorize(distinct.names(column))
+    codes, names = codes[pd.factorize(cells)[0]], pd.Index(written)
     if not pd.api.types.is_integer_dtype(names):
         rounded = np.asarray(names.str.fullmatch(_ROUNDED))
         table.refuse(column, rounded[codes], "was rounded by a spreadsheet. Export the log again, and use it as it is.")

@@ -1,7 +1,7 @@
 """Study tables, where a row is a group's recall after set practices, and their fit by the exact p(t)."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -136,8 +136,11 @@ def held_out_shares(problem: Problem, study: Study, fitted: Values) -> pd.DataFr
     Beyond 40 conditions, every 40th is left out at a time.
     """
     folds, predicted = study.conditions.groups % _MOST_FOLDS, np.full((len(problem.observed), 2), np.nan)
+    # Every fold takes its first slopes at the same place.
+    remembered = lru_cache(32)(lambda pairs: problem.predict(dict(pairs)))
+    shared = replace(problem, predict=lambda values: remembered(tuple(values.items())), tolerance=1e-3)
     for fold in range(folds.max() + 1 if folds.any() else 0):
-        rest, out = problem.on_rows(folds != fold), folds == fold
-        predicted[out, 0] = problem.predict(search(rest, [fitted])[0].values)[out]
+        rest, out = shared.on_rows(folds != fold), folds == fold
+        predicted[out, 0] = shared.predict(search(rest, [fitted])[0].values)[out]
         predicted[out, 1] = np.average(rest.observed, weights=rest.weights)
     return pd.DataFrame(predicted, columns=["model", "constant"])
