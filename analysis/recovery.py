@@ -26,13 +26,15 @@ def trial(keys, replicate):
     later = (fresh["time"] > 0).to_numpy()
     losses = {name: log_loss(fit.predict(fresh)[later], fresh["recalled"][later]) for name, fit in fits.items()}
     estimates, true = fits["fitted"].estimates, pd.Series(fits["true"].parameters)
-    return {"reviews": len(log), **losses, "covered": true.between(estimates["ci_low"], estimates["ci_high"]).mean()}
+    covered = true.between(estimates["ci_low"], estimates["ci_high"])
+    return {"reviews": len(log), **losses, "covered": covered.mean(), **covered}
 
 
 def main():
     people = {name: dict(zip(KEYS, values, strict=True)) for name, values in PEOPLE.items()}
     means = {name: pd.DataFrame([trial(keys, k) for k in range(LOGS)]).mean() for name, keys in people.items()}
-    print(pd.DataFrame(means).T.round(4))
+    print("Log losses, and the share of intervals that cover: in all, and by parameter")
+    print(pd.DataFrame(means).round(4))
 
 
 if __name__ == "__main__":

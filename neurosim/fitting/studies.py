@@ -121,7 +121,7 @@ def study_problem(family: Family, study: Study) -> Problem:
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
     weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
-    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-5)
+    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-6)
 
 
 def fit_study(problem: Problem) -> list[Optimum]:
@@ -138,7 +138,7 @@ def held_out_shares(problem: Problem, study: Study, fitted: Values) -> pd.DataFr
     folds, predicted = study.conditions.groups % _MOST_FOLDS, np.full((len(problem.observed), 2), np.nan)
     # Every fold takes its first slopes at the same place.
     remembered = lru_cache(32)(lambda pairs: problem.predict(dict(pairs)))
-    shared = replace(problem, predict=lambda values: remembered(tuple(values.items())), tolerance=1e-3)
+    shared = replace(problem, predict=lambda values: remembered(tuple(values.items())))
     for fold in range(folds.max() + 1 if folds.any() else 0):
         rest, out = shared.on_rows(folds != fold), folds == fold
         predicted[out, 0] = shared.predict(search(rest, [fitted])[0].values)[out]
