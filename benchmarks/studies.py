@@ -1,71 +1,127 @@
-"""Put big studies of `fixed` to the test, on Linux: python -m benchmarks.studies [kills] [storing] [sweep] [dask]"""
+"""Big studies, on Linux: python -m benchmarks.studies [PATTERN ...]
+
+Without a pattern it times storing, sweeps and reading. The patterns `kills` and `dask` run trials of robustness.
+"""
 
 import os
 import random
-import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import neurosim as ns
-from benchmarks.timing import print_machine
+from benchmarks.timing import SelfTimed, chosen, print_machine, print_table, race, times
 from benchmarks.workloads import WORKLOADS
 
-MILLION, KILLS, ROUNDS = 10**6, 20, 2
-SWEEP = {"forgetting.stability": np.geomspace(0.5, 2, 40), "reinforcement.gain": np.linspace(0.25, 0.75, 25)}
+MILLION, KILLS = 10**6, 20
+Rows = Iterator[list[str]]
+CHILD = """
+import re, sys, time
+import neurosim as ns
+from benchmarks.workloads import WORKLOADS
+scenario, (replicates, out, workers) = WORKLOADS["fixed"](), sys.argv[1:]
+ns.run(scenario, replicates=10)
+print(flush=True)
+start = time.perf_counter()
+ns.run(scenario, replicates=int(replicates), out=out or None, workers=int(workers) or None).checks
+print(time.perf_counter() - start, *re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read()))
+"""
 
 
-def child(replicates: int, out: str = "", workers: int = 0, swept: bool = False) -> subprocess.Popen[str]:
-    """A run in a fresh process. It prints a line when it starts, and at the end its seconds, CPU seconds and peak."""
-    arguments = map(str, ("child", replicates, out, workers, int(swept)))
-    return subprocess.Popen([sys.executable, "-m", __spec__.name, *arguments], stdout=subprocess.PIPE, text=True)
+def child(replicates: int, out: str = "", workers: int = 0) -> subprocess.Popen[str]:
+    """A run of `fixed` in a fresh process. It prints a line when it starts, and at the end its seconds and peak kB."""
+    arguments = map(str, (replicates, out, workers))
+    return subprocess.Popen([sys.executable, "-c", CHILD, *arguments], stdout=subprocess.PIPE, text=True)
 
 
-def be_child(replicates: str, out: str, workers: str, swept: str) -> None:
-    scenario = WORKLOADS["fixed"]()
-    ns.run(scenario, replicates=10)
-    print(flush=True)
-    start, cpu = time.perf_counter(), time.process_time()
-    scenario = scenario.replace({"sweep": SWEEP}) if int(swept) else scenario
-    _ = ns.run(scenario, replicates=int(replicates), out=out or None, workers=int(workers) or None).checks
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # getrusage would count the parent's
-    print(time.perf_counter() - start, time.process_time() - cpu, *peak)
+def row(name: str, in_memory: float | None, stored: float | None) -> list[str]:
+    figures = ["" if seconds is None else f"{seconds:.2f}" for seconds in (in_memory, stored)]
+    return [name, *figures, times(stored / in_memory) if in_memory and stored else ""]
 
 
-def measured(*runs: tuple[int, bool, bool]) -> np.ndarray:
-    """For each (replicates, stored, swept), the least seconds, CPU seconds and peak memory of interleaved rounds."""
-
-    def once(replicates: int, stored: bool, swept: bool) -> list[float]:
+def in_a_folder(job):
+    def stored():
         with tempfile.TemporaryDirectory() as out:
-            return list(map(float, child(replicates, out * stored, swept=swept).communicate()[0].split()))
+            start = time.perf_counter()
+            job(out)
+            return SelfTimed(np.zeros(0), time.perf_counter() - start)  # without removing the folder
 
-    return np.min([[once(*run) for run in runs] for _ in range(ROUNDS)], axis=0)
-
-
-def compared(name: str, ours: np.ndarray, base: np.ndarray) -> None:
-    print(
-        f"{name}: {ours[0]:.2f} s against {base[0]:.2f} s, {ours[0] / base[0]:.2f}x ({ours[1] / base[1]:.2f}x in CPU)"
-    )
+    return stored
 
 
-def storing() -> None:
-    sizes = [(size, stored, False) for size in (MILLION // 10, MILLION) for stored in (False, True)]
-    small, small_stored, large, large_stored = measured(*sizes)
-    compared("storing 100,000 replicates", small_stored, small)
-    compared("storing a million", large_stored, large)
-    print(f"stored, peak: {large_stored[2] / 1024:.0f} MB at a million, {small_stored[2] / 1024:.0f} MB at 100,000")
+def both_ways(job, rounds: int) -> list[float]:
+    """The least seconds of `job(None)` and of `job(folder)`."""
+    return race([lambda: job(None), in_a_folder(job)], rounds)
 
 
-def sweep() -> None:
-    sizes = [(1000 if swept else MILLION, stored, swept) for stored in (False, True) for swept in (False, True)]
-    one, cells, one_stored, cells_stored = measured(*sizes)
-    compared("1,000 cells of 1,000, in memory", cells, one)
-    compared("1,000 cells of 1,000, stored", cells_stored, one_stored)
+def storing() -> Rows:
+    fixed = WORKLOADS["fixed"]()
+    yield row("`fixed`, 10,000 replicates", *both_ways(lambda out: ns.run(fixed, out=out).checks, 7))
+    peaks = []
+
+    def fresh(replicates: int, stored: bool) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            seconds, peak = map(float, child(replicates, out * stored).communicate()[0].split())
+        peaks.append(peak / 1024)
+        return seconds
+
+    for replicates, rounds in ((100_000, 3), (MILLION, 1)):
+        seconds = np.min([[fresh(replicates, stored) for stored in (False, True)] for _ in range(rounds)], axis=0)
+        yield row(f"`fixed`, {replicates:,} replicates, in a fresh process", *seconds)
+        print(f"Peak memory of {replicates:,} stored replicates: {peaks[-1]:.0f} MB")
+    grid = {"forgetting.stability": np.geomspace(0.5, 2, 40), "reinforcement.gain": np.linspace(0.25, 0.75, 25)}
+    cells = fixed.replace({"sweep": grid, "replicates": 1000})
+    yield row("`fixed`, 1,000 cells of 1,000 replicates", *both_ways(lambda out: ns.run(cells, out=out).checks, 1))
+
+
+def sweeps() -> Rows:
+    """The whole command, with its start, its checks and its printed table. A cell is small, so all overhead shows."""
+    for stabilities in (40, 400):
+        axes = {"forgetting.stability": np.geomspace(0.2, 2, stabilities), "schedules.spaced.gap": np.arange(1, 26)}
+        settings = [f"--set=sweep.{key}={values.tolist()}" for key, values in axes.items()]
+        command = [sys.executable, "-m", "neurosim", "run", "sweep", "--replicates=10", *settings]
+
+        def job(out, command=command):
+            subprocess.run(command + ([f"--out={out}"] if out else []), stdout=subprocess.DEVNULL, check=True)
+
+        yield row(f"`neurosim run sweep`, {25 * stabilities:,} cells of 10 replicates", *both_ways(job, 1))
+
+
+def plotted(result: ns.Result) -> None:
+    figure = result.plot().figure
+    figure.canvas.draw()
+    plt.close(figure)
+
+
+def reading() -> Rows:
+    plt.switch_backend("agg")
+    cells = {"sweep.forgetting.stability": np.geomspace(0.2, 2, 250), "replicates": 100}
+    for name, scenario, sides in (
+        ("`spacing`, 50,000 replicates", ns.load("spacing", {"replicates": 50_000}), ("weekly", "daily")),
+        ("`sweep`, 1,000 cells of 100", ns.load("sweep", cells), ("spaced", "crammed")),
+    ):
+        with tempfile.TemporaryDirectory() as out:
+            results = ns.run(scenario), ns.run(scenario, out=out)
+            yield row(f"{name}: `read_result`", None, *race([lambda: ns.read_result(out)], 2))
+            yield row(f"{name}: `compare`", *race([partial(result.compare, *sides) for result in results], 2))
+            yield row(f"{name}: `plot`, drawn", *race([partial(plotted, results[0])], 2), None)
+            yield row(f"{name}: `trajectories`", *race([partial(getattr, one, "trajectories") for one in results], 1))
+
+
+def event_logs() -> Rows:
+    events = ns.run(ns.load("spacing", {"probes.events": True})).events
+    lives = ns.lifetimes(events, 365)
+    jobs = partial(ns.lifetimes, events, 365), partial(ns.survival, lives), partial(ns.firing_counts, events)
+    for job, seconds in zip(jobs, race(jobs, 2), strict=True):
+        yield row(f"{len(events) / MILLION:.0f} million events: `{job.func.__name__}`", seconds, None)
 
 
 def same(first: ns.Result, second: ns.Result) -> bool:
@@ -116,10 +172,10 @@ def dask() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["child"]:
-        be_child(*sys.argv[2:])
-    else:
-        print_machine()
-        for trial in (kills, storing, sweep, dask):
-            if trial.__name__ in (sys.argv[1:] or [trial.__name__]):
-                trial()
+    print_machine()
+    timed = {table.__name__: table for table in (storing, sweeps, reading, event_logs)}
+    columns = ["Work", "In memory, s", "Stored, s", "Stored over in memory"]
+    print_table("Sweeps, storing and reports", columns, [row for name in chosen(timed) for row in timed[name]()])
+    for trial in (kills, dask):
+        if trial.__name__ in sys.argv[1:]:
+            trial()

@@ -155,7 +155,7 @@ def replay(
     settings: Settings = None,
 ) -> None:
     """Print one replicate's events, neuron by neuron. Redirect it to a file to get them all, as CSV."""
-    from neurosim.runs.folder import write_csv
+    from neurosim.runs.spreadsheets import csv_pieces
 
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
@@ -166,7 +166,7 @@ def replay(
             f"\n{len(events):,} events of {schedule or next(iter(loaded.schedules), 'none')}. Add > events.csv for all."
         )
     else:
-        write_csv(events, sys.stdout)
+        sys.stdout.writelines(csv_pieces(events))
 
 
 @app.command()

@@ -20,7 +20,7 @@ from neurosim.memo import (
 )
 from neurosim.memo.findings import Finding, Plot
 from neurosim.runs.collect import Progress
-from neurosim.runs.folder import write_csv
+from neurosim.runs.spreadsheets import csv_pieces
 
 SECTIONS = {
     "2.5 Reinforcement": reinforcement.EXPERIMENTS,
@@ -78,7 +78,7 @@ def _store(folder: Path, table: pd.DataFrame, plots: dict[str, list[Plot]]) -> N
     # Mode "x" spares a file that has turned up since the folder was found empty.
     with _writing(folder):
         with (folder / "claims.csv").open("x", encoding="utf-8-sig", newline="") as text:  # Excel needs the mark
-            write_csv(table.drop(columns="values"), text)
+            text.writelines(csv_pieces(table.drop(columns="values")))
         with (folder / "report.html").open("x", encoding="utf-8") as text:
             text.write(paper_report(table, plots))
         for section, panels in plots.items():

@@ -14,6 +14,7 @@ import pandas as pd
 from neurosim.description.loading import load
 from neurosim.description.scenario import Scenario
 from neurosim.errors import InputError, refusal
+from neurosim.runs.spreadsheets import csv_pieces
 
 FORMAT_VERSION = 1
 MEND = "Run the same command again to mend it."
@@ -26,17 +27,12 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def write_csv(table: pd.DataFrame, path: Path | Any) -> None:
-    """Write for spreadsheets, with an apostrophe before any text that they would take for a formula."""
-    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = {name: table[name].astype("str").str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True) for name in texts}
-    table.assign(**{str(name): column for name, column in safe.items()}).to_csv(path, index=False)
-
-
 def table_files(name: str, table: pd.DataFrame) -> dict[str, bytes]:
     """Once for people and spreadsheets, and once exactly."""
-    write_csv(table, text := io.BytesIO())
-    return {f"{name}.csv": text.getvalue(), f"{name}.parquet": table.to_parquet(index=False)}
+    return {
+        f"{name}.csv": b"".join(piece.encode() for piece in csv_pieces(table)),
+        f"{name}.parquet": table.to_parquet(index=False),
+    }
 
 
 class RunFolder:

@@ -8,6 +8,7 @@ import tempfile
 import tomllib
 from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ class Recipe:
             "seed": self.study.scenario.seed,
             "replicates": max(self.study.replicates),
             "complete": False,
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            "versions": _versions(),
             "keys": self._keys,
             "inputs": {name: digest(data) for name, data in self._inputs.items()},
             "files": {SCENARIO: digest(self.files[SCENARIO])},
@@ -117,6 +118,11 @@ class Recipe:
         if (entries := as_list(value)) and entries[0] is value:  # type: ignore[index]
             raise refusal(dotted(place), value, "cannot be stored in a run folder. Save it, and give its `path`.")
         return [self._plain(place, entry) for entry in entries]  # type: ignore[attr-defined]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def _saved(save: Callable[[Path], None]) -> bytes:
