@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from builders import assert_same_run, figures, layered, paths, random_layers, refusal_of, traces
 from masks import masks_at
+from scipy.special import softmax
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import neurosim as ns
@@ -151,3 +152,26 @@ def test_scaled_neurons_relearn_at_random_times_alike_in_any_block():
     keys = {"forgetting": forgetting, "schedules.plan": {"kind": "poisson", "rate": 0.5}, "reinforcement.gain": 0}
     scenario = layered(keys | {"learning": {"steps": 1, "rate": 0.01}, "probes.times": [1, 40]})
     assert (paths(ns.run(scenario, replicates=1), "error") == paths(ns.run(scenario), "error")[:1]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wide_classifiers_gradient_on_a_minibatch_is_that_of_plain_numpy(dtype):
+    """The layers and the examples each span several vectors, and fill none."""
+    rng, checked = np.random.default_rng(0), []
+
+    def compare(lesson):
+        lesson.x, lesson.y = lesson.x[::2], lesson.y[::2]
+        (w0, w1), (b0, b1), mask = lesson.weights, lesson.biases, lesson.retained[0][:, None]
+        hidden = np.maximum(lesson.x @ w0 + b0[:, None], 0) * mask
+        logits = hidden @ w1 + b1[:, None]
+        top = (softmax(logits, axis=2) - np.eye(3)[lesson.y]) / len(lesson.y)
+        below = top @ w1.mT * (hidden > 0)
+        expected = [logits, lesson.x.T @ below, hidden.mT @ top, below.sum(1), top.sum(1)]
+        for found, right in zip([lesson.predict(), *lesson.gradient()], expected, strict=True):
+            np.testing.assert_allclose(found, right, atol=100 * np.finfo(dtype).eps)
+        checked.append(0 < mask.mean() < 1)
+
+    task = {"x": rng.normal(size=(300, 70)), "y": rng.integers(3, size=300)}
+    changes = {"task": task, "learning": {"function": compare}, "schedules.plan.times": [1], "probes.metrics": "recall"}
+    ns.run(layered(ONLY_LEARNING | changes, sizes=(70, 150, 3), dtype=dtype), replicates=3)
+    assert checked and all(checked)

@@ -1,6 +1,5 @@
 """Activation functions, and what it means for a neuron to fire."""
 
-from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
@@ -31,19 +30,20 @@ def activate(activation: int, z: Lanes) -> Lanes:
     return np.exp(z)
 
 
-_DERIVATIVES: dict[int, Callable[[Array], Array]] = {
-    RELU: lambda value: value > 0,
-    SIGMOID: lambda value: value * (1 - value),
-    TANH: lambda value: 1 - value * value,
-    STEP: np.zeros_like,
-    SOFTPLUS: lambda value: -np.expm1(-value),
-    EXP: lambda value: value,
-}
-
-
-def derivative(activation: int, value: Array) -> Array:
+@inline
+def derivative(activation: int, value: Lanes) -> Lanes:
     """σ′(z), from the value σ(z)."""
-    return _DERIVATIVES[activation](value)
+    if activation == RELU:
+        return np.minimum(np.ceil(value), 1)
+    if activation == SIGMOID:
+        return value * (1 - value)
+    if activation == TANH:
+        return 1 - value * value
+    if activation == SOFTPLUS:
+        return -np.expm1(-value)
+    if activation == EXP:
+        return value
+    return np.minimum(np.abs(value), 0) + (1 if activation == LINEAR else 0)
 
 
 def fires(activation: int, value: Array) -> Array:

@@ -30,11 +30,13 @@ class Traces(Settings):
     )
     neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
     threshold: Number = Field(
-        1.0, description="the retained neurons that an item of average ease needs to be recalled."
+        1.0, ge=-1e9, le=1e9, description="the retained neurons that an item of average ease needs to be recalled."
     )
     minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
-    spread: Number = Field(0.0, ge=0, description="how much items differ in ease: a standard deviation, in neurons.")
-    softness: Number = Field(0.0, ge=0, description="the scale of the luck in each reading, in neurons.")
+    spread: Number = Field(
+        0.0, ge=0, le=1e9, description="how much items differ in ease: a standard deviation, in neurons."
+    )
+    softness: Number = Field(0.0, ge=0, le=1e9, description="the scale of the luck in each reading, in neurons.")
     drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
     history: Annotated[dict[str, str], BeforeValidator(by_text), Field(min_length=1)] | None = Field(
         None,

@@ -51,7 +51,9 @@ class Forgetting(Settings):
         description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
     )
     compensate_bias: bool = Field(False, description="whether each bias follows the signal that is lost below it.")
-    noise: Number = Field(0.0, ge=0, le=1e30, description="the standard deviation of the noise on each neuron's output.")
+    noise: Number = Field(
+        0.0, ge=0, le=1e30, description="the standard deviation of the noise on each neuron's output."
+    )
     hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
 
     rivals = (("stability", "half_life"),)

@@ -65,7 +65,7 @@ def _averaged_over_bins(read_out: ReadOut, neurons: int, centres: Array) -> tupl
     The average acts like more luck, so the softness gives up that much variance, as far as it has any. What is left
     over is the width of z within a bin.
     """
-    span, luck = read_out.spread * _STEP, read_out.softness**2
+    span, luck = max(read_out.spread, 1e-6) * _STEP, read_out.softness**2
     blur = span**2 / 12 / _LOGISTIC_VARIANCE
     softness = max(luck / math.sqrt(luck + blur), 1e-9)
     counts = np.arange(neurons + 1)

@@ -109,7 +109,7 @@ def _sort_by_survival(circuit: Circuit, survivals: Array, order: Array, live: Ar
 
 
 @inline
-def _multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
+def multiply(weights: Array, width: int, values: Array, inputs: Array, sums: Array, outputs: Array) -> None:
     """sums[o] += Σ weights[o, i]·values[i], over the listed inputs and outputs."""
     tile, done = values.shape[1], 0
     while len(outputs) - done > 2:
@@ -149,7 +149,7 @@ def sum_all_inputs(circuit: Circuit, stage: Any, every: Array, values: Array, su
         store(sums[unit], 0, full_like(load_tile(sums, 0), 0))
     for edge in circuit.edges[stage.first_edge : stage.last_edge]:
         source, weights = circuit.stages[edge.source], circuit.weights[edge.weights :]
-        _multiply(
+        multiply(
             weights, source.size, values[source.start :], every[: source.size], sums[stage.start :], every[: stage.size]
         )
 
@@ -172,7 +172,7 @@ def _evaluate_stage(
         for fresh in range(2):
             some_inputs = inputs[0 if fresh else live[edge.source, probe + 1] :]
             some_outputs = outputs[kept:] if fresh else outputs[:kept]
-            _multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
+            multiply(circuit.weights[edge.weights :], source.size, below, some_inputs, sums, some_outputs)
     own_bias = bias[stage.start + len(bias) - len(work.sums) :]
     for unit in outputs:
         store(values, unit * tile, activate(stage.activation, load_tile(sums, unit * tile) + own_bias[unit]))
