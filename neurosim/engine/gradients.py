@@ -27,7 +27,7 @@ from neurosim.engine.forward import Circuit, multiply
 class Batch(NamedTuple):
     """Examples as [tile, column, example]. The last one repeats to fill its tile."""
 
-    count: int
+    size: int
     x: Array
     y: Array  # the targets, or for classes a 1 in the right one's column
     shares: Array  # of each example in the loss, so 0 for a repeat
@@ -38,11 +38,14 @@ def batch_of(x: Array, y: Array, outputs: int) -> Batch:
     """`y` holds rows of targets, or flat class numbers."""
     tile, count = TILE_BYTES // x.itemsize, len(x)
     places = np.arange(-(-count // tile) * tile).reshape(-1, tile)
-    tiled = []
-    for columns in (x, y if y.ndim > 1 else y[:, None] == np.arange(outputs)):
-        tiled.append(aligned_empty((len(places), columns.shape[1], tile), x.dtype))
-        tiled[-1][:] = columns[np.minimum(places, count - 1)].mT
-    return Batch(count, *tiled, ((places < count) / count).astype(x.dtype), y.ndim == 1)
+
+    def tiled(columns: Array) -> Array:
+        tiles = aligned_empty((len(places), columns.shape[1], tile), x.dtype)
+        tiles[:] = columns[np.minimum(places, count - 1)].mT
+        return tiles
+
+    targets = y if y.ndim > 1 else y[:, None] == np.arange(outputs)
+    return Batch(count, tiled(x), tiled(targets), ((places < count) / count).astype(x.dtype), y.ndim == 1)
 
 
 class _Workspace(NamedTuple):
@@ -65,7 +68,9 @@ def _workspace(circuit: Circuit, rows: int) -> _Workspace:
         np.empty(len(circuit.stages), np.intp),
         np.ones(units, dtype),
         np.empty_like(circuit.weights),
-        *(aligned_empty((units, tile), dtype) for _ in range(3)),
+        aligned_empty((units, tile), dtype),
+        aligned_empty((units, tile), dtype),
+        aligned_empty((units, tile), dtype),
         np.arange(tile, dtype=np.uint32),
         aligned_zeros((tile, tile), dtype),
         aligned_empty((rows, tile), dtype),
@@ -222,7 +227,7 @@ def _gradients(
             for unit in range(top):
                 store(work.slopes[unit], 0, zero)
             _residuals(work.sent[top:], batch.y[part], batch.shares[part], batch.classes, work.slopes[top:])
-            examples = min(tile, batch.count - part * tile)
+            examples = min(tile, batch.size - part * tile)
             _backward(circuit, work, parameters[replicate], examples, out[replicate, len(circuit.weights) :])
         _gather(circuit, work, out[replicate])
 
