@@ -1,7 +1,6 @@
 """Any PyTorch module on the engine. Its neurons are lost, practised and scored as those of any network."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
@@ -16,9 +15,6 @@ from neurosim.engine.scoring import SCORED
 from neurosim.engine.task_model import TaskModel
 from neurosim.engine.weighted_memory import TaskMemory
 from neurosim.errors import InputError, refusal
-
-if TYPE_CHECKING:
-    pass
 
 _VALUES_IN_A_PROBE = 2**22  # of a block, in its largest tensor; more would leave too few blocks to share out
 _VALUES_IN_AN_EVENT = 2**25  # about a second, so that Ctrl-C is heard
@@ -52,7 +48,8 @@ class ModuleModel(TaskModel):
         self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
         """Whether each neuron's retention scales its a, its w and its b."""
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
-        self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order)
+        masks = self.dynamics.mode != "deterministic" and not self.noise and self.dynamics.law.relearns
+        self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, masks)
         self.values = self.forward.largest * len(intact)
         """How large a value one replicate has at one probe."""
         scale = self.forward.at_once / 2**20

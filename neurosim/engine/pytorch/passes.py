@@ -121,15 +121,15 @@ class ModulePass:
         return outputs, fired
 
     @_evaluating()
-    def prepare(self, changing: Collection[int], order: Array) -> None:
-        """Put the examples in `order`, and record the passes in which these layers have gates.
+    def prepare(self, changing: Collection[int], order: Array, masks: bool) -> None:
+        """Put the examples in `order`, and record the passes in which these layers have gates. `masks` is for `Tape`.
 
         Convolutions and pooling are faster with the channels last in memory, but not every module allows that. One
         that cannot be replayed at all gets no tapes, and runs whole for one replicate after another.
         """
         self.x, self.changing, self.tapes = self.x[torch.tensor(order, device=self.device)], changing, []
         for layout in [torch.channels_last] * (self.x.ndim == 4) + [torch.preserve_format] if changing else []:
-            if (tape := self._tried(layout)) is not None:
+            if (tape := self._tried(layout, masks)) is not None:
                 sizes = f"task.x has {len(self.x):,} examples, whose values below the first loss are kept"
                 needed = tape.kept_bytes * len(self.x) / min(len(self.x), _TRIAL_EXAMPLES)
                 require_memory(needed if self.device.type == "cpu" else 0, sizes, "Use fewer examples.")
@@ -137,19 +137,19 @@ class ModulePass:
                 module = copy.deepcopy(self.module).to(memory_format=layout)
                 batches = (x.clone(memory_format=layout) for x in self.x.split(self.batch))
                 with suppress(Unrecordable):
-                    self.tapes = [Tape(module, self.layers, changing, x) for x in batches]
+                    self.tapes = [Tape(module, self.layers, changing, x, masks) for x in batches]
                 self._spare.clear()
                 return
 
-    def _tried(self, layout: Any) -> Tape | None:
+    def _tried(self, layout: Any, masks: bool) -> Tape | None:
         """A tape of a few examples, if its replay agrees with the module when neurons are lost."""
         x, generator = self.x[:_TRIAL_EXAMPLES], np.random.default_rng(0)
-        masks = generator.random((2, sum(layer.size for layer in self.layers))) < [[0.8], [0.3]]
-        gates = self._gates(masks.astype(self.dtype), None)
+        alive = generator.random((2, sum(layer.size for layer in self.layers))) < [[0.8], [0.3]]
+        gates = self._gates(alive.astype(self.dtype), None)
         with suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = copy.deepcopy(self.module).to(memory_format=layout)
-            tape = Tape(module, self.layers, self.changing, x.clone(memory_format=layout))
+            tape = Tape(module, self.layers, self.changing, x.clone(memory_format=layout), masks)
             ours, theirs = tape(gates, False)[0], self._one_by_one(x, gates, False)[0]
             if _alike(ours, theirs):
                 return tape

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from neurosim.engine.pytorch.layers import Gates, Layer, Tensor, outputs_of, watching
+from neurosim.engine.pytorch.masking import PrunedConvolution, commutes
 
 _READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
 
@@ -95,7 +96,8 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
 class Tape:
     """One pass of `module` over `x`, in which the `changing` layers have gates."""
 
-    def __init__(self, module: Any, layers: Sequence[Layer], changing: Collection[int], x: Tensor) -> None:
+    def __init__(self, module: Any, layers: Sequence[Layer], changing: Collection[int], x: Tensor, masks: bool) -> None:
+        """With `masks`, every gate will be 0 or 1 with no shift, and nobody will ask who fires."""
         self.layers, recorder = layers, _Recorder(module)
 
         def see(index: int, output: Tensor) -> Tensor:
@@ -109,6 +111,9 @@ class Tape:
         with watching([module.get_submodule(layer.name) for layer in layers], see), recorder:
             outputs = outputs_of(module, x)
         self.outputs, self.steps, self.kept_bytes = recorder.noted(outputs), recorder.steps, recorder.kept_bytes
+        self.pruned: dict[Slot, PrunedConvolution] = {}
+        for gate in [step for step in self.steps if masks and isinstance(step.function, int)]:
+            self._postpone(gate)
         # Let go of each value after its last use, as the module would.
         last = {slot: step for step in self.steps for slot in (*step.results, *_within(step.arguments, Slot))}
         for slot, step in last.items():
@@ -117,12 +122,38 @@ class Tape:
         self.largest = 0
         """The size of the largest value of a replay, once there has been one."""
 
+    def _postpone(self, gate: Step) -> None:
+        """Move the mask of a kept value up past the calls that it commutes with, which then run only once."""
+        assert isinstance(gate.function, int)
+        layer, (value,) = self.layers[gate.function], gate.arguments[0]
+        while not isinstance(value, Slot) and (user := self._only_user(gate.results[0])):
+            (_, *others), keywords = user.arguments
+            if PrunedConvolution.pays(user.function, layer, value, others, keywords):
+                self.pruned[user.results[0]] = PrunedConvolution(gate.function, value, others)
+                self.steps = [step for step in self.steps if step is not gate and step is not user]
+                return
+            if not commutes(user.function, layer):
+                return
+            value = user.function(value, *others, **keywords)  # type: ignore[operator]
+            gate.arguments, gate.results = ((value,), {}), user.results
+            self.steps = [step for step in self.steps if step is not user]
+
+    def _only_user(self, slot: Slot) -> Step | None:
+        """The step that takes this value first and no other that varies, if nothing else needs the value."""
+        users = [step for step in self.steps if slot in _within(step.arguments, Slot)]
+        if slot is self.outputs or len(users) != 1 or len(users[0].results) != 1:
+            return None
+        args = users[0].arguments[0]
+        return users[0] if args and args[0] is slot and len(list(_within(users[0].arguments, Slot))) == 1 else None
+
     def __call__(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
         """For gates as [replicate, neuron]: the outputs, and if asked who fires in each layer that losses reach."""
-        return torch.vmap(self._replay, in_dims=(0, None))(gates, firing)  # type: ignore[no-any-return]
+        ready = {slot.number: convolve(gates) for slot, convolve in self.pruned.items()}
+        return torch.vmap(self._replay, in_dims=(0, 0, None))(gates, ready, firing)  # type: ignore[no-any-return]
 
-    def _replay(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
-        values: dict[Slot, Tensor] = {}
+    def _replay(self, gates: Gates, ready: dict[int, Tensor], firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+        values = {Slot(number): value for number, value in ready.items()}
+        self.largest = max([self.largest, *(value.numel() for value in ready.values())])
         fired = {}
 
         def filled(value: Any) -> Any:
