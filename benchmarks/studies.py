@@ -1,6 +1,6 @@
 """Big studies, on Linux: python -m benchmarks.studies [PATTERN ...]
 
-Without a pattern it times storing, sweeps and reading. The patterns `kills` and `dask` run trials of robustness.
+Without a pattern it times storing, sweeps and reading. `kills`, `memory` and `dask` run trials of robustness.
 """
 
 import os
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import neurosim as ns
-from benchmarks.timing import SelfTimed, chosen, print_machine, print_table, race, times
+from benchmarks.timing import SelfTimed, chosen, ms, print_machine, print_table, race, times
 from benchmarks.workloads import WORKLOADS
 
 MILLION, KILLS = 10**6, 20
@@ -42,8 +42,15 @@ def child(replicates: int, out: str = "", workers: int = 0) -> subprocess.Popen[
     return subprocess.Popen([sys.executable, "-c", CHILD, *arguments], stdout=subprocess.PIPE, text=True)
 
 
+def fresh(replicates: int, stored: bool) -> tuple[float, float, int]:
+    """The seconds of such a run, its peak memory in MB, and the bytes of its trajectories."""
+    with tempfile.TemporaryDirectory() as out:
+        seconds, peak = map(float, child(replicates, out * stored).communicate()[0].split())
+        return seconds, peak / 1024, sum(part.stat().st_size for part in Path(out).glob("trajectories/*"))
+
+
 def row(name: str, in_memory: float | None, stored: float | None) -> list[str]:
-    figures = ["" if seconds is None else f"{seconds:.2f}" for seconds in (in_memory, stored)]
+    figures = ["" if seconds is None else ms(seconds) for seconds in (in_memory, stored)]
     return [name, *figures, times(stored / in_memory) if in_memory and stored else ""]
 
 
@@ -65,18 +72,8 @@ def both_ways(job, rounds: int) -> list[float]:
 def storing() -> Rows:
     fixed = WORKLOADS["fixed"]()
     yield row("`fixed`, 10,000 replicates", *both_ways(lambda out: ns.run(fixed, out=out).checks, 7))
-    peaks = []
-
-    def fresh(replicates: int, stored: bool) -> float:
-        with tempfile.TemporaryDirectory() as out:
-            seconds, peak = map(float, child(replicates, out * stored).communicate()[0].split())
-        peaks.append(peak / 1024)
-        return seconds
-
-    for replicates, rounds in ((100_000, 3), (MILLION, 1)):
-        seconds = np.min([[fresh(replicates, stored) for stored in (False, True)] for _ in range(rounds)], axis=0)
-        yield row(f"`fixed`, {replicates:,} replicates, in a fresh process", *seconds)
-        print(f"Peak memory of {replicates:,} stored replicates: {peaks[-1]:.0f} MB")
+    seconds = np.min([[fresh(100_000, stored)[0] for stored in (False, True)] for _ in range(3)], axis=0)
+    yield row("`fixed`, 100,000 replicates, in a fresh process", *seconds)
     grid = {"forgetting.stability": np.geomspace(0.5, 2, 40), "reinforcement.gain": np.linspace(0.25, 0.75, 25)}
     cells = fixed.replace({"sweep": grid, "replicates": 1000})
     yield row("`fixed`, 1,000 cells of 1,000 replicates", *both_ways(lambda out: ns.run(cells, out=out).checks, 1))
@@ -128,6 +125,13 @@ def same(first: ns.Result, second: ns.Result) -> bool:
     return first.summary.equals(second.summary) and first.trajectories.equals(second.trajectories)
 
 
+def memory() -> None:
+    for replicates in (MILLION // 10, MILLION):
+        _, peak, size = fresh(replicates, stored=True)
+        rows = replicates * len(WORKLOADS["fixed"]().probes.times)
+        print(f"{replicates:,} stored replicates: a peak of {peak:.0f} MB, and {size / rows:.1f} bytes a row on disk")
+
+
 def kills() -> None:
     dice, replicates = random.Random(1), MILLION // 2
     with tempfile.TemporaryDirectory() as out:
@@ -174,8 +178,8 @@ def dask() -> None:
 if __name__ == "__main__":
     print_machine()
     timed = {table.__name__: table for table in (storing, sweeps, reading, event_logs)}
-    columns = ["Work", "In memory, s", "Stored, s", "Stored over in memory"]
+    columns = ["Work", "In memory, ms", "Stored, ms", "Stored over in memory"]
     print_table("Sweeps, storing and reports", columns, [row for name in chosen(timed) for row in timed[name]()])
-    for trial in (kills, dask):
+    for trial in (kills, memory, dask):
         if trial.__name__ in sys.argv[1:]:
             trial()

@@ -174,6 +174,12 @@ def test_links_and_images_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+@pages(holding=".py")
+def test_the_source_files_that_are_named_exist(page):
+    for name in re.findall(r"\w[\w/]*/\w+\.py\b", page.read_text("utf-8")):
+        assert (ROOT / name).exists() or (ROOT / "neurosim" / name).exists(), name
+
+
 def test_the_reference_is_what_the_code_gives():
     for page, text in runpy.run_path(ROOT / "docs/reference.py")["pages"]().items():
         assert page.read_text("utf-8") == text, "Run `python docs/reference.py`."

@@ -5,6 +5,7 @@ import sys
 import tomllib
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ import typer
 import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
 from neurosim.cli.fitting import fit
-from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_scenario
+from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_new, write_scenario
 from neurosim.errors import InputError, refusal, suggest
 
 app = typer.Typer(
@@ -54,12 +55,8 @@ def init(
     for copy, original in copies.items():
         if copy.exists() and (copy == target or copy.read_bytes() != original.read_bytes()):
             raise InputError(f"{copy} already exists. Move it, or name another file: neurosim init {name} mine.toml")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        for copy, original in copies.items():
-            shutil.copyfile(original, copy)
-    except OSError as error:
-        raise InputError(f"{target} cannot be written: {error.strerror}. Choose another place.") from None
+    for copy, original in copies.items():
+        write_new(copy, partial(shutil.copyfile, original))
     print(f"Wrote {', '.join(map(str, copies))}. Edit the scenario, then: neurosim run {target}")
 
 
@@ -87,19 +84,12 @@ def run(
     """Simulate a scenario, print its results and check them against the theory."""
     from neurosim.reports.printing import print_result
 
-    loaded = ns.load(scenario, parse_settings(settings or []))
+    # All changes at once, since each `replace` would check every cell of a sweep again.
+    options = {"replicates": replicates, "precision": precision, "max_replicates": max_replicates, "seed": seed}
+    changes = parse_settings(settings or []) | {key: value for key, value in options.items() if value is not None}
+    loaded = ns.load(scenario, changes)
     with _executor(dask) as executor, progress_bar() as progress:
-        result = ns.run(
-            loaded,
-            replicates=replicates,
-            precision=precision,
-            max_replicates=max_replicates,
-            seed=seed,
-            workers=workers,
-            out=out,
-            executor=executor,
-            progress=progress,
-        )
+        result = ns.run(loaded, workers=workers, out=out, executor=executor, progress=progress)
     print_result(result, output())
     if out:
         print(f"\nStored in {out}; the report is {out / 'report.html'}.")

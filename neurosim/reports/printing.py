@@ -1,7 +1,5 @@
 """A result as a few lines that a person can read."""
 
-import math
-from itertools import pairwise
 from typing import Protocol
 
 import pandas as pd
@@ -13,6 +11,7 @@ from neurosim.description.durations import TICKS
 from neurosim.description.sweep import as_text, described
 from neurosim.reports.optimizing import Optimum
 from neurosim.reports.result import Result
+from neurosim.reports.wording import difference, figure, listed, spread_out, written
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
 
@@ -70,7 +69,7 @@ def print_sweep(result: Result, console: Printer, rest: str) -> None:
     metrics = last["metric"].unique()
     table = new_table(*names, *map(_header, metrics), numbers_first=True)
     before: object = None
-    for labels, rows in _written(last[numbers.isin(chosen)]).groupby(names, sort=False):
+    for labels, rows in written(last[numbers.isin(chosen)]).groupby(names, sort=False):
         texts = [
             "" if labels[: len(keys)] == before and at < len(keys) else as_text(label)
             for at, label in enumerate(labels)
@@ -128,7 +127,7 @@ def ranking_table(result: Result, most: int | None = None) -> Table:
     rest = sorted(last["metric"].unique()[1:], key=lambda name: name not in COSTS)
     table = new_table("schedule", metric, "paired difference", *map(_header, rest))
     last = _with_peak_backlog(last, summary, []) if "backlog" in rest else last
-    figures = _written(last).set_index(["schedule", "metric"])["text"].to_dict()
+    figures = written(last).set_index(["schedule", "metric"])["text"].to_dict()
     for name in ranked:
         gap = "" if name == ranked[0] else difference(metric, *standings.gap((0, name), (0, ranked[0]))[-1])
         table.add_row(name, figures[name, metric], gap, *(figures[name, other] for other in rest))
@@ -137,7 +136,7 @@ def ranking_table(result: Result, most: int | None = None) -> Table:
 
 def answer(result: Result) -> str:
     """What a run found at its last probe, in one sentence."""
-    scenario, metric, rows = result.scenario, result._standings.metric, _written(result._standings.at_the_end())
+    scenario, metric, rows = result.scenario, result._standings.metric, written(result._standings.at_the_end())
     best, worst = rows.iloc[0], rows.iloc[-1]
     if scenario.sweep:
         keys = [*(["schedule"] if rows["schedule"].nunique() > 1 else []), *scenario.sweep]
@@ -165,13 +164,6 @@ def _lead(result: Result, best: str, second: str) -> str:
     return f"{lead}, {amount if extra else 'at equal cost'}"
 
 
-def spread_out(count: int, most: int) -> list[int]:
-    """Up to `most` positions: those at a round step, and the last."""
-    steps = (int(round_ * 10**power) for power in range(7) for round_ in (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8))
-    step = next(step for step in steps if count <= step * (most - 1) + 1)
-    return [*range(0, count - 1, step), count - 1]
-
-
 def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(first, justify="right" if numbers_first else "left", overflow="fold")
@@ -183,34 +175,9 @@ def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
 def _table(rows: pd.DataFrame, down: str, across: str, unit: str) -> Table:
     headers = [f"{unit} {name:.6g}" if across == "time" else name for name in rows[across].unique()]
     table = new_table(unit if down == "time" else down, *headers, numbers_first=down == "time")
-    for name, cells in _written(rows).groupby(down, sort=False):
+    for name, cells in written(rows).groupby(down, sort=False):
         table.add_row(f"{name:.6g}" if down == "time" else str(name), *cells["text"])
     return table
-
-
-def _written(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows of a summary with their `text`, in which the shares of a metric have as many decimals as each other."""
-    widest = ((rows["ci_high"] - rows["ci_low"]) / 2).groupby(rows["metric"]).transform("max")
-    cells = rows[["metric", "mean", "ci_low", "ci_high"]].assign(widest=widest).itertuples(index=False)
-    return rows.assign(text=[figure(*cell) for cell in cells])
-
-
-def _decimals(margin: float) -> int:
-    """Enough for a margin in points to show."""
-    return 1 if not margin > 0 else min(4, max(1, math.ceil(-math.log10(2 * margin))))
-
-
-def figure(metric: str, mean: float, low: float, high: float, widest: float = 0) -> str:
-    margin = max(mean - low, high - mean)
-    if metric in SHARES:
-        decimals = _decimals(100 * (widest or margin))
-        return f"{mean:.{decimals}%}" + (f" ±{100 * margin:.{decimals}f}" if margin else "")
-    return f"{mean:.4g} ±{margin:.2g}" if margin > 0 else f"{mean:.4g}"
-
-
-def difference(metric: str, mean: float, low: float, high: float) -> str:
-    """With its sign. That of a share is in points."""
-    return ("" if mean < 0 else "+") + figure(metric, mean, low, high).replace("%", "")
 
 
 def print_checks(checks: pd.DataFrame, console: Printer) -> None:
@@ -246,21 +213,14 @@ def print_optimum(optimum: Optimum, console: Console) -> None:
         form = "%a %Y-%m-%d" + " %H:%M" * any(date != date.normalize() for date in dates)
         console.print(f"Practise on {', '.join(date.strftime(form) for date in dates)}.", style="bold")
     else:
-        console.print(f"Practise at {unit} {_listed(optimum.times)}.", style="bold")
+        console.print(f"Practise at {unit} {listed(optimum.times)}.", style="bold")
     how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
     console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
     table = new_table("schedule", "recall", "best gains", "times")
     table.columns[-1].justify = "left"
     for name, times, *figures in optimum.table.itertuples():
         gain = "" if name == "best" else difference("recall", *figures[3:])
-        table.add_row(name, figure("recall", *figures[:3]), gain, _listed(times))
+        table.add_row(name, figure("recall", *figures[:3]), gain, listed(times))
     console.print(table)
     if optimum.notes:
         console.print("", *optimum.notes, sep="\n")
-
-
-def _listed(times: list[float]) -> str:
-    """To a hundredth of the shortest gap."""
-    shortest = min((later - time for time, later in pairwise(times) if later > time), default=1)
-    decimals = max(1, math.ceil(2 - math.log10(shortest)))
-    return ", ".join(f"{round(time, decimals):.12g}" for time in times)

@@ -8,6 +8,7 @@ from neurosim.reports.charts import chart_of
 from neurosim.reports.page import Page
 from neurosim.reports.result import Result
 from neurosim.reports.standings import Series, Standings
+from neurosim.reports.wording import difference, spread_out
 from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_RANKED = 20
@@ -81,19 +82,19 @@ def _start_pairs(page: Page, standings: Standings, what: str) -> None:
 def _add_pairs_over_time(page: Page, result: Result) -> None:
     standings, times = result._standings, result.summary["time"].unique()
     best, *others = standings.at_the_end()["schedule"]
-    chosen = printing.spread_out(len(times), printing.MOST_TIMES_ACROSS)
+    chosen = spread_out(len(times), printing.MOST_TIMES_ACROSS)
     _start_pairs(page, standings, f"each schedule less that of {best}")
     table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
     for name in others[: _MOST_RANKED - 1]:
         gaps = standings.gap((0, name), (0, best))[chosen]
-        table.add_row(name, *(printing.difference(standings.metric, *gap) for gap in gaps))
+        table.add_row(name, *(difference(standings.metric, *gap) for gap in gaps))
     page.print(table)
 
 
 def _add_pairs_of_a_sweep(page: Page, standings: Standings) -> None:
     """In some cells, the best schedule against the next. A cell with only one is set against the first cell."""
     study, pairs = standings.study, list[tuple[Series, Series]]()
-    cells = printing.spread_out(len(study.labels), _MOST_PAIRS)
+    cells = spread_out(len(study.labels), _MOST_PAIRS)
     for cell in cells:
         ranked = [(cell, name) for name in standings.at_the_end(cell)["schedule"]]
         if len(ranked) > 1:
@@ -108,7 +109,7 @@ def _add_pairs_of_a_sweep(page: Page, standings: Standings) -> None:
     for first, second in pairs:
         (cell, name), (other_cell, other) = first, second
         sides = (name, other) if cell == other_cell else ("this cell", described(study.labels[other_cell]))
-        gap = printing.difference(standings.metric, *standings.gap(first, second)[-1])
+        gap = difference(standings.metric, *standings.gap(first, second)[-1])
         table.add_row(described(study.labels[cell]), *sides, gap)
     page.print(table)
     if len(cells) < len(study.labels):

@@ -10,6 +10,7 @@ from neurosim.description.scenario import Scenario
 from neurosim.description.sweep import chosen
 from neurosim.engine.memory import Level
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.reports.charts import chart_of
 from neurosim.reports.standings import Standings
 from neurosim.runs.comparison import Comparer, Side
 from neurosim.runs.precision import Precision
@@ -126,7 +127,6 @@ class Result:
         A sweep gets a panel for each cell, of which the first is returned, or on your own `ax` a line for each.
         `where` keeps the cells with these values of swept keys.
         """
-        from neurosim.reports.charts import chart_of
         from neurosim.reports.plots import plot_chart  # matplotlib is slow to import
 
         summary = self.summary_by(by) if by else self.summary

@@ -21,9 +21,8 @@ import pyarrow.parquet as pq
 from neurosim.engine.memory import Level, Scores
 from neurosim.errors import InputError, refusal, require_memory
 from neurosim.runs.blocks import Finished, Job
-from neurosim.runs.collect import require_same_functions
 from neurosim.runs.folder import MEND, RunFolder, digest
-from neurosim.runs.recipe import Recipe
+from neurosim.runs.recipe import Recipe, require_same_functions
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study
 from neurosim.runs.tables import table_name, table_names, table_of

@@ -25,13 +25,16 @@ from neurosim.description.settings import as_list
 from neurosim.description.sweep import Option, places, read_axes
 from neurosim.description.task import Task
 from neurosim.description.torch_module import module_name
-from neurosim.errors import refusal
+from neurosim.errors import InputError, refusal
+from neurosim.runs.blocks import simulate_block
 from neurosim.runs.folder import FORMAT_VERSION, SCENARIO, digest
-from neurosim.runs.study import Study, shapes_the_inputs
+from neurosim.runs.stores import Store
+from neurosim.runs.study import Study, functions_of, shapes_the_inputs
 
 _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
 _FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
 _LONGEST_VALUE = 200
+_REPLICATES_TO_TRY = 32
 _IN_MEMORY = {"x", "y", "item", "table"}
 
 
@@ -118,6 +121,23 @@ class Recipe:
         if (entries := as_list(value)) and entries[0] is value:  # type: ignore[index]
             raise refusal(dotted(place), value, "cannot be stored in a run folder. Save it, and give its `path`.")
         return [self._plain(place, entry) for entry in entries]  # type: ignore[attr-defined]
+
+
+def require_same_functions(store: Store) -> None:
+    """A name does not show what a user's function does, so some of its stored replicates are simulated again."""
+    study = store.study
+    for job in study.jobs():
+        places = functions_of(study.scenarios[job.cell])
+        used = [dotted(place) for place in places if place[0] != "schedules" or place[1] == job.schedule]
+        if used and (held := store.held(job)):
+            job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
+            now = simulate_block(study.plans[job.cell], job).scores
+            then = next(store.blocks(job, list(now))).scores
+            if not all(np.allclose(now[key], then[key][: len(now[key])], atol=1e-5) for key in now):
+                raise InputError(
+                    f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
+                    "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
+                )
 
 
 @cache
