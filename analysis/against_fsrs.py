@@ -1,11 +1,9 @@
-"""A review log under the fitted model and under FSRS-6: python analysis/against_fsrs.py LOG [HOUR] [--torch]
+"""A review log under the fitted model and under FSRS-6: python analysis/against_fsrs.py LOG [HOUR]
 
-HOUR is when the learner's day starts, in UTC. It needs fsrs-rs-python. With --torch it also times the optimiser of the
-`fsrs` package. Both models see only passes and fails.
+HOUR is when the learner's day starts, in UTC. It needs fsrs-rs-python. Both models see only passes and fails.
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
@@ -74,45 +72,14 @@ def losses(reviews):
     return table.assign(mean=table.mean(axis=1))
 
 
-def seconds(job, rounds):
-    """The least processor time, of all threads together."""
-    times = []
-    for _ in range(rounds):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def timings(reviews, with_torch):
-    """The others' input is made beforehand, and not timed."""
-    from fsrs_rs_python import DEFAULT_PARAMETERS, FSRS
-
-    items = list(fsrs_items(reviews, with_last=True).values())
-    times = {
-        "neurosim": seconds(lambda: ns.fit(reviews), 5),
-        "fsrs-rs-python": seconds(lambda: FSRS(DEFAULT_PARAMETERS).compute_parameters(items), 5),
-    }
-    if with_torch:
-        from fsrs import Optimizer, Rating, ReviewLog
-
-        rows = zip(pd.factorize(reviews["item"])[0], reviews["rating"], reviews["time"], strict=True)
-        logs = [ReviewLog(int(card), Rating(rating), at.to_pydatetime(), None) for card, rating, at in rows]
-        times["fsrs"] = seconds(Optimizer(logs).compute_optimal_parameters, 1)
-    return pd.DataFrame({"seconds": times, "ratio": pd.Series(times) / times["neurosim"]})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log")
     parser.add_argument("hour", nargs="?", type=float, default=4)
-    parser.add_argument("--torch", action="store_true")
     options = parser.parse_args()
     reviews = with_days(ns.read_reviews(options.log), options.hour)
     print(f"Log loss on the first review of a later day ({(reviews['elapsed'] > 0).sum():,} rows), by fold")
     print(losses(reviews).round(4))
-    print(f"\nOne fit to all {len(reviews):,} reviews")
-    print(timings(reviews, options.torch).round(3))
 
 
 if __name__ == "__main__":

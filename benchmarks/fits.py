@@ -111,7 +111,7 @@ def row(name: str) -> list[str]:
 def main() -> None:
     print_machine("pandas")
     ns.fit(review_log(1000))  # compiles
-    columns = ["Data", "`ns.fit`, ms", "With intervals and scores", "`neurosim fit`", "Time over fsrs-rs-python's"]
+    columns = ["Data", "`ns.fit`, ms", "With intervals and scores, ms", "`neurosim fit`, ms", "Ours / fsrs-rs-python"]
     print_table("Fitting", columns, map(row, chosen(CASES)))
 
 
