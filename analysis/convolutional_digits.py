@@ -27,6 +27,11 @@ PANELS = {
     "decayed": "Share of the layer's weights decayed",
     "lowered": "Bias lowered by (s.d. of the layer's sums)",
 }
+CHOSEN = {
+    "half the neurons lost": ("lost", 0.5),
+    "the weights at a fifth": ("decayed", 0.8),
+    "the bias lowered by 2 s.d.": ("lowered", 2),
+}
 
 
 def papers_network():
@@ -112,6 +117,15 @@ def experiment(model, x, y, replicates):
     return pd.concat(tables, names=["damage", "layer", None]).reset_index(["damage", "layer"])
 
 
+def chosen_amounts(table):
+    """The manual's table."""
+    lines = [f"| Accuracy with | {' | '.join(LAYERS)} |", "|---" * (len(LAYERS) + 1) + "|"]
+    for words, (damage, amount) in CHOSEN.items():
+        rows = table[(table["damage"] == damage) & (table["amount"] == amount)]
+        lines.append(f"| {words} | {' | '.join(map('{:.0%}'.format, rows['mean']))} |")
+    return "\n".join(lines)
+
+
 def plot(table, title):
     figure, panels = plt.subplots(1, 3, figsize=(11, 3.8), sharey=True, layout="constrained")
     for axes, (damage, label) in zip(panels, PANELS.items(), strict=True):
@@ -137,6 +151,7 @@ def main():
     table = experiment(trained(*training), *test, options.replicates)
     for damage, rows in table.groupby("damage", sort=False):
         print(f"\n{PANELS[damage]}\n{rows.pivot_table('mean', 'layer', 'amount').round(3).to_string()}")
+    print(f"\n{chosen_amounts(table)}")
     data = "MNIST" if options.mnist else "scikit-learn's digits"
     figure = plot(table, f"The paper's convolutional network on {data}, one layer at a time")
     shipped = Path(__file__).parents[1] / "docs/figures/convolutional-digits.png"

@@ -1,6 +1,7 @@
 """Trained models against the loops that one would write by hand: python -m benchmarks.trained_models [--cores N]
 
-It needs scikit-learn and PyTorch. With one core it takes CPU time, which other work on the machine disturbs less.
+It needs scikit-learn and PyTorch. With one core the comparisons take CPU time, which other work on the machine
+disturbs less. The tables of `made_networks.py` follow, in wall time on all cores.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import neurosim as ns
 from analysis.convolutional_digits import LAYERS, shipped_digits, trained
+from benchmarks.made_networks import print_tables
 from benchmarks.timing import agrees, ms, print_machine, print_table, seconds, times
 from neurosim.runs.blocks import available_cores
 
@@ -101,6 +103,7 @@ def main():
         columns = ["Model", "Replicates", "Loop (ms)", "neurosim (ms)", "Faster", "Agree"]
         print_table("Dense, against NumPy", columns, dense_rows(cores))
         print_table("Convolutional, against forward hooks", columns, convolutional_rows(cores))
+    print_tables()
 
 
 if __name__ == "__main__":

@@ -285,3 +285,4 @@ def test_the_experiment_of_section_8_2_reads_mnist_files(tmp_path):
     model = study.trained(*training, epochs=1)
     table = study.experiment(model, x, y, replicates=1)
     assert table.query("amount == 0")["mean"].tolist() == [(model(x).argmax(1) == y).float().mean().item()] * 12
+    assert [line.count("%") for line in study.chosen_amounts(table).splitlines()] == [0, 0, 4, 4, 4]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -162,3 +163,8 @@ def test_a_ranking_refuses_what_it_cannot_rank():
     assert "Only a network with weights" in refusal_of(ns.rank_layers, traces())
     assert "Choose from: recall" in refusal_of(ns.rank_layers, "digits", metric="error")
     assert "Did you mean 'monthly'" in refusal_of(ns.rank_layers, "digits", schedule="montly")
+
+
+def test_the_manual_shows_the_ranking_as_it_is_printed():
+    page = (Path(__file__).parents[1] / "docs/trained-models.md").read_text("utf-8")
+    assert "\n".join(line.rstrip() for line in repr(ns.rank_layers("digits")).splitlines()) in page
