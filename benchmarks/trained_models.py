@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 import neurosim as ns
 from analysis.convolutional_digits import LAYERS, shipped_digits, trained
 from benchmarks.made_networks import print_tables
-from benchmarks.timing import agrees, ms, print_machine, print_table, seconds, times
+from benchmarks.timing import SelfTimed, agrees, ms, print_machine, print_table, race, times
 from neurosim.runs.blocks import available_cores
 
 PROBES = np.linspace(0, 2, 11)  # in half-lives
@@ -52,22 +52,22 @@ def forward_hooks(model, name, x, y, replicates):
     return scores / len(y)
 
 
-def cpu_seconds(job):
+def in_cpu_time(job):
     start = time.process_time()
     job()
-    return time.process_time() - start
+    return SelfTimed(np.empty(0), time.process_time() - start)
 
 
 def compare(name, network, x, y, replicates, loop, cores):
-    """A row of the table, and the best of three times of the loop and of neurosim."""
+    """A row of the table, and the best times of the loop and of neurosim."""
     keys = {"forgetting": {"half_life": 1}, "probes": {"times": PROBES, "metrics": ["recall"]}, "seed": 1}
     scenario = ns.Scenario(network=network, task={"x": x, "y": y}, replicates=replicates, **keys)
-    found, clock = {}, cpu_seconds if cores == 1 else seconds
+    found = {}
     jobs = [
         lambda: found.update(loop=loop(x, y, replicates)),
         lambda: found.update(ours=ns.run(scenario, workers=cores).summary),
     ]
-    theirs, ours = np.min([[clock(job) for job in jobs] for _ in range(3)], axis=0)
+    theirs, ours = race([partial(in_cpu_time, job) for job in jobs] if cores == 1 else jobs, 3, budget=4)
     same = "yes" if agrees(found["ours"], found["loop"]) else "NO"
     return [name, str(replicates), ms(theirs), ms(ours), times(theirs / ours), same], (theirs, ours)
 
