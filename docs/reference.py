@@ -6,19 +6,13 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import neurosim as ns
+from neurosim.description.keys import SECTIONS
 from neurosim.description.network_kinds import NetworkKind
 from neurosim.description.schedule_kinds import Schedule
 from neurosim.description.settings import Settings, kinds
 
 DOCS = Path(__file__).parent
 MARK = "<!-- docs/reference.py writes all that follows. -->\n"
-TABLES = {
-    "task": ns.Task,
-    "forgetting": ns.Forgetting,
-    "reinforcement": ns.Reinforcement,
-    "learning": ns.Learning,
-    "probes": ns.Probes,
-}
 SWEEP = """Dotted keys from the tables above, each with a list of values, as in `"forgetting.stability" = [1, 2]`.
 Every combination is run: see [big studies](big-studies.md#sweeps)."""
 
@@ -46,11 +40,11 @@ def summary(thing):
 
 
 def scenario_keys():
-    above = key_table(ns.Scenario, {*TABLES, "network", "schedules", "sweep"})
+    above = key_table(ns.Scenario, {*SECTIONS, "network", "schedules", "sweep"})
     parts = ["## Above the first table", above, "## `[network]`"]
     for kind, table in kinds(NetworkKind).items():
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table)]
-    for name, table in TABLES.items():
+    for name, table in SECTIONS.items():
         parts += [f"## `[{name}]`", summary(table), key_table(table)]
     parts.append("## `[schedules.NAME]`")
     course = ns.Leitner.model_fields.keys() & ns.SM2.model_fields.keys()

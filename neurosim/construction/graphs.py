@@ -6,7 +6,8 @@ from itertools import pairwise, product
 
 import networkx as nx
 
-from neurosim.description.network import Graph, check_structure
+from neurosim.description.network import Graph
+from neurosim.description.network_checks import check_structure
 from neurosim.errors import InputError, prefixed, refusal, require_count
 
 MOST_EDGES = 100_000

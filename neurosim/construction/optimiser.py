@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 from threadpoolctl import threadpool_limits
 
 from neurosim.compiled.vectors import Array
@@ -59,6 +58,8 @@ def _lbfgs(loss: Loss, vector: Array, steps: int) -> _Fit:
 
 def _levenberg_marquardt(loss: Loss, vector: Array, steps: int) -> _Fit:
     """Damped Gauss-Newton steps. SciPy's own solvers spend more on choosing a step than on JᵀJ."""
+    from scipy.linalg.lapack import dposv  # slow to import
+
     (value, gradient), damping, identity = loss.value_and_gradient(vector), 0.1, np.eye(loss.size)
     for _ in range(steps):
         if np.abs(gradient).max() < 1e-9:

@@ -16,7 +16,8 @@ from neurosim.construction.optimiser import minimise
 from neurosim.description.activations import ACTIVATIONS, activate
 from neurosim.description.constructed_kinds import ShapeName, TargetName, Trained
 from neurosim.description.keys import refuse_void_keys
-from neurosim.description.network import Graph, Network, check_structure, ordered_inputs
+from neurosim.description.network import Graph, Network
+from neurosim.description.network_checks import check_structure, ordered_inputs
 from neurosim.description.task import Examples, Task
 from neurosim.errors import InputError, prefixed, refusal, require_memory
 

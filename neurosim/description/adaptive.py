@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from neurosim.compiled.vectors import Array
 from neurosim.description import schedulers
@@ -13,7 +13,7 @@ from neurosim.description.calendars import NEVER, Calendar
 from neurosim.description.durations import LAST_TICK, Duration
 from neurosim.description.schedulers import FSRS_WEIGHTS, Policy, fsrs_numbers, sm2_ease_step
 from neurosim.description.schedules import ForItems, Frame, Timetable
-from neurosim.description.settings import Count, Number, as_list
+from neurosim.description.settings import Count, Listed, Number
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _Course(ForItems):
         None, ge=1, description="the items first studied on each day. Without it, all are."
     )
     daily_limit: Count | None = Field(None, ge=1, description="the most reviews in a day, new items not counted.")
-    skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], BeforeValidator(as_list)] = Field(
+    skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed] = Field(
         (), description="a list of days without practice, counted from day 0."
     )
-    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)], ...], BeforeValidator(as_list)] = Field(
+    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)], ...], Listed] = Field(
         (), description="a list of the days of each week without practice, from 0 (that of day 0) to 6."
     )
     longest: Duration = Field("100 years", description="the cap on an interval.")
@@ -122,7 +122,7 @@ class FSRS(_Course):
 
     kind: Literal["fsrs"] = "fsrs"
     retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention, as a share such as 0.9.")
-    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], BeforeValidator(as_list)] = Field(
+    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], Listed] = Field(
         FSRS_WEIGHTS, min_length=21, max_length=21, description="a list of the 21 weights of FSRS-6."
     )
 

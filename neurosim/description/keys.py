@@ -15,7 +15,7 @@ from neurosim.errors import InputError, refusal, suggest
 Keys: TypeAlias = dict[str, Any]
 Place: TypeAlias = tuple[str, ...]
 
-_SECTIONS: dict[str, type[Settings]] = {
+SECTIONS: dict[str, type[Settings]] = {
     "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "learning": Learning, "probes": Probes,
 }  # fmt: skip
 _KINDS = {"network": kinds(NetworkKind), "schedules": kinds(Schedule)}
@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
 
 def tables(keys: Keys) -> Iterator[tuple[Place, type[Settings], Keys]]:
     """Each table of a scenario: where it stands, its class and its keys."""
-    found: dict[Place, Any] = {(name,): keys.get(name) for name in ("network", *_SECTIONS)}
+    found: dict[Place, Any] = {(name,): keys.get(name) for name in ("network", *SECTIONS)}
     if isinstance(keys.get("schedules"), dict):
         found |= {("schedules", name): table for name, table in keys["schedules"].items()}
     for place, table in found.items():
@@ -52,8 +52,8 @@ def arrays_to_lists(keys: Keys) -> None:
 
 
 def _table_class(place: Place, table: Keys) -> type[Settings]:
-    if place[0] in _SECTIONS:
-        return _SECTIONS[place[0]]
+    if place[0] in SECTIONS:
+        return SECTIONS[place[0]]
     choices = _KINDS[place[0]]
     implied = _IMPLIED_KINDS[place[0]]
     kind = table.get("kind", next((implied[key] for key in implied if key in table), next(iter(choices))))
@@ -102,7 +102,7 @@ def void_keys(keys: Keys) -> dict[Place, str]:
 def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
     """Say where a key belongs, if it stands in the wrong table. In TOML that takes only a line too far down."""
     homes: dict[str, list[Collection[str]]] = {"above the first table": [top_level]}
-    homes |= {f"in [{name}]": [section.model_fields] for name, section in _SECTIONS.items()}
+    homes |= {f"in [{name}]": [section.model_fields] for name, section in SECTIONS.items()}
     for name, header in {"network": "in [network]", "schedules": "in [schedules.NAME]"}.items():
         homes[header] = [kind.model_fields for kind in _KINDS[name].values()]
     found = [((), top_level, keys), *((place, kind.model_fields, table) for place, kind, table in tables(keys))]

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from neurosim.description.sections import Forgetting
-from neurosim.description.settings import Count, Number, Settings
+from neurosim.description.settings import Count, Number, Settings, python_object
 from neurosim.errors import InputError, refusal
 
 
@@ -34,9 +34,7 @@ class Learning(Settings):
 
     def check(self, forgetting: Forgetting, layers: int) -> None:
         """Refuse what a network that relearns cannot do."""
-        if isinstance(self.function, str):
-            problem = "is only a name: no code runs from a file. Give the function itself, in Python."
-            raise refusal("learning.function", self.function, problem)
+        python_object("learning.function", self.function)
         others = any(decays != {"a"} for decays in forgetting.decays_in(layers))
         found = {"noise": forgetting.noise, "compensate_bias": forgetting.compensate_bias, "decays": others}
         for key in filter(found.get, found):

@@ -13,11 +13,11 @@ from neurosim.compiled.vectors import Array
 from neurosim.description.durations import exact_ticks
 from neurosim.description.schedules import ForItems, Frame, Sessions, Timetable
 from neurosim.description.sections import Times
-from neurosim.description.settings import FilePath, by_text, checked
+from neurosim.description.settings import FilePath, Filled, by_text, checked
 from neurosim.description.tables import Table, read_table
 from neurosim.errors import InputError, prefixed
 
-TimesByItem = Annotated[dict[str, Times], BeforeValidator(by_text), Field(min_length=1)]
+TimesByItem = Annotated[dict[str, Times], BeforeValidator(by_text), Filled]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from neurosim.catalogue import bundled_scenarios
+from neurosim.description.changes import changed
 from neurosim.description.keys import Place, names_a_file, place_of
-from neurosim.description.scenario import Scenario, changed
+from neurosim.description.scenario import Scenario
 from neurosim.description.sweep import Option, read_axes, written
 from neurosim.description.tables import read_text
 from neurosim.errors import InputError, refusal, suggest

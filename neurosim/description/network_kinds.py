@@ -25,7 +25,7 @@ class Traces(Settings):
     """
 
     kind: Literal["traces"] = "traces"
-    items: Annotated[Count, Field(ge=1)] | Annotated[tuple[str, ...], Field(min_length=1)] = Field(
+    items: Annotated[Count, Field(ge=1)] | Annotated[tuple[str, ...], Filled] = Field(
         1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
     )
     neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
@@ -38,7 +38,7 @@ class Traces(Settings):
     )
     softness: Number = Field(0.0, ge=0, le=1e9, description="the scale of the luck in each reading, in neurons.")
     drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
-    history: Annotated[dict[str, str], BeforeValidator(by_text), Field(min_length=1)] | None = Field(
+    history: Annotated[dict[str, str], BeforeValidator(by_text), Filled] | None = Field(
         None,
         description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
         "Without `items`, these are the items.",

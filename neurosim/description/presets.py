@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from neurosim.description.keys import Keys, overlay
+from neurosim.errors import refusal, suggest
+
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "lab": {
         "network": {"kind": "traces", "neurons": 8, "threshold": 3.0},
@@ -14,3 +17,13 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "reinforcement": {"rule": "spacing", "gain": 4.09, "recruit": 0.655},
     },
 }
+
+
+def preset_keys(name: object) -> Keys:
+    if not isinstance(name, str) or name not in PRESETS:
+        raise refusal("preset", name, f"unknown preset. {suggest(name, PRESETS)}")
+    return PRESETS[name]
+
+
+def with_preset(keys: Keys) -> Keys:
+    return keys if keys.get("preset") is None else overlay(preset_keys(keys["preset"]), keys)

@@ -10,37 +10,28 @@ import pandas as pd
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from neurosim.description import sweep as sweeps
+from neurosim.description.changes import changed, drafts
 from neurosim.description.durations import unit_name
 from neurosim.description.keys import (
+    SECTIONS,
     Keys,
-    Place,
     arrays_to_lists,
     dotted,
-    lookup,
-    merged,
-    nested,
-    overlay,
     plain,
     refuse_misplaced_keys,
     refuse_void_keys,
-    remove,
-    rivals_of,
     tables,
-    void_keys,
-    whole_tables,
 )
 from neurosim.description.learning import Learning
 from neurosim.description.network import Network
 from neurosim.description.network_kinds import NetworkKind, Traces
-from neurosim.description.presets import PRESETS
+from neurosim.description.presets import PRESETS, with_preset
 from neurosim.description.schedule_kinds import Schedule
 from neurosim.description.sections import Forgetting, Probes, Reinforcement
 from neurosim.description.settings import Count, Number, Settings, build
 from neurosim.description.task import Task
 from neurosim.description.vesicles import Vesicles
-from neurosim.errors import InputError, refusal, suggest
-
-_NEVER_VOIDING = {"title", "seed", "replicates", "precision", "max_replicates"}
+from neurosim.errors import InputError, refusal
 
 
 class Scenario(Settings):
@@ -195,7 +186,7 @@ def _built(keys: Keys) -> Keys:
     if isinstance(keys.get("task"), pd.DataFrame):
         keys["task"] = {"table": keys["task"]}
     arrays_to_lists(keys)
-    keys = _with_preset(keys)
+    keys = with_preset(keys)
     refuse_misplaced_keys(keys, Scenario.model_fields)
     refuse_void_keys(keys)
     for place, table_class, table in list(tables(keys)):
@@ -204,100 +195,23 @@ def _built(keys: Keys) -> Keys:
     return keys
 
 
-def _with_preset(keys: Keys) -> Keys:
-    return keys if keys.get("preset") is None else overlay(_preset_keys(keys["preset"]), keys)
-
-
-def _drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[Place, str]]:
-    """Each cell's labels and keys, less the keys that only other cells use; and the keys that no cell uses."""
-    cells = [(labels, keys, void_keys(_with_preset(keys))) for labels, keys in sweeps.combinations(base, axes)]
-    unused = sweeps.unused((keys, void) for _, keys, void in cells)
-    return [(labels, remove(keys, void.keys() - unused.keys())) for labels, keys, void in cells], unused
-
-
 def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
-    drafts, unused = _drafts(base, axes)
+    drafted, unused = drafts(base, axes)
     for key, place in sweeps.places(axes).items():
         if place in unused:
             listed = [option.label for option in axes[key]]
             raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {unused[place]}.")
     cells = []
-    for labels, keys in drafts:
+    for labels, keys in drafted:
         with in_cell(labels):
             cells.append(Cell(labels, Scenario(**keys)))
     return cells
 
 
-def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
-    """A scenario's keys after the dotted `changes`."""
-    keys = plain(keys)
-    old_axes = sweeps.read_axes(keys.pop("sweep", None))
-    axes, changes, pinned = sweeps.with_changes(old_axes, changes)
-    new = nested(changes)
-    if new.get("precision") is not None:
-        new = {"replicates": None} | new
-    elif "precision" in new or new.get("replicates") is not None or "replicates" in axes.keys() - old_axes.keys():
-        new = {"precision": None, "max_replicates": None} | new
-    base = plain(keys)
-    if ("preset" in new or "preset" in axes) and "preset" not in old_axes and keys.get("preset") is not None:
-        for section, inherited in _preset_keys(keys["preset"]).items():
-            if isinstance(base.get(section), dict):
-                base[section] = {key: value for key, value in base[section].items() if inherited.get(key) != value}
-    if "preset" not in old_axes:
-        presets = [option.value for option in axes.get("preset", ())] or [keys.get("preset"), new.get("preset")]
-        if presets[-1] is not None and len(presets) > 1:
-            own = merged(base, new, whole_tables(changes))
-            before = [] if "preset" in axes else [merged(keys, new | {"preset": presets.pop(0)}, whole_tables(changes))]
-            _refuse_shadowed([*before, *(own | {"preset": name} for name in presets)])
-    if not axes and not old_axes:
-        return overlay(base, new, whole_tables(changes))
-    base, displaced = merged(base, new, whole_tables(changes)), set(rivals_of(new))
-    if new.get("precision") is not None:
-        displaced.add(("replicates",))
-    axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
-    asked = {place for key, place in sweeps.places(axes).items() if axes[key] is not old_axes.get(key)}
-    if asked or axes.keys() != old_axes.keys() or new.keys() - _NEVER_VOIDING:
-        newly_void = _drafts(base, axes)[1].keys() - _drafts(keys, old_axes)[1].keys() - asked
-        dropped = {place for place in newly_void if lookup(new, place) is None or place in pinned}
-        axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
-        remove(base, dropped)
-    return base | {"sweep": sweeps.written(axes)}
-
-
-def _refuse_shadowed(versions: list[Keys]) -> None:
-    """Refuse a choice of preset if the scenario's own keys leave the versions all alike."""
-    first, *others = (
-        {
-            (*place, key): value
-            for place, table_class, table in tables(_with_preset(keys))
-            for key, value in table.items()
-            if any(key in preset.get(place[0], ()) for preset in PRESETS.values())
-            and not (key in table_class.model_fields and value == table_class.model_fields[key].default)
-        }
-        for keys in versions
-    )
-    keys = versions[-1]
-    preset = _preset_keys(keys["preset"])
-    places = [(section, key) for section in preset for key in preset[section]]
-    own: list[Place] = [place for place in places if lookup(keys, place) not in (None, lookup(preset, place))]
-    own += [place for place in rivals_of(preset) if lookup(keys, place) is not None]
-    if own and all(other == first for other in others):
-        names = ", ".join(map(dotted, own))
-        raise refusal(
-            "preset", keys["preset"], f"has no effect, since the scenario's own keys win: {names}. Remove those."
-        )
-
-
-def _preset_keys(name: object) -> Keys:
-    if not isinstance(name, str) or name not in PRESETS:
-        raise refusal("preset", name, f"unknown preset. {suggest(name, PRESETS)}")
-    return PRESETS[name]
-
-
 def _require_tables(keys: Keys) -> None:
     """Say it in a scenario's terms when a value stands where a table belongs."""
     schedules = keys.get("schedules", {})
-    found = {name: keys.get(name) for name in ("network", "task", "forgetting", "reinforcement", "learning", "probes")}
+    found = {name: keys.get(name) for name in ("network", *SECTIONS)}
     if not isinstance(schedules, dict):
         raise refusal(
             "schedules", schedules, "should be tables with names. Write [schedules.NAME] above each one's keys."

@@ -5,13 +5,22 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
 from neurosim.description.items import Items
 from neurosim.description.sections import MOST_TIMES
-from neurosim.description.settings import Count, ItemName, Number, Settings, as_list, checked
+from neurosim.description.settings import (
+    Count,
+    Filled,
+    ItemName,
+    Listed,
+    Number,
+    Settings,
+    checked,
+    python_object,
+)
 from neurosim.errors import refusal
 
 
@@ -59,11 +68,8 @@ class Frame:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
 
     def python_object(self, key: str, given: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
-        """A stored scenario has only the name of a function. It can be read, but not run."""
-        if isinstance(given, str) and self.horizon is not None:
-            raise self.refuse(
-                key, given, "is only a name: no code runs from a file. Give the function itself, in Python."
-            )
+        if self.horizon is not None:
+            python_object(f"{self.place}.{key}", given)
         return cast(Callable[[Any], Any], given)
 
     def refuse(self, key: str, value: object, problem: str) -> Exception:
@@ -85,7 +91,7 @@ class Planned(Settings):
 
 
 class ForItems(Planned):
-    items: Annotated[tuple[ItemName, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
+    items: Annotated[tuple[ItemName, ...], Listed, Filled] | None = Field(
         None, description="a list of the items to practise. Without it, all are."
     )
 

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator, StrictBool
+from pydantic import Field, PlainValidator, StrictBool
 
 from neurosim.compiled.vectors import Array
 from neurosim.description.curves import lifetime
 from neurosim.description.durations import Duration, as_written, exact_ticks, lifespan_ticks, multiples, ticks
-from neurosim.description.settings import Count, Number, Settings, as_list, checked, is_array
+from neurosim.description.settings import Count, Filled, Listed, Number, Settings, as_list, checked, is_array
 from neurosim.errors import InputError, refusal
 
 MOST_TIMES = 1_000_000
 """The limit on the probes of a scenario, and on the sessions of a schedule."""
 
 Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog"]
-Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Field(min_length=1)]
-Times = Annotated[tuple[Duration, ...], BeforeValidator(as_list), Field(min_length=1, max_length=MOST_TIMES)]
+Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Filled]
+Times = Annotated[tuple[Duration, ...], Listed, Field(min_length=1, max_length=MOST_TIMES)]
 
 
 def _nested_durations(value: Any) -> Any:
@@ -45,7 +45,7 @@ class Forgetting(Settings):
     mode: Literal["bernoulli", "independent", "deterministic"] = Field(
         "bernoulli", description="whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
     )
-    decays: Annotated[Parameters | tuple[Parameters, ...], BeforeValidator(as_list)] = Field(
+    decays: Annotated[Parameters | tuple[Parameters, ...], Listed] = Field(
         ("a",),
         min_length=1,
         description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
@@ -166,14 +166,14 @@ class Probes(Settings):
     times: Times | None = Field(None, description="a list of the times to probe, in place of `every` and `until`.")
     every: Duration | None = Field(None, description="the gap between probes, which start at 0.")
     until: Duration | None = Field(None, description="the time of the last probe.")
-    metrics: Annotated[tuple[Metric, ...], BeforeValidator(as_list), Field(min_length=1)] | None = Field(
+    metrics: Annotated[tuple[Metric, ...], Listed, Filled] | None = Field(
         None, description="a list of what to measure."
     )
-    by: Annotated[tuple[Literal["layer", "item"], ...], BeforeValidator(as_list)] = Field(
+    by: Annotated[tuple[Literal["layer", "item"], ...], Listed] = Field(
         (), description='a list with "layer", "item" or both, to measure each of those too.'
     )
 
-    events: StrictBool | Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Field(min_length=1)] = Field(
+    events: StrictBool | Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Filled] = Field(
         False, description="true to record every neuron's events in all replicates, or a list of their numbers."
     )
 

@@ -109,6 +109,13 @@ def kinds(union: Any) -> dict[str, type[Settings]]:
     return {table.model_fields["kind"].default: table for table in get_args(union)}
 
 
+def python_object(key: str, given: Converted | str, what: str = "function") -> Converted:
+    """A stored scenario has only the name of a function or a module. It can be read, but not run."""
+    if isinstance(given, str):
+        raise refusal(key, given, f"is only a name: no code runs from a file. Give the {what} itself, in Python.")
+    return given
+
+
 def checked(key: str, value: Any, convert: Callable[..., Converted], *arguments: Any) -> Converted:
     """`convert(value, *arguments)`, with any complaint put under the key's name."""
     try:

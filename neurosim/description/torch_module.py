@@ -3,10 +3,10 @@
 import hashlib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from neurosim.description.extras import extra
-from neurosim.description.settings import Settings, as_list
+from neurosim.description.settings import Listed, Settings
 from neurosim.errors import InputError, refusal, suggest
 
 
@@ -21,7 +21,7 @@ class TorchModule(Settings):
 
     kind: Literal["torch"] = "torch"
     module: Any = Field(description="a torch.nn.Module that takes a batch of examples.")
-    layers: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
+    layers: Annotated[tuple[str, ...], Listed] = Field(
         min_length=1, description="a list of names from `module.named_modules()`."
     )
 

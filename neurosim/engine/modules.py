@@ -8,6 +8,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array, aligned_empty
 from neurosim.description.network import Graph
 from neurosim.description.scenario import Scenario
+from neurosim.description.settings import python_object
 from neurosim.description.task import Task
 from neurosim.description.torch_module import TorchModule
 from neurosim.engine.memory import Dynamics, Memory, Scores
@@ -31,13 +32,11 @@ class ModuleModel(TaskModel):
         if forgetting.compensate_bias:
             problem = "needs to know every bias above a loss, and a module does not say. Use `Network.from_torch`."
             raise refusal("forgetting.compensate_bias", True, problem)
-        if isinstance(source.module, str):
-            problem = "is only a name: no code runs from a file. Give the module itself, in Python."
-            raise refusal("network.module", source.module, problem)
+        module = python_object("network.module", source.module, "module")
         from neurosim.engine.pytorch.passes import ModulePass  # PyTorch is an extra
 
         examples = task.examples()
-        self.forward: ModulePass = ModulePass(source.module, source.layers, examples.x)
+        self.forward: ModulePass = ModulePass(module, source.layers, examples.x)
         self.layers = sizes = [layer.size for layer in self.forward.layers]
         intact, fired = self.forward.intact()
         super().__init__(intact, examples, task.tolerance, forgetting, dynamics(sizes))
