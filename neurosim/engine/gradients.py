@@ -23,6 +23,8 @@ from neurosim.compiled.vectors import (
 from neurosim.description.activations import activate, derivative
 from neurosim.engine.forward import Circuit, multiply
 
+_ROWS_TO_TURN = 8  # at once, so that they stay in the cache
+
 
 class Batch(NamedTuple):
     """Examples as [tile, column, example]. The last one repeats to fill its tile."""
@@ -94,15 +96,13 @@ def _prepare(circuit: Circuit, work: _Workspace, parameters: Array, retention: A
             count += work.kept[stage.start + unit] > 0
         work.live[index] = count
         for edge in circuit.edges[stage.first_edge : stage.last_edge]:
-            w, turned, inputs = (
-                parameters[edge.weights :],
-                work.turned[edge.weights :],
-                work.order[_live(circuit, work, edge.source)],
-            )
+            w, turned = parameters[edge.weights :], work.turned[edge.weights :]
+            inputs = work.order[_live(circuit, work, edge.source)]
             rows, columns = np.uintp(circuit.stages[edge.source].size), np.uintp(stage.size)
-            for output in work.order[_live(circuit, work, index)]:
-                for unit in inputs:
-                    turned[output * rows + unit] = w[unit * columns + output]
+            for first in range(0, len(inputs), _ROWS_TO_TURN):
+                for output in work.order[_live(circuit, work, index)]:
+                    for unit in inputs[first : first + _ROWS_TO_TURN]:
+                        turned[output * rows + unit] = w[unit * columns + output]
 
 
 @kernel
