@@ -28,7 +28,8 @@ def polynomial_error(degree, **keys):
     """The largest error for 1 + x + … + xᵐ."""
     x, coefficients = np.linspace(-1, 1, 5001), np.ones(degree + 1)
     network = ns.polynomial_basis(coefficients, accuracy=1, **keys)
-    return np.abs(network.predict(x)[:, 0] - np.polyval(coefficients, x)).max()
+    error = np.abs(network.predict(x)[:, 0] - np.polyval(coefficients, x)).max()
+    return f"{error:.0e}".replace("e-0", "e-") if error >= 1e-9 else "under 1e-9"  # where rounding sets the digit
 
 
 def print_table(columns, rows):
@@ -39,10 +40,7 @@ def print_table(columns, rows):
 def main():
     columns = ["`shape`", "`units`", "Parameters", "Least error", "Median", "Largest"]
     print_table(columns, [trained_row(*shape) for shape in SHAPES.items()])
-    rows = [
-        [name, *(f"{polynomial_error(degree, **keys):.0e}".replace("e-0", "e-") for degree in DEGREES)]
-        for name, keys in LAYERS.items()
-    ]
+    rows = [[name, *(polynomial_error(degree, **keys) for degree in DEGREES)] for name, keys in LAYERS.items()]
     print_table(["Layer", *(f"m = {degree}" for degree in DEGREES)], rows)
 
 

@@ -25,7 +25,7 @@ class Loss:
 
     def __init__(self, network: Network, x: Array, y: Array, classify: bool, decay: float) -> None:
         self.stages, self.classify, self.decay = network.stages, classify, decay
-        self._given = x, y
+        self.x, self.y = np.ascontiguousarray(x.T), np.ascontiguousarray(y.T)
         self.places: dict[int, tuple[slice, slice]] = {}
         """Where the w and the b of each stage lie in the vector. A shallow network's read-out has no b (Eq. 3)."""
         self.size = 0
@@ -39,11 +39,8 @@ class Loss:
 
     def compute_in(self, dtype: type) -> None:
         """Make the working arrays once: fresh pages at every step would cost as much as the arithmetic."""
-        self.x: Array
-        self.y: Array
-        self.x, self.y = (np.ascontiguousarray(given.T, dtype) for given in self._given)
+        self.x, self.y = self.x.astype(dtype), self.y.astype(dtype)
         self._at, count = np.empty(0), self.x.shape[1]
-        self._jacobian: Array | None = None
         self._values: list[Array] = [np.empty((stage.size, count), dtype) for stage in self.stages]
         self._slopes = {index: np.empty_like(self._values[index]) for index in self.places}
         taken = 0
@@ -115,9 +112,7 @@ class Loss:
         """JᵀJ, which stands in for the Hessian of the squared error."""
         self._forward(vector)
         outputs, count = self.y.shape
-        if self._jacobian is None:
-            self._jacobian = np.empty((self.size, count), self.x.dtype)
-        matrix, jacobian = self.decay * np.eye(self.size), self._jacobian
+        matrix, jacobian = self.decay * np.eye(self.size), np.empty((self.size, count))
         for output in np.eye(outputs):
             for index, slope in self._backward(output[:, None]):
                 w, b = (jacobian[place] for place in self.places[index])
