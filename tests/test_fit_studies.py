@@ -103,7 +103,14 @@ def test_a_threshold_without_spread_is_a_whole_number(cells):
 def test_every_parameter_may_be_free(cells, fitted):
     everything = ns.fit(cells, free=[*TRUE, "threshold", "spread", "softness"])
     assert (everything.residuals["residual"] ** 2).sum() < (fitted.residuals["residual"] ** 2).sum()
-    assert "not determined" in set(everything.estimates["status"])
+    assert everything.estimates["status"][["spread", "softness"]].tolist() == ["not determined"] * 2  # they trade off
+
+
+def test_freeing_a_read_out_that_comes_out_as_a_staircase_narrows_no_interval(cells):
+    table = cells.sample(29, random_state=9)
+    few, all_ = (ns.fit(table, free=[*TRUE, *more]).estimates for more in ([], ["threshold", "spread", "softness"]))
+    assert all_["value"][["spread", "softness"]].max() < 0.15
+    assert (all_["ci_low"] <= few["ci_low"])[list(TRUE)].all() and (all_["ci_high"] >= few["ci_high"])[list(TRUE)].all()
 
 
 SAVED_AS = {

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from neurosim.compiled.vectors import Array
 from neurosim.engine.serial_blas import serial_blas
 from neurosim.fitting.parameters import PARAMETERS
-from neurosim.fitting.search import Landscape, Optimum, Problem
+from neurosim.fitting.search import Landscape, Optimum, Place, Problem
 from neurosim.runs.statistics import CONFIDENCE
 
 _WIDE_PRIOR = 5
@@ -19,6 +19,8 @@ _SHORT = 0.25
 """As long as no parameter moves further, in the scale of the search, the cost is taken for a parabola."""
 _CLOSE = 0.1
 """An end is interpolated from a place where the root of the cost's rise is within this share of its target."""
+_WILD = 10
+"""A guess that costs this many allowances may lie in another valley."""
 _MOST_TRIALS = 15
 
 
@@ -56,6 +58,18 @@ class _Profiles:
             sandwich = self.covariance @ ((slopes.rows * problem.weights) @ slopes.rows.T + prior) @ self.covariance
             self.allowances *= np.diag(sandwich) / np.diag(self.covariance)
 
+    def _lowest(self, point: Array, move: Array, axis: int) -> Place:
+        """The profile's place after `move` along the axis. For the other parameters, `move` is only a guess."""
+        landscape, allowance, alone = self.landscape, self.allowances[axis], np.arange(len(point)) == axis
+        # A parameter that hardly matters would be sent far off, to where it has no slope to come back by.
+        guessed = landscape.at(point + np.where(alone, move, np.clip(move, -_VAGUE, _VAGUE)))
+        if guessed.cost < self.best.cost + (1 - _CLOSE) ** 2 * allowance:  # well inside as it stands
+            return guessed
+        starts = [guessed]
+        if guessed.cost > self.best.cost + _WILD * allowance:
+            starts.append(landscape.at(point + alone * move))
+        return min((landscape.descend(start, pinned=axis)[0] for start in starts), key=lambda place: place.cost)
+
     def end(self, axis: int, side: int) -> float:
         """Where the profile has risen by its allowance. The root of the rise is nearly straight, so secants find it."""
         landscape, best, allowance = self.landscape, self.best, self.allowances[axis]
@@ -67,9 +81,7 @@ class _Profiles:
         inside, inside_root, outside, outside_root, point = 0.0, 0.0, np.inf, np.inf, best.point
         reach = min(reach, 2 * _VAGUE)
         for _ in range(_MOST_TRIALS):
-            place = landscape.at(point + (reach - inside) * course)
-            if place.cost - best.cost > (1 - _CLOSE) ** 2 * allowance:  # else it is well inside as it stands
-                place, _ = landscape.descend(place, pinned=axis)
+            place = self._lowest(point, (reach - inside) * course, axis)
             root = np.sqrt(max(place.cost - best.cost, 0) / allowance)
             guess = inside + (reach - inside) * (1 - inside_root) / max(root - inside_root, 1e-9)
             if abs(root - 1) < _CLOSE or (root < 1 and reach == room):
