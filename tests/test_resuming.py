@@ -191,3 +191,9 @@ def test_the_files_of_format_version_1_still_open():
     assert_frame_equal(stored.compare("=1+1", "../x"), again.compare("=1+1", "../x"))
     assert stored.summary_by("item")["item"].unique().tolist() == ["NA", "=1+1", "../x"]
     assert "holds" in stored.checks["verdict"].tolist()
+
+
+def test_a_run_of_format_version_1_is_extended(tmp_path):
+    folder, scenario = shutil.copytree(VERSION_1 / "run", tmp_path / "run"), VERSION_1 / "scenario.toml"
+    extended = ns.run(scenario, replicates=9, out=folder).trajectories
+    assert_frame_equal(extended, ns.run(scenario, replicates=9).trajectories)

@@ -147,10 +147,16 @@ def test_a_run_that_stopped_before_it_stored_its_scenario_starts_again(tmp_path)
     assert_same_run(ns.read_result(tmp_path), ns.run(layered()))
 
 
-def test_a_run_of_another_version_is_not_resumed(tmp_path):
-    stop_early(traces(), tmp_path)
-    edit_manifest(tmp_path, versions={"neurosim-forgetting": "0.0.1"})
-    assert "version is 0.0.1 there" in refusal_of(ns.run, traces(), out=tmp_path)
+def test_a_run_of_another_version_is_resumed_only_if_its_numbers_are_still_those_of_this_one(tmp_path, monkeypatch):
+    stop_early(traces(), stopped := tmp_path / "stopped")
+    ns.run(traces(), replicates=3, out=(short := tmp_path / "short"))
+    for folder in (stopped, short):
+        edit_manifest(folder, versions={"neurosim-forgetting": "0.0.1"})
+    with monkeypatch.context() as other_draws:
+        other_draws.setattr("neurosim.engine.population.stream", lambda seed, name: 7)
+        assert "from neurosim 0.0.1, and this version gives others" in refusal_of(ns.run, traces(), out=short)
+    for folder in (stopped, short):
+        assert_same_run(ns.run(traces(), out=folder), ns.run(traces()))
 
 
 def test_only_run_folders_of_a_known_format_are_read(stored, tmp_path):

@@ -83,10 +83,7 @@ class RunFolder:
 
     def require_same(self, new: Mapping[str, Any]) -> None:
         """Refuse unless the run that was started here has this manifest's keys and inputs."""
-        there, here = (
-            one["keys"] | one["inputs"] | {"neurosim's version": one.get("versions", {}).get("neurosim-forgetting")}
-            for one in (self.manifest(), new)
-        )
+        there, here = (one["keys"] | one["inputs"] for one in (self.manifest(), new))
         if changed := [key for key in there | here if there.get(key) != here.get(key)]:
             differences = "; ".join(
                 f"{key} is {there.get(key, 'absent')!s:.60} there and {here.get(key, 'absent')!s:.60} here"

@@ -22,7 +22,7 @@ from neurosim.engine.memory import Level, Scores
 from neurosim.errors import InputError, refusal, require_memory
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.folder import MEND, RunFolder, digest
-from neurosim.runs.recipe import Recipe, require_same_functions
+from neurosim.runs.recipe import Recipe, require_same_code
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study
 from neurosim.runs.tables import table_name, table_names, table_of
@@ -203,11 +203,11 @@ def stored(study: Study, folder: RunFolder) -> Iterator[Parts]:
         recipe = Recipe(study)
     store, manifest = Parts(study, folder), recipe.manifest()
     with folder.locked():
-        if folder.earlier_run():
+        if earlier := folder.earlier_run():
             folder.require_same(manifest)
             store.require_within_study()
             store.sweep_up()
-            require_same_functions(store)
+            require_same_code(store, earlier)
         folder.start(manifest, recipe.files)
         try:
             yield store

@@ -6,7 +6,7 @@ import platform
 import re
 import tempfile
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import cache
 from importlib.metadata import version
@@ -26,7 +26,7 @@ from neurosim.description.sweep import Option, places, read_axes
 from neurosim.description.task import Task
 from neurosim.description.torch_module import module_name
 from neurosim.errors import InputError, refusal
-from neurosim.runs.blocks import simulate_block
+from neurosim.runs.blocks import Job, simulate_block
 from neurosim.runs.folder import FORMAT_VERSION, SCENARIO, digest
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study, functions_of, shapes_the_inputs
@@ -123,21 +123,33 @@ class Recipe:
         return [self._plain(place, entry) for entry in entries]  # type: ignore[attr-defined]
 
 
-def require_same_functions(store: Store) -> None:
-    """A name does not show what a user's function does, so some of its stored replicates are simulated again."""
-    study = store.study
+def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
+    """A function's name or a version does not show what the code does, so some replicates are simulated again."""
+    study, version = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
+    upgraded = version != _versions()[_PACKAGES[0]]
     for job in study.jobs():
         places = functions_of(study.scenarios[job.cell])
         used = [dotted(place) for place in places if place[0] != "schedules" or place[1] == job.schedule]
-        if used and (held := store.held(job)):
-            job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
-            now = simulate_block(study.plans[job.cell], job).scores
-            then = next(store.blocks(job, list(now))).scores
-            if not all(np.allclose(now[key], then[key][: len(now[key])], atol=1e-5) for key in now):
-                raise InputError(
-                    f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
-                    "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
-                )
+        if not (used or upgraded) or _gives_what_is_stored(store, job):
+            continue
+        if used:
+            raise InputError(
+                f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
+                "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
+            )
+        raise InputError(
+            f"The folder holds numbers from neurosim {version}, and this version gives others. "
+            "Finish the run with that version, or choose a new folder."
+        )
+
+
+def _gives_what_is_stored(store: Store, job: Job) -> bool:
+    if not (held := store.held(job)):
+        return True
+    job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
+    now = simulate_block(store.study.plans[job.cell], job).scores
+    then = next(store.blocks(job, list(now))).scores
+    return all(np.allclose(now[key], then[key][: len(now[key])], atol=1e-5, equal_nan=True) for key in now)
 
 
 @cache
