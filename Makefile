@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint figures bench bench-wide bench-peers
+.PHONY: demo test lint figures bench bench-wide bench-features bench-peers
 
 demo: $(VENV)/.has-test
 	$(BIN)/neurosim run spacing
@@ -25,6 +25,11 @@ bench: $(VENV)/.has-test
 
 bench-wide: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.wide $(ONLY)
+
+bench-features: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.fits
+	$(BIN)/python -m benchmarks.studies
+	$(BIN)/python -m benchmarks.trained_models
 
 bench-peers: $(VENV)/.has-bench
 

@@ -188,7 +188,8 @@ def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]
         cells = source if source.index.is_unique else source.reset_index(drop=True)
         return Table("The table", _tidy("The table", cells, [_tidy_name(name) for name in source.columns]))
     text = unicodedata.normalize("NFC", read_text(Path(source)))  # an accent is one name however it was typed
-    found = [header for separator in _SEPARATORS for header in _headers(text, separator, is_header)]
+    top = list(islice(io.StringIO(text, newline=None), _ROWS_TO_INSPECT))
+    found = [header for separator in _SEPARATORS for header in _headers(top, separator, is_header)]
     if not found:
         raise InputError(
             f"{source} has no header that names its columns, with rows below it. Add one as the first row."
@@ -209,11 +210,13 @@ def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]
     return Table(str(source), _tidy(str(source), cells, [*names, ""]), decimal_comma_likely=separator == ";")
 
 
-def _headers(text: str, separator: str, is_header: Callable[[list[str]], bool]) -> Iterator[tuple[list[str], int, str]]:
-    """The header, if there is one when the text is split at `separator`: its names, its row and the separator."""
+def _headers(
+    lines: list[str], separator: str, is_header: Callable[[list[str]], bool]
+) -> Iterator[tuple[list[str], int, str]]:
+    """The header, if there is one when the lines are split at `separator`: its names, its row and the separator."""
     try:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        rows = [[_tidy_name(cell) for cell in row] for row in islice(reader, _ROWS_TO_INSPECT)]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = [[_tidy_name(cell) for cell in row] for row in reader]
     except csv.Error:
         return
     filled = [sum(map(bool, row)) for row in rows]
