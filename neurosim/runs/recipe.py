@@ -35,6 +35,7 @@ _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simp
 _FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
 _LONGEST_VALUE = 200
 _REPLICATES_TO_TRY = 32
+_MOST_TIPPED = 0.02  # of the readings of recall: learning magnifies rounding, which then tips an example now and then
 _IN_MEMORY = {"x", "y", "item", "table"}
 
 
@@ -147,9 +148,13 @@ def _gives_what_is_stored(store: Store, job: Job) -> bool:
     if not (held := store.held(job)):
         return True
     job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
-    now = simulate_block(store.study.plans[job.cell], job).scores
+    now = simulate_block(plan := store.study.plans[job.cell], job).scores
     then = next(store.blocks(job, list(now))).scores
-    return all(np.allclose(now[key], then[key][: len(now[key])], atol=1e-5, equal_nan=True) for key in now)
+    for (level, metric), values in now.items():
+        differ = ~np.isclose(values, then[level, metric][: len(values)], atol=1e-5, equal_nan=True)
+        if differ.mean() > (_MOST_TIPPED if metric == "recall" and plan.model.learns else 0):
+            return False
+    return True
 
 
 @cache
