@@ -51,7 +51,7 @@ def own_process(learner):
 
 
 set_times = st.one_of(
-    table({"times": times}),
+    table({"times": times | st.just([])}),
     table({"kind": "massed", "sessions": counts}, gap=spans, start=spans),
     table({"kind": "uniform", "sessions": counts, "gap": spans}, start=spans),
     table({"kind": "expanding", "sessions": counts, "first": spans}, factor=one(0.5, 3.0)),

@@ -84,3 +84,18 @@ def test_a_run_to_a_precision_reaches_the_replicates_whose_events_it_records():
 
 def test_a_fit_is_not_taken_for_the_preset_that_it_started_from():
     assert "own keys win: forgetting.stability" in refusal_of(ns.fit(STUDY).scenario.replace, {"preset": "lab"})
+
+
+@pytest.mark.parametrize("mode", ["bernoulli", "independent", "deterministic"])
+def test_a_schedule_without_sessions_is_a_baseline(mode, tmp_path):
+    changes = {"schedules.never.times": [], "forgetting.mode": mode, "probes.metrics": ["retained", "practices"]}
+    result = ns.run(layered(changes), out=tmp_path)
+    alone = ns.run(layered(changes).replace({"schedules": None, "reinforcement": None})).trajectories
+    never = ns.read_result(tmp_path).trajectories.query("schedule == 'never'")
+    assert never["retained"].tolist() == alone["retained"].tolist() and not never["practices"].any()
+    assert "holds" in result.checks.query("schedule == 'never'")["verdict"].tolist()
+    assert result.compare("plan", "never").query("metric == 'retained'")["difference"].iloc[-1] > 0
+    blank = ns.run(traces(changes))
+    assert not blank.summary.query("schedule == 'never'")["mean"].any() and "violated" not in set(
+        blank.checks["verdict"]
+    )

@@ -10,10 +10,10 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import exact_ticks
+from neurosim.description.durations import Duration, exact_ticks
 from neurosim.description.schedules import ForItems, Frame, Sessions, Timetable
-from neurosim.description.sections import Times
-from neurosim.description.settings import FilePath, Filled, by_text, checked
+from neurosim.description.sections import MOST_TIMES, Times
+from neurosim.description.settings import FilePath, Filled, Listed, by_text, checked
 from neurosim.description.tables import Table, read_table
 from neurosim.errors import InputError, prefixed
 
@@ -44,7 +44,9 @@ class Fixed(ForItems):
     """
 
     kind: Literal["fixed"] = "fixed"
-    times: Times | None = Field(None, description="a list of the times of the sessions, such as [0, 1, 7].")
+    times: Annotated[tuple[Duration, ...], Listed, Field(max_length=MOST_TIMES)] | None = Field(
+        None, description="a list of the times of the sessions, such as [0, 1, 7], or [] for no practice."
+    )
     item_times: TimesByItem | None = Field(
         None, description="a table with a list of times for each item, in place of `times`."
     )
@@ -79,7 +81,8 @@ class Fixed(ForItems):
                 raise InputError(
                     f"{frame.place}.times is missing. List the times, such as [0, 1, 7], or give a `kind`."
                 )
-            return Sessions(self._chosen(frame), np.sort([frame.ticks("times", time) for time in self.times]))
+            ticks = np.array([frame.ticks("times", time) for time in self.times], np.int64)
+            return Sessions(self._chosen(frame), np.sort(ticks))
         if self.items is not None:
             raise frame.refuse("items", list(self.items), "conflicts with the times given for each item. Remove it.")
         position = [checked(f"{frame.place}.item_times", name, frame.items.position) for name in self.item_times]

@@ -28,7 +28,10 @@ class ModuleModel(TaskModel):
         """`dynamics` takes the sizes of the layers, which are known only once the module has run."""
         task, forgetting = scenario.task or Task(), scenario.forgetting
         if scenario.learning:
-            raise InputError("[learning] cannot train a TorchModule. Convert a dense one with `Network.from_torch`.")
+            raise InputError(
+                "[learning] trains dense networks only, and no TorchModule. Remove it; or, if the module is a plain "
+                "stack of Linear layers, give `Network.from_torch(module)` as the network."
+            )
         if forgetting.compensate_bias:
             problem = "needs to know every bias above a loss, and a module does not say. Use `Network.from_torch`."
             raise refusal("forgetting.compensate_bias", True, problem)
