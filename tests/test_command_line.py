@@ -158,6 +158,7 @@ def test_fit_writes_a_scenario_that_runs(command):
     assert ns.load("mine.toml") == ns.fit(study, free=["gain", "recruit"]).scenario
     assert command("run", "mine.toml", "--replicates", "20")[0] == 0
     assert command("fit", str(study), "--out", "mine.toml")[0] == command("fit", str(study), "--exam", "9")[0] == 2
+    assert command("fit", str(study), "--at-risk", "weak.csv")[0] == 2
 
 
 def test_fit_goes_on_from_a_log_to_an_exam(command):

@@ -15,7 +15,7 @@ def fitted():
 
 def test_the_engine_starts_from_the_chances_of_the_filter(fitted):
     now = dated_log()["time"].max() + pd.Timedelta(days=3)
-    scenario = fitted.going_on(40, {"rest": {"times": [99]}}, now)
+    scenario = fitted.going_on(40, {"rest": {"times": []}}, now)
     scenario = scenario.replace({"probes": {"times": [0, 40], "by": ["item"]}, "replicates": 3000})
     result = ns.run(scenario)
     simulated = result.summary_by("item").set_index(["metric", "time", "item"])["mean"].sort_index()

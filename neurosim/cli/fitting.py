@@ -51,45 +51,52 @@ def fit(
         str | None,
         typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
     ] = None,
+    at_risk: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each item's chance of recall, now or at the exam, as CSV."),
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
-    from neurosim.fitting.going_on import is_today
-    from neurosim.fitting.printing import print_at_risk, print_fit
-    from neurosim.reports.printing import print_result
+    from neurosim.fitting.outlook import Outlook
+    from neurosim.fitting.printing import answer, print_details, subject
+    from neurosim.runs.spreadsheets import csv_pieces
 
     require_new("--out", out)
+    _require_new_as("--at-risk", at_risk, ".csv")
     _require_new_as("--plot", plot, ".png", ".svg", ".pdf")
     _require_new_as("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
-    items = result = None
     with progress_bar("Fitting"):
         fitted = ns.fit(data, start, names, parse_settings(settings or []))
-        scenario = fitted.scenario
-        if isinstance(fitted, ns.ReviewFit):
-            items = fitted.at_risk(now)
-            if exam is not None:
-                result = ns.run(scenario := fitted.going_on(exam, now=now))
-        elif exam is not None or now is not None:
-            problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
-            raise refusal("--now" if exam is None else "--exam", exam or now, problem)
+        outlook = Outlook(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
+        for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
+            if value is not None and not outlook:
+                problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
+                raise refusal(option, str(value), problem)
         _ = fitted.estimates, fitted.scores
-    console, when = output(), "today" if is_today(now) else f"at {now or 'the end of the log'}"
-    print_fit(fitted, console)
-    if items is not None:
-        print_at_risk(items, when, console)
-    if result:
+    console, scenario = output(), (outlook or fitted).scenario
+    if outlook:
+        console.print(outlook.answer(), style="bold")
+        outlook.print_premises(console)
+        console.print(answer(fitted))
+        outlook.print_items(console)
+        outlook.print_schedules(console)
         console.print()
-        print_result(result, console)
+    console.print(subject(fitted), style="bold")
+    print_details(fitted, console)
+    if outlook and at_risk:
+        write_text(at_risk, "".join(csv_pieces(outlook.items)))
+        print(f"\nWrote {at_risk}.")
     if plot:
         write_new(plot, lambda path: cast("Figure", fitted.plot().figure).savefig(path, dpi=150))
         print(f"\nWrote {plot}.")
     if report:
         from neurosim.fitting.report import fit_report  # matplotlib is slow to import
 
-        write_text(report, fit_report(fitted, items, when, result, scenario_text(scenario)))
+        write_text(report, fit_report(fitted, outlook, scenario_text(scenario)))
         print(f"\nWrote {report}.")
     if out:
         write_scenario(out, scenario)

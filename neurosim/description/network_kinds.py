@@ -73,6 +73,13 @@ class Traces(Settings):
             return tuple(self.history)
         return range(self.items) if isinstance(self.items, int) else self.items
 
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        for key, value in super().__repr_args__():
+            if key == "history" and value:  # a real one runs to pages
+                yield key, f"<the reviews of {len(value):,} items>"
+            elif key != "items" or not self.history or key in self.model_fields_set:
+                yield key, value
+
     def read_out(self) -> ReadOut:
         return ReadOut(self.minimum, self.threshold, self.spread, self.softness, 1 - self.drift)
 

@@ -1,7 +1,8 @@
 """Anki's table of reviews, `revlog`: in a collection or an export, and which of its rows count.
 
 The formats are those of ankitects/anki: `rslib/src/import_export/package/meta.rs` for exports, `rslib/src/revlog` for
-the rows, and `reviews_for_fsrs` for the rows that count.
+the rows, and `reviews_for_fsrs` for the rows that count. `cards` and `notes` are as in
+`rslib/src/storage/schema11.sql`.
 """
 
 import sqlite3
@@ -12,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,10 +22,11 @@ from neurosim.description.tables import Table
 from neurosim.errors import InputError
 
 _LEARNING, _FILTERED, _MANUAL = 0, 3, 4
+_SUSPENDED = -1  # a card's queue; the lower ones are buried, which lasts a day
 _COLUMNS = ("id", "cid", "ease", "factor", "type")
 # Newest first: beside the real collection, an export has a stub under the oldest name, for old versions of Anki.
 _COLLECTIONS = ("collection.anki21b", "collection.anki21", "collection.anki2")
-_HAS_REVLOG = "select 1 from sqlite_master where name = 'revlog' and type = 'table'"
+_COLUMNS_OF = "select c.name from sqlite_master t, pragma_table_info(t.name) c where t.name = ? and t.type = 'table'"
 _LARGEST_COLLECTION = 4 * 2**30
 
 
@@ -63,21 +66,41 @@ def _query(database: Path, source: Path) -> Table:
     address = f"{database.resolve().as_uri()}?mode=ro{'' if in_use else '&immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=0.2)) as connection:
-            if not connection.execute(_HAS_REVLOG).fetchone():
+            if not _columns(connection, "revlog"):
                 raise InputError(f"{source} has no table `revlog`. Give Anki's collection.anki2, or an export.")
             # One text for each column: a Python object for each cell would take over twice as long.
             joined = ", ".join(f"group_concat(ifnull({name}, ''))" for name in _COLUMNS)
             texts = connection.execute(f"select {joined} from revlog").fetchone()
+            cards = _cards(connection)
         columns = (pc.split_pattern(pa.array([text], pa.string()), ",").flatten().cast(pa.float64()) for text in texts)
         cells = pa.table(dict(zip(_COLUMNS, columns, strict=True))).to_pandas().astype(np.int64)
-    except (sqlite3.Error, ValueError) as error:
+    except (sqlite3.Error, pd.errors.DatabaseError, ValueError) as error:
         if isinstance(error, InputError):
             raise
         fix = "Close Anki, or give an export." if "locked" in str(error) else "Export it from Anki again."
         raise InputError(f"{source} cannot be read: {error}. {fix}") from None
     if cells.empty:
         raise InputError(f'{source} has no reviews. Export it again, with "Include scheduling information" ticked.')
+    if not cards.empty:  # a collection that was stripped to its reviews does not say which cards are left
+        card, ids = pd.factorize(cells["cid"])
+        cards = cards.reindex(ids).fillna({"status": "deleted", "text": ""}).astype("category")
+        cells = cells.join(cards.take(card).reset_index(drop=True))
     return Table(str(source), cells.sort_values("id", kind="stable").set_axis(cells.index + 1))
+
+
+def _columns(connection: sqlite3.Connection, table: str) -> set[str]:
+    return {name for (name,) in connection.execute(_COLUMNS_OF, [table])}
+
+
+def _cards(connection: sqlite3.Connection) -> pd.DataFrame:
+    """By id: each card's `status`, and as its `text` the sort field of its note."""
+    if not _columns(connection, "cards") >= {"id", "nid", "queue"}:
+        return pd.DataFrame()
+    columns = f"id, case queue when {_SUSPENDED} then 'suspended' else 'active' end as status"
+    if _columns(connection, "notes") >= {"id", "sfld"}:
+        columns += ", (select cast(sfld as text) from notes where notes.id = nid) as text"
+    connection.text_factory = lambda text: text.decode(errors="replace")
+    return pd.read_sql(f"select {columns} from cards group by id", connection, index_col="id")
 
 
 def rows_to_drop(card: Array, rated: Array, kind: Array, factor: Array) -> dict[str, Array]:

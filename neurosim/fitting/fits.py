@@ -85,9 +85,19 @@ class Fit(ABC):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The data against the model. Unless you give `ax`, a study also gets a panel of residuals."""
 
+    @property
+    @abstractmethod
+    def _size(self) -> str:
+        """How much it was fitted to, in words."""
+
+    def _repr_html_(self) -> str:
+        from neurosim.fitting.printing import notebook_view  # which imports this module
+
+        return notebook_view(self)
+
     def __repr__(self) -> str:
-        values = ", ".join(f"{name} {value:.3g}" for name, value in self.parameters.items())
-        return f"<{type(self).__name__}: {values}>"
+        values = (f"{name} {value:.3g}" + " days" * (name == "stability") for name, value in self.parameters.items())
+        return f"<{type(self).__name__} to {self._size}: {', '.join(values)}>"
 
 
 def _scores(fitted: tuple[float, ...], held_out: tuple[float, ...]) -> pd.DataFrame:
@@ -106,6 +116,10 @@ class StudyFit(Fit):
         self._study = studies.read_study(table)
         problem = studies.study_problem(memories, self._study)
         super().__init__(table.source, problem, studies.fit_study(problem))
+
+    @property
+    def _size(self) -> str:
+        return f"{len(self._study.table):,} rows"
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
@@ -145,8 +159,14 @@ class ReviewFit(Fit):
         self.counts = {"reviews": len(log.histories), "items": len(log.names)}
         self.dropped = log.dropped
         """The rows that did not count, by reason."""
+        self.left_out = log.left_out
+        """How many items are deleted or suspended. Their reviews were fitted; `at_risk` and `going_on` omit them."""
         problem = reviews.review_problem(memories, log.histories)
         super().__init__(log.source, problem, reviews.fit_reviews(problem, log.histories))
+
+    @property
+    def _size(self) -> str:
+        return "{reviews:,} reviews of {items:,} items".format_map(self.counts)
 
     @cached_property
     def _held_out(self) -> pd.DataFrame:
@@ -183,12 +203,18 @@ class ReviewFit(Fit):
 
         return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
 
-    def at_risk(self, now: Moment | None = None) -> pd.DataFrame:
-        """Each item's chance of `recall` at `now`, lowest first: a date, "today", or by default the last review."""
-        rows = going_on.with_a_reading(self._log.histories, going_on.tick_of_now(self._log, now))
+    def at_risk(self, now: Moment | None = None, exam: Moment | None = None) -> pd.DataFrame:
+        """Each item's chance of `recall`, lowest first: at `now`, or at an `exam` with no reviews before it.
+
+        `now` is a date, "today", or by default the last review. Items have their `text` if the log has it.
+        """
+        log, tick = self._log, going_on.tick_of_now(self._log, now)
+        rows = going_on.with_a_reading(log.histories, tick if exam is None else going_on.tick_of_exam(log, tick, exam))
         columns = {"recall": self._chances(rows), "reviews": rows.number, "days_since": rows.gap / TICKS["day"]}
-        table = pd.DataFrame({"item": self._log.names} | {name: values[rows.last] for name, values in columns.items()})
-        return table.sort_values("recall", kind="stable", ignore_index=True)
+        table = pd.DataFrame({"item": log.names} | {name: values[rows.last] for name, values in columns.items()})
+        return table.join(log.about.filter(["text"]))[log.in_use].sort_values(
+            "recall", kind="stable", ignore_index=True
+        )
 
     def going_on(self, exam: Moment, schedules: Mapping[str, Any] | None = None, now: Moment | None = None) -> Scenario:
         """A scenario that starts at `now` with the log's items, as their reviews have left them, and ends at `exam`.
@@ -196,8 +222,8 @@ class ReviewFit(Fit):
         `exam` is a duration from now, or a date. Without `schedules`, it compares five usual ones.
         """
         tick = going_on.tick_of_now(self._log, now)
-        days = going_on.days_to_exam(self._log, tick, exam)
-        scenario = going_on.continued(self.scenario, self._log, tick, days, schedules)
+        end = going_on.tick_of_exam(self._log, tick, exam)
+        scenario = going_on.continued(self.scenario, self._log, tick, end, schedules)
         return scenario.replace({"network.familiarity": self.parameters.get("familiarity")})
 
 

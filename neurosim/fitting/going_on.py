@@ -11,16 +11,28 @@ from neurosim.description.durations import DAY, TICKS, ticks
 from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
 from neurosim.description.settings import checked
-from neurosim.errors import refusal
-from neurosim.fitting.logs import Log
+from neurosim.errors import InputError, refusal
+from neurosim.fitting.logs import Log, in_words
 
 Moment: TypeAlias = date | str | float
+NO_REVIEWS = "no reviews"
 _ITEMS_IN_A_RUN = 250_000
 _LIFETIME = 100 * TICKS["year"]
 
 
 def is_today(now: Moment | None) -> bool:
     return isinstance(now, str) and now.strip().lower() in ("today", "now")
+
+
+def present() -> int:
+    return date_tick("now", datetime.now(UTC))
+
+
+def when(log: Log, tick: int) -> str:
+    """A moment of the log's calendar, as a person writes it."""
+    if not log.dated:
+        return f"day {tick / DAY:g} of the log"
+    return str(log.times(np.array([tick]))[0].strftime("%Y-%m-%d %H:%M UTC" if tick % DAY else "%Y-%m-%d"))
 
 
 def _day_tick(key: str, moment: Moment, origin: int) -> int:
@@ -38,24 +50,22 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
     if now is None:
         return end
     if log.dated:
-        tick = date_tick("now", datetime.now(UTC) if is_today(now) else now)
+        tick = present() if is_today(now) else date_tick("now", now)
     elif is_today(now):
         raise refusal("now", now, f"needs a log with dates. This one ends on day {end / DAY:g}: give a later day.")
     else:
         tick = _day_tick("now", now, end)
     if tick < end:
-        raise refusal(
-            "now", now, f"comes before the last review, at {log.times(np.array([end]))[0]}. Give a later time."
-        )
+        raise refusal("now", now, f"comes before the last review, on {when(log, end)}. Give a later time.")
     return tick
 
 
-def days_to_exam(log: Log, now: int, exam: Moment) -> float:
+def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
     """The exam is a duration from now, or for a dated log also a date."""
     span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
     if span <= 0:
-        raise refusal("exam", exam, f"should come after now, which is {log.times(np.array([now]))[0]}.")
-    return span / DAY
+        raise refusal("exam", exam, f"should come after now, which is {when(log, now)}.")
+    return now + span
 
 
 def with_a_reading(histories: Histories, now: int) -> Histories:
@@ -65,12 +75,16 @@ def with_a_reading(histories: Histories, now: int) -> Histories:
     return Histories(*(np.insert(old, ends + 1, new) for old, new in columns))
 
 
-def continued(fitted: Scenario, log: Log, now: int, exam: float, schedules: Mapping[str, Any] | None) -> Scenario:
-    names = list(map(str, log.names))
+def continued(fitted: Scenario, log: Log, now: int, exam: int, schedules: Mapping[str, Any] | None) -> Scenario:
+    if not log.in_use.any():
+        problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
+        raise InputError(f"{problem} Unsuspend the cards of the exam, and export them again.")
+    names, days = list(map(str, log.names[log.in_use])), (exam - now) / DAY
+    histories = log.histories.where(log.in_use[log.histories.item])
     if schedules is None:
-        eve = max(exam - 1, exam / 2)
+        eve = max(days - 1, days / 2)
         schedules = {
-            "no reviews": {"times": [exam + 1]},
+            NO_REVIEWS: {"times": []},
             "all once, on the eve": {"times": [eve]},
             "leitner": {"kind": "leitner", "until": eve},
             "sm2": {"kind": "sm2", "until": eve},
@@ -78,11 +92,12 @@ def continued(fitted: Scenario, log: Log, now: int, exam: float, schedules: Mapp
         }
     return fitted.replace(
         {
-            "title": f"Going on from {len(log.histories):,} reviews of {len(names):,} items",
+            "title": f"Going on with {len(names):,} items: day 0 is {when(log, now)}, "
+            f"and day {days:.6g} is the exam, on {when(log, exam)}",
             "replicates": int(np.clip(_ITEMS_IN_A_RUN // len(names), 20, 1000)),
             "network.items": None,
-            "network.history": dict(zip(names, log.histories.written(now), strict=True)),
+            "network.history": dict(zip(names, histories.written(now), strict=True)),
             "schedules": dict(schedules),
-            "probes": {"every": max(1, int(np.ceil(exam / 60))), "until": exam},
+            "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
         }
     )

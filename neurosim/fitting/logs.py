@@ -1,6 +1,7 @@
 """Review logs, in each format that users have: from a table's columns to the histories of its items."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,6 +20,8 @@ from neurosim.fitting import anki
 Source: TypeAlias = str | Path | pd.DataFrame
 
 _ANKI, _FSRS, _PLAIN = ("cid", "id", "ease"), ("card_id", "review_time", "review_rating"), ("item", "time", "recalled")
+_ABOUT_ITEMS = ("status", "text")
+_OUT_OF_USE = ("deleted", "suspended")
 _WHOLE = r"0|-?[1-9]\d{0,17}"
 _ROUNDED = r"\d[.,]\d{1,9}[eE]\+?\d\d"
 
@@ -34,6 +37,22 @@ class Log:
     dropped: dict[str, int]
     places: Array
     """For each row of the table, its review among the histories, or −1."""
+    about: pd.DataFrame
+    """For each item, its `status` and its `text`, where the source has those."""
+
+    @cached_property
+    def _status(self) -> "pd.Series[str]":
+        return self.about.get("status", pd.Series("", self.about.index)).str.lower()
+
+    @property
+    def in_use(self) -> Array:
+        """For each item, whether it is still being learned."""
+        return ~self._status.isin(_OUT_OF_USE).to_numpy()
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many items are not, by their status."""
+        return {status: count for status in _OUT_OF_USE if (count := int((self._status == status).sum()))}
 
     def times(self, ticks: Array) -> "pd.Index[Any]":
         """As dates in UTC, or else as days."""
@@ -129,7 +148,14 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     places = np.where(kept, np.cumsum(kept) - 1, -1)[originals][np.argsort(order)]
     rows = rows.where(kept)
     histories = Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled)
-    return Log(table.source, names[rows.item[rows.first]], histories, dated, dropped, places)
+    about = _about_items(table, order[kept][rows.last])
+    return Log(table.source, names[rows.item[rows.first]], histories, dated, dropped, places, about)
+
+
+def _about_items(table: Table, last_rows: Array) -> pd.DataFrame:
+    columns = {name: table.cells[name].iloc[last_rows].to_numpy(object) for name in _ABOUT_ITEMS if name in table.cells}
+    about = pd.DataFrame(columns, range(len(last_rows)), dtype=object)
+    return about.where(about.notna(), "").astype(str)
 
 
 def in_words(dropped: dict[str, int]) -> str:
@@ -141,6 +167,7 @@ def read_reviews(source: Source, time_unit: str | None = None) -> pd.DataFrame:
 
     It reads the FSRS CSV, Anki's collection.anki2, its .colpkg and .apkg exports, a CSV of its revlog, and a table of
     item, time and recalled. Times that are plain numbers are in `time_unit`, by default days, and come back as days.
+    A collection also gives each card's `status` (active, suspended or deleted) and `text`, which a table may have too.
 
     >>> table = pd.DataFrame({"card_id": 7, "review_time": ["2024-03-30", "2024-04-02"], "review_rating": [3, 0]})
     >>> reviews = read_reviews(table)
@@ -150,5 +177,6 @@ def read_reviews(source: Source, time_unit: str | None = None) -> pd.DataFrame:
     log = read_log(source, time_unit)
     rows = log.histories.where(np.argsort(log.histories.tick, kind="stable"))
     reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": rows.recalled})
+    reviews = reviews.join(log.about.iloc[rows.item].reset_index(drop=True))
     reviews.attrs["dropped"] = log.dropped
     return reviews

@@ -4,6 +4,7 @@ import pandas as pd
 
 from neurosim.fitting.fits import Fit, ReviewFit, StudyFit
 from neurosim.fitting.logs import in_words
+from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
 
 _ADVICE = {
@@ -13,15 +14,22 @@ _ADVICE = {
 _MOST_ROWS = 5
 
 
-def print_fit(fitted: StudyFit | ReviewFit, console: Printer) -> None:
-    console.print(subject(fitted), style="bold")
-    print_details(fitted, console)
+def subject(fitted: Fit) -> str:
+    return f"Fitted to {fitted.source}: {fitted._size}"
 
 
-def subject(fitted: StudyFit | ReviewFit) -> str:
-    if isinstance(fitted, StudyFit):
-        return f"Fitted to {fitted.source}: {len(fitted.residuals):,} rows"
-    return "Fitted to {}: {reviews:,} reviews of {items:,} items".format(fitted.source, **fitted.counts)
+def notebook_view(fitted: Fit) -> str:
+    """The values alone, since intervals and scores take further fits."""
+    page, table = Page(subject(fitted)), new_table("parameter", "value")
+    for name, value in fitted.parameters.items():
+        table.add_row(_with_unit(name), f"{value:.3g}")
+    page.print(table)
+    page.print("`estimates` has their intervals, and `scores` says how well they predict.", style="dim")
+    return page.html(whole=False)
+
+
+def _with_unit(parameter: str) -> str:
+    return parameter + " (days)" * (parameter == "stability")
 
 
 def answer(fitted: StudyFit | ReviewFit) -> str:
@@ -62,7 +70,7 @@ def _print_estimates(fitted: Fit, console: Printer) -> None:
     table, estimates = new_table("parameter", "value", "95% interval", ""), fitted.estimates
     for name, value, low, high, status in estimates.itertuples():
         interval = "" if status == "fixed" else f"{low:.3g} to {high:.3g}"
-        table.add_row(name + " (days)" * (name == "stability"), f"{value:.3g}", interval, status.replace("fitted", ""))
+        table.add_row(_with_unit(name), f"{value:.3g}", interval, status.replace("fitted", ""))
     console.print()
     console.print(table)
     for status, advice in _ADVICE.items():
@@ -86,14 +94,4 @@ def _print_residuals(rows: pd.DataFrame, console: Printer) -> None:
     for row in rows.sort_values("residual", key=abs, ascending=False).head(_MOST_ROWS).to_dict("records"):
         shares = f"{row['recall']:.1%}", f"{row['predicted']:.1%}", f"{100 * row['residual']:+.1f}"
         table.add_row(row["practice_days"], f"{row['test_day']:.4g}", *shares)
-    console.print(table)
-
-
-def print_at_risk(items: pd.DataFrame, when: str, console: Printer) -> None:
-    recall = items["recall"]
-    console.print(f"\nItems at risk {when}", style="bold")
-    console.print(f"Mean recall is {recall.mean():.1%}, and {(recall < 0.8).sum():,} of {len(items):,} are below 80%.")
-    table = new_table("item", "recall", "reviews", "days since the last")
-    for item, chance, reviews, days in items.head(_MOST_ROWS).itertuples(index=False):
-        table.add_row(str(item), f"{chance:.1%}", f"{reviews:,}", f"{days:.1f}")
     console.print(table)
