@@ -168,3 +168,19 @@ def test_a_ranking_refuses_what_it_cannot_rank():
 def test_the_manual_shows_the_ranking_as_it_is_printed():
     page = (Path(__file__).parents[1] / "docs/trained-models.md").read_text("utf-8")
     assert "\n".join(line.rstrip() for line in repr(ns.rank_layers("digits")).splitlines()) in page
+
+
+def test_a_pipeline_relearns_as_its_network_does_on_the_scaled_inputs(tmp_path):
+    raw = X * np.geomspace(0.01, 1000, 64) + 50
+    model = make_pipeline(StandardScaler(), MinMaxScaler(), mlp()).fit(raw, Y)
+    ns.Network.from_sklearn(model).save(tmp_path / "net.npz")
+    keys = {"learning": {"steps": 5, "rate": 0.2}, "schedules.plan.times": [0.5], "reinforcement.rule": "reset"}
+    whole, behind = (
+        ns.run(forgetting(network, x=x, y=Y).replace(keys | {"probes.metrics": ["recall", "output"]})).trajectories
+        for network, x in [
+            (ns.Network.load(tmp_path / "net.npz"), raw),
+            (ns.Network.from_sklearn(model[-1]), model[:-1].transform(raw)),
+        ]
+    )
+    assert whole["recall"].nunique() > 3
+    pd.testing.assert_frame_equal(whole, behind, atol=1e-6)

@@ -27,6 +27,8 @@ class Stack:
     biases: list[Array] = field(default_factory=list)
     activations: list[str] = field(default_factory=list)
     classes: ArrayLike | None = None
+    scaling: Array | None = None
+    """The factors and the shifts of a scaling of the inputs that has joined the first weights."""
 
     @property
     def ends_linear(self) -> bool:
@@ -36,6 +38,8 @@ class Stack:
         """x·w + b. A flat `w` scales each value by itself."""
         if self.ends_linear:
             below, offset = self.weights.pop(), self.biases.pop()
+            if not self.weights and below.ndim == 1 and w.ndim == 2 and below.all():
+                self.scaling = np.stack([below, offset])
             b = (offset * w if w.ndim == 1 else offset @ w) + b
             w = below * w if w.ndim == 1 else below[:, None] * w if below.ndim == 1 else below @ w
         self.weights.append(w.astype(np.float64))
@@ -54,7 +58,7 @@ class Stack:
                 np.pad(self.biases[-1], (1, 0)),
             )
         weights, biases = ([array.astype(dtype) for array in arrays] for arrays in (self.weights, self.biases))
-        return Stack(weights, biases, self.activations, classes)
+        return Stack(weights, biases, self.activations, classes, self.scaling)
 
 
 def sklearn_stack(model: Any) -> Stack:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from neurosim.compiled.vectors import Array
 from neurosim.description.activations import ACTIVATIONS, LINEAR, activate
 from neurosim.description.arrays import finite_array, require_order
-from neurosim.description.conversion import require_same_outputs, sklearn_stack, torch_stack
+from neurosim.description.conversion import Stack, require_same_outputs, sklearn_stack, torch_stack
 from neurosim.description.network_checks import check_structure, checked_copy
 from neurosim.description.network_files import graph_from_layers, read_graph, write_graph
 from neurosim.errors import InputError, prefixed, refusal
@@ -90,7 +90,8 @@ class Network:
         """The label of each output, if the network is a classifier that has them."""
         self.columns: tuple[str, ...] = tuple(map(str, graph.graph.get("columns", ())))
         """The names of the inputs, if it was fitted to a table."""
-        self.graph.graph.update(classes=self.classes, columns=self.columns)
+        self._scaling = _checked_scaling(graph.graph.get("scaling"), self.inputs)
+        self.graph.graph.update(classes=self.classes, columns=self.columns, scaling=self._scaling)
 
     @classmethod
     def from_arrays(
@@ -111,10 +112,7 @@ class Network:
 
         A classifier keeps its labels, and its outputs are the logits. A binary one has two: 0 and its logit.
         """
-        stack = sklearn_stack(model)
-        graph = graph_from_layers(stack.weights, stack.biases, stack.activations)
-        graph.graph.update(classes=stack.classes, columns=getattr(model, "feature_names_in_", ()))
-        return cls(graph)
+        return cls._from_stack(sklearn_stack(model), getattr(model, "feature_names_in_", ()))
 
     @classmethod
     def from_torch(cls, model: Any, classes: ArrayLike | None = None) -> Self:
@@ -122,10 +120,27 @@ class Network:
 
         `classes` labels the outputs. Two labels make a single output the logit of a binary classifier.
         """
-        stack = torch_stack(model, classes)
-        network = cls.from_arrays(stack.weights, stack.biases, stack.activations, stack.classes)
+        network = cls._from_stack(torch_stack(model, classes))
         require_same_outputs(model, network)
         return network
+
+    @classmethod
+    def _from_stack(cls, stack: Stack, columns: Sequence[str] = ()) -> Self:
+        graph = graph_from_layers(stack.weights, stack.biases, stack.activations)
+        graph.graph.update(classes=stack.classes, columns=columns, scaling=stack.scaling)
+        return cls(graph)
+
+    def behind_scaler(self, x: Array) -> tuple["Network", Array]:
+        """The network without a scaler that has joined its first weights, and `x` as that scaler passes it on."""
+        source, first = self.stages[:2]
+        if self._scaling is None or first.sources != (0,) or self.graph.out_degree(source.vertex) > 1:
+            return self, x
+        factor, shift = self._scaling
+        graph: Graph = nx.DiGraph(self.graph)
+        w = first.w / factor[:, None]
+        graph.nodes[first.vertex].update(w=w.astype(self.dtype), b=(first.b - shift @ w).astype(self.dtype))
+        graph.graph["scaling"] = None
+        return Network(graph), self.values(x)[0] * factor + shift
 
     @classmethod
     def load(cls, path: str | Path, activation: str | Sequence[str] | None = None) -> Self:
@@ -195,6 +210,13 @@ def _checked_classes(given: ArrayLike | None, outputs: int) -> Array | None:
         raise refusal("classes", classes.tolist(), problem)
     classes.flags.writeable = False
     return classes
+
+
+def _checked_scaling(given: ArrayLike | None, inputs: int) -> Array | None:
+    scaling = None if given is None else finite_array("scaling", given, np.dtype(np.float64))
+    if scaling is not None and (scaling.shape != (2, inputs) or not scaling[0].all()):
+        raise InputError(f"scaling needs a row of {inputs} factors, none of them 0, and a row of as many shifts.")
+    return scaling
 
 
 def _stages(graph: Graph, dtype: np.dtype[Any]) -> Iterator[Stage]:

@@ -2,7 +2,8 @@
 
 A file holds `w0`, `b0`, `w1`, `b1` and so on, one pair for each vertex with weights. That alone is a stack of layers.
 `Network.save` adds `a0` and so on for shallow vertices, and `graph`: a JSON list that describes every vertex.
-Either form may have `classes`, the labels of the outputs, and `columns`, the names of the inputs.
+Either form may have `classes`, the labels of the outputs, `columns`, the names of the inputs, and `scaling`, a scaler
+that has joined the first weights.
 """
 
 import json
@@ -17,6 +18,8 @@ from numpy.typing import ArrayLike
 from neurosim.compiled.vectors import Array
 from neurosim.description.arrays import finite_array, read_npz, write_npz
 from neurosim.errors import InputError, refusal
+
+_OPTIONAL = ("classes", "scaling")
 
 
 def graph_from_layers(
@@ -44,9 +47,10 @@ def graph_from_layers(
 
 def read_graph(path: Path, activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
     arrays = read_npz(path)
-    classes, columns = arrays.pop("classes", None), np.ravel(arrays.pop("columns", ()))
+    attributes = {name: arrays.pop(name, None) for name in _OPTIONAL}
+    columns = np.ravel(arrays.pop("columns", ()))
     graph = (_described_graph if "graph" in arrays else _stacked_graph)(arrays, activation)
-    graph.graph.update(classes=classes, columns=columns)
+    graph.graph.update(attributes, columns=columns)
     return graph
 
 
@@ -86,7 +90,7 @@ def _described_graph(arrays: dict[str, Array], activation: str | Sequence[str] |
 def write_graph(graph: "nx.DiGraph[Any]", path: Path) -> None:
     position = {name: index for index, name in enumerate(graph)}
     vertices: list[dict[str, Any]] = []
-    arrays: dict[str, Any] = {} if graph.graph.get("classes") is None else {"classes": graph.graph["classes"]}
+    arrays: dict[str, Any] = {name: graph.graph[name] for name in _OPTIONAL if graph.graph.get(name) is not None}
     if graph.graph.get("columns"):
         arrays["columns"] = np.array(graph.graph["columns"])
     number = 0

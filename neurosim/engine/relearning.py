@@ -1,6 +1,7 @@
 """The dynamic forgetting network (N, φ, A) of section 8: practice trains each replicate's own weights."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,7 +93,9 @@ class RelearningModel(WeightedModel):
         unit: str,
     ) -> None:
         learning.check(forgetting, len(network.layers))
-        super().__init__(network, examples, tolerance, forgetting, dynamics)
+        examples.require_inputs(network.inputs)
+        network, x = network.behind_scaler(examples.x)  # steps that suit scaled inputs would wreck weights for raw ones
+        super().__init__(network, replace(examples, x=x), tolerance, forgetting, dynamics)
         self.learning, self.unit = learning, unit
         self.is_random = self.is_random or learning.function is not None  # which may treat each replicate apart
         weighted = [index for index, stage in enumerate(network.stages) if stage.sources]
