@@ -94,9 +94,12 @@ def _positions(names: Array) -> dict[str, Array]:
 
 def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
     try:
-        comparisons = claim(evidence)
+        with np.errstate(over="raise"):
+            comparisons = claim(evidence)
     except NotApplicable as reason:
         return {"verdict": "not applicable", "reason": str(reason)}
+    except FloatingPointError:
+        return {"verdict": "not applicable", "reason": "its bounds are too large for floating point"}
     probes = evidence.plan.probes
     checked = np.arange(len(probes))[comparisons[0].checked]
     strain = np.array([comparison.strain[checked] for comparison in comparisons])
