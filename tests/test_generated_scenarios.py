@@ -260,3 +260,9 @@ def test_weights_whose_squares_overflow_break_no_claim():
     network = {"kind": "polynomial", "coefficients": [1.0, 2.0], "radius": 1e-300}
     forgetting = {"half_life": 4.0, "noise": 0.9, "hardwired": 1.0}
     assert runs_well({"network": network, "forgetting": forgetting, "probes": {"times": [0.5]}, "seed": 1})
+
+
+def test_neurons_that_cancel_and_forget_almost_alike_break_no_claim():
+    keys = {"network": {"kind": "polynomial", "coefficients": [0.0, 1.0, -3.0]}, "reinforcement": {"rule": "reset"}}
+    keys["forgetting"] = {"curve": "power", "exponent": 0.01, "stability": 30.0, "mode": "deterministic"}
+    assert runs_well(keys | {"time_unit": "hour", "schedules": {"a": {"times": [1e-9]}}, "probes": {"times": [0.5]}})

@@ -16,6 +16,7 @@ from neurosim.theory.retention import NotApplicable
 SIZES = ("output", "error", "max_error")
 """The metrics that move no further than the largest change in an output."""
 _ALIKE = 1e-12
+_SAME = 2e-15  # for neurons, which may cancel one another and so magnify any difference
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class NetworkEvidence(Evidence):
         """The one φ(t) of a stage's neurons."""
         p, classes = self.retention
         own = p[:, np.unique(classes[self.model.units[index]])]
-        if not _alike(own, own[:, :1]):
+        if not _alike(own, own[:, :1], _SAME):
             raise NotApplicable(f"the neurons of layer {self.envelope.stages[index].layer} do not all forget alike")
         return own[:, 0]
 
@@ -124,5 +125,5 @@ class NetworkEvidence(Evidence):
         return np.asarray(np.minimum(by_pulls, by_sample) + rounding + DRAW_ROUNDING * pulls.sum())
 
 
-def _alike(first: Array, second: Array) -> bool:
-    return bool((np.abs(first - second) <= _ALIKE * second + 1e-290).all())
+def _alike(first: Array, second: Array, within: float = _ALIKE) -> bool:
+    return bool((np.abs(first - second) <= within * second + 1e-290).all())
