@@ -136,3 +136,72 @@ def test_dates_follow_a_duration_and_limits_shorter_than_a_day():
 )
 def test_muddled_dates_are_refused(exam, start, words):
     assert words in refusal_of(ns.optimize, traces(), 2, exam, start=start)
+
+
+@pytest.mark.parametrize("after", [[0], [5, 1.5]])
+@pytest.mark.parametrize("model", MODELS)
+def test_no_reviews_on_a_grid_do_better_after_fixed_sessions(model, after):
+    reviews = combinations(np.arange(max(after) + 1, 20.1, 0.5), 2)
+    grid = np.array([[*sorted(after), *times] for times in reviews if times[1] - times[0] >= 1])
+    exhaustive = ExactExam(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
+    best = ns.optimize(MODELS[model], 2, exam=45, lead=25, after=after)
+    assert exhaustive - 1e-4 <= best.recall <= exhaustive + 0.002
+    assert (np.diff([max(after), *best.times]) >= 1).all() and best.times[-1] <= 20
+    assert best.table["times"]["uniform"] == [(max(after) + 20) / 2, 20]
+    for name, times in best.table["times"].items():
+        assert list(best.scenario.schedules[name].times) == [*sorted(after), *times]
+
+
+def test_a_network_is_searched_and_scored_with_its_fixed_sessions():
+    scenario = layered({"replicates": 1000, "forgetting.stability": 10, "reinforcement.gain": 5}, sizes=(2, 12, 4))
+    best = ns.optimize(scenario, 1, exam=60, lead=25, after=[3, 8, 15])
+    rivals = {str(day): {"times": [3, 8, 15, day]} for day in (16, 20, 27, 35)} | {
+        "best": {"times": [3, 8, 15, *best.times]}
+    }
+    recalls = ns.run(scenario.replace({"schedules": rivals, "probes": {"times": [60], "metrics": "recall"}})).summary
+    assert best.recall == pytest.approx(recalls["mean"].iloc[-1])
+    assert best.recall > recalls["mean"].max() - 0.015 > recalls["mean"].min()
+
+
+def test_only_a_lesson_that_moved_late_points_to_after():
+    def points(scenario, **keys):
+        return any("--after 0" in note for note in ns.optimize(scenario, 3, **keys).notes)
+
+    assert points("spacing", exam=60)
+    assert not points("spacing", exam=60, after=[0])
+    assert not points("spacing", exam=210, lead=200)
+    assert not points(layered(), exam=20)
+
+
+@pytest.mark.parametrize("exam", ["2027-03-19", 67])
+def test_a_lesson_before_the_start_is_day_0_and_the_title_keeps_the_dates(exam):
+    best = ns.optimize("spacing", 2, exam, lead=60, start="2027-01-11", after=[date(2027, 1, 1)])
+    assert [(day.date() - date(2027, 1, 1)).days for day in best.dates] == best.times
+    assert best.after == [0] and best.table["times"]["uniform"] == [10, 17] and best.times[0] >= 10
+    assert best.scenario.title.endswith("day 0 is Fri 2027-01-01, and the exam (day 77) is Fri 2027-03-19")
+    assert best.scenario.probes.ticks("day")[-1] == 77 * TICKS["day"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys", "words"),
+    [
+        ({}, {"after": [9]}, "after = [9]: leaves no room"),
+        ({}, {"after": 8}, "only 1 fit"),
+        ({}, {"after": [-1]}, "after = -1"),
+        ({}, {"after": "2027-01-01"}, "Give `start`"),
+        ({}, {"after": [0] * 101}, "at most 100"),
+        (
+            {"network.items": None, "network.history": {"a": "3+"}},
+            {"after": ["2027-01-01"], "start": "2027-01-02"},
+            "Put past sessions in network.history",
+        ),
+        ({}, {"exam": "03/04/2027", "start": "2027-01-02"}, "exam = '03/04/2027': may have the day or the month first"),
+    ],
+)
+def test_fixed_sessions_and_dates_that_cannot_be_are_refused(changes, keys, words):
+    assert words in refusal_of(ns.optimize, traces(changes), **{"sessions": 2, "exam": 10} | keys)
+
+
+def test_the_start_may_be_today():
+    before = date.today()
+    assert before <= ns.optimize(traces(), 1, exam=1, start="Today").dates[0].date() <= date.today()

@@ -7,9 +7,10 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from builders import STANDARD_ERRORS, layered, traces
+from builders import STANDARD_ERRORS, figures, layered, traces
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from rich.console import Console
@@ -165,3 +166,51 @@ def test_the_table_over_time_has_about_ten_rows(until, others):
     text = printed(ns.run(traces(others | {"probes": {"every": 1, "until": until}})))
     times = [int(line.split()[0]) for line in text.splitlines() if line.strip()[:1].isdigit() and "%" in line[:20]]
     assert 8 <= len(times) <= 13 and (times[0], times[-1]) == (0, until)
+
+
+@pytest.mark.parametrize("mode", ["bernoulli", "deterministic"])
+def test_a_report_with_intervals_says_what_they_leave_out(mode, tmp_path):
+    _, page = stored(traces({"forgetting.mode": mode}), tmp_path)
+    assert any("sampling error only" in text for text in page.texts) == (mode == "bernoulli")
+
+
+def test_a_table_too_wide_for_the_screen_wraps_with_its_headers(tmp_path):
+    name = "a_name_that_is_far_too_long_for_a_phone"
+    stored(traces({f"schedules.{name}.times": [1], "sweep": {"forgetting.stability": [1, 4]}}), tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    tables = [
+        ElementTree.fromstring(table.replace("<wbr>", "")) for table in re.findall("<table.*?</table>", page, re.S)
+    ]
+    assert len(tables) == 2
+    for table in tables:
+        width, (head, *rows) = int(table.get("class").removeprefix("needs-")), table
+        assert width > len(name) + 10 and f"@container (width < {width}ch) {{\n  .neurosim .needs-{width}," in page
+        assert all([cell.get("data-header") for cell in row] == [cell.text for cell in head] for row in rows)
+
+
+@pytest.mark.parametrize(("rate", "words"), [(0.41, "at about equal cost."), (1, "more practices an item.")])
+def test_costs_that_differ_only_by_chance_are_about_equal(rate, words):
+    schedules = {"chance": {"kind": "poisson", "rate": rate}, "early": {"times": np.arange(6) / 100}}
+    result = ns.run(traces({"schedules": schedules}), replicates=100)
+    assert figures(result, "practices")[-1] != 6
+    assert printed(result).splitlines()[2].endswith(words)
+
+
+def test_a_notebook_shows_the_best_times_and_the_ranked_layers_as_tables():
+    best, ranking = ns.optimize(traces(), 2, exam=10), ns.rank_layers(layered())
+    for shown, cell in (best, f"{best.recall:.1%}"), (ranking, ranking.table["name"][0]):
+        page = Read(shown._repr_html_())
+        assert page.tags.count("table") == 1 and cell in page.texts
+
+
+@pytest.mark.parametrize("sweep", [{}, {"forgetting.stability": [1, 4]}])
+@pytest.mark.parametrize(("count", "name"), [(2, "plan"), (12, "a schedule with a name that goes on and on")])
+def test_the_legend_is_clear_of_the_curves_and_all_text_is_within_the_figure(count, name, sweep):
+    schedules = {f"{name} {day}": {"times": [day]} for day in range(count)}
+    figure = ns.run(traces({"title": "A long title " * 10, "schedules": schedules, "sweep": sweep})).plot().figure
+    figure.draw_without_rendering()
+    (legend,), drawn_on = figure.legends, figure.get_tightbbox()
+    plt.close(figure)
+    assert set(schedules) <= {text.get_text() for text in legend.get_texts()}
+    assert not any(legend.get_window_extent().overlaps(axes.bbox) for axes in figure.axes)
+    assert 0 <= drawn_on.x0 < drawn_on.x1 <= figure.get_figwidth()

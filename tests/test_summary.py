@@ -78,3 +78,12 @@ def test_an_intact_network_is_certain_at_time_0_unless_it_has_noise(noise, certa
     for table in result.summary, result.compare({"seed": 1}, {"seed": 2}):
         rows = table.query("metric == 'recall'")
         assert ((rows["ci_low"] == rows["ci_high"]) == (certain & (rows["time"] == 0))).all()
+
+
+def test_a_share_on_which_all_replicates_agree_is_off_by_no_more_than_unseen_ones_could_make_it():
+    task = {"x": np.random.default_rng(1).normal(size=(40, 2)), "y": np.arange(40) % 2}
+    changes = {"task": task, "forgetting.stability": 1e12, "probes": {"times": [1], "metrics": "recall"}}
+    row = ns.run(layered(changes), replicates=200).summary.iloc[0]
+    unseen = stats.binomtest(0, 200).proportion_ci().high
+    assert row["sd"] == 0 and 0.2 < row["mean"] < 0.8
+    assert_allclose([row["ci_low"], row["ci_high"]], row["mean"] * (1 - unseen) + np.array([0, unseen]))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from builders import layered, refusal_of
+from builders import layered, refusal_of, traces
 
 import neurosim as ns
 
@@ -105,3 +105,10 @@ def test_a_frame_holds_real_numbers(column):
 def test_a_column_too_many_is_named():
     message = refusal_of(ns.run, layered({"task": {"table": FRAME.assign(weight=1)}}))
     assert "['x0', 'x1', 'weight']: the network takes 2 inputs" in message
+
+
+@pytest.mark.parametrize("text", ["Date,Topic\n2027-01-11,a\n", "Year 9\n\nDate;Topic\n11/01/2027;a\n18/01/2027;b\n"])
+def test_a_header_without_the_needed_column_is_told_what_it_has_and_lacks(text, tmp_path):
+    (tmp_path / "lessons.csv").write_text(text)
+    message = refusal_of(traces, {"schedules.plan": {"path": tmp_path / "lessons.csv"}})
+    assert "has the columns ['date', 'topic']" in message and "`time`" in message

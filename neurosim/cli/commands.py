@@ -107,10 +107,14 @@ def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
 @app.command()
 def optimize(
     scenario: Source,
-    sessions: Annotated[int, typer.Option(help="The number of sessions.")],
+    sessions: Annotated[int, typer.Option(help="The number of sessions to place.")],
     exam: Annotated[str, typer.Option(metavar="TIME", help='When the exam is: 60, "8 weeks", or with --start a date.')],
+    after: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TIME", help="A fixed session, such as the lesson at 0, or a date. May be repeated."),
+    ] = None,
     start: Annotated[
-        str | None, typer.Option(metavar="DATE", help="The first day for a session, such as 2027-03-01. Gives dates.")
+        str | None, typer.Option(metavar="DATE", help="The first day for a session: 2027-03-01, or today. Gives dates.")
     ] = None,
     lead: Annotated[str, typer.Option(metavar="TIME", help="The least time from a session to the exam.")] = "1 day",
     min_gap: Annotated[str, typer.Option(metavar="TIME", help="The least time between sessions.")] = "1 day",
@@ -126,7 +130,7 @@ def optimize(
     require_new("--out", out)
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
-        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, start=start, seed=seed)
+        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, after=after or (), start=start, seed=seed)
     print_optimum(optimum, output())
     if out:
         write_scenario(out, optimum.scenario)

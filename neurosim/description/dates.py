@@ -1,23 +1,33 @@
 """Dates, where an argument takes one in place of a duration."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
 
-from neurosim.description.tables import read_table
-from neurosim.errors import InputError, refusal
+from neurosim.description.durations import DAY
+from neurosim.description.tables import Table
+from neurosim.errors import refusal
+
+
+def is_today(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() in ("today", "now")
 
 
 def is_date(value: object) -> bool:
     """Whether it is meant for one, and not for a duration."""
-    return isinstance(value, date) or (
-        not isinstance(value, timedelta) and any(str(value).count(mark) > 1 for mark in "-/. ")
-    )
+    if isinstance(value, date) or is_today(value):
+        return True
+    return not isinstance(value, timedelta) and any(str(value).count(mark) > 1 for mark in "-/. ")
 
 
 def date_tick(key: str, moment: object) -> int:
-    """Microseconds since 1970, in UTC."""
-    try:
-        return int(read_table(pd.DataFrame({key: [moment]})).instants(key)[0])
-    except InputError:
-        raise refusal(key, moment, "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00.") from None
+    """Microseconds since 1970, in UTC. "today" is the present moment."""
+    cells = pd.DataFrame({key: [datetime.now(UTC) if is_today(moment) else moment]})
+    return int(Table("", cells).instants(key)[0])
+
+
+def midnight_tick(key: str, day: object) -> int:
+    """That of a day in the calendar. "today" is the one on the user's own."""
+    if (tick := date_tick(key, date.today() if is_today(day) else day)) % DAY:
+        raise refusal(key, day, "should be a day with no time, such as 2027-03-30.")
+    return tick

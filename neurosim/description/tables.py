@@ -15,7 +15,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError, require_memory
+from neurosim.errors import InputError, refusal, require_memory
 
 _SEPARATORS = ";\t,|"
 _ROWS_TO_INSPECT = 200
@@ -54,6 +54,7 @@ class Table:
     """Cells under tidy column names. The index says where each row stands in the source, for messages."""
 
     source: str
+    """Empty for a lone value, which has no row to name."""
     cells: pd.DataFrame
     decimal_comma_likely: bool = False
 
@@ -78,7 +79,8 @@ class Table:
         if bad.any():
             row = int(np.argmax(bad))
             value = self.cells[column].iloc[row : row + 1].tolist()[0]
-            raise InputError(f"{self.source}, row {self.cells.index[row]}: {column} = {value!r}: {problem}")
+            place = f"{self.source}, row {self.cells.index[row]}: " if self.source else ""
+            raise InputError(f"{place}{refusal(column, value, problem)}")
 
     def names(self, column: str) -> Array:
         """A column of names, exactly as written: `NA` and `007` are names like any other."""
@@ -164,7 +166,8 @@ class Table:
         if day_first.any():
             self.refuse(column, month_first, "has the month first, and other rows the day. Write dates as 2024-03-30.")
         elif not month_first.any() and (parts[1] != ".").any():
-            self.refuse(column, first != second, "may have the day or the month first. Write dates as 2024-03-30.")
+            problem = "may have the day or the month first: they cannot be told apart. Write dates as 2024-03-30."
+            self.refuse(column, first != second, problem)
         day, month = (parts[2], parts[0]) if month_first.any() else (parts[0], parts[2])
         year = parts[3].str.pad(3, fillchar="0").str.pad(4, fillchar="2")
         return texts.mask(short, year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4].fillna(""))
@@ -183,14 +186,19 @@ class Table:
 
 
 def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]], bool] = bool) -> Table:
-    """Read a table. Its header is the first row that spans it, has a word in it, and satisfies `is_header`."""
+    """Read a table. Its header is the first row that spans it, has a word in it, and satisfies `is_header`.
+
+    If none satisfies that, the first is taken all the same, so that the caller can say which columns it lacks.
+    """
     if isinstance(source, pd.DataFrame):
         cells = source if source.index.is_unique else source.reset_index(drop=True)
         return Table("The table", _tidy("The table", cells, [_tidy_name(name) for name in source.columns]))
     text = unicodedata.normalize("NFC", read_text(Path(source)))  # an accent is one name however it was typed
     top = list(islice(io.StringIO(text, newline=None), _ROWS_TO_INSPECT))
-    found = [header for separator in _SEPARATORS for header in _headers(top, separator, is_header)]
-    if not found:
+    for wanted in (is_header, bool):
+        if found := [header for separator in _SEPARATORS for header in _headers(top, separator, wanted)]:
+            break
+    else:
         raise InputError(
             f"{source} has no header that names its columns, with rows below it. Add one as the first row."
         )

@@ -1,10 +1,11 @@
 """A page of HTML that loads nothing from elsewhere. It takes what a console would be given to print."""
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from rich.table import Table
+from rich.table import Column, Table
 
 from neurosim.reports.charts import Chart
 from neurosim.reports.svg import laid_out
@@ -28,7 +29,8 @@ class Page:
             headers = [str(column.header) for column in content.columns]
             rows = list(zip(*(column.cells for column in content.columns), strict=True))
             sides = [column.justify for column in content.columns]
-            self._blocks.append({"kind": "table", "headers": headers, "rows": rows, "sides": sides})
+            width = sum(map(_least_width, content.columns))
+            self._blocks.append({"kind": "table", "headers": headers, "rows": rows, "sides": sides, "width": width})
         elif content.strip():
             self._blocks.append(
                 {"kind": "heading" if style == "bold" else "text", "text": content.strip(), "style": style}
@@ -62,6 +64,13 @@ class Page:
     def html(self, whole: bool = True) -> str:
         """A `whole` document, or a part for a notebook to put in its own."""
         return _templates().get_template("page.html").render(title=self.title, blocks=self._blocks, whole=whole)
+
+
+def _least_width(column: Column) -> int:
+    """In characters, with its padding. A header breaks at spaces and dots, text at spaces, and a figure nowhere."""
+    cells = list(map(str, column.cells))
+    pieces = cells if column.justify == "right" else " ".join(cells).split()
+    return 2 + max(map(len, [*re.split("[ .]", str(column.header)), *pieces]))
 
 
 @cache

@@ -1,6 +1,8 @@
 """Drawing with matplotlib: new figures, and a run's chart."""
 
 import math
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from neurosim.reports.charts import LABELS, ROW, Chart, Curve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
 _GREY = "0.3"
+_LETTERS_IN_AN_INCH = 10
 
 
 def new_axes(managed: bool, size: tuple[float, float] = (7, 4.2)) -> Axes:
@@ -33,7 +36,7 @@ def new_figure(managed: bool, width: float, height: float) -> Figure:
 
 
 def plot_chart(chart: Chart, title: str, axes: Axes | None) -> Axes:
-    """On the user's `axes` there is no room for the costs, so the legend gives them."""
+    """On the user's `axes` there is no room for the costs, so the legend gives them, and it stays within."""
     if chart.across:
         return _plot_facets(chart, title)
     below, painter, labels = len(chart.panels) - 1, _Painter(chart), chart.legend
@@ -51,11 +54,14 @@ def plot_chart(chart: Chart, title: str, axes: Axes | None) -> Axes:
         labels = {name: label + costs.get(name, "") for name, label in labels.items()}
     if chart.key:
         _key_above(places[0], _key(chart))
-    if labels:
+    lines = [painter.lines[name] for name in labels]
+    if labels and axes:
         style: dict[str, Any] = {"ncols": 2, "fontsize": "small"} if len(labels) > 6 else {}
-        lines = [painter.lines[name] for name in labels]
-        _as_text(places[0].legend(lines, list(labels.values()), loc="best", frameon=False, **style))
+        _as_text(axes.legend(lines, list(labels.values()), loc="best", edgecolor="none", **style))
+    elif labels:
+        _legend_below(figure, lines, list(labels.values()))
     if title:
+        title = _wrapped(title, places[0].bbox.width / places[0].figure.dpi)
         places[0].set_title(title, pad=24 if chart.key else None, parse_math=False)
     places[-1].set_xlabel(chart.time_label)
     return places[0]
@@ -64,7 +70,7 @@ def plot_chart(chart: Chart, title: str, axes: Axes | None) -> Axes:
 def _plot_facets(chart: Chart, title: str) -> Axes:
     across, count, painter = chart.across, len(chart.panels), _Painter(chart)
     down, keys = math.ceil(count / across), len(chart.panels[0].title.splitlines())
-    figure = new_figure(True, max(7, 0.7 + 2.5 * across), 1.4 + (1.8 + 0.15 * keys) * down)
+    figure = new_figure(True, max(7, 0.7 + 2.5 * across), 1.2 + (1.8 + 0.15 * keys) * down)
     places: list[Axes] = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
     for number, (place, panel) in enumerate(zip(places, chart.panels, strict=False)):
         painter.draw(place, panel)
@@ -76,11 +82,24 @@ def _plot_facets(chart: Chart, title: str) -> Axes:
             place.tick_params(labelbottom=True)
     for place in places[count:]:
         place.remove()
-    figure.suptitle("\n".join(filter(None, [title, chart.note])), parse_math=False)
+    figure.suptitle("\n".join(filter(None, [_wrapped(title, figure.get_figwidth()), chart.note])), parse_math=False)
     if entries := [*((label, painter.lines[name]) for name, label in chart.legend.items()), *_key(chart).items()]:
         labels, marks = zip(*entries, strict=True)
-        _as_text(figure.legend(marks, labels, loc="outside lower center", frameon=False, ncols=max(3, across + 1)))
+        _legend_below(figure, marks, labels)
     return places[0]
+
+
+def _wrapped(title: str, inches: float) -> str:
+    width = max(30, int(inches * _LETTERS_IN_AN_INCH))
+    return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
+
+
+def _legend_below(figure: Figure, marks: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Clear of the curves, in as many columns as fit. The figure grows to hold it."""
+    column = 0.5 + max(map(len, labels)) / _LETTERS_IN_AN_INCH
+    across = max(1, int(figure.get_figwidth() / column))
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / across))
+    _as_text(figure.legend(marks, labels, loc="outside lower center", frameon=False, ncols=across))
 
 
 def _exact_style(over_dots: bool) -> dict[str, Any]:

@@ -4,19 +4,19 @@ from typing import Protocol
 
 import pandas as pd
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from neurosim.description.durations import TICKS
 from neurosim.description.sweep import as_text, described
 from neurosim.reports.optimizing import Optimum
 from neurosim.reports.result import Result
-from neurosim.reports.wording import difference, figure, listed, spread_out, written
+from neurosim.reports.wording import dated, difference, figure, listed, spread_out, written
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
 
 _MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
 _MOST_LINES = 40
+_SLIGHT_COST = 0.01  # as a share of the cost: enough replicates make any difference significant
 _STORE_THEM = "--out DIR stores them all."
 
 
@@ -160,8 +160,12 @@ def _lead(result: Result, best: str, second: str) -> str:
     if costs.empty or metric == "practices":
         return lead
     extra = round(costs[best] - costs[second], 9)
-    amount = f"with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"
-    return f"{lead}, {amount if extra else 'at equal cost'}"
+    if not extra:
+        return f"{lead}, at equal cost"
+    _, low, high = result._standings.gap((0, best), (0, second), "practices")[-1]
+    if low <= 0 <= high or abs(extra) < _SLIGHT_COST * costs[best]:
+        return f"{lead}, at about equal cost"
+    return f"{lead}, with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"
 
 
 def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
@@ -206,14 +210,12 @@ def print_checks(checks: pd.DataFrame, console: Printer) -> None:
         console.print(f"  not applicable: {', '.join(names)}{where(rows)} ({reason})", style="dim")
 
 
-def print_optimum(optimum: Optimum, console: Console) -> None:
+def print_optimum(optimum: Optimum, console: Printer) -> None:
     scenario, unit = optimum.scenario, optimum.scenario.time_unit
     exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
-    if dates := optimum.dates:
-        form = "%a %Y-%m-%d" + " %H:%M" * any(date != date.normalize() for date in dates)
-        console.print(f"Practise on {', '.join(date.strftime(form) for date in dates)}.", style="bold")
-    else:
-        console.print(f"Practise at {unit} {listed(optimum.times)}.", style="bold")
+    when = f"on {dated(optimum.dates)}" if optimum.dates else f"at {unit} {listed(optimum.times)}"
+    fixed = f"the fixed session{'s' * (len(optimum.after) > 1)} at {unit} {listed(optimum.after)}"
+    console.print(f"After {fixed}, practise {when}." if optimum.after else f"Practise {when}.", style="bold")
     how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
     console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
     table = new_table("schedule", "recall", "best gains", "times")
@@ -223,4 +225,6 @@ def print_optimum(optimum: Optimum, console: Console) -> None:
         table.add_row(name, figure("recall", *figures[:3]), gain, listed(times))
     console.print(table)
     if optimum.notes:
-        console.print("", *optimum.notes, sep="\n")
+        console.print()
+    for note in optimum.notes:
+        console.print(note)

@@ -17,7 +17,9 @@ from neurosim.engine.plan import chosen_schedule, make_plan
 from neurosim.engine.simulation import seeded
 from neurosim.engine.task_model import TaskModel
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.reports.printing import new_table
 from neurosim.reports.running import run
+from neurosim.reports.wording import difference
 from neurosim.runs.statistics import Differences
 
 if TYPE_CHECKING:
@@ -63,6 +65,19 @@ class LayerRanking:
             f"{_LOSSES[self.metric]} at {self.scenario.time_unit} {self.time:g} when each layer alone forgets{gap}"
             f"(from {baseline}; {self.scenario.replicates:,} replicates)"
         )
+
+    def _repr_html_(self) -> str:
+        from neurosim.reports.page import Page  # a script has no need of its templates
+
+        page, table = Page(self.scenario.title), new_table("name", "layer", "neurons", "loss", "lead over the next")
+        for _, layer, name, neurons, *figures in self.table.itertuples():
+            loss, lead = (
+                "" if np.isnan(own[0]) else difference(self.metric, *own) for own in (figures[:3], figures[3:])
+            )
+            table.add_row(name, str(layer), f"{neurons:,}", loss, lead)
+        page.print(f"{self._heading(' ')}{', in points' * (self.metric == 'recall')}. Means ± their 95% intervals.")
+        page.print(table)
+        return page.html(whole=False)
 
     def __repr__(self) -> str:
         digits = "{:.4f}" if self.metric == "recall" else "{:.4g}"

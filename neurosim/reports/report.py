@@ -5,6 +5,7 @@ import numpy as np
 from neurosim.description.sweep import described
 from neurosim.reports import printing
 from neurosim.reports.charts import chart_of
+from neurosim.reports.optimizing import Optimum
 from neurosim.reports.page import Page
 from neurosim.reports.result import Result
 from neurosim.reports.standings import Series, Standings
@@ -33,6 +34,12 @@ def notebook_view(result: Result) -> str:
     return page.html(whole=False)
 
 
+def optimum_view(optimum: Optimum) -> str:
+    page = Page(optimum.scenario.title)
+    printing.print_optimum(optimum, page)
+    return page.html(whole=False)
+
+
 def add_run(page: Page, result: Result, rest: str) -> None:
     """`rest` says where the figures are that the page leaves out."""
     _add_findings(page, result, rest, _MOST_PLOTS)
@@ -46,6 +53,8 @@ def add_run(page: Page, result: Result, rest: str) -> None:
 def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
     page.answer(printing.answer(result))
     printing.print_size(result, page)
+    if not result._standings.is_exact:
+        page.print("A ± is the simulation's sampling error only, not the doubt about the model.", style="dim")
     if result.scenario.sweep:
         _add_plots(page, result, most=1)  # before the table, which is long
         printing.print_sweep(result, page, rest)

@@ -20,7 +20,7 @@ class Standings:
     def __init__(self, comparer: Comparer) -> None:
         self._comparer, self.study, self.summary = comparer, comparer.study, comparer.summary
         self.metric: str = self.summary["metric"].iloc[0]
-        self._gaps: dict[tuple[Series, Series], Array] = {}
+        self._gaps: dict[tuple[Series, Series, str], Array] = {}
 
     @cached_property
     def is_exact(self) -> bool:
@@ -35,9 +35,10 @@ class Standings:
         last = rows[rows["time"] == (rows.groupby(swept)["time"].transform("max") if swept else rows["time"].max())]
         return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")
 
-    def gap(self, first: Series, second: Series) -> Array:
+    def gap(self, first: Series, second: Series, metric: str | None = None) -> Array:
         """The first less the second and the ends of its interval, as [probe, figure], at the probes of both."""
-        if (first, second) not in self._gaps:
+        key = first, second, metric or self.metric
+        if key not in self._gaps:
             jobs = self.study.job(*first), self.study.job(*second)
-            self._gaps[first, second] = self._comparer.figures(*jobs, [self.metric])[0].T
-        return self._gaps[first, second]
+            self._gaps[key] = self._comparer.figures(*jobs, [key[2]])[0].T
+        return self._gaps[key]

@@ -45,3 +45,9 @@ def listed(times: list[float]) -> str:
     shortest = min((later - time for time, later in pairwise(times) if later > time), default=1)
     decimals = max(1, math.ceil(2 - math.log10(shortest)))
     return ", ".join(f"{round(time, decimals):.12g}" for time in times)
+
+
+def dated(dates: list[pd.Timestamp]) -> str:
+    """With their weekdays, and with times of day only if some have one."""
+    form = "%a %Y-%m-%d" + " %H:%M" * any(date != date.normalize() for date in dates)
+    return ", ".join(date.strftime(form) for date in dates)

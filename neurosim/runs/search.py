@@ -25,22 +25,29 @@ _STEP_SIZES = 4
 
 @dataclass(frozen=True)
 class Window:
-    """So many sessions from 0 to `last`, at least `gap` apart. Round times are round in the `unit`."""
+    """So many sessions from `start` to `last`, after the `fixed` ones and at least `gap` apart."""
 
     sessions: int
     last: int
     gap: int
     unit: int
+    """Round times are round in this."""
+    start: int = 0
+    fixed: tuple[int, ...] = ()
     grain: int = 1
-    """Every time is a multiple of this, as `last` and `gap` are."""
+    """Every time is a multiple of this, as `first`, `last` and `gap` are."""
+
+    @property
+    def first(self) -> int:
+        return max(self.start, self.fixed[-1] + self.gap) if self.fixed else self.start
 
     @property
     def slack(self) -> int:
-        return self.last - (self.sessions - 1) * self.gap
+        return self.last - self.first - (self.sessions - 1) * self.gap
 
     @property
     def packed(self) -> Array:
-        return np.arange(self.sessions) * self.gap
+        return self.first + np.arange(self.sessions) * self.gap
 
     @property
     def massed(self) -> Array:
@@ -49,7 +56,14 @@ class Window:
 
     @property
     def uniform(self) -> Array:
-        return self.fit(np.linspace(self.last, 0, self.sessions)[::-1])
+        """Even gaps up to `last`, the one from the last fixed session too if `start` allows."""
+        first = self.fixed[-1] + (self.last - self.fixed[-1]) / self.sessions if self.fixed else 0
+        return self.fit(np.linspace(self.last, max(first, self.start), self.sessions)[::-1])
+
+    def whole(self, times: Array) -> Array:
+        """With the fixed sessions in front."""
+        fixed = np.broadcast_to(np.array(self.fixed, np.int64), (*times.shape[:-1], len(self.fixed)))
+        return np.concatenate([fixed, times], axis=-1)
 
     def fit(self, times: Array) -> Array:
         """Whole grains near these that keep to the limits."""
@@ -62,7 +76,8 @@ class Window:
         return np.asarray(self.packed + self.slack * (shares[..., :-1] / shares[..., -1:]))
 
     def bounds(self, times: Array) -> tuple[str, ...]:
-        touched = {"start": times[0] == 0, "lead": times[-1] == self.last, "min_gap": self.gap in np.diff(times)}
+        gaps = np.diff([*self.fixed[-1:], *times])
+        touched = {"start": times[0] == self.start, "lead": times[-1] == self.last, "min_gap": self.gap in gaps}
         return tuple(name for name, touches in touched.items() if touches)
 
 
@@ -119,7 +134,10 @@ def step(score: Score, window: Window) -> Array:
             known.update(zip(new, score(np.array(list(new.values()))), strict=True))
         return np.array([known[times.tobytes()] for times in candidates])
 
-    starts = window.fit(window.shared_out(_shapes(window, np.append(0.4 ** np.arange(6), 0))))
+    parts = _shapes(window, np.append(0.4 ** np.arange(6), 0))
+    if window.fixed:  # there may be a second peak, soon after those
+        parts = np.vstack([parts, parts[:, ::-1]])
+    starts = window.fit(window.shared_out(parts))
     best = starts[remembered(starts).argmax()]
     reach = max(best[-1] - best[0], window.slack / 64) / 2 / max(1, window.sessions - 1)
     sizes = [max(reach / 2**halvings, window.grain) for halvings in range(_STEP_SIZES)]

@@ -58,7 +58,8 @@ def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     """Wilson's interval, which keeps its coverage near 0 and 1, for a mean of shares of `parts` independent things.
 
     The number of trials is the one that would give the observed spread (Korn & Graubard 1998). Where no spread was
-    seen, it is the number of things drawn.
+    seen, it is the number of things drawn, and the mean can be off only by the replicates that might yet differ: up
+    to about 3.7 in n, each of them by as much as there is room for.
     """
     share, n = np.clip(moments.mean, 0, 1), moments.n
     varies = moments.squares > 0
@@ -66,7 +67,8 @@ def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     trials = np.where(varies & (trials > 0), trials, n * parts)
     low, high = wilson_interval(share, trials, np.where(varies, _quantile(n - 1), _quantile(np.inf)))
     low, high = np.minimum(low, _rare_bound(share, trials)), np.maximum(high, 1 - _rare_bound(1 - share, trials))
-    return np.clip(low, 0, share), np.clip(high, share, 1)
+    unseen = np.where(varies, 1, 1 - ((1 - CONFIDENCE) / 2) ** (1 / n))
+    return np.clip(low, share * (1 - unseen), share), np.clip(high, share, share + (1 - share) * unseen)
 
 
 def _rare_bound(share: Array, trials: Array) -> Array:
