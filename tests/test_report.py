@@ -209,7 +209,7 @@ def test_the_legend_is_clear_of_the_curves_and_all_text_is_within_the_figure(cou
     schedules = {f"{name} {day}": {"times": [day]} for day in range(count)}
     figure = ns.run(traces({"title": "A long title " * 10, "schedules": schedules, "sweep": sweep})).plot().figure
     figure.draw_without_rendering()
-    (legend,), drawn_on = figure.legends, figure.get_tightbbox()
+    legend, drawn_on = figure.axes[0].get_legend() or figure.legends[0], figure.get_tightbbox()
     plt.close(figure)
     assert set(schedules) <= {text.get_text() for text in legend.get_texts()}
     assert not any(legend.get_window_extent().overlaps(axes.bbox) for axes in figure.axes)

@@ -1,12 +1,12 @@
 """From the end of a review log onward: each item's chance now, and a scenario that starts there."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurosim.description.dates import date_tick, is_date
+from neurosim.description.dates import date_tick, is_date, is_today
 from neurosim.description.durations import DAY, TICKS, ticks
 from neurosim.description.histories import Histories
 from neurosim.description.scenario import Scenario
@@ -18,14 +18,6 @@ Moment: TypeAlias = date | str | float
 NO_REVIEWS = "no reviews"
 _ITEMS_IN_A_RUN = 250_000
 _LIFETIME = 100 * TICKS["year"]
-
-
-def is_today(now: Moment | None) -> bool:
-    return isinstance(now, str) and now.strip().lower() in ("today", "now")
-
-
-def present() -> int:
-    return date_tick("now", datetime.now(UTC))
 
 
 def when(log: Log, tick: int) -> str:
@@ -50,7 +42,7 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
     if now is None:
         return end
     if log.dated:
-        tick = present() if is_today(now) else date_tick("now", now)
+        tick = date_tick("now", now)
     elif is_today(now):
         raise refusal("now", now, f"needs a log with dates. This one ends on day {end / DAY:g}: give a later day.")
     else:

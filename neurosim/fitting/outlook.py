@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from neurosim.description.dates import date_tick, is_today
 from neurosim.description.durations import DAY
 from neurosim.fitting.fits import ReviewFit
-from neurosim.fitting.going_on import NO_REVIEWS, is_today, present, tick_of_exam, tick_of_now, when
+from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
 from neurosim.fitting.logs import in_words
 from neurosim.reports.printing import Printer, new_table, print_over_time, print_size, ranking_table
 from neurosim.reports.running import run
@@ -50,7 +51,7 @@ class Outlook:
             console.print(
                 f"The schedules start on {when(log, self._now)}{', at the last review' * self._from_the_log}."
             )
-        if self._from_the_log and log.dated and (age := present() - self._now) > _LONG_AGO:
+        if self._from_the_log and log.dated and (age := date_tick("now", "today") - self._now) > _LONG_AGO:
             past = ", so they count on reviews on days that are past" if self.result else ""
             console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -20,6 +20,8 @@ from neurosim.runs.tables import COSTS, SHARES
 
 _GREY = "0.3"
 _LETTERS_IN_AN_INCH = 10
+_LEGEND_ROW = 0.22  # inches
+_ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 0.98)}
 
 
 def new_axes(managed: bool, size: tuple[float, float] = (7, 4.2)) -> Axes:
@@ -52,17 +54,19 @@ def plot_chart(chart: Chart, title: str, axes: Axes | None) -> Axes:
     for panel in chart.panels[len(places) :]:
         costs = {curve.name: f", {panel.metric} {round(curve.mean[-1], 1):g}" for curve in panel.curves}
         labels = {name: label + costs.get(name, "") for name, label in labels.items()}
-    if chart.key:
-        _key_above(places[0], _key(chart))
-    lines = [painter.lines[name] for name in labels]
-    if labels and axes:
-        style: dict[str, Any] = {"ncols": 2, "fontsize": "small"} if len(labels) > 6 else {}
-        _as_text(axes.legend(lines, list(labels.values()), loc="best", edgecolor="none", **style))
-    elif labels:
-        _legend_below(figure, lines, list(labels.values()))
+    lines, names, key = [painter.lines[name] for name in labels], list(labels.values()), _key(chart)
+    if axes:
+        if rows_above := int(bool(key)):
+            _key_above(axes, key)
+        style: dict[str, Any] = {"ncols": 2, "fontsize": "small"} if len(names) > 6 else {}
+        if names:
+            _as_text(axes.legend(lines, names, loc="best", edgecolor="none", **style))
+    else:
+        rows_above = _legend_outside(places[0], lines, names)
+        _legend_outside(figure, list(key.values()), list(key))
     if title:
         title = _wrapped(title, places[0].bbox.width / places[0].figure.dpi)
-        places[0].set_title(title, pad=24 if chart.key else None, parse_math=False)
+        places[0].set_title(title, pad=8 + 72 * _LEGEND_ROW * rows_above, parse_math=False)
     places[-1].set_xlabel(chart.time_label)
     return places[0]
 
@@ -83,9 +87,8 @@ def _plot_facets(chart: Chart, title: str) -> Axes:
     for place in places[count:]:
         place.remove()
     figure.suptitle("\n".join(filter(None, [_wrapped(title, figure.get_figwidth()), chart.note])), parse_math=False)
-    if entries := [*((label, painter.lines[name]) for name, label in chart.legend.items()), *_key(chart).items()]:
-        labels, marks = zip(*entries, strict=True)
-        _legend_below(figure, marks, labels)
+    entries = [*((label, painter.lines[name]) for name, label in chart.legend.items()), *_key(chart).items()]
+    _legend_outside(figure, [mark for _, mark in entries], [label for label, _ in entries])
     return places[0]
 
 
@@ -94,12 +97,19 @@ def _wrapped(title: str, inches: float) -> str:
     return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
 
 
-def _legend_below(figure: Figure, marks: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Clear of the curves, in as many columns as fit. The figure grows to hold it."""
-    column = 0.5 + max(map(len, labels)) / _LETTERS_IN_AN_INCH
-    across = max(1, int(figure.get_figwidth() / column))
-    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / across))
-    _as_text(figure.legend(marks, labels, loc="outside lower center", frameon=False, ncols=across))
+def _legend_outside(owner: Figure | Axes, marks: Sequence[Artist], labels: Sequence[str]) -> int:
+    """Above some axes, or at the foot of a figure, which grows to hold it. Gives its rows."""
+    if not labels:
+        return 0
+    figure = cast(Figure, owner.get_figure(root=True))
+    widths = [0.5 + len(label) / _LETTERS_IN_AN_INCH for label in labels]
+    room = figure.get_figwidth() - 0.8
+    across = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
+    rows = math.ceil(len(labels) / across)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * rows)
+    place: dict[str, Any] = {"loc": "outside lower center"} if owner is figure else _ABOVE
+    _as_text(owner.legend(marks, labels, frameon=False, ncols=across, columnspacing=1.2, **place))
+    return rows
 
 
 def _exact_style(over_dots: bool) -> dict[str, Any]:
@@ -117,11 +127,9 @@ def _key(chart: Chart) -> dict[str, Artist]:
 
 
 def _key_above(axes: Axes, key: dict[str, Artist]) -> None:
+    """In one row, and as a second legend."""
     style: dict[str, Any] = {"fontsize": "small", "frameon": False, "handlelength": 1.4, "columnspacing": 1.2}
-    legend = Legend(
-        axes, list(key.values()), list(key), loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=4, **style
-    )
-    axes.add_artist(legend).set_clip_on(False)
+    axes.add_artist(Legend(axes, list(key.values()), list(key), ncols=4, **_ABOVE, **style)).set_clip_on(False)
 
 
 def _as_text(legend: Legend) -> None:
