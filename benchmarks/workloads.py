@@ -1,10 +1,12 @@
 """Time the five workloads against tuned NumPy and the peers: python -m benchmarks.workloads [PATTERN ...]"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import numpy as np
 
@@ -50,20 +52,27 @@ def peer_job(module: str, scenario: ns.Scenario, share: int):
     return import_module(f"benchmarks.peers.{module}").prepare(scaled)
 
 
-def workload(name: str) -> Iterator[list[str]]:
+def duel(name: str, rival: str, module: str | None = None, share: int = 1) -> list[str]:
     scenario = WORKLOADS[name]()
-    summary, rivals = ns.run(scenario).summary, [("NumPy", getattr(tuned, name.split(",")[0])(scenario), 1)]
+    job = peer_job(module, scenario, share) if module else getattr(tuned, name.split(",")[0])(scenario)
+    summary, found = ns.run(scenario).summary, job()
+    ours, theirs = race([lambda: ns.run(scenario).summary, job], ROUNDS, BUDGET)
+    same = agrees(summary, found.scores if isinstance(found, SelfTimed) else found)
+    label = rival if share == 1 else f"{rival} (scaled from {scenario.replicates // share:,} replicates)"
+    return [name, label, ms(ours), ms(theirs * share), times(theirs * share / ours) if same else DIFFER]
+
+
+def apart(job: Callable[..., list[str]], *arguments: object) -> list[str]:
+    """In a process of its own: once JAX has run in one, NumPy and PyTorch are a third slower there."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(job, *arguments).result()
+
+
+def workload(name: str) -> Iterator[list[str]]:
+    yield apart(duel, name, "NumPy")
     for peer, package, module, share in PEERS.get(name, []):
-        if find_spec(package):
-            label = peer if share == 1 else f"{peer} (scaled from {scenario.replicates // share:,} replicates)"
-            rivals.append((label, peer_job(module, scenario, share), share))
-        else:
-            yield [name, peer, "", "", f"missing: {package}"]
-    warm_ups = [job() for _, job, _ in rivals]
-    ours, *others = race([lambda: ns.run(scenario).summary, *(job for _, job, _ in rivals)], ROUNDS, BUDGET)
-    for (label, _, share), found, spent in zip(rivals, warm_ups, others, strict=True):
-        same = agrees(summary, found.scores if isinstance(found, SelfTimed) else found)
-        yield [name, label, ms(ours), ms(spent * share), times(spent * share / ours) if same else DIFFER]
+        missing = [name, peer, "", "", f"missing: {package}"]
+        yield apart(duel, name, peer, module, share) if find_spec(package) else missing
 
 
 def course(name: str) -> list[str]:
