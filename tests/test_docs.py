@@ -8,12 +8,18 @@ import shutil
 import sys
 import tomllib
 import zipfile
+from collections import OrderedDict
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from distributed import Client, LocalCluster
 from learners import dated_log
 from test_read_reviews import collection
 
@@ -23,15 +29,15 @@ from neurosim.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = r"^```(?P<language>\w*)\n(?P<code>.*?)^```$"
-OUT_OF_REACH = {"pretrained=True": "it downloads a model", "Client(": "it needs a Dask cluster"}
 EXTRAS = ("sklearn", "torch")
 OTHER_PROGRAMS = {
     r"pip |make (demo|test|lint)|source |\.ci/run": "it installs or tests the project",
     r"make bench|python -m benchmarks": "it is a benchmark",
     r"make figures|python (analysis|docs)/": "it is a script of the clone, not a use of the command",
-    r"dask |neurosim .*--dask": "it needs a Dask cluster",
+    r"dask ": "it starts a server; the run that follows gets a local cluster",
 }
 MOST_REPLICATES = 200
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None}
 
 
 def pages(holding=""):
@@ -52,10 +58,8 @@ def prose(page):
 
 def obstacle(code):
     """Why an example cannot run here, if it cannot."""
-    reasons = [reason for sign, reason in OUT_OF_REACH.items() if sign in code]
     imported = re.findall(r"^(?:from|import) (\w+)", code, re.M)
-    reasons += [f"it needs the extra {name}" for name in EXTRAS if name in imported and not find_spec(name)]
-    return reasons[0] if reasons else None
+    return next((f"it needs the extra {name}" for name in EXTRAS if name in imported and not find_spec(name)), None)
 
 
 def examples():
@@ -81,9 +85,26 @@ def readers_folder(page, tmp_path, monkeypatch):
     plt.close("all")
 
 
+def small_timm():
+    """Stands for the package that would download a model: four convolutions under a ResNet's names."""
+
+    def create_model(name, pretrained):
+        nn = import_module("torch").nn
+        layers = {f"layer{k}": nn.Sequential(nn.Conv2d(3, 3, 2), nn.ReLU()) for k in range(1, 5)}
+        return nn.Sequential(OrderedDict(layers, flatten=nn.Flatten(), fc=nn.Linear(48, 5)))
+
+    def prepare(image):
+        return import_module("torch").tensor(np.array(image.resize((8, 8)), np.float32) / 255).permute(2, 0, 1)
+
+    data = SimpleNamespace(resolve_model_data_config=lambda model: {}, create_transform=lambda: prepare)
+    return SimpleNamespace(create_model=create_model, data=data)
+
+
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(("page", "codes"), list(examples()))
-def test_the_python_examples_run(page, codes):
+def test_the_python_examples_run(page, codes, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", small_timm())
+    monkeypatch.setattr("distributed.Client", partial(Client, processes=False, **LOCAL))
     namespace = {"__name__": "__main__"}
     for code in codes:
         exec(compile(code, page, "exec"), namespace)
@@ -140,6 +161,10 @@ def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, caps
             if ">" in words:
                 *words, _, file = words
                 stack.enter_context(redirect_stdout(stack.enter_context(Path(file).open("w", encoding="utf-8"))))
+            if "--dask" in words:
+                cluster = stack.enter_context(LocalCluster(processes=False, protocol="tcp://", **LOCAL))
+                words[words.index("--dask") + 1] = cluster.scheduler_address
+                words += ["--replicates", str(MOST_REPLICATES)]
             monkeypatch.setattr(sys, "argv", words)
             main()
         out, err = capsys.readouterr()
