@@ -37,7 +37,7 @@ OTHER_PROGRAMS = {
     r"dask ": "it starts a server; the run that follows gets a local cluster",
 }
 MOST_REPLICATES = 200
-LOCAL = {"host": "127.0.0.1", "dashboard_address": None}
+LOCAL = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
 
 
 def pages(holding=""):
@@ -104,7 +104,7 @@ def small_timm():
 @pytest.mark.parametrize(("page", "codes"), list(examples()))
 def test_the_python_examples_run(page, codes, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", small_timm())
-    monkeypatch.setattr("distributed.Client", partial(Client, processes=False, **LOCAL))
+    monkeypatch.setattr("distributed.Client", partial(Client, **LOCAL))
     namespace = {"__name__": "__main__"}
     for code in codes:
         exec(compile(code, page, "exec"), namespace)
@@ -162,7 +162,7 @@ def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, caps
                 *words, _, file = words
                 stack.enter_context(redirect_stdout(stack.enter_context(Path(file).open("w", encoding="utf-8"))))
             if "--dask" in words:
-                cluster = stack.enter_context(LocalCluster(processes=False, protocol="tcp://", **LOCAL))
+                cluster = stack.enter_context(LocalCluster(**LOCAL))
                 words[words.index("--dask") + 1] = cluster.scheduler_address
                 words += ["--replicates", str(MOST_REPLICATES)]
             monkeypatch.setattr(sys, "argv", words)
