@@ -10,7 +10,6 @@ import tomllib
 import zipfile
 from collections import OrderedDict
 from contextlib import ExitStack, redirect_stdout
-from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +18,7 @@ from types import SimpleNamespace
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 from learners import dated_log
 from test_read_reviews import collection
 
@@ -104,10 +103,9 @@ def small_timm():
 @pytest.mark.parametrize(("page", "codes"), list(examples()))
 def test_the_python_examples_run(page, codes, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", small_timm())
-    monkeypatch.setattr("distributed.Client", partial(Client, **LOCAL))
     namespace = {"__name__": "__main__"}
     for code in codes:
-        exec(compile(code, page, "exec"), namespace)
+        exec(compile(code.replace("Client()", f"Client(**{LOCAL})"), page, "exec"), namespace)
 
 
 def commands(page):

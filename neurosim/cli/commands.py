@@ -131,9 +131,10 @@ def optimize(
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
         optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, after=after or (), start=start, seed=seed)
-    print_optimum(optimum, output())
     if out:
         write_scenario(out, optimum.scenario)
+    print_optimum(optimum, output())
+    if out:
         print(f"\nWrote {out}. To simulate the three schedules: neurosim run {out}")
 
 

@@ -77,7 +77,19 @@ def fit(
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
         _ = fitted.estimates, fitted.scores
-    console, scenario = output(), (outlook or fitted).scenario
+    # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
+    scenario = (outlook or fitted).scenario
+    if outlook and at_risk:
+        write_text(at_risk, "".join(csv_pieces(outlook.items)))
+    if plot:
+        write_new(plot, lambda path: cast("Figure", fitted.plot().figure).savefig(path, dpi=150))
+    if report:
+        from neurosim.fitting.report import fit_report  # matplotlib is slow to import
+
+        write_text(report, fit_report(fitted, outlook, scenario_text(scenario)))
+    if out:
+        write_scenario(out, scenario)
+    console = output()
     if outlook:
         console.print(outlook.answer(), style="bold")
         outlook.print_premises(console)
@@ -87,17 +99,7 @@ def fit(
         console.print()
     console.print(subject(fitted), style="bold")
     print_details(fitted, console)
-    if outlook and at_risk:
-        write_text(at_risk, "".join(csv_pieces(outlook.items)))
-        print(f"\nWrote {at_risk}.")
-    if plot:
-        write_new(plot, lambda path: cast("Figure", fitted.plot().figure).savefig(path, dpi=150))
-        print(f"\nWrote {plot}.")
-    if report:
-        from neurosim.fitting.report import fit_report  # matplotlib is slow to import
-
-        write_text(report, fit_report(fitted, outlook, scenario_text(scenario)))
-        print(f"\nWrote {report}.")
+    for path in filter(None, (at_risk, plot, report)):
+        print(f"\nWrote {path}.")
     if out:
-        write_scenario(out, scenario)
         print(f"\nWrote {out}. Edit its schedules, then: neurosim run {out}")
