@@ -13,9 +13,9 @@ from neurosim.compiled.vectors import Array
 from neurosim.description.dates import is_date
 from neurosim.description.durations import Duration
 from neurosim.description.loading import as_scenario
-from neurosim.description.rules import Law
 from neurosim.description.scenario import Scenario
 from neurosim.description.vesicles import Vesicles
+from neurosim.engine.memory import Model
 from neurosim.engine.plan import Plan, make_plan
 from neurosim.engine.simulation import seeded
 from neurosim.engine.traces import TraceModel
@@ -128,7 +128,7 @@ def optimize(
     times = [(ticked / window.unit).tolist() for ticked in schedules.values()]
     bounds = () if found is None and window.slack else window.bounds(schedules["best"])
     every = 2.0 ** math.ceil(math.log2(max(term.exam / 100, 1) / window.unit))
-    notes = _notes(plan.model.dynamics.law, window, found, table)
+    notes = _notes(plan.model, window, found, table)
     if scorer and found is not None and found[0] and not window.fixed:  # any other network knows its items already
         notes.append(
             f"The first session is the lesson itself, so nothing is known before {unit} {listed(times[0][:1])}. "
@@ -174,7 +174,7 @@ def _search_by_simulation(scenario: Scenario, plan: Plan, window: Window) -> Arr
     if window.sessions > MOST_SIMULATED_SESSIONS:
         problem = f"too many to search by simulation. Give at most {MOST_SIMULATED_SESSIONS}."
         raise refusal("sessions", window.sessions, problem)
-    if not window.slack or (law.counts and law.relearns) or np.isinf(model.dynamics.initial).all():
+    if not window.slack or (law.counts and law.relearns and not model.learns) or np.isinf(model.dynamics.initial).all():
         return None
     replicates = min(scenario.replicates, _MOST_SEARCH_REPLICATES) if model.is_random else 1
     return step(lambda times: simulated_recall(plan, replicates, window.whole(times)), window)
@@ -186,7 +186,8 @@ def _score_afresh(scenario: Scenario) -> Array:
     return np.hstack([result.summary[["mean", "ci_low", "ci_high"]], gains[["difference", "ci_low", "ci_high"]]])
 
 
-def _notes(law: Law, window: Window, found: Array | None, table: pd.DataFrame) -> list[str]:
+def _notes(model: Model, window: Window, found: Array | None, table: pd.DataFrame) -> list[str]:
+    law = model.dynamics.law
     if not window.slack:
         return ["The limits leave room for these times only."]
     if found is None:
@@ -195,9 +196,10 @@ def _notes(law: Law, window: Window, found: Array | None, table: pd.DataFrame) -
     touched = "; ".join(_BOUNDS[name] for name in window.bounds(found))
     notes = [f"The answer lies on a bound: {touched}."] if touched else []
     has_gaps = window.sessions + len(window.fixed) > 1
-    if law.relearns and has_gaps and law.counts:
+    forgets_gaps = has_gaps and law.relearns and not model.learns  # learned weights remember every session
+    if forgets_gaps and law.counts:
         notes.append('Under rule = "count" the gaps cannot matter: only the time of the first session does.')
-    elif law.relearns and has_gaps and not law.gain and law.recruit == 1:
+    elif forgets_gaps and not law.gain and law.recruit == 1:
         notes.append("Under this rule the gaps cannot matter: only the time of the last session does.")
     elif law.gain and has_gaps and np.array_equal(found, window.massed):
         notes.append("Massed practice wins when the exam follows so soon. For memory that lasts, raise `lead`.")
