@@ -83,7 +83,7 @@ def api():
         documented = [
             f"- `.{call(key, member)}`: {summary(member)}"
             for key, member in members.items()
-            if member.__doc__ and not isinstance(member, tuple | str)
+            if member.__doc__ and not isinstance(member, tuple | str | None)
         ]
         parts += ["\n".join(documented)] if documented else []
     typed = (

@@ -130,7 +130,7 @@ class Network:
         graph.graph.update(classes=stack.classes, columns=columns, scaling=stack.scaling)
         return cls(graph)
 
-    def behind_scaler(self, x: Array) -> tuple["Network", Array]:
+    def _behind_scaler(self, x: Array) -> tuple["Network", Array]:
         """The network without a scaler that has joined its first weights, and `x` as that scaler passes it on."""
         source, first = self.stages[:2]
         if self._scaling is None or first.sources != (0,) or self.graph.out_degree(source.vertex) > 1:

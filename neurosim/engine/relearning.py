@@ -94,7 +94,8 @@ class RelearningModel(WeightedModel):
     ) -> None:
         learning.check(forgetting, len(network.layers))
         examples.require_inputs(network.inputs)
-        network, x = network.behind_scaler(examples.x)  # steps that suit scaled inputs would wreck weights for raw ones
+        # Steps that suit scaled inputs would wreck the weights for raw ones.
+        network, x = network._behind_scaler(examples.x)
         super().__init__(network, replace(examples, x=x), tolerance, forgetting, dynamics)
         self.learning, self.unit = learning, unit
         self.is_random = self.is_random or learning.function is not None  # which may treat each replicate apart
