@@ -55,7 +55,7 @@ class Block:
 
     def window(self) -> int:
         """How many probes an event may read."""
-        return self.memory.window
+        return self.memory.window()
 
     def _probes(self) -> Process:
         probes = self.plan.probes

@@ -57,18 +57,11 @@ def steady_sums(model: "WeightedModel") -> list[Array]:
 
 
 class ScaledNetwork(WeightedMemory):
-    def __init__(self, model: "WeightedModel", replicates: range) -> None:
-        super().__init__(model, replicates)
-        self._set_window()
-
-    def practise(self, now: Array | int, items: Array) -> None:
-        super().practise(now, items)
-        self._set_window()
-
-    def _set_window(self) -> None:
+    def window(self) -> int:
         assert self.exact
-        if len(self.replicates) == 1 and not self.model.noise:
-            self.window = min(self.exact.times_at_once(), self.affordable_probes())
+        if len(self.replicates) > 1 or self.model.noise:
+            return 1
+        return min(self.exact.times_at_once(), self.affordable_probes())
 
     def read(self, probes: Array, scores: Scores) -> None:
         if len(probes) > 1:

@@ -93,8 +93,10 @@ class Memory(ABC):
     population: Population
     exact: ExactRetention | None = None
     """Each neuron's p(t), kept only where the model itself uses it."""
-    window: int
-    """How many probes `read` can take at once. A practice may change it."""
+
+    @abstractmethod
+    def window(self) -> int:
+        """How many probes `read` can take at once."""
 
     @abstractmethod
     def practise(self, now: Array | int, items: Array) -> None:

@@ -91,9 +91,8 @@ class ModuleModel(TaskModel):
 class ModuleMemory(TaskMemory):
     model: ModuleModel
 
-    def __init__(self, model: ModuleModel, replicates: range) -> None:
-        super().__init__(model, replicates)
-        self.window = model.window if self.only_losses else 1
+    def window(self) -> int:
+        return self.model.window if self.only_losses else 1
 
     def _gates(self, retention: Array, now: Array | int) -> tuple[Array, Array | None]:
         """The factor and the shift of each neuron's value z. With z = w·x + b, it becomes a(w(z − b) + b·b) + δ."""

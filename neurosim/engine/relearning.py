@@ -136,9 +136,11 @@ class RelearningMemory(WeightedMemory):
 
     def __init__(self, model: RelearningModel, replicates: range) -> None:
         super().__init__(model, replicates)
-        self.window = 1
         self.parameters = np.tile(model.parameters, (len(replicates), 1))
         self.practised_at = np.zeros(len(replicates), np.int64)
+
+    def window(self) -> int:
+        return 1
 
     def _retention(self, presence: Array) -> Array:
         return np.array(np.broadcast_to(presence, self.population.shape), self.parameters.dtype, order="C")

@@ -140,7 +140,6 @@ class TraceMemory(Memory):
     def __init__(self, model: TraceModel, replicates: range) -> None:
         self.model, read_out, seed = model, model.read_out, model.dynamics.seed
         self.population = population = model.dynamics.population(replicates, intact=False)
-        self.window = max(1, _READINGS_IN_AN_EVENT // population.lanes) if model.dynamics.mode == "bernoulli" else 1
         ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
         self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
         self.log: list[tuple[Array, Array, Array]] | None = None
@@ -152,6 +151,9 @@ class TraceMemory(Memory):
             _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
         if model.past:
             model.past.restore(population, ease, self.practise)
+
+    def window(self) -> int:
+        return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
     def practise(self, now: Array | int, items: Array) -> None:
         fired = 1 if items.all() else items
@@ -201,10 +203,9 @@ class ScaledTraces(TraceMemory):
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
         self.by_count = recall_by_count(model.read_out, model.traces.neurons)
 
-    def practise(self, now: Array | int, items: Array) -> None:
-        super().practise(now, items)
+    def window(self) -> int:
         assert self.exact
-        self.window = self.exact.times_at_once()
+        return self.exact.times_at_once()
 
     def read(self, probes: Array, scores: Scores) -> None:
         assert self.exact

@@ -116,7 +116,9 @@ class VesicleMemory(Memory):
     def __init__(self, model: VesicleModel, replicates: range) -> None:
         self.stack = model.stack
         self.replicates = replicates.start + np.arange(padded(len(replicates)))
-        self.window = max(1, _DRAWS_IN_AN_EVENT // (len(self.replicates) * self.stack.drawn_layers))
+
+    def window(self) -> int:
+        return max(1, _DRAWS_IN_AN_EVENT // (len(self.replicates) * self.stack.drawn_layers))
 
     def practise(self, now: Array | int, items: Array) -> None:
         raise NotImplementedError("vesicles keep no state to practise")

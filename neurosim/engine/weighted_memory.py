@@ -130,9 +130,8 @@ class TaskMemory(Memory):
 class WeightedMemory(TaskMemory):
     model: "WeightedModel"
 
-    def __init__(self, model: "WeightedModel", replicates: range) -> None:
-        super().__init__(model, replicates)
-        self.window = self.affordable_probes(model.block_size) if self.only_losses else 1
+    def window(self) -> int:
+        return self.affordable_probes(self.model.block_size) if self.only_losses else 1
 
     def affordable_probes(self, replicates: int = 1) -> int:
         return max(1, min(_LONGEST_WINDOW, _PRODUCTS_IN_AN_EVENT // (self.model.products * replicates)))
