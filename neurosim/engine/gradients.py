@@ -17,6 +17,7 @@ from neurosim.compiled.vectors import (
     aligned_zeros,
     full_like,
     load_tile,
+    padded,
     store,
     total,
 )
@@ -39,7 +40,7 @@ class Batch(NamedTuple):
 def batch_of(x: Array, y: Array, outputs: int) -> Batch:
     """`y` holds rows of targets, or flat class numbers."""
     tile, count = TILE_BYTES // x.itemsize, len(x)
-    places = np.arange(-(-count // tile) * tile).reshape(-1, tile)
+    places = np.arange(padded(count, tile)).reshape(-1, tile)
 
     def tiled(columns: Array) -> Array:
         tiles = aligned_empty((len(places), columns.shape[1], tile), x.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 from neurosim.description.read_out import recall_by_count, recall_chance
 from neurosim.description.schedules import Sessions
-from neurosim.engine.exact import ExactRetention
+from neurosim.engine.exact import ExactRetention, without_repeats
 from neurosim.engine.plan import Plan
 from neurosim.engine.traces import TraceModel
 from neurosim.runs.blocks import Job, split
@@ -22,8 +22,7 @@ class ExactExam:
     def __init__(self, model: TraceModel, exam: int) -> None:
         self.law, self.exam = model.dynamics.law, exam
         self.by_count = recall_by_count(model.read_out, model.traces.neurons)
-        initial = model.dynamics.initial
-        initial = initial[:1] if (initial == initial[0]).all() else np.sort(initial, axis=0)
+        initial = np.sort(without_repeats(model.dynamics.initial, axes=(0,)), axis=0)
         kinds, counts = np.unique(initial, axis=1, return_counts=True)
         self.stabilities, places = np.unique(kinds, return_inverse=True)
         self.places, self.weights = places.reshape(kinds.shape), counts / counts.sum()

@@ -16,7 +16,6 @@ from neurosim.engine.traces import TraceModel
 
 _MOST_TERMS = 10**9
 _MOST_VALUES = 2 * 10**7
-_TERMS_AT_ONCE = 2**18
 
 
 class NotApplicable(Exception):
@@ -63,7 +62,7 @@ def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) ->
         if held:
             since = histories.ticks[held - 1, history]
             exact.practise(since, histories.fired[held - 1, history])
-        step = max(1, _TERMS_AT_ONCE // exact.mass.size)
+        step = exact.times_at_once()
         for first in range(start, stop, step):
             some = slice(first, min(first + step, stop))
             times = probes[some, None]
