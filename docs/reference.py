@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import neurosim as ns
-from neurosim.description.keys import SECTIONS
-from neurosim.description.network_kinds import NetworkKind
-from neurosim.description.schedule_kinds import Schedule
-from neurosim.description.settings import Settings, kinds
+from neurosim.scenario.keys import SECTIONS
+from neurosim.scenario.schedules.kinds import Schedule
+from neurosim.scenario.settings import Settings, kinds
+from neurosim.scenario.tables.network_kinds import NetworkKind
 
 DOCS = Path(__file__).parent
 MARK = "<!-- docs/reference.py writes all that follows. -->\n"

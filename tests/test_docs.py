@@ -19,13 +19,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from distributed import LocalCluster
-from learners import dated_log
-from test_read_reviews import collection
 
 import neurosim as ns
 from neurosim.cli import main
+from tests.support import ROOT
+from tests.support.anki import collection
+from tests.support.learners import dated_log
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = r"^```(?P<language>\w*)\n(?P<code>.*?)^```$"
 EXTRAS = ("sklearn", "torch")

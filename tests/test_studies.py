@@ -2,9 +2,9 @@
 
 import pandas as pd
 import pytest
-from learners import dated_log
 
 from analysis import against_fsrs, cepeda2008, ebbinghaus
+from tests.support.learners import dated_log
 
 
 def test_lab_follows_cepeda_2008_and_the_papers_rule_does_not():

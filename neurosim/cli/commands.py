@@ -150,7 +150,7 @@ def replay(
     settings: Settings = None,
 ) -> None:
     """Print one replicate's events, neuron by neuron. Redirect it to a file to get them all, as CSV."""
-    from neurosim.runs.spreadsheets import csv_pieces
+    from neurosim.io.spreadsheets import csv_pieces
 
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():

@@ -59,9 +59,9 @@ def fit(
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
-    from neurosim.fitting.outlook import Outlook
+    from neurosim.fitting.forecast import Outlook
     from neurosim.fitting.printing import answer, print_details, subject
-    from neurosim.runs.spreadsheets import csv_pieces
+    from neurosim.io.spreadsheets import csv_pieces
 
     require_new("--out", out)
     _require_new_as("--at-risk", at_risk, ".csv")

@@ -15,7 +15,7 @@ from rich.console import Console
 from neurosim.errors import InputError, refusal
 
 if TYPE_CHECKING:
-    from neurosim.description.scenario import Scenario
+    from neurosim.scenario.scenario import Scenario
 
 _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
@@ -84,7 +84,7 @@ def write_scenario(path: Path, scenario: "Scenario") -> None:
 def scenario_text(scenario: "Scenario") -> str:
     import tomli_w
 
-    from neurosim.description.keys import plain
+    from neurosim.scenario.keys import plain
 
     keys = json.loads(json.dumps(plain(scenario), default=lambda file: str(file.absolute())))
     if "history" in keys["network"]:  # it is long, so it goes below all that a person edits

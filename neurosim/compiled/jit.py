@@ -19,7 +19,7 @@ INLINE_OPTIONS = OPTIONS | {"forceinline": True}
 @cache
 def _source_digest() -> str:
     """Numba's cache misses edits to a callee in another file, so kernels are cached under a digest of them all."""
-    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py"))}
+    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
     compiled = (text for path, text in sources.items() if path.parent.name == "compiled" or b"compiled.jit" in text)
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 

@@ -5,12 +5,12 @@ import numpy as np
 from neurosim.construction.functions import TARGETS
 from neurosim.construction.polynomials import basis_layer, polynomial_task
 from neurosim.construction.training import held_out_task, trained, training_task
-from neurosim.description.arrays import require_order
-from neurosim.description.constructed_kinds import Constructed, Polynomial, Trained
-from neurosim.description.network import Network
-from neurosim.description.network_kinds import NetworkFile
-from neurosim.description.task import Examples, Task
 from neurosim.errors import InputError, refusal
+from neurosim.io.arrays import require_order
+from neurosim.network.network import Network
+from neurosim.scenario.tables.constructed_kinds import Constructed, Polynomial, Trained
+from neurosim.scenario.tables.network_kinds import NetworkFile
+from neurosim.scenario.tables.task import Examples, Task
 
 
 def network_and_examples(source: Network | NetworkFile | Constructed, task: Task) -> tuple[Network, Examples]:

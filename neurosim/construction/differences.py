@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.activations import ACTIVATIONS, activate
+from neurosim.laws.activations import ACTIVATIONS, activate
 
 
 def central_difference(orders: Sequence[int]) -> tuple[Array, Array]:

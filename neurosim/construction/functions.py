@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.graphs import layered_graph, sources, tree_graph
-from neurosim.description.arrays import finite_array
-from neurosim.description.constructed_kinds import TargetName
-from neurosim.description.network import Graph, as_rows
-from neurosim.description.network_checks import check_structure, ordered_inputs
-from neurosim.description.task import Task
 from neurosim.errors import InputError, require_memory
+from neurosim.io.arrays import finite_array
+from neurosim.network.network import Graph, as_rows
+from neurosim.network.validation import check_structure, ordered_inputs
+from neurosim.scenario.tables.constructed_kinds import TargetName
+from neurosim.scenario.tables.task import Task
 
 Constituent: TypeAlias = Callable[..., ArrayLike]
 

@@ -6,9 +6,9 @@ from itertools import pairwise, product
 
 import networkx as nx
 
-from neurosim.description.network import Graph
-from neurosim.description.network_checks import check_structure
 from neurosim.errors import InputError, prefixed, refusal, require_count
+from neurosim.network.network import Graph
+from neurosim.network.validation import check_structure
 
 MOST_EDGES = 100_000
 SINK = "f"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.activations import activate, derivative
-from neurosim.description.network import Network
+from neurosim.laws.activations import activate, derivative
+from neurosim.network.network import Network
 
 
 def _multiply(left: Array, right: Array, out: Array) -> None:

@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.differences import central_difference, taylor_coefficients
-from neurosim.description.activations import ACTIVATIONS, activate
-from neurosim.description.constructed_kinds import Polynomial
-from neurosim.description.network import Graph, Network
-from neurosim.description.task import Task
 from neurosim.errors import InputError, refusal
+from neurosim.laws.activations import ACTIVATIONS, activate
+from neurosim.network.network import Graph, Network
+from neurosim.scenario.tables.constructed_kinds import Polynomial
+from neurosim.scenario.tables.task import Task
 
 MOST_NEURONS = 1000
 MOST_DEGREE = 100

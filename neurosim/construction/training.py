@@ -13,13 +13,13 @@ from neurosim.construction.functions import TARGETS, GFunction
 from neurosim.construction.graphs import graph_from_edges, layered_graph, sources, tree_graph
 from neurosim.construction.loss import Loss
 from neurosim.construction.optimiser import minimise
-from neurosim.description.activations import ACTIVATIONS, activate
-from neurosim.description.constructed_kinds import ShapeName, TargetName, Trained
-from neurosim.description.keys import refuse_void_keys
-from neurosim.description.network import Graph, Network
-from neurosim.description.network_checks import check_structure, ordered_inputs
-from neurosim.description.task import Examples, Task
 from neurosim.errors import InputError, prefixed, refusal, require_memory
+from neurosim.laws.activations import ACTIVATIONS, activate
+from neurosim.network.network import Graph, Network
+from neurosim.network.validation import check_structure, ordered_inputs
+from neurosim.scenario.keys import refuse_void_keys
+from neurosim.scenario.tables.constructed_kinds import ShapeName, TargetName, Trained
+from neurosim.scenario.tables.task import Examples, Task
 
 _MOST_SEPARATE_INPUTS = 16  # more, if all are joined alike, share one vertex
 

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.schedules import Script
 from neurosim.engine.clock import Clock, Process, Rank
-from neurosim.engine.memory import Scores
+from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
 from neurosim.engine.processes import schedule_process
-from neurosim.engine.scripts import watchful_step
+from neurosim.engine.user_process import watchful_step
+from neurosim.scenario.schedules.series import Script
 
 _PRODUCTS_WORTH_SHARING = 10**8
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import simpy
 from simpy.events import NORMAL, Event, EventPriority, Timeout
 
-from neurosim.description.durations import LAST_TICK, TICKS, ticks
-from neurosim.description.settings import checked
 from neurosim.errors import refusal
+from neurosim.io.durations import LAST_TICK, TICKS, ticks
+from neurosim.scenario.settings import checked
 
 Process: TypeAlias = Generator[Event, None, None]
 

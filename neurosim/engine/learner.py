@@ -9,11 +9,11 @@ import pandas as pd
 
 from neurosim.compiled.draws import stream
 from neurosim.compiled.vectors import Array
-from neurosim.description.schedulers import MOST_REVIEWS
-from neurosim.description.settings import as_list, checked
 from neurosim.engine.clock import Clock
-from neurosim.engine.memory import Level, Scores
+from neurosim.engine.model import Level, Scores
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.laws.schedulers import MOST_REVIEWS
+from neurosim.scenario.settings import as_list, checked
 
 if TYPE_CHECKING:
     from neurosim.engine.block import Block

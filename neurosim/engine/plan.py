@@ -6,29 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
-from neurosim.description.adaptive import Goal, Reviews
-from neurosim.description.listed import ItemSessions
-from neurosim.description.network_kinds import Traces
-from neurosim.description.rules import Law
-from neurosim.description.scenario import Scenario
-from neurosim.description.schedules import Arrivals, Frame, Sessions, Timetable
-from neurosim.description.task import Task
-from neurosim.description.torch_module import TorchModule
-from neurosim.description.vesicles import Vesicles
-from neurosim.engine.deciders import planned
-from neurosim.engine.exact import MOST_EXACT_SESSIONS
-from neurosim.engine.memory import Dynamics, Level, Model
-from neurosim.engine.modules import ModuleModel
-from neurosim.engine.population import BYTES_PER_LANE, BYTES_PER_NEURON
-from neurosim.engine.relearning import RelearningModel
-from neurosim.engine.resuming import resumed
-from neurosim.engine.serial_blas import serial_blas
-from neurosim.engine.traces import TraceModel
+from neurosim.engine.adaptive.python_schedulers import planned
+from neurosim.engine.adaptive.warm_start import resumed
+from neurosim.engine.model import Dynamics, Level, Model
+from neurosim.engine.networks.relearning import RelearningModel
+from neurosim.engine.networks.weighted import WeightedModel
+from neurosim.engine.neurons.exact import MOST_EXACT_SESSIONS
+from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
+from neurosim.engine.pytorch.model import ModuleModel
+from neurosim.engine.traces.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
-from neurosim.engine.weighted import WeightedModel
 from neurosim.errors import InputError, refusal, require_memory, suggest
+from neurosim.laws.rules import Law
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.schedules.adaptive import Goal, Reviews
+from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.schedules.series import Arrivals, Frame, Sessions, Timetable
+from neurosim.scenario.tables.network_kinds import Traces
+from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.torch_module import TorchModule
+from neurosim.scenario.tables.vesicles import Vesicles
 
 NO_SCHEDULE = "none"
 _SCORE_BYTES_IN_A_BLOCK = 2**26

@@ -8,17 +8,17 @@ import numpy as np
 
 from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.vectors import Array
-from neurosim.description.adaptive import Reviews
-from neurosim.description.calendars import NEVER
-from neurosim.description.durations import LAST_TICK
-from neurosim.description.listed import ItemSessions
-from neurosim.description.schedules import Arrivals, Script, Sessions, Timetable
+from neurosim.engine.adaptive.course import Course
+from neurosim.engine.adaptive.python_schedulers import UsersDecider
 from neurosim.engine.clock import Process, Rank
-from neurosim.engine.course import Course
-from neurosim.engine.deciders import UsersDecider
-from neurosim.engine.memory import Memory
-from neurosim.engine.scripts import script_process
-from neurosim.engine.traces import TraceMemory
+from neurosim.engine.model import Memory
+from neurosim.engine.traces.traces import TraceMemory
+from neurosim.engine.user_process import script_process
+from neurosim.io.durations import LAST_TICK
+from neurosim.scenario.schedules.adaptive import Reviews
+from neurosim.scenario.schedules.calendars import NEVER
+from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.schedules.series import Arrivals, Script, Sessions, Timetable
 
 if TYPE_CHECKING:
     from neurosim.engine.block import Block

@@ -10,12 +10,12 @@ from neurosim.compiled.binomial import at_least, binomial
 from neurosim.compiled.draws import stream
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import WIDTH, Array, load, padded, splat, store
-from neurosim.description.curves import hazard
-from neurosim.description.items import Items
-from neurosim.description.network import Graph
-from neurosim.description.vesicles import FRESH_INPUTS, Vesicles
-from neurosim.engine.memory import Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
 from neurosim.errors import refusal
+from neurosim.laws.curves import hazard
+from neurosim.network.network import Graph
+from neurosim.scenario.items import Items
+from neurosim.scenario.tables.vesicles import FRESH_INPUTS, Vesicles
 
 _REPLICATES_IN_A_BLOCK = 2**13
 _DRAWS_IN_AN_EVENT = 2**19

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS
-from neurosim.description.histories import Histories
-from neurosim.description.scenario import Scenario
-from neurosim.description.tables import Table
-from neurosim.engine.filtering import Filter
+from neurosim.engine.traces.filtering import Filter
 from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.intervals import estimates
-from neurosim.fitting.log_tables import recall_by
-from neurosim.fitting.logs import Log, Source, open_table, read_log
+from neurosim.fitting.logs.reading import Log, Source, open_table, read_log
+from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family, family
 from neurosim.fitting.search import Optimum, Problem
+from neurosim.io.durations import TICKS
+from neurosim.io.tables import Table
+from neurosim.scenario.histories import Histories
+from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

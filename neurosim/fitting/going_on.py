@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from neurosim.description.dates import date_tick, is_date, is_today
-from neurosim.description.durations import DAY, TICKS, ticks
-from neurosim.description.histories import Histories
-from neurosim.description.scenario import Scenario
-from neurosim.description.settings import checked
 from neurosim.errors import InputError, refusal
-from neurosim.fitting.logs import Log, in_words
+from neurosim.fitting.logs.reading import Log, in_words
+from neurosim.io.dates import date_tick, is_date, is_today
+from neurosim.io.durations import DAY, TICKS, ticks
+from neurosim.scenario.histories import Histories
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.settings import checked
 
 Moment: TypeAlias = date | str | float
 NO_REVIEWS = "no reviews"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.engine.serial_blas import serial_blas
 from neurosim.fitting.parameters import PARAMETERS
 from neurosim.fitting.search import Landscape, Optimum, Place, Problem
 from neurosim.runs.statistics import CONFIDENCE

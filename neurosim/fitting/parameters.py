@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import expit, logit
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS
-from neurosim.description.network_kinds import Traces
-from neurosim.description.read_out import ReadOut
-from neurosim.description.rules import Law
-from neurosim.description.scenario import Scenario
-from neurosim.description.settings import as_list, build
-from neurosim.engine.filtering import MOST_NEURONS
+from neurosim.engine.traces.filtering import MOST_NEURONS
 from neurosim.errors import refusal, require_count, suggest
+from neurosim.io.durations import TICKS
+from neurosim.laws.read_out import ReadOut
+from neurosim.laws.rules import Law
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.settings import as_list, build
+from neurosim.scenario.tables.network_kinds import Traces
 
 Values: TypeAlias = dict[str, float]
 """Parameters by name. The stability is in days."""

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from neurosim.fitting.fits import Fit, ReviewFit, StudyFit
-from neurosim.fitting.logs import in_words
+from neurosim.fitting.logs.reading import in_words
 from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
 

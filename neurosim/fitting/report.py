@@ -1,7 +1,7 @@
 """A fit as a page."""
 
 from neurosim.fitting.fits import ReviewFit, StudyFit
-from neurosim.fitting.outlook import Outlook
+from neurosim.fitting.forecast import Outlook
 from neurosim.fitting.printing import answer, print_details, subject
 from neurosim.reports.page import Page
 from neurosim.reports.plots import new_axes

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.histories import Histories
-from neurosim.engine.ease_grid import FirstViews, ease_grid, pass_rate
-from neurosim.engine.filtering import Filter
+from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
+from neurosim.engine.traces.filtering import Filter
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.search import Optimum, Problem, search
 from neurosim.runs.blocks import available_cores
+from neurosim.scenario.histories import Histories
 
 FEWEST_REVIEWS, FEWEST_OF_AN_OUTCOME = 50, 5
 _MINOR_WEIGHT = 0.1  # of first views and repeats, which draw on a short-term memory that the model lacks

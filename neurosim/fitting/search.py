@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.engine.serial_blas import serial_blas
 from neurosim.fitting.parameters import PARAMETERS, Family, Values
 
 _MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 200, 10, 1.5

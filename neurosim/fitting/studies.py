@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import LAST_TICK, TICKS
-from neurosim.description.read_out import recall_by_count, recall_chance
-from neurosim.description.tables import Table
-from neurosim.engine.exact import ExactRetention
+from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.search import Optimum, Problem, search
+from neurosim.io.durations import LAST_TICK, TICKS
+from neurosim.io.tables import Table
+from neurosim.laws.read_out import recall_by_count, recall_chance
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
 _MOST_TERMS = 10**6

@@ -4,10 +4,10 @@ import networkx as nx
 import numpy as np
 
 import neurosim as ns
-from neurosim.description.network import Graph
 from neurosim.memo import bench
 from neurosim.memo.bench import ALL_DECAY, COMPENSATED, chain, equal, last, read, shallow, simulate, when
 from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold, stretched
+from neurosim.network.network import Graph
 
 
 def equation_119() -> Report:

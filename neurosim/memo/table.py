@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from neurosim.errors import refusal
+from neurosim.io.spreadsheets import csv_pieces
 from neurosim.memo import (
     approximation,
     baby,
@@ -20,7 +21,6 @@ from neurosim.memo import (
 )
 from neurosim.memo.findings import Finding, Plot
 from neurosim.runs.collect import Progress
-from neurosim.runs.spreadsheets import csv_pieces
 
 SECTIONS = {
     "2.5 Reinforcement": reinforcement.EXPERIMENTS,

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS, unit_name
-from neurosim.description.listed import ItemSessions
-from neurosim.description.schedules import Sessions
-from neurosim.description.sweep import described
 from neurosim.engine.plan import NO_SCHEDULE, Plan
+from neurosim.io.durations import TICKS, unit_name
 from neurosim.runs.study import Study
 from neurosim.runs.tables import COSTS
+from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.schedules.series import Sessions
+from neurosim.scenario.sweep import described
 from neurosim.theory.curves import exact_curve
 
 Band = Literal["ci", "sd"]

@@ -6,13 +6,13 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
-from neurosim.description.durations import TICKS
-from neurosim.description.sweep import as_text, described
-from neurosim.reports.optimizing import Optimum
-from neurosim.reports.result import Result
+from neurosim.api.result import Result
+from neurosim.io.durations import TICKS
+from neurosim.planning.optimizing import Optimum
 from neurosim.reports.wording import dated, difference, figure, listed, spread_out, written
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
+from neurosim.scenario.sweep import as_text, described
 
 _MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
 _MOST_LINES = 40

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from neurosim.description.sweep import described
+from neurosim.api.result import Result
+from neurosim.planning.optimizing import Optimum
 from neurosim.reports import printing
 from neurosim.reports.charts import chart_of
-from neurosim.reports.optimizing import Optimum
+from neurosim.reports.leaderboard import Series, Standings
 from neurosim.reports.page import Page
-from neurosim.reports.result import Result
-from neurosim.reports.standings import Series, Standings
 from neurosim.reports.wording import difference, spread_out
 from neurosim.runs.tables import COSTS, SHARES
+from neurosim.scenario.sweep import described
 
 _MOST_RANKED = 20
 _MOST_DRAWN = 10  # as many as there are colours

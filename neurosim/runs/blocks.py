@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from neurosim.engine.block import simulate
-from neurosim.engine.memory import Scores
+from neurosim.engine.live.recording import record
+from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
-from neurosim.engine.recording import record
 
 
 class Job(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurosim.description.scenario import Scenario
-from neurosim.runs.comparison import Comparer
+from neurosim.runs.compare.comparison import Comparer
+from neurosim.scenario.scenario import Scenario
 
 FIRST_REPLICATES = 100
 _MOST_GROWTH = 10  # a guess from few replicates is rough

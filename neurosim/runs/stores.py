@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import pyarrow as pa
 
-from neurosim.engine.memory import Level
+from neurosim.engine.model import Level
 from neurosim.errors import require_memory
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.study import Study

@@ -10,19 +10,19 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.construction.building import network_and_examples
-from neurosim.description.durations import TICKS
-from neurosim.description.keys import Place, lookup, plain, tables
-from neurosim.description.scenario import Scenario, in_cell
-from neurosim.description.sweep import Labels, chosen
-from neurosim.description.task import Task
-from neurosim.description.torch_module import TorchModule
-from neurosim.engine.memory import Level
-from neurosim.engine.modules import ModuleModel
+from neurosim.engine.live.recording import record
+from neurosim.engine.model import Level
+from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
-from neurosim.engine.recording import record
-from neurosim.engine.weighted import WeightedModel
+from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.errors import refusal, require_memory
+from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
+from neurosim.scenario.keys import Place, lookup, plain, tables
+from neurosim.scenario.scenario import Scenario, in_cell
+from neurosim.scenario.sweep import Labels, chosen
+from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.torch_module import TorchModule
 
 _BYTES_OF_KEPT_PLANS = 2**28
 _BYTES_FOR_A_SUMMARY_ROW = 200

@@ -8,14 +8,14 @@ import pandas as pd
 import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS
-from neurosim.description.listed import ItemSessions
-from neurosim.description.schedules import Sessions
-from neurosim.engine.memory import Level
+from neurosim.engine.model import Level
 from neurosim.engine.plan import Plan
+from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval
 from neurosim.runs.study import Study
+from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.schedules.series import Sessions
 
 SHARES = ("recall", "retained")
 COSTS = ("practices", "backlog")

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.engine.plan import Plan
-from neurosim.engine.serial_blas import serial_blas
 from neurosim.errors import InputError, refusal
 from neurosim.runs.blocks import Finished, Job, available_cores, simulate_block
 from neurosim.runs.study import Plans

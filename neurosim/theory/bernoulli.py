@@ -3,7 +3,7 @@
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance
+from neurosim.theory.concentration import DRAW_ROUNDING, mean_allowance
 from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
 from neurosim.theory.network_evidence import NetworkEvidence
 from neurosim.theory.retention import NotApplicable

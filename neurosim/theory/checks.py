@@ -7,17 +7,18 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS
+from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.plan import Plan
-from neurosim.engine.serial_blas import serial_blas
 from neurosim.engine.vesicles import VesicleModel
-from neurosim.engine.weighted import WeightedModel
+from neurosim.io.durations import TICKS
 from neurosim.runs.study import Study
-from neurosim.theory import bernoulli, fading, scaling, vesicles
-from neurosim.theory.allowances import FALSE_ALARM
-from neurosim.theory.envelope import Envelope
+from neurosim.theory import bernoulli, scaling, vesicles
+from neurosim.theory import limit_theorems as fading
+from neurosim.theory.concentration import FALSE_ALARM
 from neurosim.theory.evidence import Comparison, Evidence
+from neurosim.theory.interval_bounds import Envelope
 from neurosim.theory.network_evidence import NetworkEvidence
 from neurosim.theory.retention import NotApplicable
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.network import as_rows
 from neurosim.errors import refusal
+from neurosim.network.network import as_rows
 from neurosim.theory.sobolev import STEP, Function, difference, extrapolated, values_of
 
 _POINTS = 256

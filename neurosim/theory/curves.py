@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.durations import TICKS
-from neurosim.description.read_out import recall_by_count, recall_chance
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces import TraceModel
+from neurosim.engine.traces.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
+from neurosim.io.durations import TICKS
+from neurosim.laws.read_out import recall_by_count, recall_chance
 from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
 
 _POINTS = 400

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import Plan
-from neurosim.theory.allowances import mean_allowance, variance_allowance
+from neurosim.theory.concentration import mean_allowance, variance_allowance
 from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
 
 

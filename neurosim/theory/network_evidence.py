@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.activations import ACTIVATIONS, RELU
-from neurosim.engine.weighted import WeightedModel
-from neurosim.theory.allowances import DRAW_ROUNDING, mean_allowance, sample_allowance
-from neurosim.theory.envelope import Envelope
+from neurosim.engine.networks.weighted import WeightedModel
+from neurosim.laws.activations import ACTIVATIONS, RELU
+from neurosim.theory.concentration import DRAW_ROUNDING, mean_allowance, sample_allowance
 from neurosim.theory.evidence import Evidence
+from neurosim.theory.interval_bounds import Envelope
 from neurosim.theory.retention import NotApplicable
 
 SIZES = ("output", "error", "max_error")

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.description.calendars import NEVER
-from neurosim.description.listed import ItemSessions
-from neurosim.description.schedules import Sessions
-from neurosim.engine.exact import ExactRetention
-from neurosim.engine.memory import Model
+from neurosim.engine.model import Model
+from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces import TraceModel
+from neurosim.engine.traces.traces import TraceModel
+from neurosim.scenario.schedules.calendars import NEVER
+from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.schedules.series import Sessions
 
 _MOST_TERMS = 10**9
 _MOST_VALUES = 2 * 10**7

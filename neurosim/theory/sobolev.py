@@ -17,9 +17,9 @@ from scipy.stats import qmc
 from neurosim.compiled.vectors import Array
 from neurosim.construction.differences import central_difference
 from neurosim.construction.functions import bump
-from neurosim.description.arrays import finite_array
-from neurosim.description.network import as_rows
 from neurosim.errors import InputError, refusal, require_count
+from neurosim.io.arrays import finite_array
+from neurosim.network.network import as_rows
 
 Function: TypeAlias = Callable[[Array], ArrayLike]
 

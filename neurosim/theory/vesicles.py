@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from neurosim.description.curves import hazard
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError
+from neurosim.laws.curves import hazard
 from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
 from neurosim.theory.retention import NotApplicable
 

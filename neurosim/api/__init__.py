@@ -1,0 +1,1 @@
+"""What users call: `run` and its `Result`, and the analyses of a result."""

@@ -1,0 +1,184 @@
+"""What event logs say: how long neurons live, and how often they fire.
+
+Each function takes the table of `Result.events`, or that of `replay`, and keeps schedules and swept keys apart.
+Columns that a user has added change nothing, unless `by` names them.
+"""
+
+from numbers import Real
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.runs.statistics import wilson_interval
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.sweep import described
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Columns: TypeAlias = str | list[str] | None
+
+_NEEDED = ("time", "event", "neuron", "firings")
+_PLACES = ("layer", "item", "vertex")
+_OF_A_LIFE = ("start", "duration", "lost", "reinforcements")
+_LOST, _LEARNED, _REINFORCED = range(3)  # their order at one instant
+_MOST_DRAWN = 2000
+
+
+def _series_keys(table: pd.DataFrame, by: Columns = None) -> list[str]:
+    """The swept keys, `schedule` and `by`. Any other column that a user has added keeps nothing apart."""
+    columns, extra = list(table.columns), [by] if isinstance(by, str) else list(by or [])
+    for name in extra:
+        if name not in columns:
+            raise refusal("by", name, f"the table has no such column. {suggest(name, map(str, columns))}")
+    leading = columns[: columns.index("schedule")] if "schedule" in columns else []
+    keys = [name for name in columns if str(name).partition(".")[0] in Scenario.model_fields]
+    return [
+        name for name in columns if name in ("schedule", *extra) or (name in keys and ("." in name or name in leading))
+    ]
+
+
+def _require_log(events: pd.DataFrame) -> None:
+    if missing := set(_NEEDED) - set(getattr(events, "columns", ())):
+        raise InputError(f"The table has no column {min(missing)!r}. Give `result.events`, or the table of `replay`.")
+
+
+class _ByNeuron:
+    """A log's columns, with each neuron's events together and in order."""
+
+    def __init__(self, events: pd.DataFrame, by: Columns) -> None:
+        naming = {*_series_keys(events, by), "replicate", "neuron"}
+        self._keys = events[[name for name in events.columns if name in naming or name in _PLACES]]
+        neuron = events.groupby(list(naming & {*events}), sort=False, observed=True, dropna=False).ngroup().to_numpy()
+        kind = np.select([events["event"] == "lost", events["event"] == "learned"], [_LOST, _LEARNED], _REINFORCED)
+        columns: list[Array] = [events["firings"].to_numpy(), kind.astype(np.int8), events["time"].to_numpy(), neuron]
+        self._order = None if _in_order(columns) else np.lexsort(columns)
+        columns = columns if self._order is None else [column[self._order] for column in columns]
+        self.firings, self.kind, self.time, self.neuron = columns
+        self.goes_on = self.neuron[1:] == self.neuron[:-1]
+        """Whether the next row is of the same neuron."""
+        learned_twice = (self.kind[1:] == _LEARNED) & (self.kind[:-1] == _LEARNED) & (self.time[1:] == self.time[:-1])
+        if (self.goes_on & (learned_twice | (self.firings[1:] < self.firings[:-1]))).any():
+            raise InputError("The table mixes several logs of one neuron. Name the column that parts them, as `by`.")
+
+    def table(self, rows: Array, figures: dict[str, Array]) -> pd.DataFrame:
+        """The figures, after the columns that say whose events these rows are."""
+        keys = self._keys.iloc[rows if self._order is None else self._order[rows]]
+        return keys.reset_index(drop=True).assign(**figures)
+
+
+def _in_order(columns: list[Array]) -> bool:
+    """Whether `np.lexsort` would move nothing, as in the log of a run."""
+    rising = np.True_
+    for column in columns:
+        rising = (column[1:] > column[:-1]) | ((column[1:] == column[:-1]) & rising)
+    return bool(rising.all())
+
+
+def _require_watched(events: pd.DataFrame, until: float) -> None:
+    """A log's attribute `until` is its end, or if the cells of a sweep end apart, a list of their labels and ends."""
+    if not isinstance(until, Real) or not until >= 0:
+        raise refusal("until", until, "should be the time at which the log ends, as a number in the scenario's unit.")
+    ends = events.attrs.get("until", [])
+    for labels, end in ends if isinstance(ends, list) else [({}, ends)]:
+        known = [key for key in labels if key in events]
+        if until > end * (1 + 1e-9) and (events[known] == [labels[key] for key in known]).all(axis=1).any():
+            log = f"the log with {described(labels)}" if labels else "the log"
+            raise refusal("until", until, f"{log} ends at {end:.12g}, and knows of no later loss. Give that time.")
+
+
+def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.DataFrame:
+    """A row for each time that a neuron was learned: its `start`, its `duration`, and its `reinforcements` meanwhile.
+
+    `until` is the end of the watch, usually the last probe. A life that goes on past it is censored: `lost` is false.
+    `by` names columns of your own to keep apart, as in logs that you have joined.
+
+    >>> import neurosim as ns
+    >>> lives = lifetimes(ns.replay("ebbinghaus"), until=10)
+    >>> len(lives), round(float(lives["duration"].median()))
+    (500, 2)
+    """
+    _require_log(events)
+    _require_watched(events, until)
+    log = _ByNeuron(events[events["time"] <= until] if events["time"].max() > until else events, by)
+    retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
+    if (retained == (log.kind == _LEARNED)).any():
+        raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
+    first = np.flatnonzero(~retained)
+    last = np.append(first[1:], len(retained))[: len(first)] - 1
+    start, lost = log.time[first], log.kind[last] == _LOST
+    figures = start, np.where(lost, log.time[last], until) - start, lost, last - first - lost
+    return log.table(first, dict(zip(_OF_A_LIFE, figures, strict=True)))
+
+
+def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
+    """The Kaplan-Meier curve of `lifetimes`: the share still retained at each `age`, with its 95% interval.
+
+    `by` names more columns to keep apart, such as "layer". The interval takes lives to be independent.
+
+    >>> import neurosim as ns
+    >>> survival(lifetimes(ns.replay("ebbinghaus"), until=10)).columns.tolist()
+    ['age', 'survival', 'ci_low', 'ci_high']
+    """
+    if lives.empty or not set(_OF_A_LIFE) <= set(lives.columns):
+        raise InputError(f"The table needs rows, and the columns {list(_OF_A_LIFE)}. Give that of `lifetimes`.")
+    if not (keys := _series_keys(lives, by)):
+        return _kaplan_meier(lives)
+    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[["duration", "lost"]]
+    return groups.apply(_kaplan_meier).reset_index(keys).reset_index(drop=True)
+
+
+def _kaplan_meier(lives: pd.DataFrame) -> pd.DataFrame:
+    durations = lives["duration"].to_numpy()
+    ages, endings = np.unique(durations, return_counts=True)
+    at_risk = np.cumsum(endings[::-1])[::-1]
+    losses = np.diff(np.sort(durations[lives["lost"].to_numpy(bool)]).searchsorted(ages, "right"), prepend=0)
+    share = np.cumprod(1 - losses / at_risk)
+    # Wilson's interval, on the number of lives that would leave as many at risk (Peto et al. 1977).
+    low, high = wilson_interval(share, at_risk / np.append(1, share[:-1]))
+    return pd.DataFrame({"age": ages, "survival": share, "ci_low": low, "ci_high": high})
+
+
+def firing_counts(events: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
+    """A row for each neuron in the log: its `firings` as of its last event, and how many events of each kind it had.
+
+    `by` names columns of your own to keep apart, such as a week, or the source of logs that you have joined.
+
+    >>> import neurosim as ns
+    >>> int(firing_counts(ns.replay("spacing"))["firings"].max())
+    5
+    """
+    _require_log(events)
+    log = _ByNeuron(events, by)
+    last = np.flatnonzero(np.append(~log.goes_on, True)[: len(events)])
+    counts = np.bincount(3 * log.neuron + log.kind, minlength=3 * len(last)).reshape(-1, 3)
+    kinds = {"learned": counts[:, _LEARNED], "reinforced": counts[:, _REINFORCED], "lost": counts[:, _LOST]}
+    return log.table(last, {"firings": log.firings[last]} | kinds)
+
+
+def plot_raster(events: pd.DataFrame, until: float, ax: "Axes | None" = None) -> "Axes":
+    """One replicate's neurons over time: a bar while each is retained, and a tick at each reinforcement.
+
+    >>> import neurosim as ns
+    >>> plot_raster(ns.replay("spacing").query("item < 5"), until=365).get_ylabel()
+    'Neuron'
+    """
+    from neurosim.reports.plots import new_axes  # matplotlib is slow to import
+
+    lives = lifetimes(events, until)
+    for name in lives.columns.difference(["neuron", *_PLACES, *_OF_A_LIFE]):
+        if lives[name].nunique() > 1:
+            raise InputError(f"The log has several values of {name}. Select one: events[events[{name!r}] == ...].")
+    if lives["neuron"].nunique() > _MOST_DRAWN:
+        raise InputError(f'A raster shows at most {_MOST_DRAWN:,} neurons. Select some: events.query("neuron < 200").')
+    axes, thickness = ax or new_axes(managed=True), np.clip(150 / max(lives["neuron"].nunique(), 1), 0.2, 4)
+    axes.hlines(lives["neuron"], lives["start"], lives["start"] + lives["duration"], lw=thickness, label="Retained")
+    ticks = events[(events["event"] == "reinforced") & (events["time"] <= until)]
+    axes.plot(ticks["time"], ticks["neuron"], "|", color="C1", ms=max(1.5 * thickness, 2), label="Reinforced")
+    axes.set(xlabel="Time", ylabel="Neuron")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes

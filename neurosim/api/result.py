@@ -1,0 +1,153 @@
+"""What a run gives back."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+
+from neurosim.engine.model import Level
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.reports.charts import chart_of
+from neurosim.reports.leaderboard import Standings
+from neurosim.runs.compare.comparison import Comparer, Side
+from neurosim.runs.precision import Precision
+from neurosim.runs.stores import Store
+from neurosim.runs.tables import table_name
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.sweep import chosen
+from neurosim.theory.checks import check_study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Result:
+    """The tables of a run, in pandas. Times are in the scenario's unit, and any swept keys are the first columns.
+
+    >>> import neurosim as ns
+    >>> ns.run("spacing", replicates=100).summary.columns.tolist()
+    ['schedule', 'time', 'metric', 'n', 'mean', 'sd', 'ci_low', 'ci_high']
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        store: Store,
+        summaries: dict[Level, pd.DataFrame],
+        precision: Precision | None,
+        checks: pd.DataFrame | None = None,
+    ) -> None:
+        self.scenario = scenario
+        """The scenario as it ran, with its seed and its number of replicates."""
+        self.precision = precision
+        """If a precision was asked for: its `metric`, the half-widths `asked` and `widest`, and whether `reached`."""
+        self._store, self._summaries, self._checks = store, summaries, checks
+        self._comparer = Comparer(store, summaries["all"].copy())
+        self._standings = Standings(self._comparer)
+
+    @property
+    def seed(self) -> int:
+        """The seed that reproduces the run, also if none was given."""
+        assert self.scenario.seed is not None
+        return self.scenario.seed
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each schedule, time and metric: n, mean, the sd of runs, and the 95% interval of the mean."""
+        return self._summaries["all"]
+
+    @cached_property
+    def trajectories(self) -> pd.DataFrame:
+        """For each schedule, replicate and time: a column for each metric."""
+        return self._trajectories("all")
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
+        """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
+        return check_study(self._store.study, self._comparer.summary) if self._checks is None else self._checks
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """For each replicate that `probes.events` names: every neuron's events, with the columns of `replay`."""
+        if (table := self._store.table("events")) is None:
+            raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
+        table.attrs = self._store.study.attributes_of_events
+        return table
+
+    def compare(self, first: Side, second: Side) -> pd.DataFrame:
+        """For each time and metric: the mean of `first` minus that of `second`, and its 95% interval.
+
+        Each is a schedule's name, or in a sweep a mapping with values for some swept keys, or for `schedule`. What is
+        not named is held equal, and becomes a column. All ran on the same draws, so their replicates are compared in
+        pairs, which narrows the interval.
+
+        >>> import neurosim as ns
+        >>> gains = ns.run("spacing").compare("weekly", "crammed").query("metric == 'recall' and time == 365")
+        >>> gains[["difference", "ci_low", "ci_high"]].round(2).to_numpy().tolist()
+        [[0.26, 0.26, 0.26]]
+        >>> gaps = ns.run("sweep", replicates=10).compare({"schedules.spaced.gap": 7}, {"schedules.spaced.gap": 1})
+        >>> gaps.columns.tolist()
+        ['forgetting.stability', 'schedule', 'time', 'metric', 'difference', 'ci_low', 'ci_high']
+        """
+        return self._comparer.table(first, second)
+
+    def summary_by(self, level: Literal["layer", "item"]) -> pd.DataFrame:
+        """`summary` for each layer or item, if `probes.by` asked for it."""
+        return self._summaries[self._measured(level)]
+
+    def trajectories_by(self, level: Literal["layer", "item"]) -> pd.DataFrame:
+        """`trajectories` for each layer or item, if `probes.by` asked for it."""
+        return self._trajectories(self._measured(level))
+
+    def _trajectories(self, level: Level) -> pd.DataFrame:
+        table = self._store.table(table_name("trajectories", level))
+        assert table is not None
+        return table
+
+    def _measured(self, level: Level) -> Level:
+        if level not in self._summaries:
+            raise refusal("by", level, 'was not measured. Run with "layer" or "item" in probes.by.')
+        return level
+
+    def plot(
+        self,
+        metric: str | None = None,
+        *,
+        by: Literal["layer", "item"] | None = None,
+        band: Literal["ci", "sd"] = "ci",
+        where: Mapping[str, object] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw a metric over time, by default the first. The band is the mean's interval, or the sd of runs.
+
+        Practices at known times are marked, and `retained` and the `recall` of traces have their exact curve too.
+        The cost, if it was measured, is drawn in a panel below. On your own `ax` it is given in the legend.
+
+        A sweep gets a panel for each cell, of which the first is returned, or on your own `ax` a line for each.
+        `where` keeps the cells with these values of swept keys.
+        """
+        from neurosim.reports.plots import plot_chart  # matplotlib is slow to import
+
+        summary = self.summary_by(by) if by else self.summary
+        for key, label in chosen(self.scenario.sweep, where or {}).items():
+            summary = summary[summary[key] == label]
+        if summary.empty:
+            raise refusal("by", by, "was not measured in these cells. Choose others.")
+        measured = summary["metric"].unique().tolist()
+        if metric is not None and metric not in measured:
+            raise refusal("metric", metric, f"was not measured. {suggest(metric, measured)}")
+        if band not in ("ci", "sd"):
+            raise refusal("band", band, 'should be "ci" or "sd".')
+        return plot_chart(chart_of(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
+
+    def _repr_html_(self) -> str:
+        from neurosim.reports.report import notebook_view  # which imports this module
+
+        return notebook_view(self)
+
+    def __repr__(self) -> str:
+        schedules = ", ".join(self.summary["schedule"].unique())
+        precise = f"; precision {'reached' if self.precision.reached else 'not reached'}" if self.precision else ""
+        cells = f" in {len(self.scenario.cells()):,} cells" if self.scenario.sweep else ""
+        return f"<Result of {self.scenario.replicates:,} replicates of {schedules}{cells}; seed {self.seed}{precise}>"

@@ -1,0 +1,97 @@
+"""The retention of each vertex of a network: in a live simulation, or over the replicates of a run."""
+
+from dataclasses import dataclass, replace
+
+import networkx as nx
+import numpy as np
+
+from neurosim.api.result import Result
+from neurosim.compiled.vectors import Array
+from neurosim.engine.block import Block
+from neurosim.engine.live.simulation import Simulation
+from neurosim.engine.plan import NO_SCHEDULE, Plan, chosen_schedule, make_plan
+from neurosim.errors import InputError, refusal
+from neurosim.io.durations import TICKS, ticks
+from neurosim.network.network import Graph
+from neurosim.runs.blocks import Job, split
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.schedules.series import Sessions
+from neurosim.scenario.settings import checked
+from neurosim.scenario.tables.vesicles import Vesicles
+from neurosim.theory.retention import NotApplicable, exact_retention
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A graph in which each vertex with neurons has their mean `retention`."""
+
+    graph: Graph
+    caption: str
+
+
+def of_simulation(simulation: Simulation) -> Snapshot:
+    _require_neurons(simulation.scenario)
+    numbered = simulation.graph.copy()
+    for data in numbered.nodes.values():
+        data["neurons"] = [neuron.index for neuron in data["neurons"]]
+    retained = np.array([neuron.retention for neuron in simulation.neurons])
+    when = f"{simulation.scenario.time_unit.capitalize()} {simulation.env.now:g}"
+    return Snapshot(_with_retention(numbered, retained), _caption(when, simulation.schedule, "one replicate"))
+
+
+def of_result(result: Result, time: float | str | None, schedule: str | None, exact: bool) -> Snapshot:
+    """Draws do not depend on the probes. So the run's own replicates can be taken to any time, and read there."""
+    scenario = result.scenario
+    _require_neurons(scenario)
+    plan = make_plan(scenario, result.seed)
+    last = int(plan.probes[-1])
+    tick = last if time is None else checked("time", time, ticks, plan.unit)
+    if tick > last:
+        raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
+    name = chosen_schedule(schedule, plan.timetables)
+    plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
+    if exact or (scenario.forgetting.mode == "deterministic" and isinstance(plan.timetables[name], Sessions)):
+        retention, method = _exact(plan, name), "exact"
+    else:
+        retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"
+    when = f"{plan.unit.capitalize()} {tick / TICKS[plan.unit]:g}"
+    return Snapshot(_with_retention(plan.model.graph(), retention), _caption(when, name, method))
+
+
+def _require_neurons(scenario: Scenario) -> None:
+    if isinstance(scenario.network, Vesicles):
+        raise InputError("Vesicles have no retention to draw. Plot their recall instead.")
+
+
+def _exact(plan: Plan, schedule: str) -> Array:
+    try:
+        retention, classes = exact_retention(plan, schedule)
+    except NotApplicable as reason:
+        raise refusal("exact", True, f"there is no exact retention, since {reason}. Remove it.") from None
+    return np.asarray(retention[0, classes])
+
+
+def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
+    (rows, units), now = plan.model.dynamics.initial.shape, int(plan.probes[0])
+    counts = np.zeros((rows, units))
+    for job in split(Job(schedule, range(replicates)), plan.block_size):
+        block = Block(plan, schedule, job.replicates)
+        block.run()
+        scaled = block.memory.exact if plan.model.dynamics.mode == "deterministic" else None
+        found = scaled.at(now) if scaled else block.memory.population.retained(now)
+        counts += np.broadcast_to(found, (rows, len(job.replicates), units)).sum(1)
+    return counts.T.ravel() / replicates
+
+
+def _with_retention(numbered: Graph, retention: Array) -> Graph:
+    graph: Graph = nx.DiGraph()
+    for vertex, data in numbered.nodes.items():
+        graph.add_node(vertex)
+        if len(data["neurons"]):
+            graph.nodes[vertex]["retention"] = float(retention[data["neurons"]].mean())
+    graph.add_edges_from(numbered.edges)
+    return graph
+
+
+def _caption(when: str, schedule: str, method: str) -> str:
+    return f"{when}, {method}" if schedule == NO_SCHEDULE else f"{when} of {schedule}, {method}"

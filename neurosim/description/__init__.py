@@ -1,1 +1,0 @@
-"""What a run is: the scenario, the laws that it chooses among, the network and the task."""

@@ -1,0 +1,1 @@
+"""Adaptive schedules, in which an item's next review depends on how its last one went."""

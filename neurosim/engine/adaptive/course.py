@@ -1,0 +1,98 @@
+"""An adaptive schedule at work on a block of traces: who is due, on which days, and how many at a time."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
+from neurosim.engine.adaptive.reviews import Cards, Rules, Seats, choose, review
+from neurosim.engine.neurons.lanes import STRIP, State
+from neurosim.engine.traces.traces import TraceMemory
+from neurosim.errors import InputError
+from neurosim.laws.schedulers import MEMO_ROWS, MOST_REVIEWS
+from neurosim.scenario.schedules.adaptive import Reviews
+from neurosim.scenario.schedules.calendars import NEVER
+
+Decider: TypeAlias = Callable[[Array, Array, Array], Array]
+"""From the lanes just reviewed, their ticks and their outcomes, to their next intervals in ticks."""
+
+
+class Course:
+    def __init__(self, memory: TraceMemory, reviews: Reviews, decider: Decider | None) -> None:
+        self.memory, self.reviews, self.decider = memory, reviews, decider
+        population, policy = memory.population, reviews.policy
+        memo = aligned_zeros((MEMO_ROWS[policy.scheduler], population.lanes), np.float64)
+        if reviews.memo is not None and decider is None:
+            population.unpadded(memo)[:] = reviews.memo[:, None]
+        self.cards = Cards(population.state, memory.readers, population.spread(reviews.arrivals, np.int64), memo)
+        self._due = population.unpadded(self.cards.due).reshape(-1)
+        self._desk = _desk_for(self.cards)
+        types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
+        self._seats = Seats(*(aligned_zeros((STRIP,), dtype) for dtype in types))
+        self._rules = Rules(population.law, policy, population.independent, population.life_key, population.reading_key)
+        self._queue = np.empty(len(self._due), np.uint32)
+        self._resumes = reviews.calendar.start
+        self.most_sessions = 0
+        """Of any lane that the last `advance` reviewed."""
+        memory.overdue = self._overdue
+
+    def next_tick(self) -> int:
+        """When the next review is held, or NEVER."""
+        calendar, due = self.reviews.calendar, max(int(self._due.min()), self._resumes)
+        tick = calendar.sitting(due) if self.reviews.daily_limit else calendar.opening(due)
+        return tick if tick <= calendar.until else NEVER
+
+    def advance(self, tick: int, horizon: int) -> None:
+        """From `next_tick`, hold reviews that come by `horizon`. It may leave some for the next call."""
+        state, limit = self.cards.state, self.reviews.daily_limit
+        horizon = tick if limit else self.reviews.calendar.closing(tick, horizon)
+        self._resumes = tick + bool(limit)
+        items = len(self.reviews.arrivals)
+        queue = self._queue[: choose(self._due, state.sessions, items, horizon, limit or items, self._queue)]
+        watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
+        ticks, outcomes = (
+            np.maximum(self._due[queue if watched else []], tick),
+            np.empty(len(queue) * watched, np.bool_),
+        )
+        most = review(self.cards, self._desk, self._seats, self._rules, queue, np.array([tick, horizon]), outcomes)
+        self.most_sessions = most
+        if most > MOST_REVIEWS + 1:
+            raise InputError(
+                f"{self.reviews.place} reviews one item more than {MOST_REVIEWS:,} times. "
+                "Make its intervals longer, or probe a shorter time."
+            )
+        if self.memory.log is not None:
+            self.memory.log.append((queue.copy(), ticks, outcomes))
+        if self.decider:
+            intervals = np.minimum(self.decider(queue, ticks, outcomes), self.reviews.policy.longest)
+            self._due[queue] = ticks + np.rint(intervals).astype(np.int64)
+
+    def hold_all(self, horizon: int) -> None:
+        """Every review up to `horizon`, with no clock."""
+        while (tick := self.next_tick()) <= horizon:
+            self.advance(tick, horizon)
+
+    def runaway(self, end: int) -> int | None:
+        """The lane that was reviewed most, if at its present interval it would pass the limit on reviews by `end`."""
+        state = self.cards.state
+        lane = int(state.sessions[: len(self._due)].argmax())
+        last, due = int(state.clock[lane]), int(self._due[lane])
+        return lane if last + MOST_REVIEWS * (due - last) < min(end, self.reviews.calendar.until) else None
+
+    def _overdue(self, now: int) -> Array:
+        """The lanes whose review should have been held by now."""
+        calendar = self.reviews.calendar
+        now = min(now, calendar.until)
+        return self.cards.due <= (calendar.last_sitting(now) if self.reviews.daily_limit else now)
+
+
+def _desk_for(cards: Cards) -> Cards:
+    def narrowed(array: Array) -> Array:
+        return aligned_zeros((*array.shape[:-1], STRIP if array.shape[-1] else 0), array.dtype)
+
+    state, initial = State(*map(narrowed, cards.state)), cards.state.initial
+    if initial.shape[1] == WIDTH and (initial == initial[:, :1]).all():
+        state = state._replace(initial=initial)
+    readers = cards.readers._replace(ease=narrowed(cards.readers.ease))
+    return Cards(state, readers, narrowed(cards.due), narrowed(cards.memo))

@@ -1,0 +1,149 @@
+"""Intervals that are decided in Python: by the user's function, or by the model's own exact recall."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurosim.compiled.vectors import Array
+from neurosim.engine.adaptive.course import Course
+from neurosim.engine.neurons.exact import MOST_EXACT_SESSIONS, ExactRetention, without_repeats
+from neurosim.engine.traces.traces import TraceMemory, TraceModel
+from neurosim.errors import InputError
+from neurosim.io.durations import TICKS
+from neurosim.laws import schedulers
+from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.scenario.schedules.adaptive import Goal, Reviews
+from neurosim.scenario.schedules.calendars import NEVER
+
+_STEPS_IN_A_DOUBLING = 4096  # intervals come from a grid, so that every processor finds the same ones
+
+
+class History(NamedTuple):
+    """What a `Function` schedule knows of the items just practised. Each field is an array, with times in `time_unit`.
+
+    >>> def careful(history):
+    ...     return np.where(history.recalled, 2.5 * history.elapsed, 1)
+    """
+
+    item: Array
+    """Its position among the items."""
+    time: Array
+    reviews: Array
+    """Reviews so far, this one included: 0 at the first study."""
+    recalled: Array
+    """The outcome of this review."""
+    elapsed: Array
+    """The time since the review before; 0 at the first study."""
+    interval: Array
+    """The interval that the function gave last time; 0 at the first study."""
+    streak: Array
+    """Passes in a row, this one included."""
+    lapses: Array
+    """Fails so far, the first study not counted."""
+
+
+class UsersDecider:
+    """Keeps each lane's history, and checks what the function makes of it."""
+
+    def __init__(self, function: Callable[[History], Any], reviews: Reviews, lanes: int) -> None:
+        self.function, self.reviews = function, reviews
+        self.practices, self.last, self.streak, self.lapses = np.zeros((4, lanes), np.int64)
+        self.interval = np.zeros(lanes)
+        for field, known in zip(self.memo, () if reviews.memo is None else reviews.memo, strict=False):
+            field[:] = np.resize(known, lanes)
+
+    @property
+    def memo(self) -> tuple[Array, ...]:
+        return self.practices, self.last, self.streak, self.lapses, self.interval
+
+    def __call__(self, lanes: Array, ticks: Array, recalled: Array) -> Array:
+        lanes, unit, key = lanes.astype(np.intp), TICKS[self.reviews.unit], f"{self.reviews.place}.function"
+        reviews = self.practices[lanes]
+        streak = np.where(recalled & (reviews > 0), self.streak[lanes] + 1, 0)
+        lapses = self.lapses[lanes] + (~recalled & (reviews > 0))
+        elapsed = np.where(reviews > 0, ticks - self.last[lanes], 0) / unit
+        self.practices[lanes], self.last[lanes], self.streak[lanes], self.lapses[lanes] = (
+            reviews + 1,
+            ticks,
+            streak,
+            lapses,
+        )
+        items = lanes % len(self.reviews.arrivals)
+        history = History(items, ticks / unit, reviews, recalled.copy(), elapsed, self.interval[lanes], streak, lapses)
+        try:
+            with np.errstate(over="ignore"):  # an endless interval is capped like any other
+                answer = self.function(history)
+        except Exception as error:
+            raise InputError(f"{key} raised {error!r}. It gets a `History` of arrays: use np.where, not if.") from error
+        try:
+            intervals = np.broadcast_to(np.asarray(answer).astype(np.float64, casting="same_kind"), lanes.shape)
+        except (TypeError, ValueError):
+            raise InputError(f"{key} returned {answer!r:.80}. Return a number, or one for each of the items.") from None
+        intervals = np.minimum(intervals, self.reviews.policy.longest / unit)
+        if not (good := intervals * unit >= 0.5).all():
+            bad = int(np.argmin(good))
+            situation = ", ".join(f"{name}={values[bad]}" for name, values in history._asdict().items())
+            raise InputError(f"{key} returned {intervals[bad]} for {situation}. An interval must be a positive number.")
+        self.interval[lanes] = intervals
+        return intervals * unit
+
+
+class _GoalDecider:
+    """Follows each item's exact retention, and records the intervals after which its recall falls to the goal."""
+
+    def __init__(self, goal: Goal, reviews: Reviews, model: TraceModel) -> None:
+        initial = without_repeats(model.dynamics.initial, axes=(0,))
+        self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
+        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+        self.goal, self.reviews = goal, reviews
+        self.intervals: list[list[float]] = [[] for _ in model.items.names]
+
+    def __call__(self, items: Array, ticks: Array, _: Array) -> Array:
+        exact = self.exact.take(items)
+        exact.practise(ticks, 1)
+        self.exact.put(items, exact)
+
+        def interval(step: Array) -> Array:
+            return np.asarray(
+                np.minimum(self.goal.shortest * 2 ** (step / _STEPS_IN_A_DOUBLING), self.reviews.policy.longest)
+            )
+
+        doublings = max(np.log2(self.reviews.policy.longest / self.goal.shortest), 0)
+        step = np.zeros(len(items))  # becomes the last at which recall is still at the goal
+        for bit in range(int(doublings * _STEPS_IN_A_DOUBLING + 1).bit_length())[::-1]:
+            chance = recall_chance(self.by_count, exact.at(ticks + interval(step + 2**bit).astype(np.int64)))
+            step += np.where(chance >= self.goal.recall, 2**bit, 0)
+        found = np.rint(interval(step))
+        for item, value in zip(items.tolist(), found.tolist(), strict=True):
+            self.intervals[item].append(value)
+        if max(len(self.intervals[item]) for item in items.tolist()) > MOST_EXACT_SESSIONS:
+            raise InputError(
+                f"{self.reviews.place} reviews one item more than {MOST_EXACT_SESSIONS:,} times. "
+                "Lower its `recall`, or raise `shortest`."
+            )
+        return found
+
+
+def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Reviews:
+    """Outcomes play no part in a `target` schedule, so one rehearsal gives every replicate's intervals."""
+    calendar, rehearsed = reviews.calendar, reviews
+    differ_in_time = model.past or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
+    alike = not differ_in_time and without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1
+    if alike:  # the first stands for all
+        rehearsed = replace(reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER))
+    decider = _GoalDecider(goal, reviews, model)
+    if model.past:
+        decider.exact.clock = decider.exact.clock + model.past.histories.tick.min()
+        reviews = rehearsed = model.past.resume(
+            reviews, model.past.histories, lambda step: decider(step.item, step.tick, step.recalled)
+        )
+        decider.intervals = [[] for _ in model.items.names]
+    Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)
+    rows = decider.intervals[: 1 if alike else None]
+    table = np.full((len(rows), 1 + max(map(len, rows))), np.inf)
+    for row, intervals in zip(table, rows, strict=True):
+        row[: len(intervals)] = intervals
+    policy = reviews.policy._replace(scheduler=schedulers.PLANNED, numbers=table.ravel(), stride=table.shape[1])
+    return replace(reviews, policy=policy, decider=None)

@@ -1,0 +1,1 @@
+"""Single neurons: live simulations, event logs and review logs."""

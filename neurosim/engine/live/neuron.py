@@ -1,0 +1,100 @@
+"""A neuron as an agent: a face on the block's arrays, and a SimPy process that wakes at its own loss."""
+
+from typing import TYPE_CHECKING
+
+from simpy import Event
+
+from neurosim.engine.clock import Process, Rank
+from neurosim.engine.neurons.lanes import age_at_loss
+from neurosim.io.durations import LAST_TICK, TICKS
+
+if TYPE_CHECKING:
+    from neurosim.engine.live.simulation import LiveBlock
+
+
+class Neuron:
+    """One neuron of a live `Simulation`. Its times are in the scenario's unit.
+
+    >>> import neurosim as ns
+    >>> neuron = ns.Simulation("ebbinghaus").run(until=0).neurons[0]
+    >>> neuron.retained, neuron.firings, round(neuron.stability, 3)
+    (True, 1, 2.885)
+    """
+
+    def __init__(self, block: "LiveBlock", index: int, vertex: object, layer: int) -> None:
+        self.index, self.layer = index, layer
+        self.vertex = vertex
+        """Its vertex in the graph: for traces, its item."""
+        self._block, self._state = block, block.memory.population.state
+        self._lane, self._row = divmod(index, len(self._state.life))
+        self._lives = 0
+        self._renewed: int | None = None
+        self._lost: Event | None = None
+
+    @property
+    def retained(self) -> bool:
+        return self.retention > 0
+
+    @property
+    def retention(self) -> float:
+        """How much of it there is: 1 or 0, or in the deterministic mode its p(t)."""
+        return float(self._block.retained()[self._row, self._lane])
+
+    @property
+    def firings(self) -> int:
+        """f: the examples that it has fired on."""
+        return int(self._state.firings[self._row % len(self._state.firings), self._lane])
+
+    @property
+    def stability(self) -> float:
+        """S. An idle neuron shows the one that it would be recruited with, and a deterministic one its mean."""
+        if self._block.scaled:
+            return (
+                float(self._block.by_neuron(self._block.scaled.mean_stability())[self._row, self._lane])
+                / TICKS[self._block.plan.unit]
+            )
+        held = (
+            self._state.stability[self._row, self._lane]
+            or self._block.plan.model.dynamics.initial[self._row, self._lane]
+        )
+        return float(held) / TICKS[self._block.plan.unit]
+
+    @property
+    def last_reinforced(self) -> float | None:
+        """When its clock last restarted, or None if it has yet to start."""
+        if not self._state.sessions[self._lane]:
+            return None
+        # Under recall practice the clock of its lane goes on restarting once it is lost, but its own does not.
+        relearns = self._block.plan.model.dynamics.law.relearns
+        tick = int(self._state.clock[self._lane]) if relearns else self._renewed
+        return None if tick is None else tick / TICKS[self._block.plan.unit]
+
+    @property
+    def lost(self) -> Event:
+        """A SimPy event for its next loss, which a process can yield."""
+        self._block.plan.model.require_lasting_losses("Neuron.lost")
+        if self._lost is None:
+            self._lost = self._block.clock.event()
+        return self._lost
+
+    def _begin_life(self, event: str) -> None:
+        """It has just been learned or reinforced, which gave it a new life."""
+        self._lives += 1
+        self._renewed = self._block.clock.tick
+        self._block.log(event, self)
+        if (life := float(self._state.life[self._row, self._lane])) <= LAST_TICK:
+            self._block.clock.process(self._live(self._lives, int(self._state.clock[self._lane]) + age_at_loss(life)))
+
+    def _live(self, number: int, until: int) -> Process:
+        yield self._block.clock.at(until, Rank.LOSS)
+        if number == self._lives:  # otherwise a practice has replaced this life
+            self._block.log("lost", self)
+            if self._lost is not None:
+                self._lost.succeed(self)
+                self._lost = None
+
+    def __repr__(self) -> str:
+        state = "retained" if self.retained else "not retained"
+        return (
+            f"<Neuron {self.index} of {self.vertex!r}: {state}, firings {self.firings}, stability {self.stability:.4g}>"
+        )

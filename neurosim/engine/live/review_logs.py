@@ -1,0 +1,37 @@
+"""The review log of a replicate: what a flashcard program would have recorded."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from neurosim.engine.block import Block
+from neurosim.engine.live.simulation import plan_for_one, with_known_seed
+from neurosim.engine.traces.traces import TraceMemory
+from neurosim.errors import InputError
+from neurosim.io.durations import TICKS
+from neurosim.scenario.scenario import Scenario
+
+
+def review_log(
+    scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
+) -> pd.DataFrame:
+    """Every practice of one replicate of `run`: the item, the time, and whether it was recalled just before.
+
+    >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
+    [0.0, 7.0, 14.0, 21.0, 28.0]
+    """
+    plan, name = plan_for_one(with_known_seed(scenario, seed), replicate, schedule)
+    block = Block(plan, name, range(replicate, replicate + 1))
+    if not isinstance(block.memory, TraceMemory) or not plan.model.is_random:
+        raise InputError(
+            'A review log needs outcomes. Use network.kind = "traces", in a mode that is not deterministic.'
+        )
+    log = block.memory.log = [(np.zeros(0, np.intp), np.zeros(0, np.int64), np.zeros(0, np.bool_))]
+    block.run()
+    items, ticks, recalled = map(np.concatenate, zip(*log, strict=True))
+    order = np.lexsort((items, ticks))
+    names = pd.Index(plan.model.items.names).take(items[order])
+    table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    table.attrs["time_unit"] = plan.unit  # for `fit`, which would take the numbers for days
+    return table

@@ -1,0 +1,182 @@
+"""Live runs: a block of one replicate, whose clock the user steps."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.engine.block import Block
+from neurosim.engine.clock import Rank
+from neurosim.engine.learner import Learner
+from neurosim.engine.live.neuron import Neuron
+from neurosim.engine.plan import Plan, chosen_schedule, make_plan
+from neurosim.errors import InputError, refusal, require_memory
+from neurosim.io.durations import TICKS
+from neurosim.network.network import Graph
+from neurosim.scenario.loading import as_scenario
+from neurosim.scenario.scenario import Scenario
+
+_BYTES_PER_AGENT = 2000
+_EVENT_COLUMNS = {
+    "time": float, "event": str, "neuron": np.int64, "layer": np.int64, "vertex": object, "firings": np.int64,
+    "stability": float,
+}  # fmt: skip
+
+
+class LiveBlock(Block):
+    """A block of one in which every neuron is an agent, and nothing runs ahead of the clock."""
+
+    def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
+        count = sum(plan.model.layers)
+        require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
+        super().__init__(plan, schedule, range(replicate, replicate + 1))
+        self.events: list[tuple[Any, ...]] = []
+        self._read_at: int | None = None
+        self.scaled = self.memory.exact if plan.model.dynamics.mode == "deterministic" else None
+        self.graph = plan.model.graph()
+        for vertex, data in self.graph.nodes.items():
+            data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
+        agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
+        self.neurons = sorted(agents, key=lambda neuron: neuron.index)
+        self.lasting = plan.model.dynamics.mode == "bernoulli"
+        if self.lasting and (plan.model.past or not plan.model.starts_blank):
+            for neuron in (neuron for neuron in self.neurons if neuron.retained):
+                neuron._begin_life("learned")
+
+    def retained(self) -> Array:
+        """Who is retained now, or by how much, as [row, unit]."""
+        if self._read_at != (now := self.clock.tick):
+            found = self.scaled.at(now) if self.scaled else self.memory.population.retained(now)
+            self._read_at, self._retained = now, self.by_neuron(found)
+        return self._retained
+
+    def by_neuron(self, values: Array) -> Array:
+        """From what broadcasts to [row, replicate, unit], to [row, unit]."""
+        rows, units = self.plan.model.dynamics.initial.shape
+        return np.broadcast_to(values, (rows, 1, units))[:, 0]
+
+    def horizon(self) -> int:
+        return self.clock.tick
+
+    def window(self) -> int:
+        return 1
+
+    def session(self, practice: Callable[[], None]) -> None:
+        population = self.memory.population
+        before, sessions = self.retained(), population.state.sessions.copy()
+        practice()
+        self._read_at = None
+        if self.lasting:
+            renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
+            was_retained = before.T.ravel()
+            for index in np.flatnonzero(renewed.T).tolist():
+                self.neurons[index]._begin_life("reinforced" if was_retained[index] else "learned")
+
+    def log(self, event: str, neuron: Neuron) -> None:
+        self.events.append(
+            (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
+        )
+
+
+class Simulation(Learner):
+    """One replicate, live. Step `env`, add SimPy processes to it, call `practice`, and read the `neurons`.
+
+    The schedule and the probes of the scenario run as they would in `run`, with the same numbers.
+
+    >>> sim = Simulation("spacing", schedule="weekly")
+    >>> def extra_session():
+    ...     yield sim.env.timeout(100)
+    ...     sim.practice()
+    >>> _ = sim.env.process(extra_session())
+    >>> sim.run(until=100).measure("practices")
+    6.0
+    """
+
+    def __init__(
+        self, scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
+    ) -> None:
+        self.scenario = seeded(as_scenario(scenario), seed)
+        """The scenario, with the seed that is in use."""
+        plan, self.schedule = plan_for_one(self.scenario, replicate, schedule)
+        """The schedule that runs: by default the scenario's first."""
+        self._block: LiveBlock = LiveBlock(plan, self.schedule, int(replicate))
+        super().__init__(self._block)
+        self.graph: Graph = self._block.graph
+        """The network. Each vertex lists its `neurons`."""
+        self.neurons = self._block.neurons
+
+    def run(self, until: float | str | None = None) -> Self:
+        """Advance through the time `until`, by default that of the last probe."""
+        last_probe = max(int(self._block.plan.probes[-1]), self.env.tick)
+        self.env.run(self.env.at(last_probe, Rank.PAUSE) if until is None else until)
+        return self
+
+    def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
+        """Hold a session now, on the named items or on all."""
+        self._block.plan.model.require_neurons("Practice")
+        self.scenario.reinforcement.require_complete()
+        super().practice(items)
+
+    @property
+    def trajectory(self) -> pd.DataFrame:
+        """The probes so far: `time`, and a column for each metric."""
+        block = self._block
+        columns = {
+            metric: values[0, : block.probed, 0] for (level, metric), values in block.scores.items() if level == "all"
+        }
+        return pd.DataFrame({"time": block.plan.probes[: block.probed] / TICKS[block.plan.unit]} | columns)
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """The log so far, with each neuron's firings and stability just after its event."""
+        self._block.plan.model.require_lasting_losses("An event log")
+        log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
+        log.attrs["until"] = self.env.now
+        return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(48)
+
+
+def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
+    """The scenario with `seed`, or else with its own, or else with a fresh one."""
+    if seed is None and scenario.seed is not None:
+        return scenario
+    return scenario.replace({"seed": fresh_seed() if seed is None else seed})
+
+
+def with_known_seed(scenario: Scenario | str | Path, seed: int | None) -> Scenario:
+    """A replicate can be run again only with the seed of its run."""
+    scenario = as_scenario(scenario)
+    if seed is None and scenario.seed is None:
+        raise InputError("seed is missing. Give that of the run to replay, or replay `result.scenario`, which has it.")
+    return seeded(scenario, seed)
+
+
+def plan_for_one(scenario: Scenario, replicate: int, schedule: str | None) -> tuple[Plan, str]:
+    """The plan of a seeded scenario, and the name of the schedule to follow."""
+    assert scenario.seed is not None
+    if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
+        raise refusal("replicate", replicate, "should be a whole number from 0.")
+    plan = make_plan(scenario, scenario.seed)
+    return plan, chosen_schedule(schedule, plan.timetables)
+
+
+def replay(
+    scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
+) -> pd.DataFrame:
+    """The event log of one replicate of `run`, up to the last probe.
+
+    A neuron is `learned` when it becomes retained, `reinforced` when it fires while retained, and `lost`.
+
+    >>> replay("spacing", replicate=7, schedule="weekly").columns.tolist()
+    ['time', 'event', 'neuron', 'layer', 'item', 'firings', 'stability']
+    """
+    simulation = Simulation(with_known_seed(scenario, seed), replicate, schedule)
+    _ = simulation.events  # refuses a mode without a log, before the work
+    return simulation.run().events

@@ -1,0 +1,107 @@
+"""What the clock's processes ask of a memory, whichever kind of network holds it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from neurosim.compiled.vectors import Array
+from neurosim.engine.neurons.exact import ExactRetention
+from neurosim.engine.neurons.population import Population
+from neurosim.errors import refusal
+from neurosim.laws.rules import Law
+from neurosim.network.network import Graph
+from neurosim.scenario.items import Items
+
+if TYPE_CHECKING:
+    from neurosim.engine.traces.initial_state import Past
+
+Level: TypeAlias = Literal["all", "layer", "item"]
+Scores: TypeAlias = dict[tuple[Level, str], Array]
+"""For each level and metric, its values as [replicate, probe, group]."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """How neurons forget and are reinforced, and the seed of their draws."""
+
+    law: Law
+    mode: str
+    seed: int
+    initial: Array  # stabilities in ticks, as [row, unit]
+
+    def population(self, replicates: range, intact: bool) -> Population:
+        return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates, intact)
+
+
+class Model(ABC):
+    """A network made ready to simulate. It never changes, so all blocks share it."""
+
+    dynamics: Dynamics
+    items: Items
+    layers: Sequence[int]
+    """The number of neurons in each layer."""
+    metrics: Mapping[Level, Sequence[str]]
+    """What can be measured at each level."""
+    default_metrics: Sequence[str]
+    block_size: int
+    products: int = 0
+    """The multiplications in one forward pass, where they are counted."""
+    starts_blank: bool
+    past: "Past | None" = None
+    """The reviews before time 0, if traces have any."""
+    is_random: bool = True
+    """Whether replicates differ, given the times of their sessions."""
+    noise: float = 0.0
+    learns: bool = False
+    """Whether practice changes the weights."""
+
+    @abstractmethod
+    def start(self, replicates: range) -> "Memory":
+        """Fresh state for these replicates."""
+
+    @abstractmethod
+    def graph(self) -> Graph:
+        """A copy of the network's graph, in which each vertex lists the numbers of its `neurons`."""
+
+    @abstractmethod
+    def firing_pattern(self, items: Array) -> Array:
+        """On how many examples of the flagged items each unit of the intact network fires."""
+
+    @abstractmethod
+    def independent_parts(self, level: Level, metric: str) -> Array | int:
+        """Over how many separately drawn things a share is counted, in each group of one replicate."""
+
+    def require_lasting_losses(self, feature: str) -> None:
+        self.require_neurons(feature)
+        if self.dynamics.mode != "bernoulli":
+            raise refusal(
+                "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
+            )
+
+    def why_not(self, metric: str) -> str:
+        """Why a metric cannot be measured."""
+        return "this kind of network has none."
+
+    def require_neurons(self, feature: str) -> None:  # noqa: B027
+        """Refuse `feature` if nothing in the network keeps a state."""
+
+
+class Memory(ABC):
+    """The changing state of one block of replicates."""
+
+    population: Population
+    exact: ExactRetention | None = None
+    """Each neuron's p(t), kept only where the model itself uses it."""
+
+    @abstractmethod
+    def window(self) -> int:
+        """How many probes `read` can take at once."""
+
+    @abstractmethod
+    def practise(self, now: Array | int, items: Array) -> None:
+        """Present the flagged items. The arguments may differ by replicate, as [replicate, 1] and [replicate, item]."""
+
+    @abstractmethod
+    def read(self, probes: Array, scores: Scores) -> None:
+        """Fill `scores` with the metrics at these ticks, between which there is no practice."""

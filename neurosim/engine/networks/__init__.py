@@ -1,0 +1,1 @@
+"""Networks with weights: their forward and backward passes, and their metrics."""

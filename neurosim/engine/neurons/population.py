@@ -1,0 +1,94 @@
+"""The neurons of a block of replicates, as Python sees them. `lanes` has their layout and their kernels."""
+
+from functools import cached_property
+
+import numpy as np
+
+from neurosim.compiled.draws import stream
+from neurosim.compiled.vectors import WIDTH, Array, aligned_empty, aligned_zeros, padded
+from neurosim.engine.neurons import lanes
+from neurosim.engine.neurons.lanes import SCRATCH_ROWS, STRIP, State, is_retained
+from neurosim.laws.rules import Law
+
+BYTES_PER_LANE, BYTES_PER_NEURON = 48, 16
+
+
+class Population:
+    """`initial` is the stability of each neuron of a replicate, as [row, unit]. They start `intact`, or else blank."""
+
+    def __init__(self, law: Law, independent: bool, seed: int, initial: Array, replicates: range, intact: bool) -> None:
+        self.law, self.independent, self.replicates, self.intact = law, independent, replicates, intact
+        self.shape = (len(replicates), initial.shape[1])
+        self.lanes = padded(self.shape[0] * self.shape[1])
+        self.life_key, self.reading_key = stream(seed, "life"), stream(seed, "reading")
+        self._stabilities = initial = initial.astype(np.float32, copy=False)
+        self._life = (aligned_empty if intact else aligned_zeros)((len(initial), self.lanes), np.float32)
+        self._clock = self.spread(0, np.int64)
+        if intact:
+            units = np.arange(padded(self.shape[1]), dtype=np.uint32)
+            stabilities, draws = initial[0].take(units, mode="clip"), aligned_empty((4, len(units)), np.float32)
+            self._life[0, -WIDTH:] = 0
+            life = self.unpadded(self._life[0])
+            lanes.draw_first_lives(law, stream(seed, "first life"), replicates.start, units, stabilities, draws, life)
+
+    @cached_property
+    def state(self) -> State:
+        """Made when first needed: a network that is never practised needs only its lives."""
+        self._clock = aligned_zeros((self.lanes,), np.int64)
+        alike = (self._stabilities == self._stabilities[:, :1]).all()
+        initial = (
+            np.repeat(self._stabilities[:, :1], WIDTH, 1)
+            if alike
+            else self.spread(self._stabilities[:, None], np.float32)
+        )
+        state = State(
+            replicate=self.spread(np.arange(self.replicates.start, self.replicates.stop)[:, None], np.uint32),
+            unit=self.spread(np.arange(self.shape[1]), np.uint32),
+            sessions=aligned_empty((self.lanes,), np.int32),
+            clock=self._clock,
+            born=aligned_zeros((self.lanes if self.law.counts else 0,), np.int64),
+            firings=aligned_zeros((1 if self.law.relearns else len(self._life), self.lanes), np.int32),
+            stability=aligned_empty(self._life.shape, np.float32),
+            life=self._life,
+            initial=initial,
+            scratch=aligned_empty((SCRATCH_ROWS, STRIP), np.float32),
+        )
+        state.sessions.fill(self.intact)
+        state.stability.reshape(len(self._life), -1, initial.shape[1])[...] = initial[:, None] if self.intact else 0
+        return state
+
+    def spread(self, values: Array | int, dtype: type) -> Array:
+        """Lay out over the lanes what broadcasts to [..., replicate, unit]. One number fills a single vector."""
+        if isinstance(values, int):
+            return np.full(WIDTH, values, dtype)
+        spread = aligned_empty((*values.shape[:-2], self.lanes), dtype)
+        spread[..., -WIDTH:] = 0
+        self.unpadded(spread)[...] = values
+        return spread
+
+    def unpadded(self, spread: Array) -> Array:
+        """A view of [..., lane] as [..., replicate, unit]."""
+        return spread[..., : self.shape[0] * self.shape[1]].reshape(*spread.shape[:-1], *self.shape)
+
+    def practise(self, now: Array | int, fired: Array | int) -> None:
+        """A session. Both arguments broadcast to [replicate, unit]."""
+        self.observe(now)
+        lanes.practise(self.state, self.law, self.life_key, self.spread(now, np.int64), self.spread(fired, np.int32))
+
+    def observe(self, now: Array | int) -> None:
+        """Prepare `life` for a reading. With independent neurons it holds for that instant alone."""
+        if self.independent:
+            lanes.redraw(self.state, self.law, self.reading_key, self.spread(now, np.int64))
+
+    def survivals(self, probes: Array) -> Array:
+        """At how many of these ticks each unit's first neuron is retained, which is always the first so many."""
+        self.observe(int(probes[0]))
+        counts, ages = aligned_empty((self.lanes,), np.int32), aligned_empty((len(probes) * WIDTH,), np.float32)
+        lanes.count_survivals(self._life[0], self._clock, probes, ages, counts)
+        return self.unpadded(counts)
+
+    def retained(self, now: Array | int) -> Array:
+        """Who is retained, as [row, replicate, unit]. Each replicate may be read at a time of its own."""
+        self.observe(now)
+        age = (now - self.unpadded(self.state.clock)).astype(np.float32)
+        return np.asarray(is_retained(self.unpadded(self._life), age))

@@ -1,0 +1,133 @@
+"""Any PyTorch module on the engine. Its neurons are lost, practised and scored as those of any network."""
+
+from collections.abc import Callable
+
+import networkx as nx
+import numpy as np
+
+from neurosim.compiled.vectors import Array, aligned_empty
+from neurosim.engine.model import Dynamics, Memory, Scores
+from neurosim.engine.networks.scoring import SCORED
+from neurosim.engine.networks.task_model import TaskModel
+from neurosim.engine.networks.weighted_memory import TaskMemory
+from neurosim.errors import InputError, refusal
+from neurosim.network.network import Graph
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.settings import python_object
+from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.torch_module import TorchModule
+
+_VALUES_IN_A_PROBE = 2**22  # of a block, in its largest tensor; more would leave too few blocks to share out
+_VALUES_IN_AN_EVENT = 2**25  # about a second, so that Ctrl-C is heard
+_MOST_OUTPUTS = 2**23
+_MOST_REPLICATES_IN_A_BLOCK = 64
+
+
+class ModuleModel(TaskModel):
+    def __init__(self, scenario: Scenario, source: TorchModule, dynamics: Callable[[list[int]], Dynamics]) -> None:
+        """`dynamics` takes the sizes of the layers, which are known only once the module has run."""
+        task, forgetting = scenario.task or Task(), scenario.forgetting
+        if scenario.learning:
+            raise InputError(
+                "[learning] trains dense networks only, and no TorchModule. Remove it; or, if the module is a plain "
+                "stack of Linear layers, give `Network.from_torch(module)` as the network."
+            )
+        if forgetting.compensate_bias:
+            problem = "needs to know every bias above a loss, and a module does not say. Use `Network.from_torch`."
+            raise refusal("forgetting.compensate_bias", True, problem)
+        module = python_object("network.module", source.module, "module")
+        from neurosim.engine.pytorch.passes import ModulePass  # PyTorch is an extra
+
+        examples = task.examples()
+        self.forward: ModulePass = ModulePass(module, source.layers, examples.x)
+        self.layers = sizes = [layer.size for layer in self.forward.layers]
+        intact, fired = self.forward.intact()
+        super().__init__(intact, examples, task.tolerance, forgetting, dynamics(sizes))
+        self.metrics = {**self.metrics, "layer": ("retained", "firings")}
+        self.intact = intact[self.order].T
+        self._firings = np.add.reduceat(fired[self.order], self.bounds[:-1], dtype=np.float64)
+        self.bias = np.concatenate([self._bias(index) for index in range(len(sizes))])
+        self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
+        """Whether each neuron's retention scales its a, its w and its b."""
+        mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
+        masks = self.dynamics.mode != "deterministic" and not self.noise and self.dynamics.law.relearns
+        self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, masks)
+        self.values = self.forward.largest * len(intact)
+        """How large a value one replicate has at one probe."""
+        scale = self.forward.at_once / 2**20
+        self.block_size = int(np.clip(scale * _VALUES_IN_A_PROBE // self.values, 1, _MOST_REPLICATES_IN_A_BLOCK))
+        affordable = min(scale * _VALUES_IN_AN_EVENT // self.values, _MOST_OUTPUTS // intact.size)
+        self.window = max(1, int(affordable) // self.block_size)
+
+    def _bias(self, index: int) -> Array:
+        layer, bias = self.forward.layers[index], self.forward.bias(index)
+        if self.decays[index] == {"a"}:
+            return np.zeros(layer.size)
+        if bias is None or bias.size not in (1, layer.size):
+            problem = f'{layer.name!r} has no w and b of its own. Name a linear or convolutional layer, or use "a".'
+            raise refusal("forgetting.decays", sorted(self.decays[index]), problem)
+        return np.broadcast_to(bias, layer.size)
+
+    @property
+    def firings_by_item(self) -> Array:
+        return self._firings
+
+    def start(self, replicates: range) -> Memory:
+        return ModuleMemory(self, replicates)
+
+    def graph(self) -> Graph:
+        """The forgetting layers, in the order in which they run."""
+        graph: Graph = nx.DiGraph()
+        ends = np.cumsum(self.layers).tolist()
+        graph.add_node("(input)", neurons=range(0), layer=0)
+        for index in self.forward.order:
+            layer = self.forward.layers[index]
+            graph.add_node(layer.name, neurons=range(ends[index] - layer.size, ends[index]), layer=index + 1)
+        graph.add_node("(output)", neurons=range(0), layer=len(ends))
+        nx.add_path(graph, list(graph))
+        return graph
+
+
+class ModuleMemory(TaskMemory):
+    model: ModuleModel
+
+    def window(self) -> int:
+        return self.model.window if self.only_losses else 1
+
+    def _gates(self, retention: Array, now: Array | int) -> tuple[Array, Array | None]:
+        """The factor and the shift of each neuron's value z. With z = w·x + b, it becomes a(w(z − b) + b·b) + δ."""
+        model, dtype = self.model, self.model.forward.dtype
+        if model.dynamics.mode != "deterministic":
+            return retention.astype(dtype), self.noise(now) if model.noise else None
+        a, w, b = (np.where(model.scaled[name], retention, 1) for name in "awb")
+        shifts = a * ((b - w) * model.bias + (self.noise(now) if model.noise else 0))
+        return (a * w).astype(dtype), shifts.astype(dtype) if shifts.any() else None
+
+    def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
+        fired = np.broadcast_to(self.model.firing_pattern(items), self.population.shape).astype(np.int32)
+        if self.model.forward.changing:
+            self.model.forward.firings(*self._gates(self.population.retained(now)[0], now), self.shown(items), fired)
+        return fired
+
+    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+        model = self.model
+        if self.only_losses:
+            presence = (presence[:, None] > np.arange(len(probes))[:, None]).reshape(-1, presence.shape[1])
+        factors, shifts = self._gates(presence, int(probes[0]))
+        # Compute each distinct network once. The intact one is known, so that its error is exactly 0.
+        distinct = copies = np.arange(len(factors))
+        if shifts is None:
+            rows = np.ascontiguousarray(np.vstack([np.ones_like(factors[:1]), factors]))
+            whole = rows.view(f"V{rows[0].nbytes}").ravel()
+            _, distinct, copies = np.unique(whole, return_index=True, return_inverse=True)
+            distinct, copies = distinct - 1, copies[1:]
+        damaged = distinct[distinct >= 0]
+        outputs = aligned_empty((len(damaged) + 1, 1, *model.intact.shape), model.intact.dtype)
+        outputs[-1] = model.intact
+        if len(damaged):
+            model.forward.outputs(factors[damaged], None if shifts is None else shifts[damaged], outputs[:-1, 0])
+        found = {key: np.empty((len(outputs), 1, out.shape[2])) for key, out in scores.items() if key[1] in SCORED}
+        self.score_outputs(outputs, slice(None), found)
+        places = np.where(distinct >= 0, np.cumsum(distinct >= 0) - 1, -1)[copies]
+        for key, figures in found.items():
+            scores[key][...] = figures[places].reshape(scores[key].shape)

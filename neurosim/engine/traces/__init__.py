@@ -1,0 +1,1 @@
+"""Traces: items that are each held by neurons of their own."""

@@ -1,0 +1,104 @@
+"""Traces that start from a history of reviews: each replicate draws neurons and ease that could have given it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from neurosim.compiled.draws import exponentials, stream
+from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.vectors import Array
+from neurosim.engine.model import Dynamics
+from neurosim.engine.neurons.lanes import State
+from neurosim.engine.neurons.population import Population
+from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
+from neurosim.engine.traces.filtering import MOST_NEURONS, Beliefs, Filter
+from neurosim.errors import InputError, require_count
+from neurosim.io.durations import DAY
+from neurosim.scenario.histories import Histories, read_histories
+from neurosim.scenario.schedules.adaptive import Reviews
+from neurosim.scenario.tables.network_kinds import Traces
+
+
+class Past:
+    """`network.history`, and what it says of each item at its last reading."""
+
+    def __init__(self, traces: Traces, dynamics: Dynamics) -> None:
+        assert traces.history
+        law, initial = dynamics.law, dynamics.initial
+        if (
+            law.counts
+            or not law.relearns
+            or dynamics.mode != "bernoulli"
+            or (initial != initial.min()).any()
+            or np.isinf(initial).any()
+        ):
+            raise InputError(
+                'network.history needs mode = "bernoulli", rule = "spacing" or "reset", practice = "study", and one '
+                "finite stability for all neurons. Choose those, or remove the history."
+            )
+        require_count("network.neurons", traces.neurons, 1, MOST_NEURONS)
+        self.histories = rows = read_histories(traces.history, traces.named_items())
+        self.items = np.isin(np.arange(traces.item_count), rows.item)
+        self.ticks = np.zeros(traces.item_count, np.int64)
+        self.ticks[self.items] = rows.tick[rows.last]
+        first_views = FirstViews(pass_rate(rows.recalled[rows.first]), traces.familiarity)
+        self._grid = ease_grid(traces.read_out(), traces.neurons, first_views)
+        beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
+        self._beliefs = Beliefs(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
+        self._key = stream(dynamics.seed, "past")
+
+    def restore(self, population: Population, ease: Array, practise: Callable[[Array, Array], None]) -> None:
+        """Draw each item's state at its last reading, and hold the practice that followed it."""
+        state, units = population.state, np.flatnonzero(self.items)
+        uses = len(state.life) + 2  # a bin with its count, a place in the bin, and a cohort for each neuron
+        draws = exponentials(self._key, np.array(population.replicates), units[:, None] * uses + np.arange(uses), 0)
+        draws = np.exp(-draws.astype(np.float64)).reshape(-1, len(units), uses)
+        _draw_states(
+            state, ease, population.shape[1], units, self._beliefs, self._grid.centres, self._grid.width, draws
+        )
+        population.unpadded(state.clock)[:] = self.ticks
+        practise(self.ticks, self.items)
+        population.unpadded(state.life)[~population.retained(0)] = 0
+
+    def resume(self, reviews: Reviews, rows: Histories, decide: Callable[[Histories], Array]) -> Reviews:
+        """Take a scheduler through `rows`, one of each item at a time. What it last decides is when each is due."""
+        intervals, order = np.zeros(len(self.items)), np.argsort(rows.number, kind="stable")
+        for step in map(rows.where, np.split(order, np.cumsum(np.bincount(rows.number))[:-1])):
+            intervals[step.item] = np.minimum(decide(step), reviews.policy.longest)
+        arrivals, blank = reviews.arrivals.copy(), np.flatnonzero(reviews.items & ~self.items)
+        # Only the items without a history wait for their turn to be new.
+        arrivals[blank[np.argsort(arrivals[blank], kind="stable")]] = np.sort(arrivals)[: len(blank)]
+        due = self.ticks + np.rint(intervals).astype(np.int64)
+        return replace(reviews, arrivals=np.where(reviews.items & self.items, due, arrivals))
+
+
+@inline
+def _pick(weights: Array, draw: float) -> tuple[int, int]:
+    """A row and a column, each with a chance in proportion to its weight."""
+    left, found = 0.0, (0, 0)
+    for row in range(len(weights)):
+        for column in range(weights.shape[1]):
+            left += weights[row, column]
+    left *= draw
+    for row in range(len(weights)):
+        for column in range(weights.shape[1]):
+            if weights[row, column] > 0 and left >= 0:
+                left, found = left - weights[row, column], (row, column)
+    return found
+
+
+@kernel
+def _draw_states(
+    state: State, ease: Array, items: int, units: Array, beliefs: Beliefs, centres: Array, width: float, draws: Array
+) -> None:
+    counts = len(state.life) + 1
+    for replicate in range(len(draws)):
+        for index in range(len(units)):
+            lane, own, joint = replicate * items + units[index], draws[replicate, index], beliefs.joint[index]
+            z, retained = _pick(joint[:, :counts], own[0])
+            if len(ease):
+                ease[lane] = centres[z] + width * (own[1] - 0.5)
+            for row in range(retained):
+                _, cohort = _pick(joint[z : z + 1, counts:], own[2 + row])
+                state.life[row, lane], state.stability[row, lane] = np.inf, beliefs.stability[index, cohort] * DAY

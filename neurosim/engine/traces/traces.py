@@ -1,0 +1,218 @@
+"""Traces: each item is held by neurons of its own, and recalled while enough of them are retained."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from neurosim.compiled.draws import draw, logistic, normal, stream
+from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, splat, store
+from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.neurons.exact import ExactRetention, without_repeats
+from neurosim.engine.neurons.lanes import State, age_at, fetch, is_retained
+from neurosim.engine.traces.initial_state import Past
+from neurosim.laws.read_out import ReadOut, margin, recall_by_count, recall_chance
+from neurosim.network.network import Graph
+from neurosim.scenario.tables.network_kinds import Traces
+
+_NEURONS_IN_A_BLOCK = 500_000  # with fewer, threads wait on each other between events
+_READINGS_IN_AN_EVENT = 2**19
+_METRICS = ("recall", "retained", "firings", "practices", "backlog")
+_EXACT = ("recall", "retained")
+
+
+class Readers(NamedTuple):
+    """All that kernels need to read traces, beside their neurons."""
+
+    read_out: ReadOut
+    ease: Array  # z, for each lane; empty without a spread
+    ease_key: int
+    luck_key: int
+
+
+@inline
+def count_retained(state: State, lane: int, now: Lanes) -> Lanes:
+    age, count = age_at(now, load(state.clock, lane)), splat(np.int32(0))
+    for row in range(len(state.life)):
+        count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
+    return count
+
+
+@inline
+def is_recalled(state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
+    read_out = readers.read_out
+    strength = margin(read_out, convert(retained, np.float32))
+    if read_out.spread:
+        strength += read_out.spread * load(readers.ease, lane)
+    if read_out.softness:
+        words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
+        strength += read_out.softness * logistic(words[0])
+    return (retained >= read_out.minimum) & (strength > 0)
+
+
+@inline
+def drift_lanes(state: State, readers: Readers, rho: float, lane: int, due: Lanes) -> None:
+    """z ← ρz + √(1−ρ²)·ε, in the lanes that have just been practised."""
+    words = draw(readers.ease_key, load(state.replicate, lane), load(state.unit, lane), load(state.sessions, lane))
+    old = load(readers.ease, lane)
+    store(readers.ease, lane, np.where(due, rho * old + math.sqrt(1 - rho * rho) * normal(words), old))
+
+
+@kernel
+def _drift(state: State, readers: Readers, rho: float, fired: Array) -> None:
+    for lane in range(0, len(state.clock), WIDTH):
+        drift_lanes(state, readers, rho, lane, fetch(fired, lane) > 0)
+
+
+@kernel
+def _read(state: State, readers: Readers, probes: Array, retained: Array, recalled: Array) -> None:
+    """Fill [probe, lane] arrays, unless they are empty."""
+    for lane in range(0, len(state.clock), WIDTH):
+        for probe in range(len(probes)):
+            now, at = splat(probes[probe]), probe * len(state.clock) + lane
+            count = count_retained(state, lane, now)
+            if retained.size:
+                store(retained, at, count)
+            if recalled.size:
+                store(recalled, at, convert(is_recalled(state, readers, lane, now, count), np.int32))
+
+
+@kernel
+def _read_each(state: State, readers: Readers, ticks: Array, recalled: Array) -> None:
+    """Read each lane at a tick of its own."""
+    for lane in range(0, len(state.clock), WIDTH):
+        now = load(ticks, lane)
+        store(
+            recalled, lane, convert(is_recalled(state, readers, lane, now, count_retained(state, lane, now)), np.int32)
+        )
+
+
+@kernel
+def _average(values: Array, items: int, divisor: int, out: Array) -> None:
+    """Add up [probe, lane] into [replicate, probe, group], where a group is so many items in a row, and divide."""
+    replicates, probes, groups = out.shape
+    for probe in range(probes):
+        row = values[probe % len(values)]
+        for replicate in range(replicates):
+            for group in range(groups):
+                first, total = (replicate * groups + group) * items, 0
+                for lane in range(np.uintp(first), np.uintp(first + items)):
+                    total += row[lane]
+                out[replicate, probe, group] = total / divisor
+
+
+class TraceModel(Model):
+    starts_blank = True
+    default_metrics = ("recall", "retained")
+
+    def __init__(self, traces: Traces, dynamics: Dynamics) -> None:
+        self.traces, self.dynamics = traces, dynamics
+        self.items = traces.named_items()
+        self.layers = (len(self.items) * traces.neurons,)
+        self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
+        self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
+        self.read_out = traces.read_out()
+        self.is_random = dynamics.mode != "deterministic"
+        self.past = Past(traces, dynamics) if traces.history else None
+
+    def start(self, replicates: range) -> Memory:
+        return (TraceMemory if self.is_random else ScaledTraces)(self, replicates)
+
+    def graph(self) -> Graph:
+        graph, size = self.traces.graph(), self.traces.neurons
+        for position, data in enumerate(graph.nodes.values()):
+            data |= {"layer": 1, "neurons": range(position * size, (position + 1) * size)}
+        return graph
+
+    def firing_pattern(self, items: Array) -> Array:
+        return items
+
+    def independent_parts(self, level: Level, metric: str) -> int:
+        return (1 if level == "item" else len(self.items)) * (self.traces.neurons if metric == "retained" else 1)
+
+    def why_not(self, metric: str) -> str:
+        return "traces have no outputs."
+
+
+class TraceMemory(Memory):
+    def __init__(self, model: TraceModel, replicates: range) -> None:
+        self.model, read_out, seed = model, model.read_out, model.dynamics.seed
+        self.population = population = model.dynamics.population(replicates, intact=False)
+        ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
+        self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
+        self.log: list[tuple[Array, Array, Array]] | None = None
+        """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
+        self.stepwise = False
+        """Whether an event may review a lane only once, so that each review can be watched."""
+        self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
+        if read_out.spread:
+            _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
+        if model.past:
+            model.past.restore(population, ease, self.practise)
+
+    def window(self) -> int:
+        return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
+
+    def practise(self, now: Array | int, items: Array) -> None:
+        fired = 1 if items.all() else items
+        if self.log is not None:
+            self._note(now, items, self.log)
+        self.population.practise(now, fired)
+        if self.exact:
+            self.exact.practise(now, fired)
+        if (rho := self.model.read_out.persistence) < 1:
+            _drift(self.population.state, self.readers, rho, self.population.spread(fired, np.int32))
+
+    def _note(self, now: Array | int, items: Array, log: list[tuple[Array, Array, Array]]) -> None:
+        population = self.population
+        recalled, ticks = np.empty(population.lanes, np.int32), population.spread(np.atleast_1d(now), np.int64)
+        population.observe(now)
+        _read_each(population.state, self.readers, ticks, recalled)
+        practised = np.flatnonzero(population.spread(items, np.bool_))
+        log.append((practised, ticks[practised], recalled[practised] > 0))
+
+    def read(self, probes: Array, scores: Scores) -> None:
+        state, wanted = self.population.state, {metric for _, metric in scores}
+        counts = {
+            metric: np.empty((len(probes) if metric in wanted else 0, self.population.lanes), np.int32)
+            for metric in ("retained", "recall")
+        }
+        self.population.observe(int(probes[0]))
+        _read(state, self.readers, probes, counts["retained"], counts["recall"])
+        counts["practices"] = state.sessions[None]
+        if "firings" in wanted:
+            counts["firings"] = state.firings.sum(0, keepdims=True)
+        if self.model.past:  # costs count from time 0, without the practice that ended the history
+            earlier = self.population.spread(self.model.past.items, np.int32)
+            counts |= {cost: counts[cost] - earlier for cost in ("practices", "firings") if cost in counts}
+        if "backlog" in wanted:
+            counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
+        for (_, metric), out in scores.items():
+            items, rows = len(self.model.items) // out.shape[2], {"retained": state.life, "firings": state.firings}
+            _average(counts[metric], items, 1 if metric == "backlog" else items * len(rows.get(metric, [0])), out)
+
+
+class ScaledTraces(TraceMemory):
+    """The deterministic mode: `retained` is the mean of the exact p(t), and `recall` its exact chance."""
+
+    def __init__(self, model: TraceModel, replicates: range) -> None:
+        super().__init__(model, replicates)
+        initial = without_repeats(model.dynamics.initial, axes=(0, 1))[:, None]  # [row, replicate, item]
+        self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
+        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+
+    def window(self) -> int:
+        assert self.exact
+        return self.exact.times_at_once()
+
+    def read(self, probes: Array, scores: Scores) -> None:
+        assert self.exact
+        retention = self.exact.at(probes[:, None, None, None]).transpose(1, 2, 0, 3)  # [row, replicate, probe, item]
+        for (level, metric), out in scores.items():
+            if metric in _EXACT:
+                found = recall_chance(self.by_count, retention) if metric == "recall" else retention.mean(0)
+                out[...] = found if level == "item" else found.mean(2, keepdims=True)
+        if counts := {key: out for key, out in scores.items() if key[1] not in _EXACT}:
+            super().read(probes, counts)

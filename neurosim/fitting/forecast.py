@@ -1,0 +1,85 @@
+"""What a learner asks of their fit: how much they will recall, now or at an exam, and which items are at risk."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from neurosim.api.running import run
+from neurosim.fitting.fits import ReviewFit
+from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
+from neurosim.fitting.logs.reading import in_words
+from neurosim.io.dates import date_tick, is_today
+from neurosim.io.durations import DAY
+from neurosim.reports.printing import Printer, new_table, print_over_time, print_size, ranking_table
+
+_MOST_ITEMS, _LONGEST_TEXT = 20, 60
+_LONG_AGO = 2 * DAY
+_BLANKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+
+
+class Outlook:
+    """The `items` at risk, and with an exam the `result` of the usual schedules up to it."""
+
+    def __init__(self, fitted: ReviewFit, now: Any, exam: str | None) -> None:
+        self._log = log = fitted._log
+        self._now, self._from_the_log = tick_of_now(log, now), now is None
+        if is_today(now):  # the clock is read once, so that all figures are of one moment
+            now = log.times(np.array([self._now]))[0]
+        self._end = self._now if exam is None else tick_of_exam(log, self._now, exam)
+        self.items = fitted.at_risk(now, exam)
+        self.scenario = fitted.scenario if exam is None else fitted.going_on(exam, now=now)
+        self.result = None if exam is None else run(self.scenario)
+
+    def answer(self) -> str:
+        if self.items.empty:
+            return "No item is in use."
+        date, unaided = when(self._log, self._end), f"{self.items['recall'].mean():.0%}"
+        if not self.result:
+            return f"On {date}{', at the last review' * self._from_the_log}, your recall is {unaided}."
+        means = self.result.summary.groupby(["schedule", "metric"])["mean"].last().unstack().drop(NO_REVIEWS)
+        low, high = (f"{share:.0%}" for share in means["recall"].agg(["min", "max"]))
+        aided = f"{low if low == high else f'{low} to {high}'} under the schedules below"
+        return f"At the exam on {date}, your recall is {unaided} with no more reviews, and {aided}."
+
+    def print_premises(self, console: Printer) -> None:
+        """Which items the answer is about, and from when."""
+        log = self._log
+        if log.left_out:
+            console.print(f"That is of {len(self.items):,} items. Left out, but fitted: {in_words(log.left_out)}.")
+        if self.result:
+            console.print(
+                f"The schedules start on {when(log, self._now)}{', at the last review' * self._from_the_log}."
+            )
+        if self._from_the_log and log.dated and (age := date_tick("now", "today") - self._now) > _LONG_AGO:
+            past = ", so they count on reviews on days that are past" if self.result else ""
+            console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
+
+    def print_items(self, console: Printer) -> None:
+        if self.items.empty:
+            return
+        recall, date, texts = self.items["recall"], when(self._log, self._end), ["text"] * ("text" in self.items)
+        moment = f"at the exam on {date}, with no more reviews" if self.result else f"on {date}"
+        console.print(f"\nItems at risk {moment}", style="bold")
+        console.print(f"{(recall < 0.8).sum():,} of {len(recall):,} have a chance below 80%.")
+        table = new_table(*texts, "item", "recall", "reviews", "days since")
+        for row in self.items.head(_MOST_ITEMS).to_dict("records"):
+            figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
+            table.add_row(*(_one_line(row[name]) for name in (*texts, "item")), *figures)
+        console.print(table)
+        if len(recall) > _MOST_ITEMS:
+            console.print(f"Shown: {_MOST_ITEMS} of {len(recall):,}. --at-risk FILE saves them all.", style="dim")
+
+    def print_schedules(self, console: Printer) -> None:
+        if self.result:
+            console.print(f"\n{self.scenario.title}", style="bold")
+            print_size(self.result, console)
+            console.print("\nAt the exam", style="bold")
+            console.print(ranking_table(self.result))
+            print_over_time(self.result, console, "--out FILE writes the scenario, to run.")
+
+
+def _one_line(text: object) -> str:
+    """A card may hold a page of text, and codes that a terminal would obey."""
+    line = _BLANKS_AND_CONTROLS.sub(" ", str(text)).strip()
+    return line if len(line) <= _LONGEST_TEXT else f"{line[: _LONGEST_TEXT - 3]}..."

@@ -1,0 +1,1 @@
+"""Review logs: reading each format, and describing a log without a model."""

@@ -1,0 +1,1 @@
+"""The best times to practise."""

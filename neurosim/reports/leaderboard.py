@@ -1,0 +1,44 @@
+"""Who did best in a run's first metric, and by how much."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.runs.compare.comparison import Comparer
+from neurosim.runs.tables import COSTS
+
+Series = tuple[int, str]
+"""A cell and a schedule."""
+
+_LOWER_IS_BETTER = ("error", "max_error", *COSTS)
+
+
+class Standings:
+    """A paired difference reads both series in full, so the printout and the report share each one."""
+
+    def __init__(self, comparer: Comparer) -> None:
+        self._comparer, self.study, self.summary = comparer, comparer.study, comparer.summary
+        self.metric: str = self.summary["metric"].iloc[0]
+        self._gaps: dict[tuple[Series, Series, str], Array] = {}
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether chance had no part in the run. Noise and random times leave it one in the deterministic mode."""
+        deterministic = all(cell.forgetting.mode == "deterministic" for cell in self.study.scenarios)
+        return deterministic and bool((self.summary["ci_low"] == self.summary["ci_high"]).all())
+
+    def at_the_end(self, cell: int | None = None) -> pd.DataFrame:
+        """The metric's rows at the last probe of a cell, or of each cell, best first."""
+        rows = self.summary if cell is None else self.summary.iloc[self._comparer.rows[cell]]
+        rows, swept = rows[rows["metric"] == self.metric], list(self.study.sweep)
+        last = rows[rows["time"] == (rows.groupby(swept)["time"].transform("max") if swept else rows["time"].max())]
+        return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")
+
+    def gap(self, first: Series, second: Series, metric: str | None = None) -> Array:
+        """The first less the second and the ends of its interval, as [probe, figure], at the probes of both."""
+        key = first, second, metric or self.metric
+        if key not in self._gaps:
+            jobs = self.study.job(*first), self.study.job(*second)
+            self._gaps[key] = self._comparer.figures(*jobs, [key[2]])[0].T
+        return self._gaps[key]

@@ -1,0 +1,1 @@
+"""Paired comparisons between schedules and between the cells of a sweep."""

@@ -1,0 +1,1 @@
+"""Runs that are stored in a folder, and resumed from it."""

@@ -1,0 +1,198 @@
+"""All that is needed to run a study again, as files: its scenario and its inputs. And the manifest that says so."""
+
+import json
+import os
+import platform
+import re
+import tempfile
+import tomllib
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from neurosim.errors import InputError, refusal
+from neurosim.io.durations import as_written
+from neurosim.network.network import Network
+from neurosim.runs.blocks import Job, simulate_block
+from neurosim.runs.folder.folder import FORMAT_VERSION, SCENARIO, digest
+from neurosim.runs.stores import Store
+from neurosim.runs.study import Study, functions_of, shapes_the_inputs
+from neurosim.scenario.keys import Keys, Place, dotted, names_a_file, plain
+from neurosim.scenario.settings import as_list
+from neurosim.scenario.sweep import Option, places, read_axes
+from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.torch_module import module_name
+
+_PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
+_FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
+_LONGEST_VALUE = 200
+_REPLICATES_TO_TRY = 32
+_MOST_TIPPED = 0.02  # of the readings of recall: learning magnifies rounding, which then tips an example now and then
+_IN_MEMORY = {"x", "y", "item", "table"}
+
+
+class Recipe:
+    def __init__(self, study: Study) -> None:
+        scenario, built = study.scenario, list(study.plans.inputs.values())
+        self.study, self._inputs = study, dict[str, bytes]()
+        keys: Keys = plain(scenario)
+        axes = read_axes(keys.pop("sweep", None))
+        keys["time_unit"] = scenario.time_unit
+        if "replicates" not in axes:
+            size = "max_replicates" if scenario.precision else "replicates"
+            keys[size] = getattr(scenario, size)
+        self._task_is_mixed = any(key.removeprefix("task.") in _IN_MEMORY for key in axes)
+        alike = built and not any(map(shapes_the_inputs, axes))
+        tables = self._as_built(keys, *built[0]) if alike else {}
+        keys = self._stored((), {key: value for key, value in keys.items() if key not in tables}) | tables
+        for key, place in places(axes).items():
+            axes[key] = [Option(label, self._stored(place, value)) for label, value in axes[key]]
+        text = tomli_w.dumps(keys) + _sweep_as_toml(axes)
+        self.files = self._inputs | {SCENARIO: text.encode()}
+        self._keys = _fingerprint(tomllib.loads(text))
+        if built and not alike:  # some may have been trained, and will be again
+            self._keys["the networks"] = digest("".join(digest(_saved(own.save)) for own, _ in built if own).encode())
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "seed": self.study.scenario.seed,
+            "replicates": max(self.study.replicates),
+            "complete": False,
+            "versions": _versions(),
+            "keys": self._keys,
+            "inputs": {name: digest(data) for name, data in self._inputs.items()},
+            "files": {SCENARIO: digest(self.files[SCENARIO])},
+        }
+
+    def _as_built(self, keys: Keys, network: Network | None, examples: Any) -> Keys:
+        """The very weights and examples that ran, also if they were trained or drawn."""
+        task = keys["task"] if isinstance(keys.get("task"), dict) else {}
+        tolerance = {} if task.get("tolerance") is None else {"tolerance": float(task["tolerance"])}
+        self._inputs["inputs/task.npz"] = _saved(examples.save)
+        tables: Keys = {"task": {"path": "inputs/task.npz"} | tolerance}
+        if network:
+            self._inputs["inputs/network.npz"] = _saved(network.save)
+            tables["network"] = {"kind": "file", "path": "inputs/network.npz"}
+        return tables
+
+    def _input(self, place: Place, suffix: str, data: bytes) -> str:
+        name = f"inputs/{place[0]}-{digest(data)[:16]}{suffix if re.fullmatch(r'[.][A-Za-z]+', suffix) else ''}"
+        self._inputs[name] = data
+        return name
+
+    def _stored(self, place: Place, value: Any) -> Any:
+        """The value at a place as TOML can hold it: with inputs as files, and the user's functions by name."""
+        if place == ("network",) and isinstance(value, Network | nx.DiGraph):
+            network = value if isinstance(value, Network) else Network(value)
+            return {"kind": "file", "path": self._input(place, ".npz", _saved(network.save))}
+        if place == ("task",) and isinstance(value, pd.DataFrame):
+            value = {"table": value}
+        if names_a_file(place) and isinstance(value, str | os.PathLike):
+            return self._input(place, Path(value).suffix, Path(value).expanduser().read_bytes())
+        if not isinstance(value, dict):
+            return self._plain(place, value)
+        table, files = {key: inner for key, inner in value.items() if inner is not None}, {}
+        if place == ("task",) and table.keys() & _IN_MEMORY and not self._task_is_mixed:
+            examples = Task(**{key: table.pop(key) for key in table.keys() & _IN_MEMORY}).examples()
+            files["path"] = self._input(place, ".npz", _saved(examples.save))
+        elif isinstance(table.get("table"), pd.DataFrame):
+            files["path"] = self._input(place, ".csv", table.pop("table").to_csv(index=False).encode())
+        return files | {str(key): self._stored((*place, key), inner) for key, inner in table.items()}
+
+    def _plain(self, place: Place, value: Any) -> Any:
+        if isinstance(value, timedelta | np.timedelta64):
+            return as_written(value)
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if hasattr(value, "named_modules"):
+            return module_name(value)
+        if callable(value):
+            return getattr(value, "__qualname__", type(value).__qualname__)
+        if (entries := as_list(value)) and entries[0] is value:  # type: ignore[index]
+            raise refusal(dotted(place), value, "cannot be stored in a run folder. Save it, and give its `path`.")
+        return [self._plain(place, entry) for entry in entries]  # type: ignore[attr-defined]
+
+
+def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
+    """A function's name or a version does not show what the code does, so some replicates are simulated again."""
+    study, version = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
+    upgraded = version != _versions()[_PACKAGES[0]]
+    for job in study.jobs():
+        places = functions_of(study.scenarios[job.cell])
+        used = [dotted(place) for place in places if place[0] != "schedules" or place[1] == job.schedule]
+        if not (used or upgraded) or _gives_what_is_stored(store, job):
+            continue
+        if used:
+            raise InputError(
+                f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
+                "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
+            )
+        raise InputError(
+            f"The folder holds numbers from neurosim {version}, and this version gives others. "
+            "Finish the run with that version, or choose a new folder."
+        )
+
+
+def _gives_what_is_stored(store: Store, job: Job) -> bool:
+    if not (held := store.held(job)):
+        return True
+    job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
+    now = simulate_block(plan := store.study.plans[job.cell], job).scores
+    then = next(store.blocks(job, list(now))).scores
+    for (level, metric), values in now.items():
+        differ = ~np.isclose(values, then[level, metric][: len(values)], atol=1e-5, equal_nan=True)
+        if differ.mean() > (_MOST_TIPPED if metric == "recall" and plan.model.learns else 0):
+            return False
+    return True
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def _saved(save: Callable[[Path], None]) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        save(path := Path(scratch, "input.npz"))
+        return path.read_bytes()
+
+
+def _sweep_as_toml(axes: dict[str, list[Option]]) -> str:
+    lists = {key: [option.written() for option in options] for key, options in axes.items()}
+    if not any(isinstance(entry, dict) for entries in lists.values() for entry in entries):
+        return f"\n{tomli_w.dumps({'sweep': lists})}" if axes else ""
+    # The writer would move lists of tables to the end, and with them the columns. So all become such lists.
+    text = ""
+    for key, options in axes.items():
+        for label, value in options:
+            entry = {"label": label} | ({} if value is None else {"value": value})
+            header, _, body = tomli_w.dumps({"sweep": {key: entry}}).partition("\n")
+            text += f"\n[{header}]\n{body}"
+    return text
+
+
+def _fingerprint(keys: Keys, prefix: str = "") -> dict[str, str]:
+    """Each dotted key that decides the numbers, with its value as short text."""
+    flat = {f"the order of {prefix[:-1]}": _short(list(keys))} if prefix in ("schedules.", "sweep.") else {}
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            flat |= _fingerprint(value, f"{prefix}{key}.")
+        elif prefix or key not in _FREE_TO_CHANGE:
+            flat[prefix + key] = _short(value)
+    return flat
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:40]}... #{digest(text.encode())[:12]}"

@@ -1,0 +1,88 @@
+"""Scenario files."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from neurosim.catalogue import bundled_scenarios
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.io.tables import read_text
+from neurosim.scenario.keys import Place, names_a_file, place_of
+from neurosim.scenario.overrides import changed
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.sweep import Option, read_axes, written
+
+
+def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenario:
+    """Read a scenario, by its path or by the name of a bundled one. `changes` maps dotted keys to new values.
+
+    >>> load("spacing", {"network.items": 20}).network.items
+    20
+    """
+    path = _locate(source)
+    text = read_text(path)
+    try:
+        keys = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
+    except (ValueError, RecursionError):  # which the parser lets through
+        raise InputError(f"{path} has a number with thousands of digits, or brackets as deep. Shorten it.") from None
+    anchor = partial(_anchored, path.absolute().parent)
+    axes = {
+        key: [Option(label, anchor(place_of(key, value), value)) for label, value in options]
+        for key, options in read_axes(keys.pop("sweep", None)).items()
+    }
+    return Scenario(**changed(anchor((), keys) | {"sweep": written(axes)}, changes or {}))
+
+
+def _anchored(folder: Path, place: Place, value: Any) -> Any:
+    """The value at a place, with each path in it counted from `folder`."""
+    if isinstance(value, dict):
+        return {key: _anchored(folder, (*place, key), inner) for key, inner in value.items()}
+    return folder / _expanded(value) if isinstance(value, str) and names_a_file(place) else value
+
+
+def _advice(text: str, error: str) -> str:
+    """The line that an error of the parser points at, and the likeliest fix."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1].strip() if number else ""
+    if "twice" in error or "overwrite" in error:
+        fix = "Give each table and each key once."
+    elif "\\" in line:
+        fix = "Write a path with forward slashes, or in single quotes."
+    elif not line.isascii():
+        fix = "Retype any curly quote or special space."
+    else:
+        fix = 'Write `key = value`, with numbers like 0.5, and text or a duration in quotes: "20 min".'
+    return f" The line is {line[:100]!r}. {fix}" if line else " Close every bracket and quote."
+
+
+def _expanded(path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:  # a name that merely starts with ~
+        return Path(path)
+
+
+def as_scenario(source: Scenario | str | Path) -> Scenario:
+    return source if isinstance(source, Scenario) else load(source)
+
+
+def _locate(source: str | Path) -> Path:
+    if not isinstance(source, str | PathLike) or "\n" in str(source):
+        hint = " Give its `.scenario`." if hasattr(source, "scenario") else ""
+        raise refusal("scenario", source, f"should be a path, a bundled name, or a `Scenario(**keys)`.{hint}")
+    path, bundled = _expanded(source), bundled_scenarios()
+    with suppress(OSError):  # a name too long for the file system
+        if path.is_file():
+            return path
+    if isinstance(source, str) and source in bundled:
+        return bundled[source]
+    raise InputError(
+        f"There is no scenario file or bundled scenario {str(source)!r:.300}. {suggest(path.stem, bundled)}"
+    )

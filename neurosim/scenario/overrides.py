@@ -1,0 +1,98 @@
+"""Dotted changes to a scenario's keys, and what they displace: rivals, void keys, a preset's keys and swept ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from neurosim.errors import refusal
+from neurosim.scenario import sweep as sweeps
+from neurosim.scenario.keys import (
+    Keys,
+    Place,
+    dotted,
+    lookup,
+    merged,
+    nested,
+    overlay,
+    plain,
+    remove,
+    rivals_of,
+    tables,
+    void_keys,
+    whole_tables,
+)
+from neurosim.scenario.presets import PRESETS, preset_keys, with_preset
+
+_NEVER_VOIDING = {"title", "seed", "replicates", "precision", "max_replicates"}
+
+
+def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
+    """A scenario's keys after the dotted `changes`."""
+    keys = plain(keys)
+    old_axes = sweeps.read_axes(keys.pop("sweep", None))
+    axes, changes, pinned = sweeps.with_changes(old_axes, changes)
+    new, whole, base = nested(changes), whole_tables(changes), plain(keys)
+    if new.get("precision") is not None:
+        new = {"replicates": None} | new
+    elif "precision" in new or new.get("replicates") is not None or "replicates" in axes.keys() - old_axes.keys():
+        new = {"precision": None, "max_replicates": None} | new
+    if ("preset" in new or "preset" in axes) and "preset" not in old_axes:
+        base = _own_keys(base)
+        own = merged(base, new, whole)
+        if "preset" in axes:
+            versions = [own | {"preset": option.value} for option in axes["preset"]]
+        else:
+            versions = [merged(keys, new | {"preset": keys.get("preset")}, whole), own]
+        if len(versions) > 1 and versions[-1].get("preset") is not None:
+            _refuse_shadowed(versions)
+    if not axes and not old_axes:
+        return overlay(base, new, whole)
+    base, displaced = merged(base, new, whole), set(rivals_of(new))
+    if new.get("precision") is not None:
+        displaced.add(("replicates",))
+    axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
+    asked = {place for key, place in sweeps.places(axes).items() if axes[key] is not old_axes.get(key)}
+    if asked or axes.keys() != old_axes.keys() or new.keys() - _NEVER_VOIDING:
+        newly_void = drafts(base, axes)[1].keys() - drafts(keys, old_axes)[1].keys() - asked
+        dropped = {place for place in newly_void if lookup(new, place) is None or place in pinned}
+        axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
+        remove(base, dropped)
+    return base | {"sweep": sweeps.written(axes)}
+
+
+def _own_keys(keys: Keys) -> Keys:
+    """Less those that only repeat the preset's."""
+    for section, inherited in preset_keys(keys["preset"]).items() if keys.get("preset") is not None else ():
+        if isinstance(keys.get(section), dict):
+            keys[section] = {key: value for key, value in keys[section].items() if inherited.get(key) != value}
+    return keys
+
+
+def _refuse_shadowed(versions: list[Keys]) -> None:
+    """Refuse a choice of preset if the scenario's own keys leave the versions all alike."""
+    first, *others = (
+        {
+            (*place, key): value
+            for place, table_class, table in tables(with_preset(keys))
+            for key, value in table.items()
+            if any(key in preset.get(place[0], ()) for preset in PRESETS.values())
+            and not (key in table_class.model_fields and value == table_class.model_fields[key].default)
+        }
+        for keys in versions
+    )
+    keys = versions[-1]
+    preset = preset_keys(keys["preset"])
+    places = [(section, key) for section in preset for key in preset[section]]
+    own: list[Place] = [place for place in places if lookup(keys, place) not in (None, lookup(preset, place))]
+    own += [place for place in rivals_of(preset) if lookup(keys, place) is not None]
+    if own and all(other == first for other in others):
+        names = ", ".join(map(dotted, own))
+        raise refusal(
+            "preset", keys["preset"], f"has no effect, since the scenario's own keys win: {names}. Remove those."
+        )
+
+
+def drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[Place, str]]:
+    """Each cell's labels and keys, less the keys that only other cells use; and the keys that no cell uses."""
+    cells = [(labels, keys, void_keys(with_preset(keys))) for labels, keys in sweeps.combinations(base, axes)]
+    unused = sweeps.unused((keys, void) for _, keys, void in cells)
+    return [(labels, remove(keys, void.keys() - unused.keys())) for labels, keys, void in cells], unused

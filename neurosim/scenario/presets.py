@@ -1,0 +1,29 @@
+"""Parameters of traces that were fitted to people. `docs/model.md` says to whom."""
+
+from typing import Any
+
+from neurosim.errors import refusal, suggest
+from neurosim.scenario.keys import Keys, overlay
+
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "lab": {
+        "network": {"kind": "traces", "neurons": 8, "threshold": 3.0},
+        "forgetting": {"curve": "power", "stability": "5.35 days", "exponent": 0.454},
+        "reinforcement": {"rule": "spacing", "gain": 4.25, "recruit": 0.6},
+    },
+    "flashcards": {
+        "network": {"kind": "traces", "neurons": 8, "threshold": 3.63, "spread": 2.31, "softness": 0.45, "drift": 0.04},
+        "forgetting": {"curve": "power", "stability": "0.84 days", "exponent": 0.486},
+        "reinforcement": {"rule": "spacing", "gain": 4.09, "recruit": 0.655},
+    },
+}
+
+
+def preset_keys(name: object) -> Keys:
+    if not isinstance(name, str) or name not in PRESETS:
+        raise refusal("preset", name, f"unknown preset. {suggest(name, PRESETS)}")
+    return PRESETS[name]
+
+
+def with_preset(keys: Keys) -> Keys:
+    return keys if keys.get("preset") is None else overlay(preset_keys(keys["preset"]), keys)

@@ -1,0 +1,222 @@
+"""A scenario: everything that decides the numbers of a run."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import networkx as nx
+import pandas as pd
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+
+from neurosim.errors import InputError, refusal
+from neurosim.io.durations import unit_name
+from neurosim.network.network import Network
+from neurosim.scenario import sweep as sweeps
+from neurosim.scenario.keys import (
+    SECTIONS,
+    Keys,
+    arrays_to_lists,
+    dotted,
+    plain,
+    refuse_misplaced_keys,
+    refuse_void_keys,
+    tables,
+)
+from neurosim.scenario.overrides import changed, drafts
+from neurosim.scenario.presets import PRESETS, with_preset
+from neurosim.scenario.schedules.kinds import Schedule
+from neurosim.scenario.settings import Count, Number, Settings, build
+from neurosim.scenario.tables.learning import Learning
+from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
+from neurosim.scenario.tables.sections import Forgetting, Probes, Reinforcement
+from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.vesicles import Vesicles
+
+
+class Scenario(Settings):
+    """A network, how it forgets, how it is practised and when it is probed. Tables may be objects or dictionaries.
+
+    >>> scenario = Scenario(preset="lab", schedules={"twice": {"times": [0, 7]}}, probes={"times": [35]})
+    >>> scenario.replace({"forgetting.half_life": "3 weeks"}).forgetting.stability is None
+    True
+    """
+
+    title: str = Field("", description="a line that heads the printed table and the plot.")
+    replicates: Count = Field(1000, ge=1, lt=2**32, description="the number of Monte Carlo runs of each schedule.")
+    precision: Number | None = Field(
+        None, gt=0, description="the half-width that the first metric's intervals should reach, such as 0.005."
+    )
+    max_replicates: Count = Field(100_000, ge=2, lt=2**32, description="the most replicates to spend on `precision`.")
+    seed: Count | None = Field(
+        None, ge=0, lt=2**63, description="the seed of all draws. Without it, one is chosen and recorded."
+    )
+    time_unit: Annotated[str, AfterValidator(unit_name)] = Field(
+        "day", description="the unit of bare numbers, and of the times in the results."
+    )
+    preset: Literal["lab", "flashcards"] | None = Field(
+        None, description="a set of parameters fitted to people. Keys given beside it win."
+    )
+    network: NetworkKind | Network = Field(description="a table that says what holds the memory; a `preset` has one.")
+    task: Task | None = Field(None, description="a table with the examples of a network with weights.")
+    forgetting: Forgetting = Field(description="a table with at least `stability` or `half_life`; a `preset` has one.")
+    reinforcement: Reinforcement = Field(Reinforcement(), description="a table that says what practice does.")
+    learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
+    schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
+    probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
+    sweep: dict[str, tuple[Any, ...]] = Field({}, description="a table of dotted keys, each with a list of values.")
+
+    # With a sweep, the tables above are the first cell's, and these hold the rest.
+    _written: Keys = PrivateAttr({})
+    _cells: list["Cell"] = PrivateAttr([])
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _resolve(cls, given: Mapping[str, Any], handler: Callable[[Keys], Self]) -> Self:
+        keys: Keys = plain(given)
+        if not (axes := sweeps.read_axes(keys.pop("sweep", None))):
+            return handler(_built(keys))
+        cells = _cells(keys, axes)
+        first = cells[0].scenario
+        labels = {key: tuple(option.label for option in options) for key, options in axes.items()}
+        scenario = handler(first.given() | {"sweep": labels})
+        scenario._written, scenario._cells = keys | {"sweep": sweeps.written(axes)}, cells
+        return scenario
+
+    @model_validator(mode="after")
+    def _check_across_tables(self) -> Self:
+        if self.precision and "replicates" in self.model_fields_set:
+            problem = "conflicts with `precision`. Remove it, or rename it `max_replicates` to make it the limit."
+            raise refusal("replicates", self.replicates, problem)
+        if not self.precision and "max_replicates" in self.model_fields_set:
+            problem = "has no effect without `precision`. Give one, or use `replicates`."
+            raise refusal("max_replicates", self.max_replicates, problem)
+        self.probes.ticks(self.time_unit)
+        self.forgetting.check(self.time_unit)
+        if isinstance(self.network, Vesicles):
+            self.network.check(self.forgetting)
+        for name, schedule in self.schedules.items():
+            schedule.check(f"schedules.{name}", self.time_unit)
+        if self.schedules:
+            self.reinforcement.require_complete()
+        if self.reinforcement.practice == "recall" and self.forgetting.mode != "bernoulli":
+            problem = f'needs losses that last, but forgetting.mode is "{self.forgetting.mode}". Use "study".'
+            raise refusal("reinforcement.practice", "recall", problem)
+        if self.reinforcement.practice == "recall" and self.forgetting.compensate_bias:
+            problem = 'needs the exact p(t) of each layer, which recall practice does not have. Use practice = "study".'
+            raise refusal("forgetting.compensate_bias", True, problem)
+        return self
+
+    def refuse_unused_reinforcement(self) -> None:
+        """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
+        if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
+            for cell in self._cells:
+                cell.scenario.refuse_unused_reinforcement()
+        if self.learning and not self.schedules and not self.sweep:
+            raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
+        inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
+        used = ("rule", "recruit") if isinstance(self.network, Traces) else ()  # by their one study at 0
+        for key, value in {} if self.schedules or self.sweep else self.reinforcement.given().items():
+            if key not in used and value not in (inherited.get(key), Reinforcement.model_fields[key].default):
+                raise refusal(
+                    f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."
+                )
+
+    def given(self) -> Keys:
+        return dict(self._written) or super().given()
+
+    def replace(self, changes: Mapping[str, Any]) -> "Scenario":
+        """A copy with some dotted keys changed. Keys that a change makes void are dropped, and None removes a key.
+
+        A table that is given as a value, as in `{"schedules": {...}}`, takes the place of the whole old one. A swept
+        key that is given a value is no longer swept.
+        """
+        return Scenario(**changed(plain(self), changes))
+
+    def cells(self) -> list["Cell"]:
+        """Each combination of the swept values, in the order of the tables. Without a sweep there is one."""
+        return list(self._cells) or [Cell({}, self)]
+
+    def cell(self, values: Mapping[str, Any]) -> "Scenario":
+        """One cell of the sweep as a plain scenario, to replay, draw or run live. `values` may be a row of a table.
+
+        >>> import neurosim as ns
+        >>> ns.load("sweep").cell({"schedules.spaced.gap": 7, "forgetting.stability": 2}).forgetting.stability
+        2.0
+        """
+        if missing := [key for key in self.sweep if key not in values]:
+            raise InputError(f"{missing[0]} is missing. A cell has a value for each of {', '.join(self.sweep)}.")
+        labels = sweeps.chosen(self.sweep, {key: values[key] for key in self.sweep})
+        return next(cell.scenario for cell in self.cells() if cell.labels == labels)
+
+    def refuse_sweep(self) -> None:
+        """For what takes one cell at a time."""
+        if self.sweep:
+            first = self._cells[0].labels
+            settings = " ".join(f"--set {shlex.quote(f'{key}={label}')}" for key, label in first.items())
+            raise InputError(
+                f"sweep has {len(self._cells):,} cells, and this takes one. "
+                f"Choose it with {settings}, or in Python with `scenario.cell({first})`."
+            )
+
+
+class Cell(NamedTuple):
+    labels: sweeps.Labels
+    scenario: Scenario
+
+
+@contextmanager
+def in_cell(labels: sweeps.Labels) -> Iterator[None]:
+    """Say in which cell of a sweep the input was bad."""
+    try:
+        yield
+    except InputError as error:
+        if not labels:
+            raise
+        raise InputError(f"{error}\nThat is in the sweep's cell with {sweeps.described(labels)}.") from error.__cause__
+
+
+def _built(keys: Keys) -> Keys:
+    """The keys with their preset's, and with each table checked and made an object."""
+    if isinstance(keys.get("network"), nx.DiGraph):
+        keys["network"] = Network(keys["network"])
+    if hasattr(model := keys.get("network"), "named_modules") or hasattr(model, "fit"):
+        ways = "Network.from_sklearn, Network.from_torch or TorchModule"
+        raise InputError(f"network is a {type(model).__name__}. Hand it over with {ways}.")
+    if isinstance(keys.get("task"), pd.DataFrame):
+        keys["task"] = {"table": keys["task"]}
+    arrays_to_lists(keys)
+    keys = with_preset(keys)
+    refuse_misplaced_keys(keys, Scenario.model_fields)
+    refuse_void_keys(keys)
+    for place, table_class, table in list(tables(keys)):
+        (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
+    _require_tables(keys)
+    return keys
+
+
+def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
+    drafted, unused = drafts(base, axes)
+    for key, place in sweeps.places(axes).items():
+        if place in unused:
+            listed = [option.label for option in axes[key]]
+            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {unused[place]}.")
+    cells = []
+    for labels, keys in drafted:
+        with in_cell(labels):
+            cells.append(Cell(labels, Scenario(**keys)))
+    return cells
+
+
+def _require_tables(keys: Keys) -> None:
+    """Say it in a scenario's terms when a value stands where a table belongs."""
+    schedules = keys.get("schedules", {})
+    found = {name: keys.get(name) for name in ("network", *SECTIONS)}
+    if not isinstance(schedules, dict):
+        raise refusal(
+            "schedules", schedules, "should be tables with names. Write [schedules.NAME] above each one's keys."
+        )
+    for name, value in (found | {f"schedules.{name}": value for name, value in schedules.items()}).items():
+        if value is not None and not isinstance(value, Settings | Network):
+            header = "schedules.NAME" if name.startswith("schedules") else name
+            raise refusal(name, value, f"should be a table. Write [{header}] with its keys below it.")

@@ -1,0 +1,1 @@
+"""The kinds of `[schedules.NAME]` table, and the timetables that the engine takes."""

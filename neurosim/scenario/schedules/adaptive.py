@@ -1,0 +1,164 @@
+"""Adaptive schedules, in which each item has a next review of its own, and the course that they run in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from neurosim.compiled.vectors import Array
+from neurosim.io.durations import LAST_TICK, Duration
+from neurosim.laws import schedulers
+from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs_numbers, sm2_ease_step
+from neurosim.scenario.schedules.calendars import NEVER, Calendar
+from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
+from neurosim.scenario.settings import Count, Listed, Number
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Review when the exact chance of recall falls to `recall`, but no sooner than `shortest` ticks after the last."""
+
+    recall: float
+    shortest: int
+
+
+@dataclass(frozen=True)
+class Reviews(Timetable):
+    """Each item is first studied at its tick of `arrivals`. Then `policy`, or else `decider`, sets its reviews."""
+
+    place: str
+    unit: str
+    arrivals: Array
+    calendar: Calendar
+    daily_limit: int | None
+    policy: Policy
+    decider: Goal | Callable[[Any], Any] | None
+    memo: Array | None = None
+    """What the scheduler knows of each item from `network.history`, as [row, item]."""
+
+
+class _Course(ForItems):
+    start: Duration = Field(0.0, description="the time of the first study.")
+    until: Duration | None = Field(None, description="the time after which nothing is reviewed.")
+    new_per_day: Count | None = Field(
+        None, ge=1, description="the items first studied on each day. Without it, all are."
+    )
+    daily_limit: Count | None = Field(None, ge=1, description="the most reviews in a day, new items not counted.")
+    skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed] = Field(
+        (), description="a list of days without practice, counted from day 0."
+    )
+    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)], ...], Listed] = Field(
+        (), description="a list of the days of each week without practice, from 0 (that of day 0) to 6."
+    )
+    longest: Duration = Field("100 years", description="the cap on an interval.")
+
+    def _policy(self, frame: Frame) -> tuple[int, Array]:
+        return schedulers.EXTERNAL, np.zeros(0)
+
+    def _decider(self, frame: Frame) -> Goal | Callable[[Any], Any] | None:
+        return None
+
+    def _interval(self, frame: Frame, key: str) -> int:
+        if (interval := frame.ticks(key, getattr(self, key))) < 1:
+            raise frame.refuse(key, getattr(self, key), "should be a positive duration.")
+        return interval
+
+    def timetable(self, frame: Frame) -> Timetable:
+        start = frame.ticks("start", self.start)
+        until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
+        if until < start:
+            raise frame.refuse("until", self.until, "comes before `start`. Give a later time.")
+        if len(set(self.skip_weekdays)) == 7:
+            raise frame.refuse("skip_weekdays", list(self.skip_weekdays), "leaves no day to practise on. Remove one.")
+        calendar = Calendar(start, until, frozenset(self.skip_days), frozenset(self.skip_weekdays))
+        chosen = self._chosen(frame)
+        order = [frame.items.position(name) for name in dict.fromkeys(self.items)] if self.items else slice(None)
+        days = np.arange(len(chosen[order])) // min(self.new_per_day or len(chosen), len(chosen))
+        arrivals = np.full(len(chosen), NEVER)
+        arrivals[order] = calendar.sittings(days[-1] + 1)[days]
+        policy = Policy(*self._policy(frame), float(self._interval(frame, "longest")))
+        limit = self.daily_limit and min(self.daily_limit, len(chosen))
+        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, policy, self._decider(frame))
+
+
+class Leitner(_Course):
+    """Boxes: a pass multiplies an item's interval by `factor`, and a fail sends it back to `first`.
+
+    >>> Leitner(first=1, factor=2, new_per_day=20).kind
+    'leitner'
+    """
+
+    kind: Literal["leitner"] = "leitner"
+    first: Duration = Field("1 day", description="the interval after the first study, and after a fail.")
+    factor: Number = Field(2.0, ge=1, description="what a pass multiplies the interval by.")
+
+    def _policy(self, frame: Frame) -> tuple[int, Array]:
+        return schedulers.LEITNER, np.array([self._interval(frame, "first"), self.factor])
+
+
+class SM2(_Course):
+    """SuperMemo 2: intervals grow by an ease, which each grade moves.
+
+    >>> SM2(daily_limit=100).pass_grade
+    4
+    """
+
+    kind: Literal["sm2"] = "sm2"
+    pass_grade: Count = Field(4, ge=3, le=5, description="the grade that a pass counts as, from 3 to 5.")
+    fail_grade: Count = Field(2, ge=0, le=2, description="the grade that a fail counts as, from 0 to 2.")
+
+    def _policy(self, frame: Frame) -> tuple[int, Array]:
+        return schedulers.SM2, np.array([sm2_ease_step(self.pass_grade), sm2_ease_step(self.fail_grade)], float)
+
+
+class FSRS(_Course):
+    """FSRS-6, without learning steps or fuzz. A pass counts as Good, and a fail as Again.
+
+    >>> len(FSRS(retention=0.85).weights)
+    21
+    """
+
+    kind: Literal["fsrs"] = "fsrs"
+    retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention, as a share such as 0.9.")
+    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], Listed] = Field(
+        FSRS_WEIGHTS, min_length=21, max_length=21, description="a list of the 21 weights of FSRS-6."
+    )
+
+    def _policy(self, frame: Frame) -> tuple[int, Array]:
+        if not 0.1 <= self.weights[20] <= 0.8 or max(self.weights[4:]) > 10 or self.weights[7] > 1:
+            problem = "are not those of FSRS-6, where w20 is from 0.1 to 0.8, w7 at most 1, and w4 on at most 10."
+            raise frame.refuse("weights", list(self.weights), problem)
+        return schedulers.FSRS, fsrs_numbers(self.weights, self.retention)
+
+
+class Target(_Course):
+    """Review when the model's own exact chance of recall falls to a target, whatever the outcomes were.
+
+    >>> Target(recall=0.8).shortest
+    '1 day'
+    """
+
+    kind: Literal["target"] = "target"
+    recall: Number = Field(
+        0.9, gt=0, lt=1, description="the chance of recall at which an item is reviewed, such as 0.9."
+    )
+    shortest: Duration = Field("1 day", description="the interval when recall falls to the target sooner than that.")
+
+    def _decider(self, frame: Frame) -> Goal:
+        return Goal(self.recall, self._interval(frame, "shortest"))
+
+
+class Function(_Course):
+    """Your own scheduler: `function(history)` gives the next intervals, for arrays of items at a time.
+
+    >>> Function(function=lambda history: 2.0**history.streak).kind
+    'function'
+    """
+
+    kind: Literal["function"] = "function"
+    function: Callable[[Any], Any] | str = Field(description="a Python function from a `History` to intervals.")
+
+    def _decider(self, frame: Frame) -> Callable[[Any], Any]:
+        return frame.python_object("function", self.function)

@@ -1,0 +1,206 @@
+"""Practice schedules: the `[schedules.NAME]` tables of a scenario, and the timetables that they come to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, cast
+
+import numpy as np
+from pydantic import Field
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import refusal
+from neurosim.io.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
+from neurosim.scenario.items import Items
+from neurosim.scenario.settings import (
+    Count,
+    Filled,
+    ItemName,
+    Listed,
+    Number,
+    Settings,
+    checked,
+    python_object,
+)
+from neurosim.scenario.tables.sections import MOST_TIMES
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """A schedule as the engine takes it, in ticks. `items` flags those that it practises."""
+
+    items: Array
+
+
+@dataclass(frozen=True)
+class Sessions(Timetable):
+    """Practices at known ticks, in order."""
+
+    ticks: Array
+
+
+@dataclass(frozen=True)
+class Arrivals(Timetable):
+    """Practices at the ticks of a Poisson process, which differ from one replicate to the next."""
+
+    start: int
+    until: int
+    mean_gap: float
+
+
+@dataclass(frozen=True)
+class Script(Timetable):
+    """Practices that the user's SimPy process holds."""
+
+    place: str
+    function: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a schedule needs to know of the scenario around it."""
+
+    place: str
+    unit: str
+    items: Items
+    horizon: int | None  # the last probe; None while a scenario is only being checked
+
+    def ticks(self, key: str, duration: object) -> int:
+        return checked(f"{self.place}.{key}", duration, ticks, self.unit)
+
+    def python_object(self, key: str, given: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
+        if self.horizon is not None:
+            python_object(f"{self.place}.{key}", given)
+        return cast(Callable[[Any], Any], given)
+
+    def refuse(self, key: str, value: object, problem: str) -> Exception:
+        return refusal(f"{self.place}.{key}", value, problem)
+
+
+class Planned(Settings):
+    """The base of every kind of schedule."""
+
+    def timetable(self, frame: Frame) -> Timetable:
+        raise NotImplementedError
+
+    def named_items(self) -> Sequence[int | str]:
+        return ()
+
+    def check(self, place: str, unit: str) -> None:
+        """Refuse what is wrong whatever the network."""
+        self.timetable(Frame(place, unit, Items(self.named_items() or [0]), horizon=None))
+
+
+class ForItems(Planned):
+    items: Annotated[tuple[ItemName, ...], Listed, Filled] | None = Field(
+        None, description="a list of the items to practise. Without it, all are."
+    )
+
+    def named_items(self) -> Sequence[int | str]:
+        return self.items or ()
+
+    def _chosen(self, frame: Frame) -> Array:
+        return checked(f"{frame.place}.items", self.items, frame.items.choose)
+
+
+class _Series(ForItems):
+    sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
+    start: Duration = Field(0.0, description="the time of the first session.")
+
+    def _require_in_time(self, frame: Frame, length: float, *gaps: str) -> None:
+        if not frame.ticks("start", self.start) + length <= LAST_TICK:
+            given = " and ".join(f"{key} = {getattr(self, key)!r}" for key in gaps)
+            problem = f"with {given}, the last would come after 100,000 years. Give fewer, or shorter gaps."
+            raise frame.refuse("sessions", self.sessions, problem)
+
+    def _evenly(self, frame: Frame, gap: object) -> Timetable:
+        exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
+        self._require_in_time(frame, float(exact_gap) * (self.sessions - 1), "gap")
+        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + multiples(exact_gap, self.sessions))
+
+
+class Massed(_Series):
+    """Sessions back to back: cramming.
+
+    >>> Massed(sessions=5, gap="15 min").start
+    0.0
+    """
+
+    kind: Literal["massed"] = "massed"
+    gap: Duration = Field(0.0, description="the time from one session to the next.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._evenly(frame, self.gap)
+
+
+class Uniform(_Series):
+    """Sessions at equal gaps.
+
+    >>> Uniform(sessions=5, gap="1 week").kind
+    'uniform'
+    """
+
+    kind: Literal["uniform"] = "uniform"
+    gap: Duration = Field(description="the time from one session to the next.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._evenly(frame, self.gap)
+
+
+class Expanding(_Series):
+    """Sessions whose gaps grow by a factor: 0, 1, 3, 7, 15 for `first` 1 and `factor` 2.
+
+    >>> Expanding(sessions=5, first=1).factor
+    2.0
+    """
+
+    kind: Literal["expanding"] = "expanding"
+    first: Duration = Field(description="the gap after the first session.")
+    factor: Number = Field(2.0, gt=0, description="the ratio of each gap to the one before.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        with np.errstate(all="ignore"):
+            offsets = np.cumsum([0, *frame.ticks("first", self.first) * self.factor ** np.arange(self.sessions - 1)])
+        self._require_in_time(frame, offsets[-1], "first", "factor")
+        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64))
+
+
+class Poisson(ForItems):
+    """Sessions at random times. Traces, which start blank, are also studied at `start`.
+
+    >>> Poisson(rate=0.5, until=30).start
+    0.0
+    """
+
+    kind: Literal["poisson"] = "poisson"
+    rate: Number = Field(gt=0, description="the mean number of sessions in one `time_unit`.")
+    start: Duration = Field(0.0, description="the time from which sessions arrive.")
+    until: Duration | None = Field(None, description="the time at which they stop. Without it, they go on.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        start = frame.ticks("start", self.start)
+        until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
+        mean_gap = TICKS[frame.unit] / self.rate
+        if until <= start:
+            raise frame.refuse("until", self.until, "leaves no time for sessions. Give a time after `start`.")
+        if mean_gap < 1000 or (min(until, frame.horizon or 0) - start) / mean_gap > MOST_TIMES:
+            problem = f"too high. Keep to one session a millisecond, and {MOST_TIMES:,} up to the last probe."
+            raise frame.refuse("rate", self.rate, problem)
+        return Arrivals(self._chosen(frame), start, until, mean_gap)
+
+
+class Process(Planned):
+    """Your own SimPy process: a generator function that gets each replicate's `Learner`.
+
+    >>> def until_known(learner):
+    ...     while learner.measure("recall") < 0.9:
+    ...         learner.practice()
+    ...         yield learner.env.timeout("1 day")
+    >>> Process(process=until_known).kind
+    'process'
+    """
+
+    kind: Literal["process"] = "process"
+    process: Callable[[Any], Any] | str = Field(description="a Python generator function that takes a `Learner`.")
+
+    def timetable(self, frame: Frame) -> Timetable:
+        return Script(frame.items.choose(None), frame.place, frame.python_object("process", self.process))

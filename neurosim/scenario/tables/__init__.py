@@ -1,0 +1,1 @@
+"""The tables of a scenario, such as `[forgetting]` and `[network]`: their keys, bounds and descriptions."""

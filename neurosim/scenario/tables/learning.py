@@ -1,0 +1,42 @@
+"""The `[learning]` table: the algorithm A of the paper's dynamic forgetting network (N, φ, A)."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from neurosim.errors import InputError, refusal
+from neurosim.scenario.settings import Count, Number, Settings, python_object
+from neurosim.scenario.tables.sections import Forgetting
+
+
+class Learning(Settings):
+    """What each practice does to the weights of the network as it stands: gradient steps, or your own function.
+
+    >>> Learning(steps=5, rate=0.1).function is None
+    True
+    """
+
+    steps: Count | None = Field(None, ge=1, le=100_000, description="the steps of gradient descent in each practice.")
+    rate: Number | None = Field(None, gt=0, le=1e6, description="the learning rate of those steps.")
+    function: Callable[[Any], Any] | str | None = Field(
+        None, description="a Python function that takes a `Lesson` and changes its weights, in place of those steps."
+    )
+
+    rivals = (("function", "steps"), ("function", "rate"))
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        for key in ("steps", "rate") if self.function is None else ():
+            if getattr(self, key) is None:
+                raise InputError(f"learning.{key} is missing. Give `steps` and `rate`, such as 5 and 0.1.")
+        return self
+
+    def check(self, forgetting: Forgetting, layers: int) -> None:
+        """Refuse what a network that relearns cannot do."""
+        python_object("learning.function", self.function)
+        others = any(decays != {"a"} for decays in forgetting.decays_in(layers))
+        found = {"noise": forgetting.noise, "compensate_bias": forgetting.compensate_bias, "decays": others}
+        for key in filter(found.get, found):
+            problem = "cannot go with [learning], which takes neurons as whole, lost or scaled. Remove one of the two."
+            raise refusal(f"forgetting.{key}", getattr(forgetting, key), problem)

@@ -1,0 +1,111 @@
+"""The `[network]` table of a scenario, in each of its kinds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import networkx as nx
+from pydantic import BeforeValidator, Field, model_validator
+
+from neurosim.errors import prefixed, refusal
+from neurosim.laws.activations import ActivationName
+from neurosim.laws.read_out import ReadOut
+from neurosim.network.network import Graph, Network
+from neurosim.scenario.items import Items
+from neurosim.scenario.settings import Count, FilePath, Filled, Number, Settings, by_text
+from neurosim.scenario.tables.constructed_kinds import Constructed
+from neurosim.scenario.tables.torch_module import TorchModule
+from neurosim.scenario.tables.vesicles import Vesicles
+
+
+class Traces(Settings):
+    """Items that are each held by neurons of their own, and recalled while enough of those are retained.
+
+    >>> Traces(items=["cat", "dog"], neurons=8, threshold=3).graph().nodes["cat"]
+    {'size': 8}
+    """
+
+    kind: Literal["traces"] = "traces"
+    items: Annotated[Count, Field(ge=1)] | Annotated[tuple[str, ...], Filled] = Field(
+        1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
+    )
+    neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
+    threshold: Number = Field(
+        1.0, ge=-1e9, le=1e9, description="the retained neurons that an item of average ease needs to be recalled."
+    )
+    minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
+    spread: Number = Field(
+        0.0, ge=0, le=1e9, description="how much items differ in ease: a standard deviation, in neurons."
+    )
+    softness: Number = Field(0.0, ge=0, le=1e9, description="the scale of the luck in each reading, in neurons.")
+    drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
+    history: Annotated[dict[str, str], BeforeValidator(by_text), Filled] | None = Field(
+        None,
+        description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
+        "Without `items`, these are the items.",
+    )
+    familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view in `history` says of the ease.")
+
+    @classmethod
+    def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if not keys.get("spread") or keys.get("history") is None:
+            yield "familiarity", "it reads an item's ease from a `history`, given a `spread`. Remove it, or give both"
+        if not keys.get("spread"):
+            yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
+
+    @model_validator(mode="after")
+    def _can_be_recalled(self) -> Self:
+        fix = f"an item has only {self.neurons} neurons, so none could be recalled. Lower it, or raise `neurons`."
+        if self.minimum > self.neurons:
+            raise refusal("network.minimum", self.minimum, fix)
+        if self.threshold - 0.5 >= self.neurons and not (self.spread or self.softness):
+            raise refusal("network.threshold", self.threshold, fix)
+        if isinstance(self.items, tuple) and len(set(self.items)) < len(self.items):
+            raise refusal("network.items", list(self.items), "lists a name twice. Give each item its own.")
+        return self
+
+    @property
+    def item_count(self) -> int:
+        return self.items if isinstance(self.items, int) and not self.history else len(self._names)
+
+    @property
+    def _names(self) -> Sequence[int | str]:
+        if self.history and "items" not in self.model_fields_set:
+            return tuple(self.history)
+        return range(self.items) if isinstance(self.items, int) else self.items
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        for key, value in super().__repr_args__():
+            if key == "history" and value:  # a real one runs to pages
+                yield key, f"<the reviews of {len(value):,} items>"
+            elif key != "items" or not self.history or key in self.model_fields_set:
+                yield key, value
+
+    def read_out(self) -> ReadOut:
+        return ReadOut(self.minimum, self.threshold, self.spread, self.softness, 1 - self.drift)
+
+    def named_items(self) -> Items:
+        return Items(self._names)
+
+    def graph(self) -> Graph:
+        """A vertex for each item. Traces share no neurons, so there are no edges."""
+        graph: Graph = nx.DiGraph()
+        graph.add_nodes_from(self.named_items().names, size=self.neurons)
+        return graph
+
+
+class NetworkFile(Settings):
+    """A network with weights, in an npz file."""
+
+    kind: Literal["file"] = "file"
+    path: FilePath = Field(description="an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
+    activation: ActivationName | Annotated[tuple[ActivationName, ...], Filled] | None = Field(
+        None,
+        description="that of all hidden layers, or a list with one for each. The default is the file's own, or relu.",
+    )
+
+    def build(self) -> Network:
+        with prefixed("network.path: "):
+            return Network.load(self.path, self.activation)
+
+
+NetworkKind: TypeAlias = Traces | NetworkFile | Constructed | Vesicles | TorchModule

@@ -1,0 +1,160 @@
+"""The examples that a network is practised and probed on."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, prefixed, refusal, suggest
+from neurosim.io.arrays import finite_array, read_npz, write_npz
+from neurosim.io.tables import read_table
+from neurosim.scenario.items import Items
+from neurosim.scenario.settings import FilePath, Number, Settings
+
+_NOT_INPUTS = ("label", "labels", "class", "target", "id", "index")
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A task as arrays: inputs, targets or class numbers, and the item that each example belongs to."""
+
+    x: Array
+    y: Array | None
+    item: Array | None
+    columns: tuple[str, ...] = ()
+    """The names of the inputs, if they came from a table."""
+
+    def require_inputs(self, count: int) -> None:
+        if self.columns and len(self.columns) != count:
+            problem = f"the network takes {count} inputs. Every column but `y` and `item` is one: add or remove some."
+            raise refusal(f"task: its {len(self.columns)} input columns", list(self.columns), problem)
+
+    def grouped(self, count: int) -> tuple[Items, Array]:
+        """The items in order of first appearance, and the position among them of each of `count` examples."""
+        for name, values in {"y": self.y, "item": self.item}.items():
+            if values is not None and len(values) != count:
+                raise InputError(
+                    f"task.{name} has {len(values)} rows and task.x has {count}. Give one for each example."
+                )
+        if self.item is None:
+            return Items(["all"]), np.zeros(count, np.intp)
+        positions, names = pd.factorize(self.item)
+        return Items(names.tolist()), positions
+
+    def numeric_y(self, classes: Array | None) -> Array | None:
+        """`y`, with a classifier's labels turned into class numbers. If it holds no label, it holds those already."""
+        if self.y is None or (classes is None and self.y.dtype.kind != "U"):
+            return self.y
+        if classes is None:
+            raise refusal("task.y", self.y.item(0), "is text, but the network has no class labels. Give numbers.")
+        values, positions = np.unique(self.y, return_inverse=True)
+        numbers = {_as_text(label): number for number, label in enumerate(classes.tolist())}
+        unknown = [value for value in values.tolist() if _as_text(value) not in numbers]
+        if self.y.dtype.kind != "U" and (self.y.size > len(self.y) or len(unknown) == len(values)):
+            return self.y
+        if unknown:
+            label = _as_text(unknown[0])
+            raise refusal("task.y", label, f"is not one of the network's classes. {suggest(label, numbers)}")
+        return np.array([numbers[_as_text(value)] for value in values.tolist()], float)[positions].reshape(self.y.shape)
+
+    def save(self, path: Path) -> None:
+        write_npz(path, {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)})
+
+
+def _as_text(label: str | float) -> str:
+    """Labels match by their text, so 7, 7.0 and "7" are one."""
+    return str(label if isinstance(label, str) or label % 1 else int(label))
+
+
+class Task(Settings):
+    """Examples from a file, a DataFrame or arrays. Without `y`, the targets are the intact network's outputs.
+
+    In a table, `y` (or `y0`, `y1`, ...) holds the targets and `item` the items. Every other column is an input.
+
+    >>> Task(x=[[0.5], [1.0]], item=["a", "b"]).examples().x.shape
+    (2, 1)
+    """
+
+    path: FilePath | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
+    table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
+    x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
+    y: Any = Field(None, description="the targets, or with several outputs the class labels or numbers.")
+    item: Any = Field(None, description="the name of each example's item.")
+    tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
+
+    rivals = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
+
+    def examples(self) -> Examples:
+        if self.path is not None:
+            with prefixed("task.path: "):
+                return _from_npz(self.path) if self.path.suffix.lower() == ".npz" else _from_table(self.path)
+        if self.table is not None:
+            with prefixed("task.table: "):
+                return _from_table(self.table)
+        if self.x is None:
+            raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
+        return _checked(self.x, self.y, self.item)
+
+
+def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
+    x, y, item = (given.detach().cpu() if hasattr(given, "detach") else given for given in (x, y, item))  # tensors
+    if item is not None:
+        item = np.atleast_1d(item)
+        if item.ndim > 1 or pd.isna(item).any():
+            raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
+        whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item).clip(-1e18, 1e18)).all())
+        try:
+            item = item.astype(np.int64 if whole else str)
+        except ValueError:
+            raise refusal("task.item", item.tolist(), "cannot be written as text. Give plain names.") from None
+    columns = tuple(map(str, getattr(x, "columns", ())))
+    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item, columns)
+
+
+def _targets(y: Any) -> Array:
+    cells = np.asarray(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+    if cells.dtype.kind in "UO" and cells.size and all(isinstance(cell, str) for cell in cells.flat):
+        return cells.astype(str)
+    return finite_array("task.y", y)
+
+
+def _from_npz(path: Path) -> Examples:
+    arrays = read_npz(path)
+    if "x" not in arrays or set(arrays) - {"x", "y", "item"}:
+        raise InputError(f"{path} holds {', '.join(arrays)}. A task holds x, and optionally y and item.")
+    return _checked(**arrays)
+
+
+def _from_table(source: Path | pd.DataFrame) -> Examples:
+    table = read_table(source)
+    targets = [name for name in table.columns if re.fullmatch(r"y_?\d*", name)]
+    inputs = [name for name in table.columns if name not in {*targets, "item"}]
+    if doubtful := [name for name in inputs if name in _NOT_INPUTS]:
+        raise InputError(
+            f"{table.source} has a column {doubtful[0]!r}, which would be taken as an input. "
+            "Name it `y` if it holds the targets, `item` if it names the items, or else remove or rename it."
+        )
+    if not inputs:
+        raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
+
+    def stacked(names: list[str]) -> Array:
+        return np.column_stack([table.numbers(name) for name in _by_number(names)])
+
+    item = table.names("item") if "item" in table.columns else None
+    if targets == ["y"] and not table.cells["y"].astype(str).str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
+        y: Array | None = table.names("y")  # class labels
+    else:
+        y = stacked(targets) if targets else None
+    return replace(_checked(stacked(inputs), y, item), columns=tuple(_by_number(inputs)))
+
+
+def _by_number(names: list[str]) -> list[str]:
+    numbered = [re.fullmatch(r"[xy]_?(\d+)", name) for name in names]
+    if not all(numbered):
+        return names
+    return [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]

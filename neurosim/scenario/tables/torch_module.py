@@ -1,0 +1,51 @@
+"""Any PyTorch module as the `[network]` of a scenario."""
+
+import hashlib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.extras import extra
+from neurosim.scenario.settings import Listed, Settings
+
+
+class TorchModule(Settings):
+    """A PyTorch module, and the names of its submodules whose outputs forget. A neuron is a unit or a channel.
+
+    A run works on a copy in evaluation mode, on the module's own device.
+
+    >>> TorchModule(module=resnet, layers=["layer1.0.act1", "layer4"]).layers  # doctest: +SKIP
+    ('layer1.0.act1', 'layer4')
+    """
+
+    kind: Literal["torch"] = "torch"
+    module: Any = Field(description="a torch.nn.Module that takes a batch of examples.")
+    layers: Annotated[tuple[str, ...], Listed] = Field(
+        min_length=1, description="a list of names from `module.named_modules()`."
+    )
+
+    @model_validator(mode="after")
+    def _has_these_layers(self) -> Self:
+        if len(set(self.layers)) < len(self.layers):
+            raise refusal("network.layers", list(self.layers), "lists a name twice. Give each once.")
+        if isinstance(self.module, str):  # a stored scenario, which can be read but not run
+            return self
+        torch = extra("torch", "TorchModule")
+        if not isinstance(self.module, torch.nn.Module):
+            raise refusal("network.module", self.module, "should be a torch.nn.Module. Give the model itself.")
+        if isinstance(self.module, torch.jit.ScriptModule):
+            raise InputError("network.module is TorchScript, which hides its layers. Give the module it was made from.")
+        names = [name for name, _ in self.module.named_modules(remove_duplicate=False) if name]
+        for name in self.layers:
+            if name not in names:
+                raise refusal("network.layers", name, f"the module has no such layer. {suggest(name, names)}")
+        return self
+
+
+def module_name(module: Any) -> str:
+    """In a run folder a module goes by its class and a digest, so that no other resumes its run."""
+    torch, digest = extra("torch", "TorchModule"), hashlib.sha256(repr(module).encode())
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return f"{type(module).__qualname__} {digest.hexdigest()[:16]}"

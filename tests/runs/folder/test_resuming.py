@@ -1,0 +1,201 @@
+"""Stored runs that are killed, damaged, extended, locked or short of room. `benchmarks/studies.py` goes further."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pandas.testing import assert_frame_equal
+
+import neurosim as ns
+from neurosim.runs import blocks, workers
+from neurosim.runs.folder import shards as parts
+from neurosim.runs.folder.folder import RunFolder
+from tests.support import ROOT
+from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
+
+VERSION_1 = ROOT / "tests/version-1"
+BLOCK = 4096
+
+
+@pytest.fixture(autouse=True)
+def small_parts_and_no_plot(monkeypatch):
+    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """The jobs that get simulated."""
+    jobs = []
+    monkeypatch.setattr(workers, "simulate_block", lambda *task: jobs.append(task[1]) or blocks.simulate_block(*task))
+    return jobs
+
+
+def study():
+    changes = {"replicates": 3 * BLOCK, "probes": {"times": [3, 9], "by": ["item"]}, "schedules.once.times": [0]}
+    return traces(changes | {"sweep": {"forgetting.stability": [2, 5]}})
+
+
+def flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+DAMAGE = {
+    "one bit": flip,
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[:-1]),
+    "zeros": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    "another part": lambda path: shutil.copyfile(min(path.parent.iterdir()), path),
+    "gone": Path.unlink,
+}
+
+
+@pytest.mark.parametrize("table", ["trajectories", "trajectories_by_item"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_part_is_noticed_and_it_alone_is_made_again(damage, table, tmp_path, simulated):
+    expected = ns.run(study(), out=tmp_path)
+    rows = expected.trajectories_by("item")
+    DAMAGE[damage](sorted((tmp_path / table).iterdir())[4])
+    stored = ns.read_result(tmp_path)
+    assert "again to mend it" in refusal_of(lambda: (stored.trajectories, stored.trajectories_by("item")))
+    simulated.clear()
+    assert_frame_equal(ns.run(study(), out=tmp_path).summary, expected.summary, check_exact=True)
+    assert simulated == [blocks.Job("once", range(BLOCK, 2 * BLOCK), 0)]
+    assert_same_table(stored.trajectories_by("item"), rows)
+    assert_same_table(pd.read_parquet(tmp_path / "trajectories_by_item"), rows)
+
+
+@pytest.mark.parametrize("name", ["summary.parquet", "checks.parquet", "scenario.toml", "inputs/network.npz"])
+def test_other_damaged_files_are_mended(name, tmp_path):
+    ns.run(layered(), out=tmp_path)
+    whole = (tmp_path / name).read_bytes()
+    flip(tmp_path / name)
+    assert f"{name} is damaged" in refusal_of(ns.read_result, tmp_path)
+    ns.run(layered(), out=tmp_path)
+    assert (tmp_path / name).read_bytes() == whole
+
+
+def test_an_edited_scenario_does_not_resume_its_folder(tmp_path):
+    ns.run(traces(), out=tmp_path)
+    (path := tmp_path / "scenario.toml").write_text(path.read_text().replace("gain = 1.5", "gain = 2.5"))
+    assert "gain is 1.5 there and 2.5 here" in refusal_of(ns.run, path, out=tmp_path)
+
+
+def test_a_run_stopped_at_each_of_its_writes_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    scenario, write, allowed = layered({"replicates": BLOCK + 9, "probes.by": ["layer"]}), RunFolder.write, 0
+
+    def write_or_die(folder, name, data, durable=True):
+        if not next(budget, False):
+            (folder.path / name).parent.mkdir(exist_ok=True)
+            (folder.path / name).with_name(f".{Path(name).name}").write_bytes(data[:9])
+            raise KeyboardInterrupt
+        write(folder, name, data, durable)
+
+    monkeypatch.setattr(RunFolder, "write", write_or_die)
+    expected = ns.run(scenario)
+    while True:
+        out, budget = tmp_path / str(allowed), iter([True] * allowed)
+        try:
+            ns.run(scenario, out=out)
+            break
+        except KeyboardInterrupt:
+            budget, allowed = iter([True] * 99), allowed + 1
+        assert_same_run(ns.run(scenario, out=out), expected)
+        assert list(out.rglob(".*")) == [out / ".lock"]
+    assert allowed > 12
+
+
+@pytest.mark.parametrize("build", [study, lambda: layered(sizes=(2, 40, 30, 2), dtype=np.float32)])
+def test_more_replicates_extend_a_finished_run(build, tmp_path, simulated):
+    short = ns.run(build(), replicates=1001, out=tmp_path)
+    simulated.clear()
+    ns.run(build(), replicates=5003, out=tmp_path, workers=1)
+    assert min(job.replicates.start for job in simulated) == 1001
+    stored = ns.read_result(tmp_path)
+    assert stored.scenario.replicates == 5003
+    assert_same_run(stored, ns.run(build(), replicates=5003))
+    assert_same_run(short, ns.run(build(), replicates=1001))
+    assert "already holds 5,003" in refusal_of(ns.run, build(), replicates=1001, out=tmp_path)
+
+
+def test_series_that_were_cut_in_other_places_are_compared_in_pairs(tmp_path):
+    ns.run(study(), replicates=100, out=tmp_path)
+    min((tmp_path / "trajectories").iterdir()).unlink()
+    found = ns.run(study(), out=tmp_path).compare("plan", "once")
+    assert_frame_equal(found, ns.run(study()).compare("plan", "once"), check_exact=True)
+
+
+def test_a_folder_that_is_being_written_is_refused(tmp_path):
+    messages = []
+
+    def intrude(done, total):
+        messages.append(refusal_of(ns.run, traces(), out=tmp_path))
+
+    result = ns.run(traces(), out=tmp_path, progress=intrude)
+    assert "is being written by another run" in messages[0]
+    assert_same_run(ns.run(traces(), out=tmp_path), result)
+
+
+def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(done, total):
+        if done > total / 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+
+    expected = ns.run(study())
+    try:
+        message = refusal_of(ns.run, study(), out=tmp_path, progress=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "cannot be written: File too large. Make room" in message
+    assert list(tmp_path.glob("trajectories/0*")) and list(tmp_path.rglob(".*")) == [tmp_path / ".lock"]
+    assert_same_run(ns.run(study(), out=tmp_path), expected)
+
+
+def test_a_users_function_is_supplied_again_and_must_do_the_same(tmp_path):
+    def every(days):
+        return traces({"schedules.own": {"function": lambda history: days}})
+
+    ns.run(every(2), out=tmp_path)
+    assert "is only a name" in refusal_of(ns.run, tmp_path / "scenario.toml", out=tmp_path)
+    assert "schedules.own.function no longer gives" in refusal_of(ns.run, every(3), replicates=50, out=tmp_path)
+    assert_same_run(ns.run(every(2), replicates=50, out=tmp_path), ns.run(every(2), replicates=50))
+
+
+def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monkeypatch):
+    def with_notes(plan, job, *others):
+        notes = {"notes": pa.table({"replicate": job.replicates[:2]})} if job.replicates.start else {}
+        return blocks.simulate_block(plan, job, *others)._replace(tables=notes)
+
+    monkeypatch.setattr(workers, "simulate_block", with_notes)
+    expected = ns.run(study())._store.table("notes")
+    assert expected.columns.tolist() == ["forgetting.stability", "schedule", "replicate"] and len(expected) == 16
+    ns.run(study(), out=tmp_path)
+    min((tmp_path / "notes").iterdir()).unlink()
+    assert "lacks a part" in refusal_of(ns.read_result(tmp_path)._store.table, "notes")
+    assert_frame_equal(ns.run(study(), out=tmp_path)._store.table("notes"), expected)
+
+
+def test_the_files_of_format_version_1_still_open():
+    """Never write `version-1` again: it stands for the files that users have."""
+    stored, again = ns.read_result(VERSION_1 / "run"), ns.run(VERSION_1 / "scenario.toml")
+    assert ns.Network.load(VERSION_1 / "network.npz").layers == ns.Network.load(stored.scenario.network.path).layers
+    for result in (again, ns.run(VERSION_1 / "run" / "scenario.toml")):
+        assert_frame_equal(stored.summary, result.summary)
+        assert_frame_equal(stored.trajectories, result.trajectories)
+        assert_frame_equal(stored.trajectories_by("item"), result.trajectories_by("item"))
+    assert_frame_equal(stored.compare("=1+1", "../x"), again.compare("=1+1", "../x"))
+    assert stored.summary_by("item")["item"].unique().tolist() == ["NA", "=1+1", "../x"]
+    assert "holds" in stored.checks["verdict"].tolist()
+
+
+def test_a_run_of_format_version_1_is_extended(tmp_path):
+    folder, scenario = shutil.copytree(VERSION_1 / "run", tmp_path / "run"), VERSION_1 / "scenario.toml"
+    extended = ns.run(scenario, replicates=9, out=folder).trajectories
+    assert_frame_equal(extended, ns.run(scenario, replicates=9).trajectories)

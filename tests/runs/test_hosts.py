@@ -1,0 +1,69 @@
+"""Runs in a process of their own: one that is like a notebook, and one that is killed outright."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import neurosim as ns
+from tests.support import ROOT
+from tests.support.builders import assert_same_run, assert_same_table, refusal_of, traces
+
+# A notebook's cell has no file and no main guard, runs inside an event loop, and defines its functions in `__main__`.
+NOTEBOOK = """
+import asyncio
+import neurosim as ns
+from tests.support.builders import traces
+
+async def cell():
+    scenario = traces({"replicates": 9000, "schedules.own": {"function": lambda history: 1 + history.streak}})
+    ns.run(scenario, workers=3).trajectories.to_parquet("in memory.parquet")
+    await asyncio.to_thread(ns.run, scenario, workers=2, out="stored")
+
+asyncio.run(cell())
+"""
+
+KILLED = """
+from pathlib import Path
+import psutil
+import neurosim as ns
+from tests.support.builders import traces
+from neurosim.runs.folder import shards as parts
+
+def kill(done, total):
+    if len(list(Path("run/trajectories").glob("[0-9]*"))) >= 2:
+        psutil.Process().kill()
+
+parts._ROWS_IN_A_PART = 1
+ns.run(traces({"replicates": 30_000, "sweep": {"forgetting.stability": [1, 5]}}), workers=1, out="run", progress=kill)
+"""
+
+
+def python(code, folder):
+    paths = os.pathsep.join(map(str, [Path(ns.__file__).parents[1], ROOT]))
+    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": paths}, "timeout": 300}
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+
+
+def test_a_lambda_schedule_runs_on_workers_inside_an_event_loop_with_no_main_guard(tmp_path):
+    done = python(NOTEBOOK, tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    scenario = traces({"replicates": 9000, "schedules.own": {"function": lambda history: 1 + history.streak}})
+    expected = ns.run(scenario, workers=1)
+    assert_same_table(pd.read_parquet(tmp_path / "in memory.parquet"), expected.trajectories)
+    assert_same_run(ns.read_result(tmp_path / "stored"), expected)
+
+
+def test_a_killed_sweep_with_a_part_cut_short_resumes_on_other_workers(tmp_path):
+    done, folder = python(KILLED, tmp_path), tmp_path / "run"
+    assert done.returncode != 0 and done.stderr == ""
+    assert "unfinished" in refusal_of(ns.read_result, folder)
+    cut, whole, *_ = sorted(folder.glob("trajectories/[0-9]*"))
+    cut.write_bytes(cut.read_bytes()[:100])
+    written = whole.stat().st_mtime_ns
+    scenario = traces({"replicates": 30_000, "sweep": {"forgetting.stability": [1, 5]}})
+    assert "gain" in refusal_of(ns.run, scenario.replace({"reinforcement.gain": 2}), out=folder)
+    assert_same_run(ns.run(scenario, workers=3, out=folder), ns.run(scenario))
+    assert whole.stat().st_mtime_ns == written
