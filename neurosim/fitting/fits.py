@@ -12,7 +12,7 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.filtering import Filter
 from neurosim.errors import InputError
-from neurosim.fitting import going_on, reviews, studies
+from neurosim.fitting import going_on, reviews, studies, study_tables
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, Source, open_table, read_log
@@ -66,8 +66,8 @@ class Fit(ABC):
         was logged twice the same chance twice.
         """
         opened = open_table(table)
-        if studies.is_study(opened):
-            return studies.read_conditions(opened).chances(self._family, self.parameters)
+        if study_tables.is_study(opened):
+            return study_tables.read_conditions(opened).chances(self._family, self.parameters)
         if self._family.law(self.parameters).counts:
             raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
         log = read_log(opened)
@@ -113,7 +113,7 @@ class StudyFit(Fit):
     """
 
     def __init__(self, memories: Family, table: Table) -> None:
-        self._study = studies.read_study(table)
+        self._study = study_tables.read_study(table)
         problem = studies.study_problem(memories, self._study)
         super().__init__(table.source, problem, studies.fit_study(problem))
 
@@ -244,7 +244,7 @@ def fit(
     2.3
     """
     opened = open_table(table)
-    if studies.is_study(opened):
+    if study_tables.is_study(opened):
         return StudyFit(family(preset or "lab", free, changes or {}, first_views=None), opened)
     log = read_log(opened)
     del opened  # a long log's text is large
