@@ -1,12 +1,17 @@
 """The two decorators that compile: `kernel` for what Python calls, `inline` for what kernels call."""
 
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -24,13 +29,44 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
 
 
+class _CheckedFiles:
+    """Numba's cache files, each with its key and a checksum, since damaged machine code would crash or mislead."""
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.flush = files, files.flush
+
+    def save(self, key: object, data: object) -> None:
+        self._files.save(key, zlib.compress(dumps((key, data)), level=0))
+
+    def load(self, key: object) -> object:
+        try:
+            entry = self._files.load(key)
+            stored_key, data = pickle.loads(zlib.decompress(entry)) if entry else (None, None)
+            return data if stored_key == key else None
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time. If it is damaged or cannot be written, the kernel is compiled and the run goes on."""
+
+    def __init__(self, function: object) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(Exception):  # saving also reads the index, which may be damaged and read-only
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on the first call, keep the result on disk, and release the GIL while running."""
     function.__qualname__ += f"_{_source_digest()}"
-    try:
-        compiled = numba.njit(function, nogil=True, cache=True, **OPTIONS)
-    except RuntimeError:  # no folder is writable
-        compiled = numba.njit(function, nogil=True, **OPTIONS)
+    compiled = numba.njit(function, nogil=True, **OPTIONS)
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
