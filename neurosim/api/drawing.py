@@ -18,7 +18,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.network.network import Graph
 from neurosim.reports.plots import new_axes
 
-Places: TypeAlias = dict[Hashable, tuple[float, float]]
+Positions: TypeAlias = dict[Hashable, tuple[float, float]]
 
 _WIDTH, _HEIGHT = 400, 250  # of the drawing, in points
 _LARGEST_VERTEX, _SMALLEST_LABELLED = 42, 19  # diameters, in points
@@ -56,25 +56,25 @@ def draw(
 def _draw_snapshot(axes: Axes, snapshot: Snapshot, title: str) -> Axes:
     graph = snapshot.graph
     columns = _columns(graph)
-    places = _places(graph, columns)
+    positions = _positions(graph, columns)
     # Leave room for a name below each vertex, if that leaves the vertices large enough to hold a number.
     retention = nx.get_node_attributes(graph, "retention")
     tallest = max(sum(1 if vertex in retention else 0.7 for vertex in column) for column in columns)
     pitch = min(_HEIGHT / tallest, _WIDTH / len(columns))
     labelled = pitch - 12 >= _SMALLEST_LABELLED
     diameter = min(_LARGEST_VERTEX, pitch - 12 if labelled else max(0.85 * pitch, 1))
-    _draw_edges(axes, graph, places, 1 / len(columns))
+    _draw_edges(axes, graph, positions, 1 / len(columns))
     others = [vertex for vertex in graph if vertex not in retention]
     outline = min(0.8, diameter / 20)
     for vertices, style in (
         (others, {"color": "0.9", "s": (0.5 * diameter) ** 2, "marker": "s"}),
         (retention, {"c": list(retention.values()), "s": diameter**2, "cmap": "viridis", "vmin": 0, "vmax": 1}),
     ):
-        x, y = np.array([places[vertex] for vertex in vertices]).reshape(-1, 2).T
+        x, y = np.array([positions[vertex] for vertex in vertices]).reshape(-1, 2).T
         dots = axes.scatter(x, y, edgecolors="0.3", linewidths=outline, zorder=2, **style)  # type: ignore[arg-type]
     axes.figure.colorbar(dots, ax=axes, label="Share of neurons retained", format=PercentFormatter(1), shrink=0.8)
-    for vertex, place in places.items() if labelled else ():
-        _label(axes, vertex, place, retention.get(vertex), diameter)
+    for vertex, position in positions.items() if labelled else ():
+        _label(axes, vertex, position, retention.get(vertex), diameter)
     axes.set(xlim=(0, 1), ylim=(1.03, -0.01), xticks=[], yticks=[])
     axes.set_title(title, parse_math=False)
     axes.set_xlabel(snapshot.caption, parse_math=False)
@@ -91,25 +91,25 @@ def _columns(graph: Graph) -> list[list[Hashable]]:
     return [vertices[column::across] for column in range(across)]
 
 
-def _places(graph: Graph, columns: list[list[Hashable]]) -> Places:
-    """Places in the unit square. A column is sorted by the heights of its inputs, so that few edges cross."""
-    places: Places = {}
+def _positions(graph: Graph, columns: list[list[Hashable]]) -> Positions:
+    """Positions in the unit square. A column is sorted by the heights of its inputs, so that few edges cross."""
+    positions: Positions = {}
     for number, column in enumerate(columns):
         heights = {
-            vertex: sum(places[below][1] for below in graph.pred[vertex]) / max(len(graph.pred[vertex]), 1)
+            vertex: sum(positions[below][1] for below in graph.pred[vertex]) / max(len(graph.pred[vertex]), 1)
             for vertex in column
         }
         rows = len(column if graph.number_of_edges() else columns[0])
         for row, vertex in enumerate(sorted(column, key=heights.__getitem__)):
-            places[vertex] = (number + 0.5) / len(columns), (row + 0.5) / rows
-    return places
+            positions[vertex] = (number + 0.5) / len(columns), (row + 0.5) / rows
+    return positions
 
 
-def _draw_edges(axes: Axes, graph: Graph, places: Places, column_width: float) -> None:
+def _draw_edges(axes: Axes, graph: Graph, positions: Positions, column_width: float) -> None:
     """A skip edge is dashed, and bows out so as not to hide behind the vertices that it passes."""
     paths, styles = [], []
     for below, above in graph.edges:
-        start, end = np.array(places[below]), np.array(places[above])
+        start, end = np.array(positions[below]), np.array(positions[above])
         skips, middle = end[0] - start[0] > 1.5 * column_width, (start + end) / 2
         middle[1] += skips * (0.3 if middle[1] > 0.5 else -0.3)
         paths.append(Path([start, middle, end], [Path.MOVETO, Path.CURVE3, Path.CURVE3]))
@@ -121,12 +121,14 @@ def _draw_edges(axes: Axes, graph: Graph, places: Places, column_width: float) -
         )
 
 
-def _label(axes: Axes, vertex: Hashable, place: tuple[float, float], retention: float | None, diameter: float) -> None:
+def _label(
+    axes: Axes, vertex: Hashable, position: tuple[float, float], retention: float | None, diameter: float
+) -> None:
     name = str(vertex) if len(str(vertex)) <= _LONGEST_NAME else f"{str(vertex)[: _LONGEST_NAME - 1]}…"
     radius = diameter / (4 if retention is None else 2)
     axes.annotate(
-        name, place, (0, -radius - 2), textcoords="offset points", ha="center", va="top", size=8, parse_math=False
+        name, position, (0, -radius - 2), textcoords="offset points", ha="center", va="top", size=8, parse_math=False
     )
     if retention is not None:
         colour = "black" if retention > 0.6 else "white"
-        axes.text(*place, f"{retention:.0%}", ha="center", va="center", size=min(10, diameter / 3), color=colour)
+        axes.text(*position, f"{retention:.0%}", ha="center", va="center", size=min(10, diameter / 3), color=colour)

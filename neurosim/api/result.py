@@ -9,7 +9,7 @@ import pandas as pd
 from neurosim.engine.model import Level
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.reports.charts import chart_of
-from neurosim.reports.leaderboard import Standings
+from neurosim.reports.leaderboard import Leaderboard
 from neurosim.runs.compare.comparison import Comparer, Side
 from neurosim.runs.precision import Precision
 from neurosim.runs.stores import Store
@@ -44,7 +44,7 @@ class Result:
         """If a precision was asked for: its `metric`, the half-widths `asked` and `widest`, and whether `reached`."""
         self._store, self._summaries, self._checks = store, summaries, checks
         self._comparer = Comparer(store, summaries["all"].copy())
-        self._standings = Standings(self._comparer)
+        self._leaderboard = Leaderboard(self._comparer)
 
     @property
     def seed(self) -> int:

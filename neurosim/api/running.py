@@ -14,7 +14,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.runs.collect import Progress, collect
 from neurosim.runs.compare.comparison import Comparer
 from neurosim.runs.folder.folder import SCENARIO, RunFolder, table_files
-from neurosim.runs.folder.shards import Parts, stored
+from neurosim.runs.folder.shards import ShardStore, stored
 from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
 from neurosim.runs.study import Study
@@ -65,7 +65,7 @@ def run(
     study = Study(scenario := scenario.replace(changes) if changes else scenario)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))
-    _ = study.survey  # a bad cell is refused before anything is written or run
+    _ = study.layout  # a bad cell is refused before anything is written or run
     with stored(study, folder) if folder else nullcontext(InMemory(study)) as store:
         store.prepare()
         with workers_for(study.plans, workers, executor) as working:
@@ -118,4 +118,4 @@ def read_result(path: str | Path) -> Result:
     study = Study(_as_run(folder.scenario(), manifest["replicates"]), read=True)
     summaries = {level: folder.read_table(table_name("summary", level)) for level in study.levels}
     precision = Precision(**manifest["precision"]) if manifest.get("precision") else None
-    return Result(study.scenario, Parts(study, folder), summaries, precision, folder.read_table("checks"))
+    return Result(study.scenario, ShardStore(study, folder), summaries, precision, folder.read_table("checks"))

@@ -18,7 +18,7 @@ from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, Source, open_table, read_log
 from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family, family
-from neurosim.fitting.search import Optimum, Problem
+from neurosim.fitting.search import LocalOptimum, Problem
 from neurosim.io.durations import TICKS
 from neurosim.io.tables import Table
 from neurosim.scenario.histories import Histories
@@ -39,7 +39,7 @@ class Fit(ABC):
 
     _first_rate = 0.5  # a study says nothing of what people know before it
 
-    def __init__(self, source: str, problem: Problem, optima: list[Optimum]) -> None:
+    def __init__(self, source: str, problem: Problem, optima: list[LocalOptimum]) -> None:
         self._problem, self._optima, self._family = problem, optima, problem.family
         self.source = source if source == "The table" else Path(source).name
 

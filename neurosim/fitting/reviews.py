@@ -8,7 +8,7 @@ from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import Filter
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.search import Optimum, Problem, search
+from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.runs.blocks import available_cores
 from neurosim.scenario.histories import Histories
 
@@ -53,7 +53,7 @@ def review_problem(family: Family, histories: Histories) -> Problem:
     weights = np.where(histories.spaced, 1, _MINOR_WEIGHT)
     return Problem(
         family, lambda values: chances(family, values, rate, rows), histories.recalled, weights,
-        binomial=True, prior_scale=1.5, nudge=2e-3, tolerance=0.1, threads=available_cores(),
+        binomial=True, prior_scale=1.5, difference_step=2e-3, tolerance=0.1, threads=available_cores(),
     )  # fmt: skip
 
 
@@ -64,7 +64,7 @@ def _thinned(histories: Histories, rows: int) -> Histories:
     return sample if is_enough(sample) else histories
 
 
-def fit_reviews(problem: Problem, histories: Histories) -> list[Optimum]:
+def fit_reviews(problem: Problem, histories: Histories) -> list[LocalOptimum]:
     """A long log is first sketched on some of its items, which leaves few steps to take on all of them."""
     start, sample = problem.family.values, _thinned(histories, _ROWS_IN_A_SKETCH)
     if sample is not histories:

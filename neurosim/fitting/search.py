@@ -18,7 +18,7 @@ _NEAR = 10  # over a step that gains less log likelihood than this, the cost is 
 
 @dataclass(frozen=True)
 class Problem:
-    """Shares or outcomes, and the chances that a family of memories gives them."""
+    """What a fit needs: the observed shares or outcomes, and a function that predicts them from parameters."""
 
     family: Family
     predict: Callable[[Values], Array]
@@ -27,20 +27,19 @@ class Problem:
     binomial: bool
     """Whether a row's variance is p(1 − p) over its weight. If not, it is 1 over its weight."""
     prior_scale: float
-    nudge: float
+    difference_step: float
     """The step of finite differences."""
     tolerance: float
-    """A step that expects to gain less log likelihood than this is the last."""
+    """The search stops once a step is predicted to gain less log likelihood than this."""
     threads: int = 1
-    """More help only if `predict` releases the GIL."""
+    """More threads help only if `predict` releases the GIL."""
 
     @property
     def has_outcomes(self) -> bool:
         """Whether a row is one pass or fail, and not a share."""
         return bool(self.observed.dtype == np.bool_)
 
-    def misfit(self, chances: Array) -> float:
-        """The negative log likelihood."""
+    def negative_log_likelihood(self, chances: Array) -> float:
         observed = self.observed
         if not self.binomial:
             return float(self.weights @ (chances - observed) ** 2 / 2)
@@ -59,32 +58,33 @@ class Problem:
         return replace(self, predict=predict, observed=self.observed[rows], weights=self.weights[rows])
 
 
-class Optimum(NamedTuple):
+class LocalOptimum(NamedTuple):
     values: Values
     cost: float
 
 
-class Place(NamedTuple):
-    """A point in the scales of the search, the chances that it gives the rows, and its cost with the prior's."""
+class Iterate(NamedTuple):
+    """A point of the search, in transformed parameters, with its predictions and its negative log posterior."""
 
     point: Array
     chances: Array
     cost: float
 
 
-class Slopes(NamedTuple):
-    """The rows' gradients at a `place`, as [parameter, row], times the `scale` of each row."""
+class Jacobian(NamedTuple):
+    """The derivatives of the predictions at an iterate, as [parameter, row], each times its row's `scale`."""
 
-    place: Place
+    iterate: Iterate
     rows: Array
     scale: Array
 
-    def pull(self, observed: Array, chances: Array) -> Array:
+    def score(self, observed: Array, chances: Array) -> Array:
+        """The gradient of the log likelihood."""
         return np.asarray(self.rows @ (self.scale * (observed - chances)))
 
 
-class Landscape:
-    """The cost of a problem over points that have a number for each `moving` parameter. The rest stay as `held`."""
+class Objective:
+    """The negative log posterior as a function of the `moving` parameters. The others keep their `held` values."""
 
     def __init__(self, problem: Problem, held: Values, moving: list[str]) -> None:
         self.problem, self.held, self.moving = problem, held, moving
@@ -98,61 +98,61 @@ class Landscape:
     def values(self, point: Array) -> Values:
         return self.held | {name: PARAMETERS[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
 
-    def at(self, point: Array) -> Place:
-        """The nearest place within the bounds."""
+    def at(self, point: Array) -> Iterate:
+        """Evaluate a point, after clipping it to the bounds."""
         point = np.clip(point, self.low, self.high)
         chances, away = self.problem.predict(self.values(point)), (point - self.centre) / self.problem.prior_scale
         prior = (_TAILS + 1) / 2 * float(np.log1p(away**2 / _TAILS).sum())
-        return Place(point, chances, self.problem.misfit(chances) + prior)
+        return Iterate(point, chances, self.problem.negative_log_likelihood(chances) + prior)
 
     def prior_precision(self, point: Array) -> Array:
         return np.asarray((_TAILS + 1) / (_TAILS * self.problem.prior_scale**2 + (point - self.centre) ** 2))
 
-    def slopes(self, place: Place, pinned: int | None = None) -> Slopes:
-        problem, (point, chances, _) = self.problem, place
+    def jacobian(self, iterate: Iterate, pinned: int | None = None) -> Jacobian:
+        problem, (point, chances, _) = self.problem, iterate
         rows, scale = np.zeros((len(point), len(chances))), problem.scale(chances)
 
         def fill(axis: int) -> None:
-            nudge = problem.nudge if point[axis] + problem.nudge < self.high[axis] else -problem.nudge
-            nudged = problem.predict(self.values(point + nudge * (np.arange(len(point)) == axis)))
-            np.multiply((nudged - chances) / nudge, scale, out=rows[axis])
+            step = problem.difference_step * (1 if point[axis] + problem.difference_step < self.high[axis] else -1)
+            shifted = problem.predict(self.values(point + step * (np.arange(len(point)) == axis)))
+            np.multiply((shifted - chances) / step, scale, out=rows[axis])
 
         with ThreadPoolExecutor(problem.threads) as pool:
             list((pool.map if problem.threads > 1 else map)(fill, set(range(len(point))) - {pinned}))
-        return Slopes(place, rows, scale)
+        return Jacobian(iterate, rows, scale)
 
-    def descend(self, place: Place, pinned: int | None = None) -> tuple[Place, Slopes]:
-        """The lowest place that is reached without moving along the axis `pinned`, and the last slopes on the way."""
+    def minimize(self, iterate: Iterate, pinned: int | None = None) -> tuple[Iterate, Jacobian]:
+        """A local minimum, with the parameter `pinned` held fixed, and the last Jacobian that was computed."""
         damping, observed, earlier = 0.0, self.problem.observed, None
         for _ in range(_MOST_STEPS):
-            point, slopes = place.point, self.slopes(place, pinned)
-            pull, precision = slopes.pull(observed, place.chances), self.prior_precision(point)
-            curvature = slopes.rows @ slopes.rows.T + np.diag(precision)
-            if earlier and earlier.place.cost < place.cost + _NEAR:
-                missed = earlier.pull(observed, place.chances) - pull
-                curvature = _corrected(curvature, point - earlier.place.point, missed)
-            pull, earlier = pull - precision * (point - self.centre), slopes
-            loose = ~(((point <= self.low) & (pull < 0)) | ((point >= self.high) & (pull > 0)))
-            if not (loose := loose & (np.arange(len(point)) != pinned)).any():
+            point, jacobian = iterate.point, self.jacobian(iterate, pinned)
+            score, precision = jacobian.score(observed, iterate.chances), self.prior_precision(point)
+            curvature = jacobian.rows @ jacobian.rows.T + np.diag(precision)
+            if earlier and earlier.iterate.cost < iterate.cost + _NEAR:
+                missed = earlier.score(observed, iterate.chances) - score
+                curvature = _bfgs_update(curvature, point - earlier.iterate.point, missed)
+            score, earlier = score - precision * (point - self.centre), jacobian
+            free = ~(((point <= self.low) & (score < 0)) | ((point >= self.high) & (score > 0)))
+            if not (free := free & (np.arange(len(point)) != pinned)).any():
                 break
-            curvature, pull, step = curvature[np.ix_(loose, loose)], pull[loose], np.zeros(len(point))
-            is_last = pull @ np.linalg.lstsq(curvature, pull)[0] / 2 < self.problem.tolerance
+            curvature, score, step = curvature[np.ix_(free, free)], score[free], np.zeros(len(point))
+            is_last = score @ np.linalg.lstsq(curvature, score)[0] / 2 < self.problem.tolerance
             for _ in range(_MOST_TRIALS):
-                step[loose] = np.linalg.solve(curvature + damping * np.eye(len(pull)), pull)
+                step[free] = np.linalg.solve(curvature + damping * np.eye(len(score)), score)
                 step /= max(1, np.abs(step).max() / _LONGEST_STEP)
-                if (trial := self.at(point + step)).cost < place.cost or is_last:
+                if (trial := self.at(point + step)).cost < iterate.cost or is_last:
                     break
-                damping = max(4 * damping, pull @ step[loose] / (step @ step))  # enough to about halve the step
-            if is_last or not trial.cost < place.cost:
-                return min(place, trial, key=lambda own: own.cost), slopes
-            place, damping = trial, damping / 10
-        return place, slopes
+                damping = max(4 * damping, score @ step[free] / (step @ step))  # enough to about halve the step
+            if is_last or not trial.cost < iterate.cost:
+                return min(iterate, trial, key=lambda own: own.cost), jacobian
+            iterate, damping = trial, damping / 10
+        return iterate, jacobian
 
 
-def _corrected(curvature: Array, step: Array, missed: Array) -> Array:
+def _bfgs_update(curvature: Array, step: Array, missed: Array) -> Array:
     """Fisher's information is the curvature only if the model is right, and on real data its steps zigzag.
 
-    Over the last `step` the pull changed by what it expects and what it `missed`. This BFGS update takes in both.
+    This corrects it with the observed change in the score over the last `step`: the expected change plus `missed`.
     """
     expected = curvature @ step
     seen = expected + missed
@@ -163,15 +163,15 @@ def _corrected(curvature: Array, step: Array, missed: Array) -> Array:
 
 
 @serial_blas()
-def search(problem: Problem, starts: list[Values]) -> list[Optimum]:
-    """The optima that are reached from `starts`, with the best first. Of those that tie, that is the earliest."""
+def search(problem: Problem, starts: list[Values]) -> list[LocalOptimum]:
+    """The local optimum from each start, best first. A tie goes to the earlier start."""
     family, optima = problem.family, []
     if family.steps_with_threshold:
         whole = range(max(family.traces.minimum, 1), family.traces.neurons + 1)
         starts = [start | {"threshold": float(threshold)} for threshold in whole for start in starts]
     for start in starts:
-        landscape = Landscape(problem, start, family.moving)
-        place, _ = landscape.descend(landscape.at(landscape.point(start)))
-        optima.append(Optimum(landscape.values(place.point), place.cost))
+        objective = Objective(problem, start, family.moving)
+        iterate, _ = objective.minimize(objective.at(objective.point(start)))
+        optima.append(LocalOptimum(objective.values(iterate.point), iterate.cost))
     least = min(optimum.cost for optimum in optima)
     return sorted(optima, key=lambda optimum: optimum.cost > least + problem.tolerance)

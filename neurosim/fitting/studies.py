@@ -10,7 +10,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.search import Optimum, Problem, search
+from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.io.durations import TICKS
 from neurosim.laws.read_out import recall_by_count, recall_chance
 
@@ -46,14 +46,14 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyTable:
     source: str
     table: pd.DataFrame
     """`practice_days`, `test_day` and `recall`, with `condition` and `n` if they were given."""
     conditions: Conditions
 
 
-def study_problem(family: Family, study: Study) -> Problem:
+def study_problem(family: Family, study: StudyTable) -> Problem:
     """Least squares, or with counts the binomial likelihood."""
     recall, counted = study.table["recall"].to_numpy(), "n" in study.table
     distinct = study.conditions.groups.max() + 1
@@ -72,16 +72,16 @@ def study_problem(family: Family, study: Study) -> Problem:
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
     weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
-    return Problem(family, predict, recall, weights, counted, prior_scale=100, nudge=1e-6, tolerance=1e-6)
+    return Problem(family, predict, recall, weights, counted, prior_scale=100, difference_step=1e-6, tolerance=1e-6)
 
 
-def fit_study(problem: Problem) -> list[Optimum]:
+def fit_study(problem: Problem) -> list[LocalOptimum]:
     """Far from the data the curves are flat, so the search also starts at other time scales."""
     start, factors = problem.family.values, (1, 1e-4, 1e-2, 30) if "stability" in problem.family.free else (1,)
     return search(problem, [start | {"stability": start["stability"] * factor} for factor in factors])
 
 
-def held_out_shares(problem: Problem, study: Study, fitted: Values) -> pd.DataFrame:
+def held_out_shares(problem: Problem, study: StudyTable, fitted: Values) -> pd.DataFrame:
     """Each row's recall under the `model`, and under a `constant`, when its condition is left out of the fit.
 
     Beyond 40 conditions, every 40th is left out at a time.

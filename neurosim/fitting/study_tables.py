@@ -5,7 +5,7 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
-from neurosim.fitting.studies import Conditions, Study
+from neurosim.fitting.studies import Conditions, StudyTable
 from neurosim.io.durations import LAST_TICK, TICKS
 from neurosim.io.tables import Table
 
@@ -38,7 +38,7 @@ def read_conditions(table: Table) -> Conditions:
     return Conditions(ticks)
 
 
-def read_study(table: Table) -> Study:
+def read_study(table: Table) -> StudyTable:
     conditions = read_conditions(table)
     columns: dict[str, Array] = {}
     if named := table.find("condition"):
@@ -56,4 +56,4 @@ def read_study(table: Table) -> Study:
         columns["recall"] = table.shares(table.require(*_RECALL))
     rows = pd.DataFrame(columns | ({"n": trials} if counted else {}))
     kept = ~rows.duplicated().to_numpy() if named else np.ones(len(rows), np.bool_)  # a row pasted twice counts once
-    return Study(table.source, rows[kept].reset_index(drop=True), Conditions(conditions.ticks[kept]))
+    return StudyTable(table.source, rows[kept].reset_index(drop=True), Conditions(conditions.ticks[kept]))

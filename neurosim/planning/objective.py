@@ -16,7 +16,7 @@ from neurosim.scenario.schedules.series import Sessions
 _NUMBERS_AT_ONCE = 2**22
 
 
-class ExactExam:
+class ExactObjective:
     """The mean recall of traces. Items whose neurons start alike are worked out once."""
 
     def __init__(self, model: TraceModel, exam: int) -> None:

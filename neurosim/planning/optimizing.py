@@ -18,7 +18,7 @@ from neurosim.engine.traces.traces import TraceModel
 from neurosim.errors import InputError, refusal
 from neurosim.io.dates import is_date
 from neurosim.io.durations import Duration
-from neurosim.planning.objective import ExactExam, simulated_recall
+from neurosim.planning.objective import ExactObjective, simulated_recall
 from neurosim.planning.search import Window, climb, step
 from neurosim.planning.terms import Term, term_of
 from neurosim.reports.wording import dated, listed
@@ -111,7 +111,9 @@ def optimize(
     scenario = scenario.replace({"probes": {"times": [exam]}})
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
-    scorer = ExactExam(plan.model, term.exam) if isinstance(plan.model, TraceModel) and not plan.model.past else None
+    scorer = (
+        ExactObjective(plan.model, term.exam) if isinstance(plan.model, TraceModel) and not plan.model.past else None
+    )
     if scorer:
         found = climb(lambda times: scorer(window.whole(times)), window)
     else:

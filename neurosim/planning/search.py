@@ -18,7 +18,7 @@ NO_DIFFERENCE = 1e-9
 _RANDOM_STARTS = 400
 _MOST_SESSIONS_FOR_MANY_CLIMBS = 20
 _LOG_RANGE = 9.0  # of the parts of the slack, beyond which they are on a linear scale
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 _MOST_ROUNDS = 12
 _STEP_SIZES = 4
 
@@ -102,8 +102,8 @@ def climb(score: Score, window: Window) -> Array | None:
         return None
 
     def loss(logs: Array) -> tuple[float, Array]:
-        found = score(window.shared_out(np.expm1(np.vstack([logs, logs + _NUDGE * corners])))) / scores.max()
-        return -found[0], (found[0] - found[1:]) / _NUDGE
+        found = score(window.shared_out(np.expm1(np.vstack([logs, logs + _DIFFERENCE_STEP * corners])))) / scores.max()
+        return -found[0], (found[0] - found[1:]) / _DIFFERENCE_STEP
 
     # More sessions bring more local peaks, but those of very many sessions are all about as high.
     climbs = window.sessions + 1 if window.sessions <= _MOST_SESSIONS_FOR_MANY_CLIMBS else 2

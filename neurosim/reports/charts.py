@@ -37,7 +37,7 @@ _LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
-class Curve:
+class MeanCurve:
     """Simulated means and their band. Curves of one name have one colour."""
 
     name: str
@@ -70,7 +70,7 @@ class Curve:
 class Panel:
     metric: str
     title: str
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[MeanCurve] = field(default_factory=list)
     practices: list[tuple[Array, str | None]] = field(default_factory=list)
     """Rows of times, for a strip below the curves. Each has its curve's name, or None if it is that of several."""
 
@@ -86,7 +86,7 @@ class Chart:
     note: str = ""
 
     @property
-    def curves(self) -> list[Curve]:
+    def curves(self) -> list[MeanCurve]:
         return [curve for panel in self.panels for curve in panel.curves]
 
     @property
@@ -167,7 +167,7 @@ def _panel(rows: pd.DataFrame, study: Study, metric: str, band: Band, swept: lis
         exact = exact_curve(plan, schedule, metric) if plan and whole and plan.is_random(schedule) else None
         time, mean, sd, low, high = (own[column].to_numpy() for column in ("time", "mean", "sd", "ci_low", "ci_high"))
         low, high = (low, high) if band == "ci" else (mean - sd, mean + sd)
-        curves.append(Curve(name, time, mean, low, high, exact))
+        curves.append(MeanCurve(name, time, mean, low, high, exact))
         if plan and len(times := _practice_times(plan, schedule)):
             practices[name if whole else schedule] = times, name if whole else None
     return Panel(metric, title, curves, list(practices.values()))

@@ -8,19 +8,19 @@ from neurosim.compiled.vectors import Array
 from neurosim.runs.compare.comparison import Comparer
 from neurosim.runs.tables import COSTS
 
-Series = tuple[int, str]
+CellSchedule = tuple[int, str]
 """A cell and a schedule."""
 
 _LOWER_IS_BETTER = ("error", "max_error", *COSTS)
 
 
-class Standings:
+class Leaderboard:
     """A paired difference reads both series in full, so the printout and the report share each one."""
 
     def __init__(self, comparer: Comparer) -> None:
         self._comparer, self.study, self.summary = comparer, comparer.study, comparer.summary
         self.metric: str = self.summary["metric"].iloc[0]
-        self._gaps: dict[tuple[Series, Series, str], Array] = {}
+        self._gaps: dict[tuple[CellSchedule, CellSchedule, str], Array] = {}
 
     @cached_property
     def is_exact(self) -> bool:
@@ -35,7 +35,7 @@ class Standings:
         last = rows[rows["time"] == (rows.groupby(swept)["time"].transform("max") if swept else rows["time"].max())]
         return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")
 
-    def gap(self, first: Series, second: Series, metric: str | None = None) -> Array:
+    def gap(self, first: CellSchedule, second: CellSchedule, metric: str | None = None) -> Array:
         """The first less the second and the ends of its interval, as [probe, figure], at the probes of both."""
         key = first, second, metric or self.metric
         if key not in self._gaps:

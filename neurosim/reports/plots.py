@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from neurosim.reports.charts import LABELS, ROW, Chart, Curve, Panel
+from neurosim.reports.charts import LABELS, ROW, Chart, MeanCurve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
 _GREY = "0.3"
@@ -161,7 +161,7 @@ class _Painter:
         elif panel.metric not in COSTS and self._strip:
             axes.margins(y=0.05 + self._strip / (1 - 2 * self._strip))
 
-    def _draw_curve(self, axes: Axes, curve: Curve) -> None:
+    def _draw_curve(self, axes: Axes, curve: MeanCurve) -> None:
         style: dict[str, Any] = {"marker": "o" * curve.marked, "markersize": 3, "linestyle": "-" * (not curve.dotted)}
         if curve.name in self.lines:
             style["color"] = self.lines[curve.name].get_color()

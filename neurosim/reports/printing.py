@@ -44,7 +44,7 @@ def print_result(result: Result, console: Printer) -> None:
 def print_size(result: Result, console: Printer) -> None:
     scenario = result.scenario
     cells = f"{len(scenario.cells()):,} cells" if scenario.sweep else ""
-    if result._standings.is_exact:
+    if result._leaderboard.is_exact:
         console.print(f"{cells}{'. ' * bool(cells)}Exact values: the run is deterministic.")
         return
     plural = "s" if scenario.replicates > 1 else ""
@@ -121,22 +121,22 @@ def _precision(precision: Precision) -> str:
 
 def ranking_table(result: Result, most: int | None = None) -> Table:
     """The schedules at the last probe, best first, each compared with the best."""
-    standings, summary = result._standings, result.summary
-    metric, last = standings.metric, summary[summary["time"] == summary["time"].max()]
-    ranked = standings.at_the_end()["schedule"].tolist()[:most]
+    leaderboard, summary = result._leaderboard, result.summary
+    metric, last = leaderboard.metric, summary[summary["time"] == summary["time"].max()]
+    ranked = leaderboard.at_the_end()["schedule"].tolist()[:most]
     rest = sorted(last["metric"].unique()[1:], key=lambda name: name not in COSTS)
     table = new_table("schedule", metric, "paired difference", *map(_header, rest))
     last = _with_peak_backlog(last, summary, []) if "backlog" in rest else last
     figures = written(last).set_index(["schedule", "metric"])["text"].to_dict()
     for name in ranked:
-        gap = "" if name == ranked[0] else difference(metric, *standings.gap((0, name), (0, ranked[0]))[-1])
+        gap = "" if name == ranked[0] else difference(metric, *leaderboard.gap((0, name), (0, ranked[0]))[-1])
         table.add_row(name, figures[name, metric], gap, *(figures[name, other] for other in rest))
     return table
 
 
 def answer(result: Result) -> str:
     """What a run found at its last probe, in one sentence."""
-    scenario, metric, rows = result.scenario, result._standings.metric, written(result._standings.at_the_end())
+    scenario, metric, rows = result.scenario, result._leaderboard.metric, written(result._leaderboard.at_the_end())
     best, worst = rows.iloc[0], rows.iloc[-1]
     if scenario.sweep:
         keys = [*(["schedule"] if rows["schedule"].nunique() > 1 else []), *scenario.sweep]
@@ -149,7 +149,7 @@ def answer(result: Result) -> str:
 
 
 def _lead(result: Result, best: str, second: str) -> str:
-    metric, (gap, low, high) = result._standings.metric, result._standings.gap((0, second), (0, best))[-1]
+    metric, (gap, low, high) = result._leaderboard.metric, result._leaderboard.gap((0, second), (0, best))[-1]
     if low == high == 0:
         return f"{best} and {second} have the same {metric}"
     if not (low > 0 or high < 0):
@@ -162,7 +162,7 @@ def _lead(result: Result, best: str, second: str) -> str:
     extra = round(costs[best] - costs[second], 9)
     if not extra:
         return f"{lead}, at equal cost"
-    _, low, high = result._standings.gap((0, best), (0, second), "practices")[-1]
+    _, low, high = result._leaderboard.gap((0, best), (0, second), "practices")[-1]
     if low <= 0 <= high or abs(extra) < _SLIGHT_COST * costs[best]:
         return f"{lead}, at about equal cost"
     return f"{lead}, with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"

@@ -6,7 +6,7 @@ from neurosim.api.result import Result
 from neurosim.planning.optimizing import Optimum
 from neurosim.reports import printing
 from neurosim.reports.charts import chart_of
-from neurosim.reports.leaderboard import Series, Standings
+from neurosim.reports.leaderboard import CellSchedule, Leaderboard
 from neurosim.reports.page import Page
 from neurosim.reports.wording import difference, spread_out
 from neurosim.runs.tables import COSTS, SHARES
@@ -44,7 +44,7 @@ def add_run(page: Page, result: Result, rest: str) -> None:
     """`rest` says where the figures are that the page leaves out."""
     _add_findings(page, result, rest, _MOST_PLOTS)
     if result.scenario.sweep:
-        _add_pairs_of_a_sweep(page, result._standings)
+        _add_pairs_of_a_sweep(page, result._leaderboard)
     elif len(result.scenario.schedules) > 1:
         _add_pairs_over_time(page, result)
     printing.print_checks(result.checks, page)
@@ -53,7 +53,7 @@ def add_run(page: Page, result: Result, rest: str) -> None:
 def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
     page.answer(printing.answer(result))
     printing.print_size(result, page)
-    if not result._standings.is_exact:
+    if not result._leaderboard.is_exact:
         page.print("A ± is the simulation's sampling error only, not the doubt about the model.", style="dim")
     if result.scenario.sweep:
         _add_plots(page, result, most=1)  # before the table, which is long
@@ -70,55 +70,55 @@ def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
 
 def _add_plots(page: Page, result: Result, most: int) -> None:
     """The first metric with its costs, and then the next ones."""
-    summary, standings = result.summary, result._standings
-    if crowded := len(standings.study.schedule_names) > _MOST_DRAWN:
-        summary = summary[summary["schedule"].isin(standings.at_the_end()["schedule"].unique()[:_MOST_DRAWN])]
+    summary, leaderboard = result.summary, result._leaderboard
+    if crowded := len(leaderboard.study.schedule_names) > _MOST_DRAWN:
+        summary = summary[summary["schedule"].isin(leaderboard.at_the_end()["schedule"].unique()[:_MOST_DRAWN])]
     first, *others = summary["metric"].unique()
     for metric in [first, *(name for name in others if name not in COSTS)][:most]:
         rows = summary if metric == first else summary[summary["metric"] == metric]
-        page.chart(chart_of(rows, standings.study, metric))
+        page.chart(chart_of(rows, leaderboard.study, metric))
     if crowded:
         page.print(f"Drawn: the best {_MOST_DRAWN} schedules.", style="dim")
 
 
-def _start_pairs(page: Page, standings: Standings, what: str) -> None:
+def _start_pairs(page: Page, leaderboard: Leaderboard, what: str) -> None:
     page.heading("Paired comparisons")
-    points = ", in points" if standings.metric in SHARES else ""
-    how = "" if standings.is_exact else " All ran on the same draws, so their replicates are compared in pairs."
-    page.print(f"The {standings.metric} of {what}{points}.{how}")
+    points = ", in points" if leaderboard.metric in SHARES else ""
+    how = "" if leaderboard.is_exact else " All ran on the same draws, so their replicates are compared in pairs."
+    page.print(f"The {leaderboard.metric} of {what}{points}.{how}")
 
 
 def _add_pairs_over_time(page: Page, result: Result) -> None:
-    standings, times = result._standings, result.summary["time"].unique()
-    best, *others = standings.at_the_end()["schedule"]
+    leaderboard, times = result._leaderboard, result.summary["time"].unique()
+    best, *others = leaderboard.at_the_end()["schedule"]
     chosen = spread_out(len(times), printing.MOST_TIMES_ACROSS)
-    _start_pairs(page, standings, f"each schedule less that of {best}")
+    _start_pairs(page, leaderboard, f"each schedule less that of {best}")
     table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
     for name in others[: _MOST_RANKED - 1]:
-        gaps = standings.gap((0, name), (0, best))[chosen]
-        table.add_row(name, *(difference(standings.metric, *gap) for gap in gaps))
+        gaps = leaderboard.gap((0, name), (0, best))[chosen]
+        table.add_row(name, *(difference(leaderboard.metric, *gap) for gap in gaps))
     page.print(table)
 
 
-def _add_pairs_of_a_sweep(page: Page, standings: Standings) -> None:
+def _add_pairs_of_a_sweep(page: Page, leaderboard: Leaderboard) -> None:
     """In some cells, the best schedule against the next. A cell with only one is set against the first cell."""
-    study, pairs = standings.study, list[tuple[Series, Series]]()
+    study, pairs = leaderboard.study, list[tuple[CellSchedule, CellSchedule]]()
     cells = spread_out(len(study.labels), _MOST_PAIRS)
     for cell in cells:
-        ranked = [(cell, name) for name in standings.at_the_end(cell)["schedule"]]
+        ranked = [(cell, name) for name in leaderboard.at_the_end(cell)["schedule"]]
         if len(ranked) > 1:
             pairs.append((ranked[0], ranked[1]))
         elif cell and ranked and np.array_equal(study.probes(cell), study.probes(0)):
             pairs.append((ranked[0], (0, study.schedules[0][0])))
     if not pairs:
         return
-    _start_pairs(page, standings, "the first less that of the second, at the last probe")
+    _start_pairs(page, leaderboard, "the first less that of the second, at the last probe")
     table = printing.new_table("cell", "first", "second", "paired difference")
     table.columns[1].justify = table.columns[2].justify = "left"
     for first, second in pairs:
         (cell, name), (other_cell, other) = first, second
         sides = (name, other) if cell == other_cell else ("this cell", described(study.labels[other_cell]))
-        gap = difference(standings.metric, *standings.gap(first, second)[-1])
+        gap = difference(leaderboard.metric, *leaderboard.gap(first, second)[-1])
         table.add_row(described(study.labels[cell]), *sides, gap)
     page.print(table)
     if len(cells) < len(study.labels):

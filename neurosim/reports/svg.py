@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.reports.charts import LABELS, ROW, Chart, Curve, Panel
+from neurosim.reports.charts import LABELS, ROW, Chart, MeanCurve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
 # Matplotlib's, so that a report and `plot` agree.
@@ -89,7 +89,7 @@ def _panel(panel: Panel, across: _Axis, up: _Axis, colours: dict[str, str]) -> d
     }
 
 
-def _curve(curve: Curve, across: _Axis, up: _Axis) -> dict[str, Any]:
+def _curve(curve: MeanCurve, across: _Axis, up: _Axis) -> dict[str, Any]:
     def points(time: Array, values: Array) -> list[tuple[float, float]]:
         kept = _telling(values)
         return list(zip(across(time[kept]), up(values[kept]), strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 
 from neurosim.errors import InputError, refusal
 from neurosim.runs.blocks import available_cores
-from neurosim.runs.workers import OtherProcesses, Parcel, Planned
+from neurosim.runs.workers import OtherProcesses, Payload, Planned
 
 try:
     from distributed import Client, KilledWorker, Security, WorkerPlugin, rpc
@@ -23,14 +23,14 @@ _SECONDS_TO_ANSWER = 5
 class _Delivery(WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this to every worker once, also to those that join or restart later."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self.parcel = parcel
+    def __init__(self, payload: Payload) -> None:
+        self.payload = payload
 
     def setup(self, worker: object) -> None:
-        self.parcel.deliver()
+        self.payload.deliver()
 
     def teardown(self, worker: object) -> None:
-        self.parcel.discard()
+        self.payload.discard()
 
 
 class Cluster(OtherProcesses):
@@ -41,9 +41,9 @@ class Cluster(OtherProcesses):
         with self._reporting_failure():
             threads = sum(self._client.nthreads().values())
             super().__init__(plans, executor, count or threads or available_cores())
-            self._name, self.copies_to_send = f"neurosim-{self.parcel.name}", 0
+            self._name, self.copies_to_send = f"neurosim-{self.payload.name}", 0
             try:
-                self._client.register_plugin(_Delivery(self.parcel), name=self._name)
+                self._client.register_plugin(_Delivery(self.payload), name=self._name)
             except BaseException as error:
                 self.stop()
                 if isinstance(error, ImportError):

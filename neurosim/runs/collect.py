@@ -18,7 +18,7 @@ def collect(summary: Summary, store: Store, workers: Workers, progress: Progress
     study, plans = store.study, store.study.plans
     total, done = sum(len(job.replicates) for job in study.jobs()), sum(map(summary.count, study.jobs()))
     stretches = [stretch for job in study.jobs() for stretch in _stretches(job, summary.count(job), store)]
-    sizes = {job: study.survey.block_sizes[job.cell] for job, stored in stretches if not stored}
+    sizes = {job: study.layout.block_sizes[job.cell] for job, stored in stretches if not stored}
     counts = {job: len(job.replicates[::size]) for job, size in sizes.items()}
     fresh = workers.run((block for job, size in sizes.items() for block in split(job, size)), sum(counts.values()))
     for job, stored in stretches:

@@ -50,10 +50,10 @@ class InMemory(Store):
         self._blocks: dict[tuple[int, str], list[Finished]] = {job.series: [] for job in study.jobs()}
 
     def prepare(self) -> None:
-        study, survey = self.study, self.study.survey
-        needed = sum(size * count for size, count in zip(survey.bytes_of_a_replicate, study.replicates, strict=True))
+        study, layout = self.study, self.study.layout
+        needed = sum(size * count for size, count in zip(layout.bytes_of_a_replicate, study.replicates, strict=True))
         cells = f" in each of {len(study.labels):,} cells" if study.sweep else ""
-        sizes = f"replicates = {max(study.replicates):,}{cells}, with {survey.most_probes:,} probes"
+        sizes = f"replicates = {max(study.replicates):,}{cells}, with {layout.most_probes:,} probes"
         require_memory(needed, sizes, "Store the run with --out (`out=` in Python), or lower one of them.")
 
     def held(self, job: Job) -> list[range]:

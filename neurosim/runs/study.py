@@ -18,7 +18,7 @@ from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.errors import refusal, require_memory
 from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
-from neurosim.scenario.keys import Place, lookup, plain, tables
+from neurosim.scenario.keys import KeyPath, lookup, plain, tables
 from neurosim.scenario.scenario import Scenario, in_cell
 from neurosim.scenario.sweep import Labels, chosen
 from neurosim.scenario.tables.task import Task
@@ -90,7 +90,7 @@ def _bytes_of(plan: Plan) -> int:
     return sum(array.nbytes for array in arrays)
 
 
-class Survey(NamedTuple):
+class TableLayout(NamedTuple):
     """What the tables of all cells must have in common, and how large they are."""
 
     metrics: dict[Level, list[str]]
@@ -153,7 +153,7 @@ class Study:
         return {"until": listed if len(set(ends.values())) > 1 else listed[0][1]}
 
     @cached_property
-    def survey(self) -> Survey:
+    def layout(self) -> TableLayout:
         """Plan every cell, which refuses a bad one."""
         metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
         text_items, blocks, sizes, summary_rows, most_probes = False, [], [], 0, 0
@@ -174,7 +174,9 @@ class Study:
             most_probes = max(most_probes, len(plan.probes))
         sweep = f"sweep has {len(self.labels):,} cells, whose summary has {summary_rows:,} rows"
         require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")
-        return Survey({level: list(names) for level, names in metrics.items()}, text_items, blocks, sizes, most_probes)
+        return TableLayout(
+            {level: list(names) for level, names in metrics.items()}, text_items, blocks, sizes, most_probes
+        )
 
     def _events(self, cell: int) -> tuple[int, float]:
         """How many events a recorded replicate has, going by the first, and the share that is recorded."""
@@ -210,7 +212,7 @@ class Study:
         return self.position(values if known else chosen(self.sweep, values))
 
 
-def functions_of(scenario: Scenario) -> list[Place]:
+def functions_of(scenario: Scenario) -> list[KeyPath]:
     """Where a scenario has the user's functions, or their names."""
     found = tables(plain(scenario))
     return [(*place, key) for place, _, table in found for key in table.keys() & {"function", "process"}]

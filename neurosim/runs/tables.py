@@ -54,7 +54,7 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
     groups = plan.groups(level)
     columns = {"time": np.tile(np.repeat(plan.probes / TICKS[plan.unit], len(groups) * inner), outer)}
     if level != "all":
-        names = np.array(list(map(str, groups)), object) if level == "item" and study.survey.text_items else groups
+        names = np.array(list(map(str, groups)), object) if level == "item" and study.layout.text_items else groups
         columns[level] = np.tile(np.repeat(names, inner), outer * len(plan.probes))
     return columns
 
@@ -140,7 +140,7 @@ def _trajectories(study: Study, level: Level, blocks: Sequence[Finished]) -> pa.
         "replicate": np.repeat(replicates, len(plan.probes) * len(plan.groups(level))),
         **_grid(study, plan, level, len(replicates), 1),
     }
-    for metric in study.survey.metrics[level]:
+    for metric in study.layout.metrics[level]:
         if metric in plan.metrics[level]:
             columns[metric] = np.concatenate([block.scores[level, metric].reshape(-1) for block in blocks])
         else:

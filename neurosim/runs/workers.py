@@ -21,7 +21,7 @@ from neurosim.runs.blocks import Finished, Job, available_cores, simulate_block
 from neurosim.runs.study import Plans
 
 Planned: TypeAlias = Plans | Sequence[Plan]
-Task: TypeAlias = Future[list[Finished] | None]
+BatchFuture: TypeAlias = Future[list[Finished] | None]
 
 _TASKS_FOR_A_WORKER = 3
 _MOST_BLOCKS_IN_A_TASK = 16
@@ -36,7 +36,7 @@ class Workers:
 
     def __init__(self, plans: Planned, pool: Executor, count: int) -> None:
         self.plans, self.pool, self.count = plans, pool, count
-        self._in_flight: deque[tuple[Task, list[Job]]] = deque()
+        self._in_flight: deque[tuple[BatchFuture, list[Job]]] = deque()
         self._stopped = threading.Event()
 
     def run(self, jobs: Iterable[Job], blocks: int = 0) -> Iterator[Finished]:
@@ -57,15 +57,15 @@ class Workers:
     def _batches(self, jobs: Iterator[Job], blocks: int) -> Iterator[list[Job]]:
         return ([job] for job in jobs)
 
-    def _submit(self, batch: list[Job]) -> Task:
+    def _submit(self, batch: list[Job]) -> BatchFuture:
         plan, cancelled = self.plans[batch[0].cell], self._stopped.is_set
         return self.pool.submit(lambda: [simulate_block(plan, job, cancelled, self.count) for job in batch])
 
-    def _result(self, task: Task, batch: list[Job]) -> list[Finished]:
+    def _result(self, task: BatchFuture, batch: list[Job]) -> list[Finished]:
         return task.result() or []
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """The plans of a run on their way to another process, which keeps them. Once it has, the `name` is enough."""
 
     name: str
@@ -104,7 +104,7 @@ class OtherProcesses(Workers):
 
         super().__init__(plans, pool, count)
         try:
-            self.parcel = Parcel(secrets.token_hex(16), version("neurosim-forgetting"), cloudpickle.dumps(plans))
+            self.payload = Payload(secrets.token_hex(16), version("neurosim-forgetting"), cloudpickle.dumps(plans))
         except (TypeError, pickle.PicklingError) as error:
             problem = f"the scenario cannot be sent to other processes ({error}). Use threads, or a plainer function."
             raise refusal("executor", pool, problem) from None
@@ -123,17 +123,17 @@ class OtherProcesses(Workers):
         if batch:
             yield batch
 
-    def _submit(self, batch: list[Job]) -> Task:
+    def _submit(self, batch: list[Job]) -> BatchFuture:
         self.copies_to_send -= 1
-        return self._send(self.parcel if self.copies_to_send >= 0 else self.parcel._replace(contents=None), batch)
+        return self._send(self.payload if self.copies_to_send >= 0 else self.payload._replace(contents=None), batch)
 
-    def _send(self, parcel: Parcel, batch: list[Job]) -> Task:
+    def _send(self, payload: Payload, batch: list[Job]) -> BatchFuture:
         with self._reporting_failure():
-            return self.pool.submit(partial(parcel.simulate, batch))
+            return self.pool.submit(partial(payload.simulate, batch))
 
-    def _result(self, task: Task, batch: list[Job]) -> list[Finished]:
+    def _result(self, task: BatchFuture, batch: list[Job]) -> list[Finished]:
         with self._reporting_failure():
-            return task.result() or self._send(self.parcel, batch).result() or []
+            return task.result() or self._send(self.payload, batch).result() or []
 
     @contextmanager
     def _reporting_failure(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.vesicles import Vesicles
 
 Keys: TypeAlias = dict[str, Any]
-Place: TypeAlias = tuple[str, ...]
+KeyPath: TypeAlias = tuple[str, ...]
 
 SECTIONS: dict[str, type[Settings]] = {
     "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "learning": Learning, "probes": Probes,
@@ -32,9 +32,9 @@ def plain(value: Any) -> Any:
     return {key: plain(inner) for key, inner in value.items()} if isinstance(value, Mapping) else value
 
 
-def tables(keys: Keys) -> Iterator[tuple[Place, type[Settings], Keys]]:
+def tables(keys: Keys) -> Iterator[tuple[KeyPath, type[Settings], Keys]]:
     """Each table of a scenario: where it stands, its class and its keys."""
-    found: dict[Place, Any] = {(name,): keys.get(name) for name in ("network", *SECTIONS)}
+    found: dict[KeyPath, Any] = {(name,): keys.get(name) for name in ("network", *SECTIONS)}
     if isinstance(keys.get("schedules"), dict):
         found |= {("schedules", name): table for name, table in keys["schedules"].items()}
     for place, table in found.items():
@@ -51,7 +51,7 @@ def arrays_to_lists(keys: Keys) -> None:
             }
 
 
-def _table_class(place: Place, table: Keys) -> type[Settings]:
+def _table_class(place: KeyPath, table: Keys) -> type[Settings]:
     if place[0] in SECTIONS:
         return SECTIONS[place[0]]
     choices = _KINDS[place[0]]
@@ -62,17 +62,17 @@ def _table_class(place: Place, table: Keys) -> type[Settings]:
     return choices[kind]
 
 
-def names_a_file(place: Place) -> bool:
+def names_a_file(place: KeyPath) -> bool:
     return place[-1:] == ("path",) and len(place) == (3 if place[0] == "schedules" else 2)
 
 
-def dotted(place: Place) -> str:
+def dotted(place: KeyPath) -> str:
     return ".".join(map(str, place))
 
 
-def void_keys(keys: Keys) -> dict[Place, str]:
+def void_keys(keys: Keys) -> dict[KeyPath, str]:
     """The keys that other keys leave without effect, each with the reason and a fix."""
-    void: dict[Place, str] = {}
+    void: dict[KeyPath, str] = {}
     has_weights = "network" in keys
     for place, table_class, table in tables(keys):
         void |= {(*place, key): reason for key, reason in table_class.void_keys(table)}
@@ -113,7 +113,7 @@ def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
                 raise refusal(dotted((*place, key)), table[key], f"belongs {' or '.join(owners)}. Move it there.")
 
 
-def _kinds_with(place: Place, key: str) -> list[str]:
+def _kinds_with(place: KeyPath, key: str) -> list[str]:
     return [kind for kind, table_class in _KINDS.get(place[0], {}).items() if key in table_class.model_fields]
 
 
@@ -122,7 +122,7 @@ def refuse_void_keys(keys: Keys) -> None:
     classes = {}
     for place, table_class, table in tables(keys):
         classes[place] = table_class
-        for first, second in table_class.rivals:
+        for first, second in table_class.exclusive_keys:
             if table.get(first) is not None and table.get(second) is not None:
                 raise refusal(
                     f"{dotted(place)}.{second}", table[second], f"conflicts with `{first}`. Keep one of them."
@@ -141,14 +141,14 @@ def refuse_void_keys(keys: Keys) -> None:
         raise InputError("\n".join(sorted(map(str, problems))))
 
 
-def overlay(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
+def overlay(base: Keys, changes: Keys, whole: Iterable[KeyPath] = ()) -> Keys:
     """`merged`, less the keys of `base` that the changes make void."""
     keys = merged(base, changes, whole)
     newly_void = void_keys(keys).keys() - void_keys(base).keys()
     return remove(keys, (place for place in newly_void if lookup(changes, place) is None))
 
 
-def merged(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
+def merged(base: Keys, changes: Keys, whole: Iterable[KeyPath] = ()) -> Keys:
     """`base` with `changes` on top, less the keys that they displace. Tables at the places `whole` are replaced."""
     keys: Keys = _merge(base, changes)
     for place in whole:
@@ -158,21 +158,21 @@ def merged(base: Keys, changes: Keys, whole: Iterable[Place] = ()) -> Keys:
         for key, value in (lookup(changes, place) or {}).items():
             if value is None and key not in table_class.model_fields and lookup(base, (*place, key)) is None:
                 raise InputError(f"{dotted((*place, key))} is an unknown key. {suggest(key, table_class.model_fields)}")
-        for pair in table_class.rivals:
+        for pair in table_class.exclusive_keys:
             for new, old in (pair, pair[::-1]):
                 if lookup(changes, (*place, new)) is not None and lookup(changes, (*place, old)) is None:
                     table.pop(old, None)
     return keys
 
 
-def rivals_of(keys: Keys) -> Iterator[Place]:
+def excluded_by(keys: Keys) -> Iterator[KeyPath]:
     """The places of the keys that would say the same as one of `keys` in another way."""
     for place, table_class, table in tables(keys):
-        for pair in table_class.rivals:
+        for pair in table_class.exclusive_keys:
             yield from ((*place, other) for key, other in (pair, pair[::-1]) if table.get(key) is not None)
 
 
-def remove(keys: Keys, places: Iterable[Place]) -> Keys:
+def remove(keys: Keys, places: Iterable[KeyPath]) -> Keys:
     for place in places:
         (lookup(keys, place[:-1]) or {}).pop(place[-1], None)  # its whole table may have gone
     return keys
@@ -187,7 +187,7 @@ def _merge(base: Any, changes: Any) -> Any:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def place_of(name: str, value: object) -> Place:
+def place_of(name: str, value: object) -> KeyPath:
     """The parts of a dotted key. A schedule's name may have dots, and may be quoted as in TOML."""
     first, *rest = name.split(".")
     if first != "schedules" or not rest:
@@ -201,7 +201,7 @@ def place_of(name: str, value: object) -> Place:
     return first, schedule[1:-1] if schedule.startswith('"') and schedule.endswith('"') else schedule, *rest[end:]
 
 
-def whole_tables(changes: Mapping[str, Any]) -> list[Place]:
+def whole_tables(changes: Mapping[str, Any]) -> list[KeyPath]:
     """The places at which dotted `changes` give a table."""
     return [place_of(name, value) for name, value in changes.items() if isinstance(value, Mapping | Settings)]
 
@@ -220,7 +220,7 @@ def nested(changes: Mapping[str, Any]) -> Keys:
     return keys
 
 
-def lookup(keys: Any, place: Place) -> Any:
+def lookup(keys: Any, place: KeyPath) -> Any:
     for part in place:
         keys = keys.get(part) if isinstance(keys, dict) else None
     return keys

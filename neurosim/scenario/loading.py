@@ -12,7 +12,7 @@ from typing import Any
 from neurosim.catalogue import bundled_scenarios
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.tables import read_text
-from neurosim.scenario.keys import Place, names_a_file, place_of
+from neurosim.scenario.keys import KeyPath, names_a_file, place_of
 from neurosim.scenario.overrides import changed
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import Option, read_axes, written
@@ -40,7 +40,7 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     return Scenario(**changed(anchor((), keys) | {"sweep": written(axes)}, changes or {}))
 
 
-def _anchored(folder: Path, place: Place, value: Any) -> Any:
+def _anchored(folder: Path, place: KeyPath, value: Any) -> Any:
     """The value at a place, with each path in it counted from `folder`."""
     if isinstance(value, dict):
         return {key: _anchored(folder, (*place, key), inner) for key, inner in value.items()}

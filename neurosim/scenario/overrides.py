@@ -1,4 +1,4 @@
-"""Dotted changes to a scenario's keys, and what they displace: rivals, void keys, a preset's keys and swept ones."""
+"""Dotted changes to a scenario, and the keys that they displace: exclusive, void, preset and swept ones."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 from neurosim.errors import refusal
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.keys import (
+    KeyPath,
     Keys,
-    Place,
     dotted,
+    excluded_by,
     lookup,
     merged,
     nested,
     overlay,
     plain,
     remove,
-    rivals_of,
     tables,
     void_keys,
     whole_tables,
@@ -46,7 +46,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
             _refuse_shadowed(versions)
     if not axes and not old_axes:
         return overlay(base, new, whole)
-    base, displaced = merged(base, new, whole), set(rivals_of(new))
+    base, displaced = merged(base, new, whole), set(excluded_by(new))
     if new.get("precision") is not None:
         displaced.add(("replicates",))
     axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
@@ -82,8 +82,8 @@ def _refuse_shadowed(versions: list[Keys]) -> None:
     keys = versions[-1]
     preset = preset_keys(keys["preset"])
     places = [(section, key) for section in preset for key in preset[section]]
-    own: list[Place] = [place for place in places if lookup(keys, place) not in (None, lookup(preset, place))]
-    own += [place for place in rivals_of(preset) if lookup(keys, place) is not None]
+    own: list[KeyPath] = [place for place in places if lookup(keys, place) not in (None, lookup(preset, place))]
+    own += [place for place in excluded_by(preset) if lookup(keys, place) is not None]
     if own and all(other == first for other in others):
         names = ", ".join(map(dotted, own))
         raise refusal(
@@ -91,7 +91,7 @@ def _refuse_shadowed(versions: list[Keys]) -> None:
         )
 
 
-def drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[Place, str]]:
+def drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[KeyPath, str]]:
     """Each cell's labels and keys, less the keys that only other cells use; and the keys that no cell uses."""
     cells = [(labels, keys, void_keys(with_preset(keys))) for labels, keys in sweeps.combinations(base, axes)]
     unused = sweeps.unused((keys, void) for _, keys, void in cells)

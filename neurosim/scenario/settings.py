@@ -77,7 +77,7 @@ class Settings(BaseModel, metaclass=_ExplainsErrors):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
 
-    rivals: ClassVar[tuple[tuple[str, str], ...]] = ()
+    exclusive_keys: ClassVar[tuple[tuple[str, str], ...]] = ()
     """Pairs of keys that say the same thing in two ways, so that only one may be given."""
 
     @classmethod

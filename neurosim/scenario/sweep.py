@@ -13,7 +13,7 @@ import numpy as np
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.durations import as_written
 from neurosim.scenario.error_messages import TOO_LARGE
-from neurosim.scenario.keys import Keys, Place, dotted, lookup, merged, nested, place_of, plain, whole_tables
+from neurosim.scenario.keys import KeyPath, Keys, dotted, lookup, merged, nested, place_of, plain, whole_tables
 from neurosim.scenario.settings import Settings, as_list
 
 MOST_CELLS = 100_000
@@ -142,7 +142,7 @@ def described(labels: Mapping[str, object]) -> str:
     return ", ".join(f"{key} = {as_text(label)}" for key, label in labels.items())
 
 
-def places(axes: Axes) -> dict[str, Place]:
+def places(axes: Axes) -> dict[str, KeyPath]:
     return {key: place_of(key, options[0].value) for key, options in axes.items()}
 
 
@@ -155,7 +155,7 @@ def combinations(base: Keys, axes: Axes) -> Iterator[tuple[Labels, Keys]]:
         yield {key: option.label for key, option in cell.items()}, merged(base, nested(changes), whole_tables(changes))
 
 
-def unused(cells: Iterable[tuple[Keys, Mapping[Place, str]]]) -> dict[Place, str]:
+def unused(cells: Iterable[tuple[Keys, Mapping[KeyPath, str]]]) -> dict[KeyPath, str]:
     """From each cell's keys and those of them that are void: the keys that no cell uses, each with a reason."""
     cells = list(cells)
     void = {place: reason for _, found in cells for place, reason in found.items()}
@@ -166,7 +166,7 @@ def unused(cells: Iterable[tuple[Keys, Mapping[Place, str]]]) -> dict[Place, str
     }
 
 
-def with_changes(axes: Axes, changes: Mapping[str, Any]) -> tuple[Axes, Keys, set[Place]]:
+def with_changes(axes: Axes, changes: Mapping[str, Any]) -> tuple[Axes, Keys, set[KeyPath]]:
     """The axes after dotted `changes`, the other changes, and the places of swept keys that these pin to one value."""
     new = read_axes(changes["sweep"]) if "sweep" in changes else dict(axes)
     rest, pinned = {}, set()

@@ -12,7 +12,7 @@ from analysis.best_gap import best_gaps, scan
 from neurosim.cli.commands import app
 from neurosim.engine.plan import make_plan
 from neurosim.io.durations import TICKS
-from neurosim.planning.objective import ExactExam
+from neurosim.planning.objective import ExactObjective
 from tests.support.builders import figures, layered, refusal_of, traces
 
 MODELS = {
@@ -30,7 +30,7 @@ MODELS = {
 def test_no_schedule_on_a_grid_does_better(model, sessions):
     grid = np.array(list(combinations(np.arange(0, 21, 1 if sessions == 4 else 0.5), sessions)))
     grid = grid[(np.diff(grid) >= 1).all(1) & (grid[:, -1] <= 20)]
-    exhaustive = ExactExam(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
+    exhaustive = ExactObjective(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
     best = ns.optimize(MODELS[model], sessions, exam=45, lead=25)
     assert exhaustive - 1e-4 <= best.recall <= exhaustive + 0.002
     assert 0 <= best.times[0] <= best.times[-1] <= 20
@@ -114,7 +114,7 @@ def test_the_command_prints_the_times_and_writes_a_scenario(tmp_path):
 def test_dates_are_the_best_whole_days(model):
     best = ns.optimize(MODELS[model], 4, exam=date(2028, 3, 21), lead=20, start="2028-02-10")
     grid = np.array(list(combinations(range(21), 4))) * TICKS["day"]
-    recalls = ExactExam(make_plan(best.scenario, 1).model, 40 * TICKS["day"])(grid)
+    recalls = ExactObjective(make_plan(best.scenario, 1).model, 40 * TICKS["day"])(grid)
     assert best.recall == pytest.approx(recalls.max(), rel=1e-4)
     assert [(day.date() - date(2028, 2, 10)).days for day in best.dates] == best.times
 
@@ -143,7 +143,7 @@ def test_muddled_dates_are_refused(exam, start, words):
 def test_no_reviews_on_a_grid_do_better_after_fixed_sessions(model, after):
     reviews = combinations(np.arange(max(after) + 1, 20.1, 0.5), 2)
     grid = np.array([[*sorted(after), *times] for times in reviews if times[1] - times[0] >= 1])
-    exhaustive = ExactExam(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
+    exhaustive = ExactObjective(make_plan(MODELS[model], 0).model, 45 * TICKS["day"])(grid * TICKS["day"]).max()
     best = ns.optimize(MODELS[model], 2, exam=45, lead=25, after=after)
     assert exhaustive - 1e-4 <= best.recall <= exhaustive + 0.002
     assert (np.diff([max(after), *best.times]) >= 1).all() and best.times[-1] <= 20

@@ -11,7 +11,7 @@ from scipy import stats
 
 import neurosim as ns
 from neurosim.reports.printing import print_result
-from neurosim.runs.folder import shards as parts
+from neurosim.runs.folder import shards
 from neurosim.runs.statistics import Differences
 from tests.support.builders import assert_same_run, figures, layered, paths, refusal_of, traces
 
@@ -139,7 +139,7 @@ def test_one_replicate_gives_no_narrow_band():
 
 
 def test_a_stored_run_is_compared_from_the_parts_of_the_two_schedules(tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
     scenario = traces(NEAR | {"replicates": 9000}).replace({"schedules.other.times": [1]})
     expected = ns.run(scenario).compare("plan", "near")
     assert_frame_equal(ns.run(scenario, out=tmp_path).compare("plan", "near"), expected, check_exact=True)

@@ -30,13 +30,13 @@ from pathlib import Path
 import psutil
 import neurosim as ns
 from tests.support.builders import traces
-from neurosim.runs.folder import shards as parts
+from neurosim.runs.folder import shards
 
 def kill(done, total):
     if len(list(Path("run/trajectories").glob("[0-9]*"))) >= 2:
         psutil.Process().kill()
 
-parts._ROWS_IN_A_PART = 1
+shards._ROWS_IN_A_SHARD = 1
 ns.run(traces({"replicates": 30_000, "sweep": {"forgetting.stability": [1, 5]}}), workers=1, out="run", progress=kill)
 """
 

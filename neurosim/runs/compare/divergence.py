@@ -1,4 +1,4 @@
-"""When two series part. Until then they are one and the same simulation, so chance has no part in their difference."""
+"""When two series diverge. Under common random numbers they are identical until then, so their difference is exact."""
 
 from collections.abc import Iterator
 
@@ -29,9 +29,11 @@ def certain(study: Study, first: Job, second: Job, metric: str, probes: Array) -
     if not (ours.is_random(first.schedule) or theirs.is_random(second.schedule)):
         return True
     timetable = ours.timetables[first.schedule]
-    partings = [_first_effect(key, metric, ours, timetable) for key in _changed_keys(study, first.cell, second.cell)]
-    parting = min([_first_difference(timetable, theirs.timetables[second.schedule]), *partings])
-    return np.asarray((probes < parting) | ((probes == 0) & ours.untouched[0] & theirs.untouched[0]))
+    first_effects = [
+        _first_effect(key, metric, ours, timetable) for key in _changed_keys(study, first.cell, second.cell)
+    ]
+    divergence = min([_first_difference(timetable, theirs.timetables[second.schedule]), *first_effects])
+    return np.asarray((probes < divergence) | ((probes == 0) & ours.untouched[0] & theirs.untouched[0]))
 
 
 def _changed_keys(study: Study, first: int, second: int) -> Iterator[str]:

@@ -25,7 +25,7 @@ from neurosim.runs.blocks import Job, simulate_block
 from neurosim.runs.folder.folder import FORMAT_VERSION, SCENARIO, digest
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study, functions_of, shapes_the_inputs
-from neurosim.scenario.keys import Keys, Place, dotted, names_a_file, plain
+from neurosim.scenario.keys import KeyPath, Keys, dotted, names_a_file, plain
 from neurosim.scenario.settings import as_list
 from neurosim.scenario.sweep import Option, places, read_axes
 from neurosim.scenario.tables.task import Task
@@ -39,7 +39,7 @@ _MOST_TIPPED = 0.02  # of the readings of recall: learning magnifies rounding, w
 _IN_MEMORY = {"x", "y", "item", "table"}
 
 
-class Recipe:
+class Provenance:
     def __init__(self, study: Study) -> None:
         scenario, built = study.scenario, list(study.plans.inputs.values())
         self.study, self._inputs = study, dict[str, bytes]()
@@ -84,12 +84,12 @@ class Recipe:
             tables["network"] = {"kind": "file", "path": "inputs/network.npz"}
         return tables
 
-    def _input(self, place: Place, suffix: str, data: bytes) -> str:
+    def _input(self, place: KeyPath, suffix: str, data: bytes) -> str:
         name = f"inputs/{place[0]}-{digest(data)[:16]}{suffix if re.fullmatch(r'[.][A-Za-z]+', suffix) else ''}"
         self._inputs[name] = data
         return name
 
-    def _stored(self, place: Place, value: Any) -> Any:
+    def _stored(self, place: KeyPath, value: Any) -> Any:
         """The value at a place as TOML can hold it: with inputs as files, and the user's functions by name."""
         if place == ("network",) and isinstance(value, Network | nx.DiGraph):
             network = value if isinstance(value, Network) else Network(value)
@@ -108,7 +108,7 @@ class Recipe:
             files["path"] = self._input(place, ".csv", table.pop("table").to_csv(index=False).encode())
         return files | {str(key): self._stored((*place, key), inner) for key, inner in table.items()}
 
-    def _plain(self, place: Place, value: Any) -> Any:
+    def _plain(self, place: KeyPath, value: Any) -> Any:
         if isinstance(value, timedelta | np.timedelta64):
             return as_written(value)
         if isinstance(value, np.generic):

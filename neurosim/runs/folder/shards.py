@@ -1,7 +1,7 @@
-"""The store on disk. A *part* is a stretch of one series, with a Parquet file in the folder of each of its tables.
+"""The store on disk. A *shard* is a stretch of one series, with a Parquet file in the folder of each of its tables.
 
 A file's name ends in a digest of its bytes, which shows any damage. That of `trajectories` is written last and lists
-the others, so a part exists whole or not at all.
+the others, so a shard exists whole or not at all.
 """
 
 import json
@@ -22,13 +22,13 @@ from neurosim.engine.model import Level, Scores
 from neurosim.errors import InputError, refusal, require_memory
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.folder.folder import MEND, RunFolder, digest
-from neurosim.runs.folder.provenance import Recipe, require_same_code
+from neurosim.runs.folder.provenance import Provenance, require_same_code
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study
 from neurosim.runs.tables import table_name, table_names, table_of
 
-_ROWS_IN_A_PART = 2**19
-_SECONDS_FOR_A_PART = 30  # at most this much finished work is lost in a crash
+_ROWS_IN_A_SHARD = 2**19
+_SECONDS_FOR_A_SHARD = 30  # at most this much finished work is lost in a crash
 _MOST_WAITING = 2
 _DIGITS = 16
 _MAIN = "trajectories"
@@ -36,12 +36,12 @@ _COMPANIONS = b"neurosim.tables"
 _NAME = re.compile(rf"(\d{{6}})-(\d{{6}})-(\d{{10}})-(\d{{10}})-[0-9a-f]{{{_DIGITS}}}\.parquet")
 
 
-class _Part(NamedTuple):
+class _Shard(NamedTuple):
     replicates: range
     files: dict[str, Path]
 
 
-class Parts(Store):
+class ShardStore(Store):
     def __init__(self, study: Study, folder: RunFolder) -> None:
         super().__init__(study)
         self.folder = folder
@@ -49,7 +49,7 @@ class Parts(Store):
         self._rows, self._opened_at = 0, 0.0
         self._writer: ThreadPoolExecutor | None = None
         self._waiting: deque[Future[None]] = deque()
-        self._listed: dict[tuple[int, int], list[_Part]] | None = None
+        self._listed: dict[tuple[int, int], list[_Shard]] | None = None
 
     def _files(self) -> list[tuple[re.Match[str], Path]]:
         paths = sorted(self.folder.path.glob("*/*.parquet"), key=lambda path: path.name)
@@ -58,65 +58,65 @@ class Parts(Store):
     def _series(self, job: Job) -> tuple[int, int]:
         return job.cell, self.study.schedules[job.cell].index(job.schedule)  # users' names never become paths
 
-    def _parts(self, job: Job) -> list[_Part]:
+    def _shards(self, job: Job) -> list[_Shard]:
         """Those of a job's series, in order."""
         if self._listed is None:
             self._listed = {}
             for match, path in self._files():
                 cell, schedule, first, stop = map(int, match.groups())
-                parts = self._listed.setdefault((cell, schedule), [])
-                if not parts or parts[-1].replicates != range(first, stop):
-                    parts.append(_Part(range(first, stop), {}))
-                parts[-1].files[path.parent.name] = path
+                shards = self._listed.setdefault((cell, schedule), [])
+                if not shards or shards[-1].replicates != range(first, stop):
+                    shards.append(_Shard(range(first, stop), {}))
+                shards[-1].files[path.parent.name] = path
         return self._listed.get(self._series(job), [])
 
     def require_within_study(self) -> None:
         """Stored work is never thrown away."""
         for job in self.study.jobs():
-            if (stored := max((part.replicates.stop for part in self._parts(job)), default=0)) > len(job.replicates):
+            if (stored := max((shard.replicates.stop for shard in self._shards(job)), default=0)) > len(job.replicates):
                 problem = (
                     f"{self.folder.path} already holds {stored:,}. Ask for at least so many, or choose a new folder."
                 )
                 raise refusal("replicates", len(job.replicates), problem)
 
-    def sweep_up(self) -> None:
-        """Remove every part that is damaged or not whole, so that it is made again."""
-        sound: set[Path] = set()
+    def remove_damaged(self) -> None:
+        """Remove every shard that is damaged or not whole, so that it is made again."""
+        intact: set[Path] = set()
         for job in self.study.jobs():
             reached = 0
-            for part in self._parts(job):
-                if part.replicates.start >= reached and (files := self._sound_files(part)):
-                    sound.update(files)
-                    reached = part.replicates.stop
-        self.folder.remove([path for _, path in self._files() if path not in sound])
+            for shard in self._shards(job):
+                if shard.replicates.start >= reached and (files := self._intact_files(shard)):
+                    intact.update(files)
+                    reached = shard.replicates.stop
+        self.folder.remove([path for _, path in self._files() if path not in intact])
         self._listed = None
 
-    def _sound_files(self, part: _Part) -> list[Path]:
+    def _intact_files(self, shard: _Shard) -> list[Path]:
         try:
-            names = self._names(part)
+            names = self._names(shard)
             for name in names[1:]:
-                self._contents(part, name)
+                self._contents(shard, name)
         except InputError:
             return []
-        return [part.files[name] for name in names]
+        return [shard.files[name] for name in names]
 
-    def _contents(self, part: _Part, name: str) -> pa.BufferReader:
-        if name not in part.files:
-            raise self._missing(name, part.replicates.start)
-        path = part.files[name]
+    def _contents(self, shard: _Shard, name: str) -> pa.BufferReader:
+        if name not in shard.files:
+            raise self._missing(name, shard.replicates.start)
+        path = shard.files[name]
         return pa.BufferReader(self.folder.read(path, path.stem[-_DIGITS:]))
 
     def _missing(self, name: str, replicate: int) -> InputError:
-        return InputError(f"{self.folder.path / name} lacks a part, from replicate {replicate:,}. {MEND}")
+        return InputError(f"{self.folder.path / name} lacks a shard, from replicate {replicate:,}. {MEND}")
 
-    def _names(self, part: _Part) -> list[str]:
-        return [_MAIN, *json.loads(pq.read_metadata(self._contents(part, _MAIN)).metadata[_COMPANIONS])]
+    def _names(self, shard: _Shard) -> list[str]:
+        return [_MAIN, *json.loads(pq.read_metadata(self._contents(shard, _MAIN)).metadata[_COMPANIONS])]
 
     def prepare(self) -> None:
         self.folder.expect(max(self.study.replicates))
 
     def held(self, job: Job) -> list[range]:
-        return [part.replicates for part in self._parts(job)]
+        return [shard.replicates for shard in self._shards(job)]
 
     def add(self, block: Finished) -> None:
         last = self._open[-1].job if self._open else block.job.only(0, block.job.replicates.start)
@@ -126,7 +126,7 @@ class Parts(Store):
             self._rows, self._opened_at = 0, time.monotonic()
         self._open.append(block)
         self._rows += max([values.size for values in block.scores.values()] + list(map(len, block.tables.values())))
-        if self._rows >= _ROWS_IN_A_PART or time.monotonic() - self._opened_at > _SECONDS_FOR_A_PART:
+        if self._rows >= _ROWS_IN_A_SHARD or time.monotonic() - self._opened_at > _SECONDS_FOR_A_SHARD:
             self._close()
 
     def _close(self) -> None:
@@ -160,55 +160,55 @@ class Parts(Store):
             data = _encoded(table, list(self.study.sweep))
             self.folder.write(f"{name}/{stem}-{digest(data)[:_DIGITS]}.parquet", data, durable=False)
 
-    def _covering(self, job: Job) -> Iterator[_Part]:
+    def _covering(self, job: Job) -> Iterator[_Shard]:
         reached = job.replicates.start
-        for part in self._parts(job):
-            if part.replicates.start == reached < job.replicates.stop:
-                yield part
-                reached = part.replicates.stop
+        for shard in self._shards(job):
+            if shard.replicates.start == reached < job.replicates.stop:
+                yield shard
+                reached = shard.replicates.stop
         if reached < job.replicates.stop:
             raise self._missing(_MAIN, reached)
 
     def blocks(self, job: Job, scores: Sequence[tuple[Level, str]]) -> Iterator[Finished]:
         probes = len(self.study.probes(job.cell))
-        for part in self._covering(job):
+        for shard in self._covering(job):
             found: Scores = {}
             for level in dict(scores):
                 metrics = [metric for own, metric in scores if own == level]
-                file = pq.ParquetFile(self._contents(part, table_name(_MAIN, level)))
-                table, shape = file.read(metrics, use_threads=False), (len(part.replicates), probes, -1)
+                file = pq.ParquetFile(self._contents(shard, table_name(_MAIN, level)))
+                table, shape = file.read(metrics, use_threads=False), (len(shard.replicates), probes, -1)
                 found |= {(level, metric): table[metric].to_numpy().reshape(shape) for metric in metrics}
-            yield Finished(job._replace(replicates=part.replicates), found)
+            yield Finished(job._replace(replicates=shard.replicates), found)
 
     def _tables(self, name: str) -> list[pa.Table]:
         self._listed = None  # the folder may have been mended or extended
-        parts = [(job, part) for job in self.study.jobs() for part in self._covering(job)]
-        parts = [(job, part) for job, part in parts if name in part.files or name in self._names(part)]
-        shapes = (pq.read_metadata(self._contents(part, name)) for _, part in parts)
+        shards = [(job, shard) for job in self.study.jobs() for shard in self._covering(job)]
+        shards = [(job, shard) for job, shard in shards if name in shard.files or name in self._names(shard)]
+        shapes = (pq.read_metadata(self._contents(shard, name)) for _, shard in shards)
         cells = sum(shape.num_rows * shape.num_columns for shape in shapes)
         fix = "Read a share of it, as with pandas.read_parquet(path, columns=..., filters=...)."
         require_memory(16 * cells, str(self.folder.path / name), fix)
         tables = []
-        for job, part in parts:
-            table = pq.ParquetFile(self._contents(part, name)).read().replace_schema_metadata()
-            beyond = part.replicates.stop > job.replicates.stop
+        for job, shard in shards:
+            table = pq.ParquetFile(self._contents(shard, name)).read().replace_schema_metadata()
+            beyond = shard.replicates.stop > job.replicates.stop
             tables.append(table.filter(pc.field("replicate") < job.replicates.stop) if beyond else table)
         return tables
 
 
 @contextmanager
-def stored(study: Study, folder: RunFolder) -> Iterator[Parts]:
+def stored(study: Study, folder: RunFolder) -> Iterator[ShardStore]:
     """Take a folder for a study: a new one, or one in which this very study was started."""
     with folder.writing():
-        recipe = Recipe(study)
-    store, manifest = Parts(study, folder), recipe.manifest()
+        provenance = Provenance(study)
+    store, manifest = ShardStore(study, folder), provenance.manifest()
     with folder.locked():
         if earlier := folder.earlier_run():
             folder.require_same(manifest)
             store.require_within_study()
-            store.sweep_up()
+            store.remove_damaged()
             require_same_code(store, earlier)
-        folder.start(manifest, recipe.files)
+        folder.start(manifest, provenance.files)
         try:
             yield store
         finally:

@@ -53,7 +53,7 @@ class Fixed(ForItems):
     path: FilePath | None = Field(None, description="a CSV file with the column `time`, and `item` if items differ.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
 
-    rivals = (
+    exclusive_keys = (
         *(("times", other) for other in ("item_times", "path", "table")),
         *(("item_times", other) for other in ("items", "path", "table")),
         ("path", "table"),

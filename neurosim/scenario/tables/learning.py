@@ -23,7 +23,7 @@ class Learning(Settings):
         None, description="a Python function that takes a `Lesson` and changes its weights, in place of those steps."
     )
 
-    rivals = (("function", "steps"), ("function", "rate"))
+    exclusive_keys = (("function", "steps"), ("function", "rate"))
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -56,7 +56,7 @@ class Forgetting(Settings):
     )
     hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
 
-    rivals = (("stability", "half_life"),)
+    exclusive_keys = (("stability", "half_life"),)
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -177,7 +177,7 @@ class Probes(Settings):
         False, description="true to record every neuron's events in all replicates, or a list of their numbers."
     )
 
-    rivals = (("times", "every"), ("times", "until"))
+    exclusive_keys = (("times", "every"), ("times", "until"))
 
     def ticks(self, unit: str) -> Array:
         """The distinct times to probe, in order."""

@@ -87,7 +87,7 @@ class Task(Settings):
     item: Any = Field(None, description="the name of each example's item.")
     tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
 
-    rivals = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
+    exclusive_keys = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
 
     def examples(self) -> Examples:
         if self.path is not None:

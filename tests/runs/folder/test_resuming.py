@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import neurosim as ns
 from neurosim.runs import blocks, workers
-from neurosim.runs.folder import shards as parts
+from neurosim.runs.folder import shards
 from neurosim.runs.folder.folder import RunFolder
 from tests.support import ROOT
 from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
@@ -22,7 +22,7 @@ BLOCK = 4096
 
 @pytest.fixture(autouse=True)
 def small_parts_and_no_plot(monkeypatch):
-    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
     monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
 
 
@@ -178,7 +178,7 @@ def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monk
     assert expected.columns.tolist() == ["forgetting.stability", "schedule", "replicate"] and len(expected) == 16
     ns.run(study(), out=tmp_path)
     min((tmp_path / "notes").iterdir()).unlink()
-    assert "lacks a part" in refusal_of(ns.read_result(tmp_path)._store.table, "notes")
+    assert "lacks a shard" in refusal_of(ns.read_result(tmp_path)._store.table, "notes")
     assert_frame_equal(ns.run(study(), out=tmp_path)._store.table("notes"), expected)
 
 

@@ -10,16 +10,16 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from neurosim.runs.folder import shards as parts
+from neurosim.runs.folder import shards
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 
 NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]
 
 
 @pytest.fixture
-def small_parts(monkeypatch):
+def small_shards(monkeypatch):
     """One block in each file of trajectories."""
-    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
 
 
 def awkward():
@@ -117,7 +117,7 @@ def test_bad_input_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.usefixtures("small_parts")
+@pytest.mark.usefixtures("small_shards")
 def test_a_stopped_and_damaged_run_resumes_to_the_unbroken_one(tmp_path):
     scenario = traces({"replicates": 20_000, "schedules.other": {"times": [1]}, "seed": None})
     stop_early(scenario, tmp_path)
@@ -134,7 +134,7 @@ def test_a_stopped_and_damaged_run_resumes_to_the_unbroken_one(tmp_path):
 def test_a_run_that_was_cut_into_other_parts_has_no_row_twice(tmp_path, monkeypatch):
     scenario = traces({"replicates": 30_000})
     with monkeypatch.context() as patch:
-        patch.setattr(parts, "_ROWS_IN_A_PART", 1)
+        patch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
         stop_early(scenario, tmp_path)
     assert len(list((tmp_path / "trajectories").iterdir())) > 1
     assert_same_run(ns.run(scenario, out=tmp_path), ns.run(scenario))
@@ -165,7 +165,7 @@ def test_only_run_folders_of_a_known_format_are_read(stored, tmp_path):
     assert "format version 99" in refusal_of(ns.read_result, copy)
 
 
-@pytest.mark.usefixtures("small_parts", "stored")
+@pytest.mark.usefixtures("small_shards", "stored")
 def test_memory_is_flat_in_the_number_of_replicates(tmp_path):
     def peak(replicates):
         """Up to the last block, which leaves out the plot."""
