@@ -63,8 +63,7 @@ def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
 def with_a_reading(histories: Histories, now: int) -> Histories:
     """One more row for each item, whose outcome is never used."""
     ends = np.flatnonzero(histories.last)
-    columns = (histories.item, histories.item[ends]), (histories.tick, now), (histories.recalled, False)
-    return Histories(*(np.insert(old, ends + 1, new) for old, new in columns))
+    return histories.inserted(ends + 1, item=histories.item[ends], tick=now)
 
 
 def continued(fitted: Scenario, log: Log, now: int, exam: int, schedules: Mapping[str, Any] | None) -> Scenario:
@@ -86,6 +85,7 @@ def continued(fitted: Scenario, log: Log, now: int, exam: int, schedules: Mappin
         {
             "title": f"Going on with {len(names):,} items: day 0 is {when(log, now)}, "
             f"and day {days:.6g} is the exam, on {when(log, exam)}",
+            "date": log.times(np.array([now]))[0] if log.dated else None,
             "replicates": int(np.clip(_ITEMS_IN_A_RUN // len(names), 20, 1000)),
             "network.items": None,
             "network.history": dict(zip(names, histories.written(now), strict=True)),

@@ -25,7 +25,7 @@ def chances(family: Family, values: Values, first_rate: float, rows: Filter) -> 
 
 
 def first_view_rate(histories: Histories) -> float:
-    return pass_rate(histories.recalled[histories.first])
+    return pass_rate(histories.recalled[histories.first_view])
 
 
 def log_loss(predicted: Array | float, recalled: Array) -> float:
@@ -33,16 +33,16 @@ def log_loss(predicted: Array | float, recalled: Array) -> float:
 
 
 def is_enough(histories: Histories) -> bool:
-    outcomes = histories.recalled[histories.spaced]
+    outcomes = histories.recalled[histories.scored]
     return len(outcomes) >= FEWEST_REVIEWS and min(outcomes.sum(), (~outcomes).sum()) >= FEWEST_OF_AN_OUTCOME
 
 
 def require_enough(histories: Histories, source: str) -> None:
     if not is_enough(histories):
-        outcomes = histories.recalled[histories.spaced]
+        outcomes = histories.recalled[histories.scored]
         raise InputError(
-            f"{source} has too little data to fit: of its {len(histories):,} reviews, {len(outcomes):,} came 6 hours "
-            f"or more after the item's last, with {outcomes.sum():,} passes and {(~outcomes).sum():,} fails. "
+            f"{source} has too little data to fit: of its {histories.fitted.sum():,} reviews, {len(outcomes):,} came "
+            f"6 hours or more after the item's last, with {outcomes.sum():,} passes and {(~outcomes).sum():,} fails. "
             f"A fit needs {FEWEST_REVIEWS} such reviews, with {FEWEST_OF_AN_OUTCOME} passes and {FEWEST_OF_AN_OUTCOME} "
             "fails. Give a longer log, or simulate with a preset."
         )
@@ -50,7 +50,7 @@ def require_enough(histories: Histories, source: str) -> None:
 
 def review_problem(family: Family, histories: Histories) -> Problem:
     rows, rate = Filter(histories), first_view_rate(histories)
-    weights = np.where(histories.spaced, 1, _MINOR_WEIGHT)
+    weights = np.where(histories.spaced, 1, _MINOR_WEIGHT) * histories.fitted
     return Problem(
         family, lambda values: chances(family, values, rate, rows), histories.recalled, weights,
         binomial=True, prior_scale=1.5, difference_step=2e-3, tolerance=0.1, threads=available_cores(),
@@ -59,7 +59,7 @@ def review_problem(family: Family, histories: Histories) -> Problem:
 
 def _thinned(histories: Histories, rows: int) -> Histories:
     """Every so many items, so that `rows` or more are left."""
-    stride = len(histories) // rows
+    stride = int(histories.fitted.sum()) // rows
     sample = histories.where(np.cumsum(histories.first) % stride == 0) if stride > 1 else histories
     return sample if is_enough(sample) else histories
 
@@ -78,7 +78,7 @@ def held_out_chances(family: Family, histories: Histories) -> pd.DataFrame:
     Gives the `row`, its `fold`, and the chance under the `model` and under a `constant`. A part is left out if
     too little comes before it.
     """
-    ticks = np.sort(histories.tick[histories.spaced])
+    ticks = np.sort(histories.tick[histories.scored])
     cuts = np.unique(ticks[len(ticks) - len(ticks) // (_FOLDS + 1) * np.arange(1, _FOLDS + 1)])
     folds = cuts.searchsorted(histories.tick, "right")
     parts = [pd.DataFrame({"row": [], "fold": [], "model": [], "constant": []}).astype({"row": int, "fold": int})]
@@ -87,8 +87,8 @@ def held_out_chances(family: Family, histories: Histories) -> pd.DataFrame:
         if is_enough(earlier := histories.where(folds < fold)):
             sample = _thinned(earlier, _ROWS_IN_A_FOLD)
             values = fit_reviews(review_problem(family, sample), sample)[0].values
-            rows = np.flatnonzero((folds == fold) & histories.spaced)
+            rows = np.flatnonzero((folds == fold) & histories.scored)
             model = chances(family, values, first_view_rate(earlier), everything)[rows]
-            constant = earlier.recalled[earlier.spaced].mean()
+            constant = earlier.recalled[earlier.scored].mean()
             parts.append(pd.DataFrame({"row": rows, "fold": fold, "model": model.astype(float), "constant": constant}))
     return pd.concat(parts, ignore_index=True)

@@ -4,6 +4,7 @@ Each keeps a few numbers for every item, its `memo`, which are all 0 before its 
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,16 @@ def sm2(steps: Array, days: Lanes, ease: Lanes, streak: Lanes, passed: Lanes) ->
     changed = np.maximum(np.where(passed, ease + steps[0], ease + steps[1]), 130)
     goes_on = passed & (streak > 0)
     return np.where(goes_on, later, 1), np.where(streak > 0, changed, 250), np.where(goes_on, streak + 1, 1)
+
+
+def fsrs6_weights(weights: Sequence[float]) -> tuple[float, ...]:
+    """Those of FSRS-4.5 or FSRS-5 as Anki runs them under FSRS-6: with the older curve, whose decay is 0.5."""
+    w = list(weights)
+    if len(w) == 17:  # its first difficulty was linear in the grade, and its steps were not damped
+        w[4:7] = w[4] + 2 * w[5], math.log(1 + 3 * w[5]) / 3, w[6] + 0.5
+    elif len(w) not in (19, 21):
+        raise ValueError(f"has {len(w)} numbers. Give the 17, 19 or 21 weights of FSRS, with points as decimal marks.")
+    return (*w, *(0.0, 0.0, 0.0, 0.5)[len(w) - 17 :])
 
 
 def fsrs_numbers(weights: tuple[float, ...], retention: float) -> Array:

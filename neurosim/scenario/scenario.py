@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import networkx as nx
 import pandas as pd
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import unit_name
@@ -34,6 +35,13 @@ from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.vesicles import Vesicles
 
 
+def _iso_date(given: object) -> str:
+    try:
+        return datetime.fromisoformat(str(given)).isoformat(" ", "seconds")
+    except ValueError:
+        raise ValueError('should be a date with the year first, such as "2027-03-01" or "2027-03-01 19:30".') from None
+
+
 class Scenario(Settings):
     """A network, how it forgets, how it is practised and when it is probed. Tables may be objects or dictionaries.
 
@@ -53,6 +61,9 @@ class Scenario(Settings):
     )
     time_unit: Annotated[str, AfterValidator(unit_name)] = Field(
         "day", description="the unit of bare numbers, and of the times in the results."
+    )
+    date: Annotated[str, BeforeValidator(_iso_date)] | None = Field(
+        None, description="the local date and time of time 0, for the names of weekdays. Without it, a Monday."
     )
     preset: Literal["lab", "flashcards"] | None = Field(
         None, description="a set of parameters fitted to people. Keys given beside it win."

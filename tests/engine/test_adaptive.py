@@ -136,7 +136,7 @@ def test_a_schedule_equals_its_copy():
         ({"kind": "leitner"}, {"forgetting.mode": "deterministic"}, "deterministic"),
         ({"kind": "leitner", "first": 0}, {}, "schedules.plan.first"),
         ({"kind": "leitner", "first": "1 ms", "factor": 1}, {}, "20,000 times"),
-        ({"kind": "fsrs", "weights": [1] * 19}, {}, "21 weights"),
+        ({"kind": "fsrs", "weights": [1] * 20}, {}, "21 weights"),
         ({"kind": "fsrs", "weights": [1] * 21}, {}, "w20"),
         ({"kind": "fsrs", "retention": 90}, {}, "such as 0.9"),
         ({"kind": "sm2", "skip_weekdays": range(7)}, {}, "no day"),

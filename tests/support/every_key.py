@@ -100,6 +100,7 @@ CASES = {
             "sweep": {"seed": [1, 2]},
         },
     ),
+    "date": Case(course("leitner", skip_weekdays=["Tue", "Wed"]), "", {"date": "2027-03-05"}),
     "precision": Case(lambda: traces({"precision": 1e-4, "max_replicates": 50}), "", {"max_replicates": 60}),
     "preset": Case(alone(ns.Traces(), preset="lab"), "", {"preset": "flashcards"}),
     "tables": Case(

@@ -57,6 +57,7 @@ class Filter:
         self._places = starts[lanes // WIDTH] + histories.number * WIDTH + lanes % WIDTH
         self._gaps, self._outcomes = (aligned_zeros((starts[-1],), np.float32) for _ in range(2))
         self._gaps[self._places], self._outcomes[self._places] = histories.gap / TICKS["day"], histories.recalled
+        self._outcomes[self._places[histories.first & ~histories.real]] = -1  # a first view that nobody saw
 
     def chances(self, law: Law, initial: float, grid: EaseGrid) -> Array:
         """Each row's chance of recall, from its item's earlier rows."""
@@ -88,7 +89,7 @@ def _set(rows: Array, row: int, value: Lanes) -> None:
 
 
 @inline
-def _first_view(grid: EaseGrid, desk: _Desk, passed: Lanes) -> Lanes:
+def _first_view(grid: EaseGrid, desk: _Desk, outcome: Lanes) -> Lanes:
     """No neuron is retained yet, so the outcome bears on the ease alone."""
     chance = splat(np.float32(0))
     for z in range(len(grid.prior)):
@@ -97,7 +98,8 @@ def _first_view(grid: EaseGrid, desk: _Desk, passed: Lanes) -> Lanes:
         own = splat(grid.first_chance[z])
         for count in range(len(desk.counts)):
             _set(desk.joint[z], count, splat(np.float32(_NEGLIGIBLE)))
-        _set(desk.joint[z], 0, grid.prior[z] * np.where(passed, own / chance, (1 - own) / (1 - chance)))
+        evidence = np.where(outcome > 0, own / chance, (1 - own) / (1 - chance))
+        _set(desk.joint[z], 0, grid.prior[z] * np.where(outcome < 0, 1, evidence))
     return chance
 
 
@@ -240,7 +242,7 @@ def _filter(
         for number in range(lengths[lane]):
             passed = load(outcomes, place) > 0
             if number == 0:
-                store(chances, place, _first_view(grid, desk, passed))
+                store(chances, place, _first_view(grid, desk, load(outcomes, place)))
             else:
                 store(chances, place, _review(law, initial, grid, desk, cohorts, load(gaps, place), passed))
                 cohorts += 1

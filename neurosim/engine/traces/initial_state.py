@@ -42,7 +42,7 @@ class Past:
         self.items = np.isin(np.arange(traces.item_count), rows.item)
         self.ticks = np.zeros(traces.item_count, np.int64)
         self.ticks[self.items] = rows.tick[rows.last]
-        first_views = FirstViews(pass_rate(rows.recalled[rows.first]), traces.familiarity)
+        first_views = FirstViews(pass_rate(rows.recalled[rows.first_view]), traces.familiarity)
         self._grid = ease_grid(traces.read_out(), traces.neurons, first_views)
         beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
         self._beliefs = Beliefs(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))

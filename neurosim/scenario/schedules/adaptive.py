@@ -1,19 +1,21 @@
 """Adaptive schedules, in which each item has a next review of its own, and the course that they run in."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from neurosim.compiled.vectors import Array
-from neurosim.io.durations import LAST_TICK, Duration
+from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration
 from neurosim.laws import schedulers
-from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs_numbers, sm2_ease_step
-from neurosim.scenario.schedules.calendars import NEVER, Calendar
+from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs6_weights, fsrs_numbers, sm2_ease_step
+from neurosim.scenario.schedules.calendars import NEVER, Calendar, weekday_number
 from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
-from neurosim.scenario.settings import Count, Listed, Number
+from neurosim.scenario.settings import Count, Listed, Number, as_list, checked
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class Reviews(Timetable):
     """What the scheduler knows of each item from `network.history`, as [row, item]."""
 
 
+def _words(given: Any) -> Any:
+    """Let a list be pasted as text. Digits are then numbers."""
+    if not isinstance(given, str):
+        return as_list(given)
+    return [int(word) if word.isdecimal() else word for word in re.findall(r"[^\s,;\[\]()]+", given)]
+
+
 class _Course(ForItems):
     start: Duration = Field(0.0, description="the time of the first study.")
     until: Duration | None = Field(None, description="the time after which nothing is reviewed.")
@@ -49,8 +58,10 @@ class _Course(ForItems):
     skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed] = Field(
         (), description="a list of days without practice, counted from day 0."
     )
-    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)], ...], Listed] = Field(
-        (), description="a list of the days of each week without practice, from 0 (that of day 0) to 6."
+    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)] | str, ...], BeforeValidator(_words)] = Field(
+        (),
+        description='a list of the days of each week without practice: names such as "Sat", which follow the '
+        "scenario's `date`, or numbers from 0 (that of day 0) to 6.",
     )
     longest: Duration = Field("100 years", description="the cap on an interval.")
 
@@ -65,15 +76,32 @@ class _Course(ForItems):
             raise frame.refuse(key, getattr(self, key), "should be a positive duration.")
         return interval
 
+    def _weekdays(self, frame: Frame) -> tuple[frozenset[int], int]:
+        """The skipped ones, and how far into its week time 0 is."""
+        key, given = "skip_weekdays", list(self.skip_weekdays)
+        names = [day for day in given if isinstance(day, str) and not day.isdecimal()]
+        days = frozenset([checked(f"{frame.place}.{key}", name, weekday_number) for name in names] or map(int, given))
+        if 0 < len(names) < len(given) or max(days, default=0) > 6:
+            raise frame.refuse(key, given, "should be all names, or all numbers from 0 (that of day 0) to 6.")
+        if len(days) == 7:
+            raise frame.refuse(key, given, "leaves no day to practise on. Remove one.")
+        if names and not frame.date and frame.has_history is not None:
+            raise frame.refuse(key, given, "needs the date on which the history ends. Give the scenario a `date`.")
+        if not (names and frame.date):
+            return days, 0
+        date = datetime.fromisoformat(frame.date)
+        return days, date.weekday() * DAY + (3600 * date.hour + 60 * date.minute + date.second) * TICKS["second"]
+
     def timetable(self, frame: Frame) -> Timetable:
         start = frame.ticks("start", self.start)
         until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
         if until < start:
             raise frame.refuse("until", self.until, "comes before `start`. Give a later time.")
-        if len(set(self.skip_weekdays)) == 7:
-            raise frame.refuse("skip_weekdays", list(self.skip_weekdays), "leaves no day to practise on. Remove one.")
-        calendar = Calendar(start, until, frozenset(self.skip_days), frozenset(self.skip_weekdays))
+        calendar = Calendar(start, until, frozenset(self.skip_days), *self._weekdays(frame))
         chosen = self._chosen(frame)
+        if self.new_per_day and frame.has_history is not None and frame.has_history[chosen].all():
+            problem = "has no effect: every item has a history. Remove it, or add new items to network.items."
+            raise frame.refuse("new_per_day", self.new_per_day, problem)
         order = [frame.items.position(name) for name in dict.fromkeys(self.items)] if self.items else slice(None)
         days = np.arange(len(chosen[order])) // min(self.new_per_day or len(chosen), len(chosen))
         arrivals = np.full(len(chosen), NEVER)
@@ -122,15 +150,17 @@ class FSRS(_Course):
 
     kind: Literal["fsrs"] = "fsrs"
     retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention, as a share such as 0.9.")
-    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], Listed] = Field(
-        FSRS_WEIGHTS, min_length=21, max_length=21, description="a list of the 21 weights of FSRS-6."
+    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], BeforeValidator(_words)] = Field(
+        FSRS_WEIGHTS,
+        description="the 21 weights of FSRS-6, the 19 of FSRS-5 or the 17 of FSRS-4.5: a list, or text as in Anki.",
     )
 
     def _policy(self, frame: Frame) -> tuple[int, Array]:
-        if not 0.1 <= self.weights[20] <= 0.8 or max(self.weights[4:]) > 10 or self.weights[7] > 1:
-            problem = "are not those of FSRS-6, where w20 is from 0.1 to 0.8, w7 at most 1, and w4 on at most 10."
+        weights = checked(f"{frame.place}.weights", list(self.weights), fsrs6_weights)
+        if not 0.1 <= weights[20] <= 0.8 or max(self.weights[4:]) > 10 or weights[7] > 1:
+            problem = "are not those of FSRS, where w20 is from 0.1 to 0.8, w7 at most 1, and w4 on at most 10."
             raise frame.refuse("weights", list(self.weights), problem)
-        return schedulers.FSRS, fsrs_numbers(self.weights, self.retention)
+        return schedulers.FSRS, fsrs_numbers(weights, self.retention)
 
 
 class Target(_Course):

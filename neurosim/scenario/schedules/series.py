@@ -63,6 +63,8 @@ class Frame:
     unit: str
     items: Items
     horizon: int | None  # the last probe; None while a scenario is only being checked
+    date: str | None = None  # of time 0
+    has_history: Array | None = None  # for each item, if any has
 
     def ticks(self, key: str, duration: object) -> int:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
