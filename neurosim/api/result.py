@@ -142,7 +142,7 @@ class Result:
         return plot_chart(chart_of(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
 
     def _repr_html_(self) -> str:
-        from neurosim.reports.report import notebook_view  # which imports this module
+        from neurosim.reports.report import notebook_view  # slow to import, and needed only in a notebook
 
         return notebook_view(self)
 

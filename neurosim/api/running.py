@@ -13,13 +13,14 @@ from neurosim.engine.model import Level
 from neurosim.errors import InputError, refusal
 from neurosim.runs.collect import Progress, collect
 from neurosim.runs.compare.comparison import Comparer
+from neurosim.runs.executors import workers_for
 from neurosim.runs.folder.folder import SCENARIO, RunFolder, table_files
 from neurosim.runs.folder.shards import ShardStore, stored
 from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
 from neurosim.runs.study import Study
 from neurosim.runs.tables import Summary, table_name
-from neurosim.runs.workers import Workers, workers_for
+from neurosim.runs.workers import Workers
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 

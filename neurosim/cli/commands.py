@@ -125,7 +125,7 @@ def optimize(
     ] = None,
 ) -> None:
     """Find the times of practice that give the most recall at an exam."""
-    from neurosim.reports.printing import print_optimum
+    from neurosim.planning.optimizing import print_optimum
 
     require_new("--out", out)
     loaded = ns.load(scenario, parse_settings(settings or []))

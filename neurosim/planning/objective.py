@@ -10,7 +10,7 @@ from neurosim.engine.plan import Plan
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.laws.read_out import recall_by_count, recall_chance
 from neurosim.runs.blocks import Job, split
-from neurosim.runs.workers import workers_for
+from neurosim.runs.executors import workers_for
 from neurosim.scenario.schedules.series import Sessions
 
 _NUMBERS_AT_ONCE = 2**22

@@ -17,11 +17,12 @@ from neurosim.engine.plan import Plan, make_plan
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.errors import InputError, refusal
 from neurosim.io.dates import is_date
-from neurosim.io.durations import Duration
+from neurosim.io.durations import TICKS, Duration
 from neurosim.planning.objective import ExactObjective, simulated_recall
 from neurosim.planning.search import Window, climb, step
 from neurosim.planning.terms import Term, term_of
-from neurosim.reports.wording import dated, listed
+from neurosim.reports.printing import Printer, new_table
+from neurosim.reports.wording import dated, difference, figure, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.vesicles import Vesicles
@@ -65,9 +66,30 @@ class Optimum:
     """The times of the fixed sessions, with which each schedule in `scenario` begins."""
 
     def _repr_html_(self) -> str:
-        from neurosim.reports.report import optimum_view  # which imports this module
+        from neurosim.reports.page import Page  # slow to import, and needed only in a notebook
 
-        return optimum_view(self)
+        print_optimum(self, page := Page(self.scenario.title))
+        return page.html(whole=False)
+
+
+def print_optimum(optimum: Optimum, console: Printer) -> None:
+    scenario, unit = optimum.scenario, optimum.scenario.time_unit
+    exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
+    when = f"on {dated(optimum.dates)}" if optimum.dates else f"at {unit} {listed(optimum.times)}"
+    fixed = f"the fixed session{'s' * (len(optimum.after) > 1)} at {unit} {listed(optimum.after)}"
+    console.print(f"After {fixed}, practise {when}." if optimum.after else f"Practise {when}.", style="bold")
+    how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
+    console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
+    table = new_table("schedule", "recall", "best gains", "times")
+    table.columns[-1].justify = "left"
+    for name, times, *figures in optimum.table.itertuples():
+        gain = "" if name == "best" else difference("recall", *figures[3:])
+        table.add_row(name, figure("recall", *figures[:3]), gain, listed(times))
+    console.print(table)
+    if optimum.notes:
+        console.print()
+    for note in optimum.notes:
+        console.print(note)
 
 
 def optimize(

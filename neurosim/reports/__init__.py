@@ -1,1 +1,1 @@
-"""A run as its user sees it: the result, its plot and its printed table."""
+"""Charts, pages and printouts. They are given finished tables, and never start a run."""

@@ -6,12 +6,11 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
-from neurosim.api.result import Result
-from neurosim.io.durations import TICKS
-from neurosim.planning.optimizing import Optimum
-from neurosim.reports.wording import dated, difference, figure, listed, spread_out, written
+from neurosim.reports.leaderboard import Leaderboard
+from neurosim.reports.wording import difference, spread_out, written
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
+from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import as_text, described
 
 _MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
@@ -26,7 +25,21 @@ class Printer(Protocol):
     def print(self, content: str | Table = "", /, *, style: str | None = None) -> None: ...
 
 
-def print_result(result: Result, console: Printer) -> None:
+class FinishedRun(Protocol):
+    """What printouts and pages read of a run's result."""
+
+    scenario: Scenario
+    precision: Precision | None
+    _leaderboard: Leaderboard
+
+    @property
+    def summary(self) -> pd.DataFrame: ...
+
+    @property
+    def checks(self) -> pd.DataFrame: ...
+
+
+def print_result(result: FinishedRun, console: Printer) -> None:
     scenario = result.scenario
     if scenario.title:
         console.print(scenario.title, style="bold")
@@ -41,7 +54,7 @@ def print_result(result: Result, console: Printer) -> None:
     print_checks(result.checks, console)
 
 
-def print_size(result: Result, console: Printer) -> None:
+def print_size(result: FinishedRun, console: Printer) -> None:
     scenario = result.scenario
     cells = f"{len(scenario.cells()):,} cells" if scenario.sweep else ""
     if result._leaderboard.is_exact:
@@ -49,13 +62,13 @@ def print_size(result: Result, console: Printer) -> None:
         return
     plural = "s" if scenario.replicates > 1 else ""
     size = "" if "replicates" in scenario.sweep else f"{scenario.replicates:,} replicate{plural}"
-    seed = "" if "seed" in scenario.sweep else f", seed {result.seed}"
+    seed = "" if "seed" in scenario.sweep else f", seed {scenario.seed}"
     console.print(f"{' of '.join(filter(None, [cells, size]))}{seed}. Means ± their 95% intervals.")
     if result.precision:
         console.print(_precision(result.precision), style="" if result.precision.reached else "bold yellow")
 
 
-def print_sweep(result: Result, console: Printer, rest: str) -> None:
+def print_sweep(result: FinishedRun, console: Printer, rest: str) -> None:
     """A line for each schedule in each cell, at its last probe."""
     keys, summary = list(result.scenario.sweep), result.summary
     ends = summary.groupby(keys)["time"].transform("max")
@@ -94,7 +107,7 @@ def _with_peak_backlog(last: pd.DataFrame, summary: pd.DataFrame, swept: list[st
     return last
 
 
-def print_over_time(result: Result, console: Printer, rest: str) -> None:
+def print_over_time(result: FinishedRun, console: Printer, rest: str) -> None:
     scenario, summary, unit = result.scenario, result.summary, result.scenario.time_unit
     times, metric, several = summary["time"].unique(), summary["metric"].iloc[0], len(scenario.schedules) > 1
     times_across = len(scenario.schedules) > min(5, len(times))
@@ -119,7 +132,7 @@ def _precision(precision: Precision) -> str:
     return f"Precision not reached: the widest interval is {widest}, not {asked}. Raise max_replicates."
 
 
-def ranking_table(result: Result, most: int | None = None) -> Table:
+def ranking_table(result: FinishedRun, most: int | None = None) -> Table:
     """The schedules at the last probe, best first, each compared with the best."""
     leaderboard, summary = result._leaderboard, result.summary
     metric, last = leaderboard.metric, summary[summary["time"] == summary["time"].max()]
@@ -134,7 +147,7 @@ def ranking_table(result: Result, most: int | None = None) -> Table:
     return table
 
 
-def answer(result: Result) -> str:
+def answer(result: FinishedRun) -> str:
     """What a run found at its last probe, in one sentence."""
     scenario, metric, rows = result.scenario, result._leaderboard.metric, written(result._leaderboard.at_the_end())
     best, worst = rows.iloc[0], rows.iloc[-1]
@@ -148,7 +161,7 @@ def answer(result: Result) -> str:
     return f"At {scenario.time_unit} {best['time']:.6g}, {found}."
 
 
-def _lead(result: Result, best: str, second: str) -> str:
+def _lead(result: FinishedRun, best: str, second: str) -> str:
     metric, (gap, low, high) = result._leaderboard.metric, result._leaderboard.gap((0, second), (0, best))[-1]
     if low == high == 0:
         return f"{best} and {second} have the same {metric}"
@@ -208,23 +221,3 @@ def print_checks(checks: pd.DataFrame, console: Printer) -> None:
         names = rows["claim"].drop_duplicates()
         names = names if len(names) == 1 else names.str.partition(":")[0].drop_duplicates()
         console.print(f"  not applicable: {', '.join(names)}{where(rows)} ({reason})", style="dim")
-
-
-def print_optimum(optimum: Optimum, console: Printer) -> None:
-    scenario, unit = optimum.scenario, optimum.scenario.time_unit
-    exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
-    when = f"on {dated(optimum.dates)}" if optimum.dates else f"at {unit} {listed(optimum.times)}"
-    fixed = f"the fixed session{'s' * (len(optimum.after) > 1)} at {unit} {listed(optimum.after)}"
-    console.print(f"After {fixed}, practise {when}." if optimum.after else f"Practise {when}.", style="bold")
-    how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
-    console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
-    table = new_table("schedule", "recall", "best gains", "times")
-    table.columns[-1].justify = "left"
-    for name, times, *figures in optimum.table.itertuples():
-        gain = "" if name == "best" else difference("recall", *figures[3:])
-        table.add_row(name, figure("recall", *figures[:3]), gain, listed(times))
-    console.print(table)
-    if optimum.notes:
-        console.print()
-    for note in optimum.notes:
-        console.print(note)

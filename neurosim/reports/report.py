@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from neurosim.api.result import Result
-from neurosim.planning.optimizing import Optimum
 from neurosim.reports import printing
 from neurosim.reports.charts import chart_of
 from neurosim.reports.leaderboard import CellSchedule, Leaderboard
 from neurosim.reports.page import Page
+from neurosim.reports.printing import FinishedRun
 from neurosim.reports.wording import difference, spread_out
 from neurosim.runs.tables import COSTS, SHARES
 from neurosim.scenario.sweep import described
@@ -18,7 +17,7 @@ _MOST_PAIRS = 12
 _MOST_PLOTS = 2
 
 
-def run_report(result: Result, scenario: str) -> str:
+def run_report(result: FinishedRun, scenario: str) -> str:
     """`scenario` is the text of its file."""
     page = Page(result.scenario.title or "A run of neurosim")
     add_run(page, result, "summary.csv has them all.")
@@ -28,19 +27,13 @@ def run_report(result: Result, scenario: str) -> str:
     return page.html()
 
 
-def notebook_view(result: Result) -> str:
+def notebook_view(result: FinishedRun) -> str:
     page = Page(result.scenario.title)
     _add_findings(page, result, "`summary` has them all.", plots=1)
     return page.html(whole=False)
 
 
-def optimum_view(optimum: Optimum) -> str:
-    page = Page(optimum.scenario.title)
-    printing.print_optimum(optimum, page)
-    return page.html(whole=False)
-
-
-def add_run(page: Page, result: Result, rest: str) -> None:
+def add_run(page: Page, result: FinishedRun, rest: str) -> None:
     """`rest` says where the figures are that the page leaves out."""
     _add_findings(page, result, rest, _MOST_PLOTS)
     if result.scenario.sweep:
@@ -50,7 +43,7 @@ def add_run(page: Page, result: Result, rest: str) -> None:
     printing.print_checks(result.checks, page)
 
 
-def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
+def _add_findings(page: Page, result: FinishedRun, rest: str, plots: int) -> None:
     page.answer(printing.answer(result))
     printing.print_size(result, page)
     if not result._leaderboard.is_exact:
@@ -68,7 +61,7 @@ def _add_findings(page: Page, result: Result, rest: str, plots: int) -> None:
     _add_plots(page, result, plots)
 
 
-def _add_plots(page: Page, result: Result, most: int) -> None:
+def _add_plots(page: Page, result: FinishedRun, most: int) -> None:
     """The first metric with its costs, and then the next ones."""
     summary, leaderboard = result.summary, result._leaderboard
     if crowded := len(leaderboard.study.schedule_names) > _MOST_DRAWN:
@@ -88,7 +81,7 @@ def _start_pairs(page: Page, leaderboard: Leaderboard, what: str) -> None:
     page.print(f"The {leaderboard.metric} of {what}{points}.{how}")
 
 
-def _add_pairs_over_time(page: Page, result: Result) -> None:
+def _add_pairs_over_time(page: Page, result: FinishedRun) -> None:
     leaderboard, times = result._leaderboard, result.summary["time"].unique()
     best, *others = leaderboard.at_the_end()["schedule"]
     chosen = spread_out(len(times), printing.MOST_TIMES_ACROSS)

@@ -5,19 +5,16 @@ import secrets
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from neurosim.compiled.serial_blas import serial_blas
 from neurosim.engine.plan import Plan
 from neurosim.errors import InputError, refusal
-from neurosim.runs.blocks import Finished, Job, available_cores, simulate_block
+from neurosim.runs.blocks import Finished, Job, simulate_block
 from neurosim.runs.study import Plans
 
 Planned: TypeAlias = Plans | Sequence[Plan]
@@ -144,25 +141,3 @@ class OtherProcesses(Workers):
                 f"The workers were lost ({error!r:.300}). Check that they are up and have enough memory, "
                 "and run the same command again: with --out it goes on where it stopped."
             ) from error
-
-
-@contextmanager
-def workers_for(plans: Planned, count: int | None = None, executor: Executor | None = None) -> Iterator[Workers]:
-    """Leaving the context stops whatever is in flight."""
-    # Freeing one large array teaches glibc to keep blocks' memory, instead of faulting it in anew for each.
-    np.empty(30 * 2**20, np.uint8)
-    with ExitStack() as stack:
-        if executor is None:
-            count = min(count or available_cores(), available_cores())  # more would only hold more blocks in memory
-            workers = Workers(plans, ThreadPoolExecutor(count, thread_name_prefix="neurosim"), count)
-            stack.callback(workers.pool.shutdown, wait=False)
-        elif type(executor).__module__.startswith("distributed."):
-            from neurosim.runs.cluster import Cluster  # Dask is an extra
-
-            workers = Cluster(plans, executor, count)
-        else:
-            kind = Workers if isinstance(executor, ThreadPoolExecutor) else OtherProcesses
-            workers = kind(plans, executor, count or getattr(executor, "_max_workers", available_cores()))
-        stack.callback(workers.stop)
-        stack.enter_context(serial_blas())
-        yield workers
