@@ -171,7 +171,10 @@ class _Basis:
         if self.table.basis == "paper":
             return stencils
         vandermonde = Terms(self.lattice, np.eye(len(self.lattice)))(self.nodes)
-        return np.linalg.solve(vandermonde.T, stencils)
+        try:
+            return np.linalg.solve(vandermonde.T, stencils)
+        except np.linalg.LinAlgError:  # at a high degree, rounding makes the matrix singular on some processors
+            return np.full_like(stencils, np.nan)
 
 
 def _points(neurons: int, variables: int) -> tuple[Array, Array]:

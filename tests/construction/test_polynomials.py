@@ -127,6 +127,14 @@ def test_a_layer_is_accurate_or_refused(basis, solver):
     assert 2 in built and 60 not in built
 
 
+def test_a_matrix_that_rounds_to_a_singular_one_is_refused_as_inaccurate(monkeypatch):
+    """As at degree 60 on a processor without AVX-512."""
+    solve = np.linalg.solve
+    monkeypatch.setattr(np.linalg, "solve", lambda matrix, values: solve(0 * matrix, values))
+    with pytest.raises(ns.InputError, match="network.accuracy"):
+        ns.polynomial_basis(np.ones(61), basis="minimal", solver="differences")
+
+
 @pytest.mark.parametrize(
     ("activation", "formula"),
     [
