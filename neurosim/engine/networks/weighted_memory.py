@@ -139,8 +139,8 @@ class WeightedMemory(TaskMemory):
     def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
         model = self.model
         survivals = self.population.retained(now)[0].astype(np.int32)
-        fired = survivals * model.firing_pattern(items).astype(np.int32)  # right wherever the inputs are intact
-        if changing := [index for index in model.neuron_stages if index in model.changing]:
+        fired = survivals * model.firing_pattern(items).astype(np.int32)  # right for intact inputs and weights
+        if changing := [index for index in model.neuron_stages if model.learns or index in model.changing]:
             shown, wanted = self.shown(items), units_of(model.circuit, changing)
             for rows, values in self.passes(survivals, 1, now, wanted):
                 first = 0

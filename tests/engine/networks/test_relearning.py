@@ -175,3 +175,15 @@ def test_a_wide_classifiers_gradient_on_a_minibatch_is_that_of_plain_numpy(dtype
     changes = {"task": task, "learning": {"function": compare}, "schedules.plan.times": [1], "probes.metrics": "recall"}
     ns.run(layered(ONLY_LEARNING | changes, sizes=(70, 150, 3), dtype=dtype), replicates=3)
     assert checked and all(checked)
+
+
+@pytest.mark.parametrize("sizes", [(2, 4, 2), SIZES])
+@pytest.mark.parametrize(("bias", "firings"), [(-1000, 0), (1000, 6)])
+def test_recall_practice_fires_by_the_weights_as_they_stand(sizes, bias, firings):
+    def set_biases(lesson):
+        lesson.biases[0][:] = bias
+
+    changes = {"learning": {"function": set_biases}, "reinforcement.practice": "recall", "forgetting.stability": "inf"}
+    result = ns.run(layered(changes | {"probes": {"times": [1, 3, 7], "metrics": "firings", "by": "layer"}}, sizes))
+    counts = result.summary_by("layer").query("layer == 1")["mean"]
+    assert 0 < counts.iloc[0] < 6 and np.diff(counts).tolist() == [firings] * 2
