@@ -131,7 +131,7 @@ def test_a_matrix_that_rounds_to_a_singular_one_is_refused_as_inaccurate(monkeyp
     """As at degree 60 on a processor without AVX-512."""
     solve = np.linalg.solve
     monkeypatch.setattr(np.linalg, "solve", lambda matrix, values: solve(0 * matrix, values))
-    with pytest.raises(ns.InputError, match="network.accuracy"):
+    with pytest.raises(ns.InputError, match="misses the polynomial"):
         ns.polynomial_basis(np.ones(61), basis="minimal", solver="differences")
 
 
