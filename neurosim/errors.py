@@ -1,13 +1,24 @@
 """The one error that bad input raises, and the helpers that word it."""
 
+import re
 import reprlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import cache
 from numbers import Integral
+from pathlib import Path
 
 import psutil
+
+# Control characters except tab and newline, and those that change the direction of text.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that a terminal shows them and does not obey them."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class InputError(ValueError):
@@ -21,6 +32,9 @@ class InputError(ValueError):
     replicats = 5: unknown key. Did you mean 'replicates'?
     """
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class _Brief(reprlib.Repr):
     def __init__(self) -> None:
@@ -28,7 +42,7 @@ class _Brief(reprlib.Repr):
         self.maxstring = self.maxother = 200
 
     def repr_int(self, x: int, level: int) -> str:
-        # Python refuses to write out a very long number, and Decimal takes its time over one.
+        # Python refuses to write out a very long number, and Decimal is slow to convert one.
         if x.bit_length() > 100_000:
             return f"a number of {x.bit_length():,} bits"
         return repr(x) if abs(x) < 10**30 else f"{Decimal(x):.3g}"
@@ -67,9 +81,26 @@ def require_count(key: str, value: int, least: int, most: int) -> None:
         raise refusal(key, value, f"should be a whole number from {least} to {most:,}.")
 
 
+@cache
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """The memory limits of this process's Linux control groups, version 1 or 2, and of the groups above them."""
+    limits = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text(errors="surrogateescape").splitlines():
+            _, controllers, name = line.split(":", 2)
+            group, file = Path(name.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):  # no limit is set there
+                    limits.append(int((root / "sys/fs/cgroup" / controllers / folder / file).read_text()))
+    return limits
+
+
 def memory_budget() -> int:
-    """The bytes that a run may plan to use: half of the machine's, which leaves room for copies."""
-    return int(psutil.virtual_memory().total) // 2
+    """The bytes that a run may plan to use: half of what the machine, a container and `ulimit -v` allow."""
+    limits = [psutil.virtual_memory().total, *_container_limits()]
+    if hasattr(psutil, "RLIMIT_AS") and (address_space := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(address_space)
+    return int(min(limits)) // 2
 
 
 def require_memory(needed: float, sizes: str, fix: str) -> None:

@@ -14,9 +14,10 @@ from matplotlib.ticker import PercentFormatter
 from neurosim.api.result import Result
 from neurosim.api.vertices import Snapshot, of_result, of_simulation
 from neurosim.engine.live.simulation import Simulation
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError, printable, refusal
 from neurosim.network.network import Graph
 from neurosim.reports.plots import new_axes
+from neurosim.reports.wording import shortened
 
 Positions: TypeAlias = dict[Hashable, tuple[float, float]]
 
@@ -76,8 +77,8 @@ def _draw_snapshot(axes: Axes, snapshot: Snapshot, title: str) -> Axes:
     for vertex, position in positions.items() if labelled else ():
         _label(axes, vertex, position, retention.get(vertex), diameter)
     axes.set(xlim=(0, 1), ylim=(1.03, -0.01), xticks=[], yticks=[])
-    axes.set_title(title, parse_math=False)
-    axes.set_xlabel(snapshot.caption, parse_math=False)
+    axes.set_title(printable(title), parse_math=False)
+    axes.set_xlabel(printable(snapshot.caption), parse_math=False)
     axes.spines[:].set_visible(False)
     return axes
 
@@ -124,10 +125,17 @@ def _draw_edges(axes: Axes, graph: Graph, positions: Positions, column_width: fl
 def _label(
     axes: Axes, vertex: Hashable, position: tuple[float, float], retention: float | None, diameter: float
 ) -> None:
-    name = str(vertex) if len(str(vertex)) <= _LONGEST_NAME else f"{str(vertex)[: _LONGEST_NAME - 1]}…"
+    name = shortened(str(vertex), _LONGEST_NAME)
     radius = diameter / (4 if retention is None else 2)
     axes.annotate(
-        name, position, (0, -radius - 2), textcoords="offset points", ha="center", va="top", size=8, parse_math=False
+        name,
+        position,
+        (0, -radius - 2),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        size=8,
+        parse_math=False,
     )
     if retention is not None:
         colour = "black" if retention > 0.6 else "white"

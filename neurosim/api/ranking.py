@@ -13,7 +13,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import seeded
 from neurosim.engine.networks.task_model import TaskModel
 from neurosim.engine.plan import chosen_schedule, make_plan
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.durations import TICKS, Duration, ticks
 from neurosim.reports.printing import new_table
 from neurosim.reports.wording import difference
@@ -81,7 +81,8 @@ class LayerRanking:
 
     def __repr__(self) -> str:
         digits = "{:.4f}" if self.metric == "recall" else "{:.4g}"
-        return f"{self._heading(' ')}\n{self.table.to_string(index=False, float_format=digits.format, na_rep='')}"
+        table = self.table.to_string(index=False, float_format=digits.format, na_rep="")
+        return printable(f"{self._heading(' ')}\n{table}")
 
 
 def rank_layers(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 
 from neurosim.engine.model import Level
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.reports.charts import chart_of
 from neurosim.reports.leaderboard import Leaderboard
 from neurosim.runs.compare.comparison import Comparer, Side
@@ -147,7 +147,7 @@ class Result:
         return notebook_view(self)
 
     def __repr__(self) -> str:
-        schedules = ", ".join(self.summary["schedule"].unique())
+        schedules = printable(", ".join(self.summary["schedule"].unique()))
         precise = f"; precision {'reached' if self.precision.reached else 'not reached'}" if self.precision else ""
         cells = f" in {len(self.scenario.cells()):,} cells" if self.scenario.sweep else ""
         return f"<Result of {self.scenario.replicates:,} replicates of {schedules}{cells}; seed {self.seed}{precise}>"

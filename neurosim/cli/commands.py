@@ -1,11 +1,10 @@
 """The commands. Each imports the simulator only once it runs, which keeps `--help` quick."""
 
-import shutil
+import io
 import sys
 import tomllib
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,8 +13,9 @@ import typer
 import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
 from neurosim.cli.fitting import fit
-from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, write_new, write_scenario
-from neurosim.errors import InputError, refusal, suggest
+from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, say, scenario_files
+from neurosim.errors import InputError, printable, refusal, suggest
+from neurosim.io.writing import write_new
 
 app = typer.Typer(
     help="Simulate forgetting and practice. Start with: neurosim run spacing",
@@ -55,9 +55,8 @@ def init(
     for copy, original in copies.items():
         if copy.exists() and (copy == target or copy.read_bytes() != original.read_bytes()):
             raise InputError(f"{copy} already exists. Move it, or name another file: neurosim init {name} mine.toml")
-    for copy, original in copies.items():
-        write_new(copy, partial(shutil.copyfile, original))
-    print(f"Wrote {', '.join(map(str, copies))}. Edit the scenario, then: neurosim run {target}")
+    write_new({copy: original.read_bytes() for copy, original in copies.items() if not copy.exists()})
+    say(f"Wrote {', '.join(map(str, copies))}. Edit the scenario, then: neurosim run {target}")
 
 
 @app.command()
@@ -92,7 +91,7 @@ def run(
         result = ns.run(loaded, workers=workers, out=out, executor=executor, progress=progress)
     print_result(result, output())
     if out:
-        print(f"\nStored in {out}; the report is {out / 'report.html'}.")
+        say(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
 
 
@@ -127,15 +126,14 @@ def optimize(
     """Find the times of practice that give the most recall at an exam."""
     from neurosim.planning.optimizing import print_optimum
 
-    require_new("--out", out)
+    require_new({"--out": out})
     loaded = ns.load(scenario, parse_settings(settings or []))
     with progress_bar():
         optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, after=after or (), start=start, seed=seed)
-    if out:
-        write_scenario(out, optimum.scenario)
+    write_new(files := scenario_files(out, optimum.scenario) if out else {})
     print_optimum(optimum, output())
     if out:
-        print(f"\nWrote {out}. To simulate the three schedules: neurosim run {out}")
+        say(f"\nWrote {', '.join(map(str, files))}. To simulate the three schedules: neurosim run {out}")
 
 
 app.command()(fit)
@@ -156,12 +154,14 @@ def replay(
     with progress_bar():
         events = ns.replay(loaded, replicate, schedule, seed)
     if sys.stdout.isatty():
-        print(events.to_string(index=False, max_rows=40))
-        print(
+        say(events.to_string(index=False, max_rows=40))
+        say(
             f"\n{len(events):,} events of {schedule or next(iter(loaded.schedules), 'none')}. Add > events.csv for all."
         )
     else:
-        sys.stdout.writelines(csv_pieces(events))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # like every CSV file of ours, whatever the locale
+        sys.stdout.writelines(map(printable, csv_pieces(events)))  # a pipe often ends at a terminal
 
 
 @app.command()
@@ -177,5 +177,5 @@ def paper(
         claims = ns.paper(out, progress=progress)
     print_claims(claims, output())
     if out:
-        print(f"\nStored in {out}; the report is {out / 'report.html'}.")
+        say(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((claims["verdict"] == "violated").any()))

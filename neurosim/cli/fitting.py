@@ -1,29 +1,21 @@
 """`neurosim fit`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import neurosim as ns
-from neurosim.cli.terminal import (
-    output,
-    parse_settings,
-    progress_bar,
-    require_new,
-    scenario_text,
-    write_new,
-    write_scenario,
-    write_text,
-)
+from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, say, scenario_files, scenario_text
 from neurosim.errors import refusal
+from neurosim.io.writing import Contents, write_new
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _require_new_as(option: str, path: Path | None, *endings: str) -> None:
-    require_new(option, path)
+def _require_ending(option: str, path: Path | None, *endings: str) -> None:
     if path and path.suffix.lower() not in endings:
         raise refusal(option, str(path), f"should end in {' or '.join(endings)}.")
 
@@ -63,10 +55,10 @@ def fit(
     from neurosim.fitting.printing import answer, print_details, subject
     from neurosim.io.spreadsheets import csv_pieces
 
-    require_new("--out", out)
-    _require_new_as("--at-risk", at_risk, ".csv")
-    _require_new_as("--plot", plot, ".png", ".svg", ".pdf")
-    _require_new_as("--report", report, ".html", ".htm")
+    require_new({"--out": out, "--at-risk": at_risk, "--plot": plot, "--report": report})
+    _require_ending("--at-risk", at_risk, ".csv")
+    _require_ending("--plot", plot, ".png", ".svg", ".pdf")
+    _require_ending("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
     with progress_bar("Fitting"):
@@ -79,16 +71,18 @@ def fit(
         _ = fitted.estimates, fitted.scores
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
     scenario = (outlook or fitted).scenario
+    files: dict[Path, Contents] = {}
     if outlook and at_risk:
-        write_text(at_risk, "".join(csv_pieces(outlook.items)))
+        files[at_risk] = "".join(csv_pieces(outlook.items)).encode()
     if plot:
-        write_new(plot, lambda path: cast("Figure", fitted.plot().figure).savefig(path, dpi=150))
+        files[plot] = partial(cast("Figure", fitted.plot().figure).savefig, format=plot.suffix[1:].lower(), dpi=150)
     if report:
         from neurosim.fitting.report import fit_report  # matplotlib is slow to import
 
-        write_text(report, fit_report(fitted, outlook, scenario_text(scenario)))
+        files[report] = fit_report(fitted, outlook, scenario_text(scenario)).encode()
     if out:
-        write_scenario(out, scenario)
+        files |= scenario_files(out, scenario)
+    write_new(files)
     console = output()
     if outlook:
         console.print(outlook.answer(), style="bold")
@@ -100,6 +94,6 @@ def fit(
     console.print(subject(fitted), style="bold")
     print_details(fitted, console)
     for path in filter(None, (at_risk, plot, report)):
-        print(f"\nWrote {path}.")
+        say(f"\nWrote {path}.")
     if out:
-        print(f"\nWrote {out}. Edit its schedules, then: neurosim run {out}")
+        say(f"\nWrote {out}. Edit its schedules, then: neurosim run {out}")

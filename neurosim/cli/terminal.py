@@ -1,18 +1,20 @@
-"""What the commands show while they work, and how they read `--set`."""
+"""What the commands share: their console and progress bar, the files that they write, and `--set`."""
 
-import io
+import hashlib
 import json
-import sys
+import os
 import threading
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
+from rich.text import Text
 
-from neurosim.errors import InputError, refusal
+from neurosim.errors import printable, refusal
+from neurosim.io.writing import Contents
 
 if TYPE_CHECKING:
     from neurosim.scenario.scenario import Scenario
@@ -20,10 +22,20 @@ if TYPE_CHECKING:
 _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
 
+class _SafeConsole(Console):
+    """Rich renders every string through this method, a table's cells included."""
+
+    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+        return super().render_str(printable(text), **options)
+
+
+def say(text: str) -> None:
+    """Print a line that may hold a path or a command to copy, and so is not wrapped."""
+    print(printable(text))
+
+
 def output() -> Console:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a narrow encoding should cost a sign, not the results
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = _SafeConsole(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe has no edge to wrap at
     return console
@@ -60,33 +72,38 @@ def progress_bar(work: str = "Simulating") -> Iterator[Callable[[int, int], None
         bar.stop()
 
 
-def require_new(option: str, path: Path | None) -> None:
-    if path and path.exists():
-        raise refusal(option, str(path), "already exists. Move it, or name another file.")
+def require_new(paths: Mapping[str, Path | None]) -> None:
+    """Refuse, before any work is done, an option whose file exists or is that of another option."""
+    options: dict[str, str] = {}
+    for option, path in paths.items():
+        if path and os.path.lexists(path):
+            raise refusal(option, str(path), "already exists. Move it, or name another file.")
+        if path and (first := options.setdefault(os.path.realpath(path), option)) != option:
+            raise refusal(option, str(path), f"is also the file of {first}. Give each its own.")
 
 
-def write_new(path: Path, save: Callable[[Path], object]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        save(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+def scenario_files(path: Path, scenario: "Scenario") -> dict[Path, Contents]:
+    """A scenario file that can be sent: inputs outside its folder are copied beside it, and all paths are relative."""
+    folder, copies = path.parent.resolve(), dict[Path, Contents]()
+
+    def relative(file: Path) -> str:
+        if (file := file.expanduser().resolve()).is_relative_to(folder):
+            return file.relative_to(folder).as_posix()
+        data = file.read_bytes()
+        name = f"{file.stem}-{hashlib.sha256(data).hexdigest()[:8]}{file.suffix}"
+        if not ((folder / name).is_file() and (folder / name).read_bytes() == data):
+            copies[path.with_name(name)] = data
+        return name
+
+    return {path: scenario_text(scenario, relative).encode()} | copies
 
 
-def write_text(path: Path, text: str) -> None:
-    write_new(path, lambda file: file.write_text(text, encoding="utf-8"))
-
-
-def write_scenario(path: Path, scenario: "Scenario") -> None:
-    write_text(path, scenario_text(scenario))
-
-
-def scenario_text(scenario: "Scenario") -> str:
+def scenario_text(scenario: "Scenario", name_of: Callable[[Path], str] = lambda file: file.name) -> str:
     import tomli_w
 
     from neurosim.scenario.keys import plain
 
-    keys = json.loads(json.dumps(plain(scenario), default=lambda file: str(file.absolute())))
+    keys = json.loads(json.dumps(plain(scenario), default=name_of))
     if "history" in keys["network"]:  # it is long, so it goes below all that a person edits
         keys["history"] = keys["network"].pop("history")
     return tomli_w.dumps(keys).replace("\n[history]\n", "\n[network.history]\n")
@@ -99,7 +116,10 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not (key and equals):
             raise refusal("--set", setting, "should be KEY=VALUE, such as forgetting.stability=5.")
-        changes[key] = _value(text)
+        try:
+            changes[key] = _value(text)
+        except (ValueError, RecursionError):  # which the parser lets through
+            raise refusal(key, text, "has too many digits or too many nested brackets. Shorten it.") from None
     return changes
 
 

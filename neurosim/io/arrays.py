@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal, require_memory
+from neurosim.io.writing import overwrite
 
 
 def finite_array(key: str, values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
@@ -55,8 +56,7 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write to exactly this path. Equal arrays give equal bytes."""
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
+    overwrite(path, lambda file: np.savez(file, **arrays))
 
 
 def require_order(columns: Iterable[object], fitted: Sequence[str]) -> None:

@@ -1,13 +1,13 @@
 """`paper`: every experiment, as one table."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from neurosim.errors import refusal
 from neurosim.io.spreadsheets import csv_pieces
+from neurosim.io.writing import Contents, write_new
 from neurosim.memo import (
     approximation,
     baby,
@@ -64,10 +64,12 @@ def paper(out: str | Path | None = None, *, progress: Progress | None = None) ->
 
 def _empty_folder(out: str | Path) -> Path:
     folder = Path(out).expanduser()
-    with _writing(folder):
+    try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise refusal("out", str(folder), "is not empty. Choose a new folder.")
+    except OSError as error:
+        raise refusal("out", str(folder), f"cannot be written: {error.strerror}. Choose a new folder.") from None
     return folder
 
 
@@ -75,20 +77,9 @@ def _store(folder: Path, table: pd.DataFrame, plots: dict[str, list[Plot]]) -> N
     from neurosim.memo.plots import draw  # matplotlib is slow to import
     from neurosim.memo.report import paper_report
 
-    # Mode "x" spares a file that has turned up since the folder was found empty.
-    with _writing(folder):
-        with (folder / "claims.csv").open("x", encoding="utf-8-sig", newline="") as text:  # Excel needs the mark
-            text.writelines(csv_pieces(table.drop(columns="values")))
-        with (folder / "report.html").open("x", encoding="utf-8") as text:
-            text.write(paper_report(table, plots))
-        for section, panels in plots.items():
-            with (folder / f"{section.lower().replace(' ', '-')}.png").open("xb") as image:
-                draw(section, panels).savefig(image, format="png", dpi=130)
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise refusal("out", str(folder), f"cannot be written: {error.strerror}. Choose a new folder.") from None
+    claims = "".join(csv_pieces(table.drop(columns="values"))).encode("utf-8-sig")  # Excel needs the mark
+    files: dict[str, Contents] = {"claims.csv": claims, "report.html": paper_report(table, plots).encode()}
+    for section, panels in plots.items():
+        name = f"{section.lower().replace(' ', '-')}.png"
+        files[name] = partial(draw(section, panels).savefig, format="png", dpi=130)
+    write_new({folder / name: contents for name, contents in files.items()})

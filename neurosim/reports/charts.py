@@ -10,6 +10,7 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import NO_SCHEDULE, Plan
 from neurosim.io.durations import TICKS, unit_name
+from neurosim.reports.wording import shortened
 from neurosim.runs.study import Study
 from neurosim.runs.tables import COSTS
 from neurosim.scenario.schedules.listed import ItemSessions
@@ -33,7 +34,6 @@ _MOST_LINES_WITH_THEORY = 8
 _MOST_MARKED_PRACTICES = 200
 _MOST_LEGEND_ENTRIES = 20
 _MOST_ACROSS, _MOST_DOWN = 5, 4
-_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Chart:
     def legend(self) -> dict[str, str]:
         """The names of the curves, each as it is shown."""
         names = list(dict.fromkeys(curve.name for curve in self.curves if curve.name != NO_SCHEDULE))
-        return {name: _short(name) for name in names[:_MOST_LEGEND_ENTRIES]}
+        return {name: shortened(name) for name in names[:_MOST_LEGEND_ENTRIES]}
 
     @property
     def key(self) -> dict[str, str]:
@@ -129,7 +129,7 @@ def chart_of(
     labels = list(tables[metric][swept].drop_duplicates().itertuples(index=False, name=None))
     (shown, across), panels = _grid(labels), []
     for label in shown:
-        title = "\n".join(_short(described({key: value})) for key, value in zip(swept, label, strict=True))
+        title = "\n".join(shortened(described({key: value})) for key, value in zip(swept, label, strict=True))
         found = label in labels
         panels.append(_panel(cells.get_group(label), study, metric, band, [], title) if found else Panel(metric, title))
     note = f"{len(shown)} of {len(labels):,} cells; `where` chooses others" if len(shown) < len(labels) else ""
@@ -148,10 +148,6 @@ def _grid(labels: list[tuple[Any, ...]]) -> tuple[list[tuple[Any, ...]], int]:
 
 def _spread(values: list[Any], most: int) -> list[Any]:
     return [values[at] for at in np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def _panel(rows: pd.DataFrame, study: Study, metric: str, band: Band, swept: list[str], title: str = "") -> Panel:

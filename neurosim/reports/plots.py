@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from neurosim.errors import printable
 from neurosim.reports.charts import LABELS, ROW, Chart, MeanCurve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
@@ -94,7 +95,7 @@ def _plot_facets(chart: Chart, title: str) -> Axes:
 
 def _wrapped(title: str, inches: float) -> str:
     width = max(30, int(inches * _LETTERS_IN_AN_INCH))
-    return "\n".join(textwrap.fill(line, width) for line in title.splitlines())
+    return "\n".join(textwrap.fill(line, width) for line in printable(title).splitlines())
 
 
 def _legend_outside(owner: Figure | Axes, marks: Sequence[Artist], labels: Sequence[str]) -> int:

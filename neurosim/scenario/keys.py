@@ -15,6 +15,7 @@ from neurosim.scenario.tables.vesicles import Vesicles
 Keys: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str, ...]
 
+DEEPEST = 24  # levels of tables and lists; no valid scenario comes near it
 SECTIONS: dict[str, type[Settings]] = {
     "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "learning": Learning, "probes": Probes,
 }  # fmt: skip
@@ -190,6 +191,8 @@ def _merge(base: Any, changes: Any) -> Any:
 def place_of(name: str, value: object) -> KeyPath:
     """The parts of a dotted key. A schedule's name may have dots, and may be quoted as in TOML."""
     first, *rest = name.split(".")
+    if len(rest) > DEEPEST:
+        raise InputError(f"{name:.40}... has over {DEEPEST} dots, and no key does. Shorten it.")
     if first != "schedules" or not rest:
         return first, *rest
     if "item_times" in rest[1:-1]:

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from neurosim.catalogue import bundled_scenarios
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.tables import read_text
-from neurosim.scenario.keys import KeyPath, names_a_file, place_of
+from neurosim.scenario.keys import DEEPEST, KeyPath, names_a_file, place_of
 from neurosim.scenario.overrides import changed
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import Option, read_axes, written
@@ -31,7 +32,9 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
     except (ValueError, RecursionError):  # which the parser lets through
-        raise InputError(f"{path} has a number with thousands of digits, or brackets as deep. Shorten it.") from None
+        raise InputError(f"{path} has a number that is too long, or brackets nested too deep. Shorten it.") from None
+    _refuse_deep(keys)
+    _refuse_deep(changes or {})
     anchor = partial(_anchored, path.absolute().parent)
     axes = {
         key: [Option(label, anchor(place_of(key, value), value)) for label, value in options]
@@ -40,8 +43,19 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     return Scenario(**changed(anchor((), keys) | {"sweep": written(axes)}, changes or {}))
 
 
+def _refuse_deep(keys: Mapping[str, Any]) -> None:
+    """Level by level, since the recursive code that follows would overflow the stack."""
+    for key, value in keys.items():
+        level = [value]
+        for _ in range(DEEPEST):
+            nested = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+            level = list(chain.from_iterable(nested))
+        if level:
+            raise InputError(f"{key:.40} has tables or lists nested over {DEEPEST} deep, and no key does. Shorten it.")
+
+
 def _anchored(folder: Path, place: KeyPath, value: Any) -> Any:
-    """The value at a place, with each path in it counted from `folder`."""
+    """The value of a key, with each relative path in it taken from `folder`."""
     if isinstance(value, dict):
         return {key: _anchored(folder, (*place, key), inner) for key, inner in value.items()}
     return folder / _expanded(value) if isinstance(value, str) and names_a_file(place) else value
