@@ -20,9 +20,18 @@ def _require_ending(option: str, path: Path | None, *endings: str) -> None:
         raise refusal(option, str(path), f"should end in {' or '.join(endings)}.")
 
 
+def table_options(columns: list[str] | None, date_format: str | None, encoding: str | None) -> dict[str, Any]:
+    for pair in columns or ():
+        if "=" not in pair:
+            raise refusal("--column", pair, "should be ROLE=HEADER, such as item=kanji.")
+    named = {role.strip(): header.strip() for role, header in (pair.split("=", 1) for pair in columns or ())}
+    return {"columns": named, "date_format": date_format, "encoding": encoding}
+
+
 def fit(
     data: Annotated[
-        Path, typer.Argument(help="A study table, or a review log: a CSV file, or an Anki collection or export.")
+        Path,
+        typer.Argument(help="A study table or a review log: CSV, xlsx, Parquet, - for a pipe, or a file of Anki's."),
     ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a scenario with the fitted memory.")] = None,
     preset: Annotated[
@@ -49,6 +58,14 @@ def fit(
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=HEADER", help="Say which column is which, as in item=kanji. May be repeated."),
+    ] = None,
+    date_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
     from neurosim.fitting.forecast import Outlook
@@ -62,7 +79,9 @@ def fit(
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
     with progress_bar("Fitting"):
-        fitted = ns.fit(data, start, names, parse_settings(settings or []))
+        fitted = ns.fit(
+            data, start, names, parse_settings(settings or []), **table_options(column, date_format, encoding)
+        )
         outlook = Outlook(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
             if value is not None and not outlook:

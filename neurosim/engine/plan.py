@@ -170,7 +170,7 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
 def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Timetable:
     schedule = scenario.schedules[name]
     has_history = model.past.items if model.past else None
-    frame = Frame(f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.date, has_history)
+    frame = Frame(f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), has_history)
     timetable = schedule.timetable(frame)
     match timetable:
         case Sessions():

@@ -15,11 +15,13 @@ from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies, study_tables
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.intervals import estimates
-from neurosim.fitting.logs.reading import Log, Source, open_table, read_log
+from neurosim.fitting.logs.reading import Log, open_table, read_log
 from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family, family
 from neurosim.fitting.search import LocalOptimum, Problem
+from neurosim.io.columns import Layout
 from neurosim.io.durations import TICKS
+from neurosim.io.sources import Source
 from neurosim.io.tables import Table
 from neurosim.scenario.histories import Histories
 from neurosim.scenario.scenario import Scenario
@@ -59,18 +61,19 @@ class Fit(ABC):
         title = f"Five sessions, three ways, on the memory fitted to {self.source.replace('The table', 'a table')}"
         return self._family.scenario(self.parameters).replace({"title": title})
 
-    def predict(self, table: Source) -> Array:
+    def predict(self, table: Source, **layout: Any) -> Array:
         """The chance of recall for each row of a study table or a review log, in the table's order.
 
         A review is predicted from its item's earlier rows only. A row that `read_reviews` drops gets NaN, and one that
-        was logged twice the same chance twice.
+        was logged twice the same chance twice. It takes `columns`, `date_format` and `encoding`, as `fit` does.
         """
-        opened = open_table(table)
+        opened = open_table(table, Layout(**layout), study_tables.STUDY_COLUMNS)
         if study_tables.is_study(opened):
             return study_tables.read_conditions(opened).chances(self._family, self.parameters)
         if self._family.law(self.parameters).counts:
             raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
         log = read_log(opened)
+        log.require_reviews()
         return np.where(log.places < 0, np.nan, self._chances(log.histories)[log.places])
 
     def _chances(self, histories: Histories) -> Array:
@@ -232,21 +235,27 @@ def fit(
     preset: Literal["lab", "flashcards"] | None = None,
     free: Iterable[str] | None = None,
     changes: Mapping[str, Any] | None = None,
+    *,
+    columns: Mapping[str, str | None] | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
 ) -> StudyFit | ReviewFit:
     """Fit traces to a study table (`practice_days`, `test_day`, `recall`) or to a log that `read_reviews` takes.
 
     A study starts from `lab` and a log from `flashcards`, with the parameters free that the preset was fitted on.
     `changes` maps dotted keys to values, such as another curve or rule. A parameter given there is held, unless
-    `free` names it.
+    `free` names it. `columns`, `date_format` and `encoding` describe the table, as for `read_reviews`.
 
     >>> table = pd.DataFrame({"practice_days": 0, "test_day": [1, 7, 30], "recall": [0.8, 0.5, 0.2]})
     >>> round(fit(table, free=["stability"]).parameters["stability"], 1)
     2.3
     """
-    opened = open_table(table)
+    opened = open_table(table, Layout(columns, date_format, encoding), study_tables.STUDY_COLUMNS)
     if study_tables.is_study(opened):
         return StudyFit(family(preset or "lab", free, changes or {}, first_views=None), opened)
     log = read_log(opened)
+    log.require_one_learner()
+    log.require_reviews()
     del opened  # a long log's text is large
     first_views = log.histories.recalled[log.histories.first]
     return ReviewFit(family(preset or "flashcards", free, changes or {}, first_views), log)

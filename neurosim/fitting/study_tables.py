@@ -4,56 +4,112 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError
+from neurosim.errors import InputError, refusal
 from neurosim.fitting.studies import Conditions, StudyTable
+from neurosim.io.columns import PRACTICES, Column
 from neurosim.io.durations import LAST_TICK, TICKS
 from neurosim.io.tables import Table
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
-_RECALL, _TRIALS = ("recall", "recall_percent", "recall_pct", "percent_recall"), ("n", "trials", "count", "total")
+STUDY_COLUMNS = (
+    Column("practice_days", "practice_day practice_times", unit="day", only_with_unit="practice"),
+    Column("test_day", "test_days test_time", unit="day", only_with_unit="test"),
+    Column("recall", "recall_percent recall_pct percent_recall accuracy", optional=True),
+    Column("recalled", "correct n_correct n_recalled", optional=True),
+    Column("n", "trials count total", optional=True),
+    Column("condition", optional=True),
+    Column("experiment", optional=True, identifies=True),
+    Column("practices", optional=True),
+)
 
 
 def is_study(table: Table) -> bool:
-    return bool(table.find("practice_days", "practice_day", "test_day", "test_days"))
+    named = table.layout.columns or {}
+    return any(column.role in named or column.among(map(str, table.cells)) for column in STUDY_COLUMNS[:2])
 
 
 def read_conditions(table: Table) -> Conditions:
-    practice, test = table.require("practice_days", "practice_day"), table.require("test_day", "test_days")
+    table = table.with_roles(STUDY_COLUMNS)
+    conditions, practices = _conditions(table)
+    require_one_kind(table.source, practices)
+    return conditions
+
+
+def _conditions(table: Table) -> tuple[Conditions, "pd.Series[str] | None"]:
+    """The times, and the kinds of practice in their order if the table has those."""
     if len(table.cells) > MOST_ROWS:
-        raise InputError(
-            f"{table.source} has over {MOST_ROWS:,} rows. Give one for each condition, with its count `n`."
-        )
-    days, tests = table.lists(practice), table.numbers(test)
-    counts, end = np.array([len(own) for own in days]), LAST_TICK / TICKS["day"]
+        fix = "Give one for each condition, with its count `n`."
+        raise InputError(f"{table.source} has over {MOST_ROWS:,} rows. {fix}")
+    if table.layout.date_format:
+        raise refusal("date_format", table.layout.date_format, "has no effect: a study table has no dates. Remove it.")
+    practice, test = "practice_days", "test_day"
+    times = [own * TICKS[table.unit(practice)] for own in table.lists(practice)]
+    tests, counts = table.numbers(test) * TICKS[table.unit(test)], np.array([len(own) for own in times])
     table.refuse(practice, counts > MOST_PRACTICES, f"has over {MOST_PRACTICES} practices. Fit a review log instead.")
-    table.refuse(practice, np.array([own.min() < 0 for own in days]), "is before day 0. Count from the first practice.")
-    early = tests < [own.max() for own in days]
-    table.refuse(test, early, f"comes before the last of {practice}. Count both from the same day 0.")
-    table.refuse(test, tests > end, "is more than 100,000 years. Give it in days.")
-    ticks = np.full((len(days), counts.max() + 1), -1)
-    ticks[np.arange(counts.max() + 1) < counts[:, None]] = np.rint(
-        np.concatenate(list(map(np.sort, days))) * TICKS["day"]
+    table.refuse(
+        practice, np.array([own.min() < 0 for own in times]), "is before day 0. Count from the first practice."
     )
-    ticks[:, -1] = np.rint(tests * TICKS["day"])
-    return Conditions(ticks)
+    early = tests + 0.5 < [own.max() for own in times]
+    table.refuse(test, early, f"comes before the last of {table.headers[practice]}. Count both from the same day 0.")
+    table.refuse(test, tests > LAST_TICK, "is more than 100,000 years. Give it in days.")
+    ticks = np.full((len(times), counts.max() + 1), -1)
+    ticks[np.arange(counts.max() + 1) < counts[:, None]] = np.rint(np.concatenate(list(map(np.sort, times))))
+    ticks[:, -1] = np.maximum(np.rint(tests), ticks.max(axis=1))
+    return Conditions(ticks), _practices(table, times) if "practices" in table else None
+
+
+def _practices(table: Table, times: list[Array]) -> "pd.Series[str]":
+    kinds = table.words("practices").str.lower().str.findall(r"[^ ,'\"]+").tolist()
+    unknown = np.array([not own or not set(own) <= set(PRACTICES) for own in kinds])
+    table.refuse("practices", unknown, "should be study, recall or review for each practice, parted by spaces.")
+    unequal = np.array([len(own) not in (1, len(days)) for own, days in zip(kinds, times, strict=True)])
+    table.refuse("practices", unequal, "should have one word for each of the practice days, or one for all.")
+    ordered = (np.resize(own, len(days))[days.argsort(kind="stable")] for own, days in zip(kinds, times, strict=True))
+    return pd.Series(map(" ".join, ordered), dtype=str)
+
+
+def require_one_kind(source: str, practices: "pd.Series[str] | None") -> None:
+    if practices is not None and practices.str.contains("recall|review").any():
+        raise InputError(f"{source} has `practices` other than study, which cannot be fitted. Remove those rows.")
+
+
+def _recall(table: Table, trials: Array | None) -> Array:
+    if "recall" not in table:
+        if "recalled" not in table or trials is None:
+            raise table.lacks("n" if "recalled" in table else "recall")
+        recall = table.counts("recalled") / trials
+        table.refuse("recalled", recall > 1, f"should be a count from 0 to {table.headers['n']}.")
+        return np.asarray(recall)
+    if trials is not None and not table.in_per_cent("recall"):
+        values = table.numbers("recall")
+        if np.all((values % 1 == 0) & (values <= trials)):
+            problem = "may be a count of `n`, or per cent. Name the column `recalled` for counts, or `recall (%)`."
+            table.refuse("recall", (values > 1) & (trials != 100), problem)
+    return table.shares("recall")
 
 
 def read_study(table: Table) -> StudyTable:
-    conditions = read_conditions(table)
-    columns: dict[str, Array] = {}
-    if named := table.find("condition"):
-        columns["condition"] = table.cells[named].astype(str).to_numpy()
+    table = table.with_roles(STUDY_COLUMNS)
+    if "recall" in table and "recalled" in table:
+        table = table.with_role("recalled", None)
+    conditions, practices = _conditions(table)
+    rows = pd.DataFrame(
+        {role: np.asarray(table.names(role, True)) for role in ("experiment", "condition") if role in table}
+    )
     days = conditions.ticks / TICKS["day"]
-    columns["practice_days"] = np.array([" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]])
-    columns["test_day"] = days[:, -1]
-    if counted := table.find(*_TRIALS):
-        trials = table.counts(counted)
-        table.refuse(counted, trials < 1, "should be the number of answers behind the row.")
-    if counted and not table.find(*_RECALL) and (passed := table.find("recalled", "correct")):
-        columns["recall"] = table.counts(passed) / trials
-        table.refuse(passed, columns["recall"] > 1, f"should be a count from 0 to {counted}.")
-    else:
-        columns["recall"] = table.shares(table.require(*_RECALL))
-    rows = pd.DataFrame(columns | ({"n": trials} if counted else {}))
-    kept = ~rows.duplicated().to_numpy() if named else np.ones(len(rows), np.bool_)  # a row pasted twice counts once
+    rows["practice_days"] = [" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]]
+    if practices is not None:
+        rows["practices"] = practices
+    if (trials := table.counts("n") if "n" in table else None) is not None:
+        table.refuse("n", trials < 1, "should be the number of answers behind the row.")
+    rows = rows.assign(test_day=days[:, -1], recall=_recall(table, trials), **({} if trials is None else {"n": trials}))
+    # A named row that was pasted twice counts once. Equal rows are told apart by any other column, such as the subject,
+    # and where several rows are of one condition, equal scores are no sign of pasting.
+    twice = rows.join(table.unused.astype(str).reset_index(drop=True).add_suffix(" ")).duplicated().to_numpy()
+    named = "condition" in table and not rows[~twice].drop(columns="recall").duplicated().any()
+    kept = ~twice if named else np.ones(len(rows), np.bool_)
+    require_one_kind(table.source, practices)
+    if "experiment" in rows and rows["experiment"].nunique() > 1:
+        raise InputError(f"{table.source} has several of `experiment`, which cannot be fitted together. Give one.")
+    table.report_unused()
     return StudyTable(table.source, rows[kept].reset_index(drop=True), Conditions(conditions.ticks[kept]))

@@ -1,176 +1,223 @@
-"""The one reader of the tables that users bring: CSV files as spreadsheets and people save them, or DataFrames."""
+"""The one reader of the tables that users bring. A reader declares its columns, and then takes each by its role."""
 
-import csv
-import io
+import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError, refusal, require_memory
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.io.columns import HOW_TO_NAME, Column, Layout, key_of, note_of, split_unit, tidy_header
+from neurosim.io.dates import read_dates
+from neurosim.io.durations import TICKS
+from neurosim.io.sources import Source, name_of, read_cells
 
-_SEPARATORS = ";\t,|"
-_ROWS_TO_INSPECT = 200
-_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_YEAR_LAST = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d)(?:,?([ T].*))?$"
 _FLAGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "pass", "correct", "wahr", "vrai", "verdadero"), 1),
     **dict.fromkeys(("0", "false", "f", "no", "n", "fail", "incorrect", "wrong", "falsch", "faux", "falso"), 0),
 }
-
-
-def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
-    try:
-        if "\0" in str(path):
-            raise OSError(0, "it has a null character")
-        require_memory(20 * path.stat().st_size, str(path), "Give a smaller file, or arrays in an npz file.")
-        readings = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    # Valid UTF-8 is hardly ever an accident, but the library may find its reading as Windows-1252 more like language.
-    decoded = next((reading for reading in readings if reading.encoding == "utf_8"), readings.best())
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
-    return str(decoded)
-
-
-def find_column(columns: Iterable[str], *names: str) -> str | None:
-    """The first of `names` that is there, whatever its spaces and signs, and with any unit in brackets after it."""
-    bare = {re.sub(r"[(\[].*|[\W_]", "", column): column for column in reversed(list(columns))}
-    return next((bare[key] for name in names if (key := name.replace("_", "")) in bare), None)
+_GAPS = ("", "na", "nan", "n/a", "none", "null", "<na>", "-")
+_TOTAL = r"(grand |sub)?totals?|sum(me|a)?|mean|average|overall|gesamt|totaal|totale|итого|всего|合计|合計|总计"
+_DATE_OR_TIMESTAMP = r".*\d[-/. ]\w+[-/. ,]+\d.*|\d{10,}"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells under tidy column names. The index says where each row stands in the source, for messages."""
+    """Cells under their headers or, after `with_roles`, their roles. The index has each row's place in the source."""
 
     source: str
-    """Empty for a lone value, which has no row to name."""
     cells: pd.DataFrame
+    layout: Layout = field(default_factory=Layout)
     decimal_comma_likely: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """By role, the header in the source."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By role, the unit of time that its header or its declaration names."""
+    unused: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The columns that have no role."""
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self.cells.columns)
+    def __contains__(self, column: str) -> bool:
+        return column in self.cells
 
-    def find(self, *names: str) -> str | None:
-        return find_column(self.columns, *names)
+    def find(self, name: str) -> str | None:
+        """The header that is `name`, whatever its spelling and unit."""
+        alike = (header for header in self.cells if key_of(header) == key_of(name))
+        return tidy_header(name) if tidy_header(name) in self else next(map(str, alike), None)
 
-    def require(self, *names: str) -> str:
-        """The column that goes by one of `names`."""
-        if (column := self.find(*names)) is None:
-            raise InputError(f"{self.source} has the columns {self.columns}. Add one named `{names[0]}`.")
-        return column
+    def with_roles(self, columns: Sequence[Column], usual: Mapping[str, str] | None = None) -> Self:
+        """Give each column its role: as the user named it, or as is `usual` in this format, or else by its header."""
+        given, found, units = dict(self.layout.columns or {}), {}, {}
+        for role, name in given.items():
+            if role not in (roles := [column.role for column in columns]):
+                raise refusal("columns", role, f"is not the role of a column here. {suggest(role, roles)}")
+            if name and not self.find(name):
+                raise refusal(f"columns.{role}", name, f"is not in {self.source}. {suggest(name, self.cells)}")
+        taken = {self.find(name) for name in given.values() if name}
+        given = {role: name for role, name in (usual or {}).items() if self.find(name) not in {None, *taken}} | given
+        free = [
+            str(header) for header in self.cells if header not in {self.find(name) for name in given.values() if name}
+        ]
+        for column in columns:
+            role, name = column.role, given.get(column.role)
+            if header := (name and self.find(name)) if role in given else self._choose(column, free):
+                found[role], free = header, [other for other in free if other != header]
+                if column.unit is not None:
+                    units[role] = split_unit(header)[1] or split_unit(tidy_header(name))[1] or column.unit
+            elif not column.optional:
+                raise self.lacks(role)
+        cells = self.cells[list(found.values())].set_axis(list(found), axis=1)
+        return replace(self, cells=cells, headers=found, units=units, unused=self.cells[free])
 
-    def with_cells(self, column: str, cells: "pd.Series[Any]") -> "Table":
-        return Table(self.source, cells.to_frame(column), self.decimal_comma_likely)
+    def with_role(self, old: str, new: str | None, cells: "pd.Series[Any] | None" = None) -> Self:
+        """Give a column another role, or none, and perhaps other cells."""
+        moved, rest = self.cells[old] if cells is None else cells, self.cells.drop(columns=old)
+        if new is None:
+            return replace(self, cells=rest, unused=self.unused.assign(**{self.headers[old]: moved}))
+        headers, units = ({**by_role, new: by_role[old]} for by_role in (self.headers, self.units))
+        return replace(self, cells=rest.assign(**{new: moved}), headers=headers, units=units)
+
+    def _choose(self, column: Column, free: list[str]) -> str | None:
+        """The likeliest header. A rival that tells more rows apart is not passed over."""
+        first, *rivals = column.among(free) or [""]
+        for rival in rivals if first != column.role else ():
+            tied = column.rank(rival) == column.rank(first)
+            if tied or (column.identifies and self.cells.groupby(first, observed=True)[rival].nunique().max() > 1):
+                problem = f"has both `{first}` and `{rival}`, and either may be the {column.role}"
+                raise InputError(f"{self.source} {problem}. Say which {HOW_TO_NAME.format(column.role, first)}.")
+        return first
+
+    def lacks(self, role: str, context: str = "") -> InputError:
+        headers = list(dict.fromkeys([*self.headers.values(), *self.unused] or self.cells))
+        fix = f"Add one named `{role}`, or say which it is {HOW_TO_NAME.format(role, 'NAME')}."
+        return InputError(f"{self.source} has the columns {headers!s:.1000}. {context}{fix}")
+
+    def report_unused(self) -> list[str]:
+        """Say which columns have no role, on standard error unless the program has set up logging."""
+        if names := [str(header) for header in self.unused]:
+            logging.getLogger("neurosim").warning("%s: columns not used: %.1000s", self.source, repr(names)[1:-1])
+        return names
+
+    def with_cells(self, column: str, cells: "pd.Series[Any]") -> Self:
+        return replace(self, cells=cells.to_frame(column))
 
     def refuse(self, column: str, bad: "pd.Series[bool] | Array", problem: str) -> None:
         """Name the first cell of a column for which `bad` holds, if there is one."""
         if bad.any():
             row = int(np.argmax(bad))
-            value = self.cells[column].iloc[row : row + 1].tolist()[0]
-            place = f"{self.source}, row {self.cells.index[row]}: " if self.source else ""
-            raise InputError(f"{place}{refusal(column, value, problem)}")
+            value, header = self.cells[column].iloc[row : row + 1].tolist()[0], self.headers.get(column, column)
+            raise InputError(f"{self.source}, row {self.cells.index[row]}: {refusal(header, value, problem)}")
 
-    def names(self, column: str) -> Array:
-        """A column of names, exactly as written: `NA` and `007` are names like any other."""
+    def texts(self, column: str) -> "pd.Series[str]":
         cells = self.cells[column]
-        self.refuse(column, cells.isna() | (cells == ""), "is empty. Fill it in, or remove the row.")
-        return cells.to_numpy() if pd.api.types.is_integer_dtype(cells) else cells.to_numpy(dtype=str)
+        return cells.astype(str).where(cells.notna(), "")
 
-    def numbers(self, column: str) -> Array:
-        """A column of finite numbers, written with a decimal point or a decimal comma."""
+    def gaps(self, column: str) -> Array:
+        """Which cells are empty, or say that they are."""
         cells = self.cells[column]
-        if not pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_complex_dtype(cells):
-            cells = self._with_decimal_points(column, cells.astype(str).str.replace("−", "-"))
+        return np.asarray(cells.isna() if cells.dtype.kind in "biuf" else self.texts(column).str.lower().isin(_GAPS))
+
+    def names(self, column: str, optional: bool = False) -> pd.Categorical:
+        """A column of names, as written: `NA` and `007` are names like any other. Each is held once, however long."""
         try:
-            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+            codes, found = pd.factorize(self.cells[column], use_na_sentinel=False)
+        except TypeError:  # such as lists
+            codes, found = pd.factorize(self.texts(column))
+        names = pd.Index(found.to_numpy())
+        if not pd.api.types.is_integer_dtype(names):  # an accent is the same letter however it was typed
+            written = names.astype(object).where(names.notna(), "")
+            merged, names = pd.factorize(
+                pd.Index([unicodedata.normalize("NFC", str(name).strip()) for name in written])
+            )
+            codes = merged[codes]
+            self.refuse(column, (names == "")[codes] & (not optional), "is empty. Fill it in, or remove the row.")
+        return pd.Categorical.from_codes(codes, names)
+
+    def numbers(self, column: str, optional: bool = False) -> Array:
+        """A column of finite numbers, written with a decimal point or a decimal comma. An optional one may have NaN."""
+        cells = self.cells[column]
+        if optional and (gaps := self.gaps(column)).any():
+            values = np.full(len(cells), np.nan)
+            values[~gaps] = self.with_cells(column, cells[~gaps]).numbers(column)
+            return values
+        if not pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_complex_dtype(cells):
+            cells = self._with_decimal_points(column, self.texts(column).str.replace("−", "-"))
+        try:
+            values = cells.astype("float64[pyarrow]").to_numpy(dtype=np.float64, na_value=np.nan)
         except ValueError:
-            values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+            values = np.array([_number(cell) for cell in cells])
         fix = "Correct it, or remove the row." if np.isfinite(values).any() else "Give numbers, or remove the column."
         self.refuse(column, ~np.isfinite(values), f"is not a number. {fix}")
         return values
 
     def counts(self, column: str) -> Array:
         """A column of whole numbers from 0."""
-        values, grouped = self.numbers(column), self.cells[column].astype(str).str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+        values, grouped = self.numbers(column), self.texts(column).str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
         self.refuse(column, grouped, "is not a plain count. Write it without a thousands mark or decimals.")
         self.refuse(column, (values < 0) | (values % 1 != 0), "is not a count. Give a whole number.")
         return values
 
+    def in_per_cent(self, column: str) -> bool:
+        """Whether its header or its cells say so."""
+        return bool(re.search("%|per_?cent|pct", self.headers[column]) or self.texts(column).str.endswith("%").any())
+
     def shares(self, column: str) -> Array:
         """A column of shares from 0 to 1, which may be written in per cent."""
-        texts = self.cells[column].astype(str)
+        texts = self.texts(column)
         marked = texts.str.endswith("%").to_numpy()
         values = (self.with_cells(column, texts.str.rstrip("% \xa0\u202f")) if marked.any() else self).numbers(column)
         if marked.any():
             self.refuse(column, ~marked & (values != 0), "has no % sign, and others have. Write them all alike.")
-        if marked.any() or re.search("%|per_?cent|pct", column) or np.mean(values > 1) >= 0.5:
+        if self.in_per_cent(column) or np.mean(values > 1) >= 0.5:
             values = values / 100
         self.refuse(column, (values < 0) | (values > 1), "is not a share. Give all from 0 to 1, or all in per cent.")
         return values
 
-    def flags(self, column: str) -> Array:
-        """A column of yes and no, in any of their usual spellings."""
-        codes, words = pd.factorize(self.cells[column], use_na_sentinel=False)
-        meanings = np.array([_FLAGS.get(re.sub("[.,]0+$", "", str(word).strip().lower()), -1) for word in words])[codes]
-        self.refuse(column, meanings < 0, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
-        return np.asarray(meanings > 0)
+    def flags(self, column: str, may_be_empty: "Array | bool" = False) -> Array:
+        """A column of yes (1) and no (0), in any of their usual spellings, with −1 for a gap."""
+        names = self.names(column, optional=True)
+        words = [str(word).lower() for word in names.categories]
+        known = _FLAGS | dict.fromkeys(_GAPS, -1)
+        meanings = np.array([known.get(word, {0: 0, 1: 1}.get(_number(word.replace(",", ".")), -2)) for word in words])
+        bad = meanings[names.codes] < np.where(may_be_empty, -1, 0)
+        self.refuse(column, bad, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
+        return np.asarray(meanings[names.codes])
+
+    def words(self, column: str) -> "pd.Series[str]":
+        """A column with a list in each cell, as text that parts it by single spaces. A comma within a word stays."""
+        texts = self.cells[column].map(lambda cell: " ".join(map(str, np.ravel(cell)))).astype(str).str.strip("[]() ")
+        return texts.str.replace(r"\s*[;|]\s*|,?\s+", " ", regex=True)
 
     def lists(self, column: str) -> list[Array]:
         """A column with one or more numbers in each cell, parted by spaces, semicolons or commas."""
-        texts = self.cells[column].map(lambda cell: " ".join(map(str, np.ravel(cell)))).str.strip("[]() ")
-        texts = texts.str.replace(r"\s*[;|]\s*|,?\s+", " ", regex=True)
-        if (commas := texts.str.contains(",")).any() and not texts.str.contains(" ").any():
-            points = self.cells.astype(str).apply(lambda cells: cells.str.fullmatch(r"[\d,]*\d\.[\d.,]+%?"))
-            if not (points.to_numpy().any() or texts.str.count(",").max() > 1):
+        texts = self.words(column)
+        if (commas := texts.str.contains(",")).any():
+            written, others = self.texts(column), self.cells.drop(columns=column).astype(str).stack()
+            spaced = written.str.contains(r"\d(?:\s+|\s*[;|]\s*)\d").any()
+            parting = written.str.contains(r",\s|\.|,\d+,").any() or others.str.fullmatch(r"\d*\.\d+ ?%?").any()
+            decimal = (commas & texts.str.contains(" ")).any() or others.str.fullmatch(r"\d+,\d+ ?%?").any()
+            if parting and not spaced:
+                texts = texts.str.replace(",", " ")
+            elif parting or not (spaced and decimal):
                 self.refuse(column, commas, "the comma may mark decimals or part two numbers. Part them by spaces.")
-            texts = texts.str.replace(",", " ")
         words = texts.str.split(" ")
         return np.split(self.with_cells(column, words.explode()).numbers(column), np.cumsum(words.map(len))[:-1])
 
-    def holds_numbers(self, column: str) -> bool:
-        """Whether most of a column is numbers, as against dates or words."""
-        cells = self.cells[column].iloc[:_ROWS_TO_INSPECT]
-        return bool(cells.astype(str).str.fullmatch(r"[-+−]?\d*[.,]?\d+(?:[eE][-+]?\d+)?").mean() > 0.5)
+    def unit(self, column: str) -> str:
+        """The unit of a column of numbers that are times, or "" if nothing names one."""
+        header = self.headers[column]
+        if note_of(header) and not split_unit(header)[1] and not re.search("unix|epoch|utc|serial", header):
+            raise InputError(f"{self.source}: `{header}` names no unit of time. {suggest(note_of(header), TICKS)}")
+        return self.units[column]
 
     def instants(self, column: str) -> Array:
-        """A column of dates, as microseconds since 1970. A time without a zone is taken as UTC."""
-        cells = self.cells[column]
-        if not pd.api.types.is_datetime64_any_dtype(cells):
-            texts = self._with_year_first(column, cells.astype(str).fillna(""))
-            dated = texts.str.contains(r"\d{4}") & ~texts.str.fullmatch(r"\d{1,7}")  # else today's would be filled in
-            cells = pd.to_datetime(texts.where(dated), format="ISO8601", utc=True, errors="coerce")
-            if (others := cells.isna() & dated).any():
-                cells = cells.mask(others, pd.to_datetime(texts[others], format="mixed", utc=True, errors="coerce"))
-        self.refuse(column, cells.isna(), "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00.")
-        return np.asarray(pd.to_datetime(cells, utc=True).dt.as_unit("us").astype(np.int64))
-
-    def _with_year_first(self, column: str, texts: "pd.Series[str]") -> "pd.Series[str]":
-        """Whether the day or the month comes first is settled for the column as a whole."""
-        if not (short := texts.str.match(_YEAR_LAST)).any():
-            return texts
-        parts = texts[short].str.extract(_YEAR_LAST)
-        first, second = (parts[place].astype(int).reindex(texts.index, fill_value=0) for place in (0, 2))
-        day_first, month_first = first > 12, second > 12
-        if day_first.any():
-            self.refuse(column, month_first, "has the month first, and other rows the day. Write dates as 2024-03-30.")
-        elif not month_first.any() and (parts[1] != ".").any():
-            problem = "may have the day or the month first: they cannot be told apart. Write dates as 2024-03-30."
-            self.refuse(column, first != second, problem)
-        day, month = (parts[2], parts[0]) if month_first.any() else (parts[0], parts[2])
-        year = parts[3].str.pad(3, fillchar="0").str.pad(4, fillchar="2")
-        return texts.mask(short, year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4].fillna(""))
+        """A column of dates, as microseconds since 1970."""
+        return read_dates(self.cells[column], partial(self.refuse, column), self.layout.date_format)
 
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
         commas = cells.str.contains(r"\d,\d|^[-+]?,\d")
@@ -185,72 +232,41 @@ class Table:
         return cells.str.replace(",", ".")
 
 
-def read_table(source: str | Path | pd.DataFrame, is_header: Callable[[list[str]], bool] = bool) -> Table:
-    """Read a table. Its header is the first row that spans it, has a word in it, and satisfies `is_header`.
-
-    If none satisfies that, the first is taken all the same, so that the caller can say which columns it lacks.
-    """
-    if isinstance(source, pd.DataFrame):
-        cells = source if source.index.is_unique else source.reset_index(drop=True)
-        return Table("The table", _tidy("The table", cells, [_tidy_name(name) for name in source.columns]))
-    text = unicodedata.normalize("NFC", read_text(Path(source)))  # an accent is one name however it was typed
-    top = list(islice(io.StringIO(text, newline=None), _ROWS_TO_INSPECT))
-    for wanted in (is_header, bool):
-        if found := [header for separator in _SEPARATORS for header in _headers(top, separator, wanted)]:
-            break
-    else:
-        raise InputError(
-            f"{source} has no header that names its columns, with rows below it. Add one as the first row."
-        )
-    names, row, separator = max(found, key=lambda header: len(header[0]))
+def _number(text: str) -> float:
     try:
-        cells = pd.read_csv(
-            io.StringIO(text), sep=separator, header=None, skiprows=row + 1, dtype=str, na_filter=False,
-            skip_blank_lines=False, skipinitialspace=True, names=range(len(names) + 1), index_col=False,
-        )  # fmt: skip
-    except pd.errors.ParserError as error:
-        raise InputError(f"{source} has a row that does not fit its header: {str(error).strip()}") from None
-    cells.index += row + 2
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    cells = cells[(cells != "").any(axis=1)]
-    if (overlong := cells[len(names)] != "").any():
-        raise InputError(f"{source}, row {overlong.idxmax()}: it has more cells than the header. Remove the extra one.")
-    return Table(str(source), _tidy(str(source), cells, [*names, ""]), decimal_comma_likely=separator == ";")
+        return float(text.replace("_", "?"))
+    except ValueError:
+        return np.nan
 
 
-def _headers(
-    lines: list[str], separator: str, is_header: Callable[[list[str]], bool]
-) -> Iterator[tuple[list[str], int, str]]:
-    """The header, if there is one when the lines are split at `separator`: its names, its row and the separator."""
-    try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [[_tidy_name(cell) for cell in row] for row in reader]
-    except csv.Error:
-        return
-    filled = [sum(map(bool, row)) for row in rows]
-    usual = np.sort([count for count in filled if count] or [0])[sum(map(bool, filled)) // 2]
-    for number, row in enumerate(rows):
-        # pandas and R write their index under an empty name.
-        spans = filled[number] >= usual or (len(row) == usual == filled[number] + 1 and not row[0])
-        if spans and any(cell and not _NUMBER.fullmatch(cell) for cell in row) and is_header(row):
-            if any(filled[number + 1 :]):
-                yield row, number, separator
-            return
-        if spans and any(map(_NUMBER.fullmatch, row)):
-            return
-
-
-def _tidy_name(name: object) -> str:
-    return re.sub(r"[\s-]+(?=\D)", "_", str(name).lstrip("#").strip().lower())  # numpy.savetxt adds the #
-
-
-def _tidy(source: str, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The named columns. An unnamed one is an index or padding."""
-    kept = [position for position, name in enumerate(names) if name and not name.startswith("unnamed:")]
-    cells = cells.iloc[:, kept].set_axis([names[position] for position in kept], axis=1)
-    if cells.columns.has_duplicates:
-        twice = cells.columns[cells.columns.duplicated()][0]
-        raise InputError(f"{source} has two columns named {twice!r}. Rename or remove one.")
+def read_table(source: Source, columns: Iterable[Column], layout: Layout) -> Table:
+    """Read a table in any format. The `columns` that it may have tell its header from a title above it."""
+    declared, named = list(columns), {key_of(name) for name in (layout.columns or {}).values() if name}
+    known = cache(lambda header: key_of(header) in named or any(one.rank(header) is not None for one in declared))
+    name, (cells, separator) = name_of(source), read_cells(source, known, layout.encoding)
     if cells.empty:
-        raise InputError(f"{source} has no rows. Add at least one.")
-    return cells
+        raise InputError(f"{name} has no rows. Add at least one.")
+    _refuse_a_total(name, cells)
+    kept = {}
+    for position, header in enumerate(cells.columns):
+        if not header or header.startswith("unnamed:"):  # an index or padding, unless it holds words
+            if cells.iloc[:, position].dropna().astype(str).str.fullmatch(r"[\d.]*").all():
+                continue
+            header = f"unnamed:_{position + 1}"
+        if header in kept:
+            raise InputError(f"{name} has two columns named {header!r}. Rename or remove one.")
+        kept[header] = position
+    return Table(name, cells.iloc[:, list(kept.values())].set_axis(list(kept), axis=1), layout, separator == ";")
+
+
+def _refuse_a_total(name: str, cells: pd.DataFrame) -> None:
+    """A last row with a label such as Total that no other row has. With a date in it, that is the name of an item."""
+    last = [str(cell).strip(" :") for cell in (*cells.iloc[-1], cells.index[-1])]
+    for position, label in enumerate(last):
+        if re.fullmatch(_TOTAL, label.lower()) and not any(
+            re.fullmatch(_DATE_OR_TIMESTAMP, cell[:50]) for cell in last
+        ):
+            above = cells.iloc[:-1, position] if position < cells.shape[1] else cells.index[:-1]
+            if len(above) and not (above.astype(str) == label).any():
+                fix = "Remove the row or, if it is data, move it up."
+                raise InputError(f"{name}, row {cells.index[-1]}: {label!r} looks like a row of totals. {fix}")

@@ -1,18 +1,20 @@
 """The arguments of `optimize`, as durations or dates, turned into a window to search."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from neurosim.errors import refusal, require_count
-from neurosim.io.dates import is_date, midnight_tick
+from neurosim.io.dates import COMPACT, is_date, midnight_tick
 from neurosim.io.durations import DAY, TICKS, Duration, ticks
 from neurosim.planning.search import Window
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 
 MOST_SESSIONS = 100
+_LAST_DATE = 2_932_896 * DAY  # 31 December 9999
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Term:
         return None if self.origin is None else [pd.Timestamp(self.origin + time, unit="us") for time in times]
 
 
+def _is_date(moment: object, unit: str) -> bool:
+    """20270304 is a date, unless it counts a unit so short that it may be meant."""
+    return is_date(moment) or (TICKS[unit] >= TICKS["hour"] and bool(re.fullmatch(COMPACT, str(moment))))
+
+
 def term_of(
     scenario: Scenario, sessions: int, exam: object, lead: Duration, min_gap: Duration, start: object, after: object
 ) -> Term:
@@ -36,7 +43,7 @@ def term_of(
     unit, origin = scenario.time_unit, None if start is None else midnight_tick("start", start)
 
     def since_start(key: str, moment: object) -> int:
-        if not is_date(moment):
+        if not _is_date(moment, unit):
             return checked(key, moment, ticks, unit)
         if origin is None:
             raise refusal(key, moment, "is a date. Give `start` too: the first day on which a session may be.")
@@ -46,9 +53,11 @@ def term_of(
     if len(given) > MOST_SESSIONS:
         raise refusal("after", given, f"has too many sessions. Give at most {MOST_SESSIONS}.")
     fixed, exam_tick = sorted(since_start("after", moment) for moment in given), since_start("exam", exam)
-    if is_date(exam) and exam_tick <= 0:
+    if _is_date(exam, unit) and exam_tick <= 0:
         raise refusal("exam", exam, f"should come after start = {start}.")
     lead_ticks, gap = checked("lead", lead, ticks, unit), checked("min_gap", min_gap, ticks, unit)
+    if origin is not None and origin + exam_tick > _LAST_DATE:
+        raise refusal("exam", exam, "lies beyond the year 9999. Give an earlier one, or a date such as 2027-03-30.")
     if lead_ticks > exam_tick:
         raise refusal("lead", lead, f"leaves no time before the exam at {exam}. Give a shorter one.")
     early = -min([0, *fixed])

@@ -12,7 +12,7 @@ from typing import Any
 
 from neurosim.catalogue import bundled_scenarios
 from neurosim.errors import InputError, refusal, suggest
-from neurosim.io.tables import read_text
+from neurosim.io.sources import read_text
 from neurosim.scenario.keys import DEEPEST, KeyPath, names_a_file, place_of
 from neurosim.scenario.overrides import changed
 from neurosim.scenario.scenario import Scenario

@@ -27,6 +27,7 @@ from neurosim.scenario.keys import (
 from neurosim.scenario.overrides import changed, drafts
 from neurosim.scenario.presets import PRESETS, with_preset
 from neurosim.scenario.schedules.kinds import Schedule
+from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.settings import Count, Number, Settings, build
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
@@ -63,7 +64,7 @@ class Scenario(Settings):
         "day", description="the unit of bare numbers, and of the times in the results."
     )
     date: Annotated[str, BeforeValidator(_iso_date)] | None = Field(
-        None, description="the local date and time of time 0, for the names of weekdays. Without it, a Monday."
+        None, description="the local date and time of time 0. By default a schedule's first date, or a Monday."
     )
     preset: Literal["lab", "flashcards"] | None = Field(
         None, description="a set of parameters fitted to people. Keys given beside it win."
@@ -132,6 +133,11 @@ class Scenario(Settings):
                 raise refusal(
                     f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."
                 )
+
+    def first_date(self) -> str | None:
+        """That of time 0: the `date`, or else the first day that a schedule lists, if no history comes before it."""
+        dates = [day for own in self.schedules.values() if isinstance(own, Fixed) for day in own.dates()]
+        return self.date or (min(dates)[:10] if dates and not getattr(self.network, "history", None) else None)
 
     def given(self) -> Keys:
         return dict(self._written) or super().given()

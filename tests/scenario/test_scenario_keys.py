@@ -11,6 +11,7 @@ from tests.support.builders import assert_same_run, layered, refusal_of, traces
 from tests.support.every_key import CASES, module, their_files  # noqa: F401
 
 REFUSING = {"network.accuracy"}  # all that it does
+ELSEWHERE = {"kind", "columns", "date_format", "encoding"}  # the last three describe a table: see tests/io
 
 
 def output(scenario):
@@ -43,7 +44,7 @@ def test_every_key_of_the_schema_has_a_case():
         scenario = case.build()
         table = scenario.schedules["plan"] if "." in case.table else getattr(scenario, case.table, scenario)
         covered |= {(type(table), key) for key in case.others}
-    assert {(table, key) for table in schema for key in table.model_fields if key != "kind"} == covered
+    assert {(table, key) for table in schema for key in table.model_fields if key not in ELSEWHERE} == covered
 
 
 def test_a_preset_is_its_keys():

@@ -107,8 +107,8 @@ def test_a_column_too_many_is_named():
     assert "['x0', 'x1', 'weight']: the network takes 2 inputs" in message
 
 
-@pytest.mark.parametrize("text", ["Date,Topic\n2027-01-11,a\n", "Year 9\n\nDate;Topic\n11/01/2027;a\n18/01/2027;b\n"])
+@pytest.mark.parametrize("text", ["Lesson,Topic\n1,a\n", "Year 9\n\nLesson;Topic\n1;a\n2;b\n"])
 def test_a_header_without_the_needed_column_is_told_what_it_has_and_lacks(text, tmp_path):
     (tmp_path / "lessons.csv").write_text(text)
     message = refusal_of(traces, {"schedules.plan": {"path": tmp_path / "lessons.csv"}})
-    assert "has the columns ['date', 'topic']" in message and "`time`" in message
+    assert "has the columns ['lesson', 'topic']" in message and "`time`" in message

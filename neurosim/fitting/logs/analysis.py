@@ -6,7 +6,8 @@ import pandas as pd
 
 from neurosim.errors import refusal, require_count
 from neurosim.fitting.logs import tables as log_tables
-from neurosim.fitting.logs.reading import Source, read_log
+from neurosim.fitting.logs.reading import read_log
+from neurosim.io.sources import Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +26,8 @@ class LogAnalysis:
 
     def __init__(self, reviews: Source) -> None:
         self._log = read_log(reviews)
+        self._log.require_one_learner()
+        self._log.require_reviews()
 
     def forgetting_curve(self, review: int = 1) -> pd.DataFrame:
         """Recall by interval at each item's first review, or another: `interval`, `n`, `recall` and its 95% band.

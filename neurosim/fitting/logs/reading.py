@@ -1,10 +1,12 @@
 """Review logs, in each format that users have: from a table's columns to the histories of its items."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,33 +14,43 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs import anki
-from neurosim.io.durations import LAST_TICK, TICKS, unit_name
-from neurosim.io.tables import Table, find_column, read_table
+from neurosim.fitting.logs.columns import FORMATS, LOG_COLUMNS, ReviewRows, read_rows
+from neurosim.io.columns import HOW_TO_NAME, Column, Layout
+from neurosim.io.durations import TICKS, unit_name
+from neurosim.io.sources import Source
+from neurosim.io.tables import Table, read_table
 from neurosim.scenario.histories import Histories
 from neurosim.scenario.settings import checked
 
-Source: TypeAlias = str | Path | pd.DataFrame
-
-_ANKI, _FSRS, _PLAIN = ("cid", "id", "ease"), ("card_id", "review_time", "review_rating"), ("item", "time", "recalled")
 _ABOUT_ITEMS = ("status", "text")
 _OUT_OF_USE = ("deleted", "suspended")
-_WHOLE = r"0|-?[1-9]\d{0,17}"
-_ROUNDED = r"\d[.,]\d{1,9}[eE]\+?\d\d"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")  # zip files, like Anki's exports
 
 
 @dataclass(frozen=True)
 class Log:
-    """The reviews that count. Ticks are since 1970 if the log is `dated`, and else since its own time 0."""
+    """The reviews that count. Ticks are since 1970 if the log is `dated`, and else since its own time 0.
+
+    With learners, a history is that of one learner and one item, and the histories are in order of learner.
+    """
 
     source: str
     names: "pd.Index[Any]"
+    """For each history, the name of its item."""
     histories: Histories
     dated: bool
     dropped: dict[str, int]
     places: Array
     """For each row of the table, its review among the histories, or −1."""
     about: pd.DataFrame
-    """For each item, its `status` and its `text`, where the source has those."""
+    """For each history, its item's `status` and `text`, where the source has those."""
+    details: pd.DataFrame
+    """For each review, where the source has them: `learner`, `deck` and `practice` as categoricals, `grade` (1 to 4,
+    or 0 for none) and `seconds` (or NaN)."""
+    answered: Array
+    """For each review, whether it has an outcome. A `study` row may have none, and is then not `recalled`."""
+    unused: list[str]
+    """The headers of the columns that were not used."""
 
     @cached_property
     def _status(self) -> "pd.Series[str]":
@@ -58,85 +70,39 @@ class Log:
         """As dates in UTC, or else as days."""
         return pd.to_datetime(ticks, unit="us", utc=True) if self.dated else pd.Index(ticks / TICKS["day"])
 
+    def require_one_learner(self) -> None:
+        if "learner" in self.details and (count := self.details["learner"].nunique()) > 1:
+            fix = f"Give the rows of one. If that column is not of people, say so {HOW_TO_NAME.format('learner', '')}."
+            raise InputError(f"{self.source} has {count:,} learners, who cannot be pooled. {fix}")
 
-def open_table(source: Source) -> Table:
-    """A review log or a study table, in whatever file holds it."""
-    if not isinstance(source, str | PathLike | pd.DataFrame):
-        raise refusal("table", source, "should be a path or a DataFrame.")
-    revlog = None if isinstance(source, pd.DataFrame) else anki.read_revlog(Path(source))
-    return revlog or read_table(source)
-
-
-def _columns(table: Table) -> tuple[tuple[str, ...], list[str]]:
-    for names in (_ANKI, _FSRS, _PLAIN):
-        if all(found := [find_column(table.columns, name) for name in names]):
-            return names, [str(column) for column in found]
-    raise InputError(
-        f"{table.source} has the columns {table.columns}. A review log needs item, time and recalled; or card_id, "
-        "review_time and review_rating; or those of Anki's revlog. "
-        "A study table needs practice_days, test_day and recall."
-    )
+    def require_reviews(self) -> None:
+        if "practice" in self.details and (self.details["practice"] != "review").any():
+            problem = "has rows whose `practice` is not review, and only reviews can be fitted"
+            raise InputError(f"{self.source} {problem}. Remove the column to take every row for one.")
 
 
-def _items(table: Table, column: str) -> tuple[Array, "pd.Index[Any]"]:
-    """Each row's item, among the names in order. Names are numbers if every one of them is written as such."""
-    cells = table.cells[column]
-    distinct = table.with_cells(column, cells.drop_duplicates())  # turning every row into text is slow
-    codes, written = pd.factorize(distinct.names(column))
-    codes, names = codes[pd.factorize(cells)[0]], pd.Index(written)
-    if not pd.api.types.is_integer_dtype(names):
-        rounded = np.asarray(names.str.fullmatch(_ROUNDED))
-        table.refuse(column, rounded[codes], "was rounded by a spreadsheet. Export the log again, and use it as it is.")
-        whole = names.str.removesuffix(".0")
-        names = whole.astype(np.int64) if whole.is_unique and np.all(whole.str.fullmatch(_WHOLE)) else names
-    order = names.argsort()
-    return np.argsort(order)[codes], names[order]
-
-
-def _ticks(table: Table, column: str, unit: str | None) -> tuple[Array, bool]:
-    """The times, and whether they are dates. Numbers too large for days count seconds or less since 1970."""
-    cells = table.cells[column]
-    if pd.api.types.is_timedelta64_dtype(cells):
-        table.refuse(column, cells.isna(), "is empty. Fill it in, or remove the row.")
-        return cells.dt.as_unit("us").astype(np.int64).to_numpy(), False
-    if not table.holds_numbers(column):
-        return table.instants(column), True
-    numbers = table.numbers(column)
-    usual = float(np.median(numbers))
-    if unit is None and 19_000_000 < usual < 21_000_000:  # as in 20240330
-        return table.instants(column), True
-    if dated := unit is None and usual > 1e8:
-        if not pd.api.types.is_numeric_dtype(cells):
-            problem = "was rounded by a spreadsheet. Export the log again, and use it as it is."
-            table.refuse(column, cells.str.fullmatch(r"\d[.,]\d{1,6}[eE]\+?\d\d"), problem)
-        ticks = numbers * 1e6 / 1000 ** int(np.log10(usual / 1e8) // 3)
-        table.refuse(
-            column, (ticks < 1e14) | (ticks > 1e17), "is not a time like the others. Correct it, or remove it."
-        )
-    else:
-        ticks = numbers * TICKS[unit or "day"]
-        table.refuse(column, np.abs(ticks) > LAST_TICK, "is not a time like the others. Correct it, or remove it.")
-    return np.rint(ticks).astype(np.int64), dated
+def open_table(source: Source, layout: Layout | None = None, columns: Iterable[Column] = ()) -> Table:
+    """A review log, or a table with those other `columns`, in whatever file holds it."""
+    layout, path = layout or Layout(), Path(source) if isinstance(source, str | PathLike) else None
+    # A pipe can be read only once, so it is not looked into.
+    if path and isfile(path) and path.suffix.lower() not in _WORKBOOKS and (revlog := anki.read_revlog(path)):  # noqa: PTH113
+        return replace(revlog, layout=layout)
+    usual = [Column(name) for headers in FORMATS.values() for name in headers.values()]
+    return read_table(source, [*LOG_COLUMNS, *usual, *columns], layout)
 
 
 def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
-    table = source if isinstance(source, Table) else open_table(source)
-    kind, (item, time, outcome) = _columns(table)
-    unit = table.cells.attrs.get("time_unit") if time_unit is None else checked("time_unit", str(time_unit), unit_name)
-    (items, names), (ticks, dated) = _items(table, item), _ticks(table, time, unit)
-    if dated and time_unit is not None:
+    unit = None if time_unit is None else checked("time_unit", str(time_unit), unit_name)
+    read = read_rows(source if isinstance(source, Table) else open_table(source), unit)
+    table = read.table
+    if read.dated and time_unit is not None:
         raise refusal("time_unit", time_unit, f"has no effect: the times of {table.source} are dates. Remove it.")
-    if kind == _PLAIN:
-        ratings = np.where(table.flags(outcome), 3, 1)
-    else:
-        ratings = table.numbers(outcome)
-        table.refuse(outcome, ~np.isin(ratings, range(5)), "is not a rating. Give 1 for a fail, and 2 to 4 for a pass.")
-    order = np.lexsort((ratings, ticks, items))
-    rows, rated = Histories(items, ticks, ratings > 1).where(order), ratings[order] > 0
-    same = ~rows.first & (rows.gap == 0) & (np.diff(rows.recalled + 2 * rated, prepend=0) == 0)
+    order = np.lexsort((read.ratings, read.ticks, read.history))
+    rows, rated = Histories(read.history, read.ticks, read.ratings > 1).where(order), read.ratings[order] != 0
+    order, same = _logged_twice(read, order, rows)
     reasons = {"logged twice": same, "set by hand, with no rating": ~rated}
-    if kind == _ANKI:
-        kinds, factors = (table.numbers(table.require(name))[order] for name in ("type", "factor"))
+    if read.format == "anki":
+        kinds, factors = (table.numbers(name)[order] for name in ("type", "factor"))
         reasons |= anki.rows_to_drop(rows.item, rated, kinds, factors)
     kept, dropped = np.ones(len(order), np.bool_), {}
     for reason, applies in reasons.items():
@@ -145,38 +111,80 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     if not kept.any():
         raise InputError(f"{table.source} has no review that counts. Dropped: {in_words(dropped)}. Give another log.")
     originals = np.maximum.accumulate(np.arange(len(order)) * ~same)
-    places = np.where(kept, np.cumsum(kept) - 1, -1)[originals][np.argsort(order)]
-    rows = rows.where(kept)
+    places = np.empty_like(order)
+    places[order] = np.where(kept, np.cumsum(kept) - 1, -1)[originals]
+    rows, sources = rows.where(kept), order[kept]
     histories = Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled)
-    about = _about_items(table, order[kept][rows.last])
-    return Log(table.source, names[rows.item[rows.first]], histories, dated, dropped, places, about)
+    names, about = read.item.categories[read.item.codes[sources[rows.first]]], _about_items(table, sources[rows.last])
+    details, answered = read.details.iloc[sources].reset_index(drop=True), read.ratings[sources] > 0
+    unused = table.report_unused()
+    return Log(table.source, names, histories, read.dated, dropped, places, about, details, answered, unused)
+
+
+def _logged_twice(read: ReviewRows, order: Array, rows: Histories) -> tuple[Array, Array]:
+    """The order with equal rows side by side, and which of them repeat the row before in every column."""
+    table, same, tied = read.table, np.zeros(len(order), np.bool_), ~rows.first & (rows.gap == 0)
+    if not tied.any():
+        return order, same
+    near = np.flatnonzero(tied | np.roll(tied, -1))
+    rest = table.unused.iloc[order[near]].astype(str).fillna("").reset_index(drop=True)
+    if read.format != "anki" and "learner" not in table and "learner" not in (table.layout.columns or {}):
+        for header, cells in rest.items():
+            differs = tied[near] & (cells != cells.shift()).to_numpy() & (cells != "") & (cells.shift() != "")
+            if differs.any() and table.unused[header].astype(str).nunique() <= len(order) / 2:
+                problem = f"has rows of one item and time that differ in `{header}`. If that names the learner, say so"
+                fix = f"{HOW_TO_NAME.format('learner', header)}. If there is one learner, leave the name empty."
+                raise InputError(f"{table.source} {problem} {fix}")
+    keys = [np.cumsum(~tied)[near], read.ratings[order[near]]]
+    for _, cells in (*read.details.iloc[order[near]].items(), *rest.items()):
+        keys.append(pd.factorize(cells)[0])
+    within = np.lexsort(keys[::-1])
+    order[near], same[near[1:]] = order[near][within], ~np.diff(np.array(keys)[:, within]).any(axis=0)
+    return order, same
 
 
 def _about_items(table: Table, last_rows: Array) -> pd.DataFrame:
-    columns = {name: table.cells[name].iloc[last_rows].to_numpy(object) for name in _ABOUT_ITEMS if name in table.cells}
-    about = pd.DataFrame(columns, range(len(last_rows)), dtype=object)
-    return about.where(about.notna(), "").astype(str)
+    last = replace(table, cells=table.cells.filter(_ABOUT_ITEMS).iloc[last_rows])
+    columns = {str(name): np.asarray(last.names(str(name), optional=True), object) for name in last.cells}
+    return pd.DataFrame(columns, range(len(last_rows)), dtype=object).astype(str)
 
 
 def in_words(dropped: dict[str, int]) -> str:
     return "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
 
 
-def read_reviews(source: Source, time_unit: str | None = None) -> pd.DataFrame:
+def read_reviews(
+    source: Source,
+    time_unit: str | None = None,
+    *,
+    columns: Mapping[str, str | None] | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
     """A review log as `item`, `time` (UTC) and `recalled`, in order of time. `attrs["dropped"]` counts rows by reason.
 
-    It reads the FSRS CSV, Anki's collection.anki2, its .colpkg and .apkg exports, a CSV of its revlog, and a table of
-    item, time and recalled. Times that are plain numbers are in `time_unit`, by default days, and come back as days.
-    A collection also gives each card's `status` (active, suspended or deleted) and `text`, which a table may have too.
+    It reads Anki's collection.anki2, its .colpkg and .apkg exports, and tables: of its revlog, in the columns of FSRS
+    or srs-benchmark, or of item, time and recalled. Where the source has them, it also gives `learner`, `grade`,
+    `seconds`, `deck`, `practice`, `status` and `text`. `attrs["unused"]` lists the other columns.
+
+    Times that are plain numbers are in `time_unit`, by default days, and come back as days. `columns` maps roles to
+    your own headers, as in {"item": "kanji"}. A `date_format` is like "%d/%m/%Y", and an `encoding` like "cp1251".
 
     >>> table = pd.DataFrame({"card_id": 7, "review_time": ["2024-03-30", "2024-04-02"], "review_rating": [3, 0]})
     >>> reviews = read_reviews(table)
     >>> reviews["recalled"].tolist(), reviews.attrs["dropped"]
     ([True], {'set by hand, with no rating': 1})
     """
-    log = read_log(source, time_unit)
-    rows = log.histories.where(np.argsort(log.histories.tick, kind="stable"))
-    reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": rows.recalled})
+    log = read_log(open_table(source, Layout(columns, date_format, encoding)), time_unit)
+    order = np.argsort(log.histories.tick, kind="stable")
+    rows, answered = log.histories.where(order), log.answered[order]
+    recalled = rows.recalled if answered.all() else pd.arrays.BooleanArray(rows.recalled, ~answered)
+    reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": recalled})
+    for name, cells in log.details.iloc[order].reset_index(drop=True).items():
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            reviews[name] = cells.cat.categories[cells.cat.codes]
+        else:
+            reviews[name] = cells.astype("Int64").mask(cells == 0) if name == "grade" and not cells.all() else cells
     reviews = reviews.join(log.about.iloc[rows.item].reset_index(drop=True))
-    reviews.attrs["dropped"] = log.dropped
+    reviews.attrs = {"dropped": log.dropped, "unused": log.unused}
     return reviews

@@ -102,7 +102,7 @@ class Provenance:
             return self._plain(place, value)
         table, files = {key: inner for key, inner in value.items() if inner is not None}, {}
         if place == ("task",) and table.keys() & _IN_MEMORY and not self._task_is_mixed:
-            examples = Task(**{key: table.pop(key) for key in table.keys() & _IN_MEMORY}).examples()
+            examples = Task(**{key: table.pop(key) for key in table.keys() - {"tolerance"}}).examples()
             files["path"] = self._input(place, ".npz", _saved(examples.save))
         elif isinstance(table.get("table"), pd.DataFrame):
             files["path"] = self._input(place, ".csv", table.pop("table").to_csv(index=False).encode())

@@ -1,23 +1,39 @@
 """Schedules that list their times: for all items or for each, in the scenario or in a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed
-from neurosim.io.durations import Duration, exact_ticks
+from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, Column, Layout
+from neurosim.io.dates import date_tick
+from neurosim.io.durations import as_written, exact_ticks
 from neurosim.io.tables import Table, read_table
+from neurosim.io.times import WHEN, has_units, read_times
 from neurosim.scenario.schedules.series import ForItems, Frame, Sessions, Timetable
 from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
-from neurosim.scenario.tables.sections import MOST_TIMES, Times
+from neurosim.scenario.tables.sections import MOST_TIMES
 
-TimesByItem = Annotated[dict[str, Times], BeforeValidator(by_text), Filled]
+_COLUMNS = (ITEM, *WHEN, LEARNER)
+_NOTES = Column("note", "notes comment comments remark remarks session week weekday date day")
+
+
+def _is_dated(time: object) -> bool:
+    return isinstance(time, date) or (isinstance(time, str) and bool(re.match(r"\d{4}-\d\d-\d\d", time)))
+
+
+Moment = Annotated[float | str, PlainValidator(lambda time: str(time) if _is_dated(time) else as_written(time))]
+"""A duration, or a date with the year first."""
+Moments = Annotated[tuple[Moment, ...], Listed, Field(max_length=MOST_TIMES)]
+TimesByItem = Annotated[dict[str, Annotated[Moments, Filled]], BeforeValidator(by_text), Filled]
 
 
 @dataclass(frozen=True)
@@ -36,22 +52,25 @@ class ItemSessions(Timetable):
 class Fixed(ForItems):
     """Sessions at the times listed, in any order. A time listed twice is two sessions.
 
-    `item_times` has a list for each item instead. A CSV file (`path`) or a DataFrame (`table`) may give either, in
-    the column `time` and optionally `item`.
+    `item_times` has a list for each item instead. A file (`path`) or a DataFrame (`table`) may give either, in the
+    column `time` and optionally `item`. Dates count from the scenario's `date`, or else from the first of their days.
 
     >>> Fixed(table=pd.DataFrame({"item": ["cat", "dog", "cat"], "time": [0, 1, 7]})).item_times
     {'cat': (0.0, 7.0), 'dog': (1.0,)}
     """
 
     kind: Literal["fixed"] = "fixed"
-    times: Annotated[tuple[Duration, ...], Listed, Field(max_length=MOST_TIMES)] | None = Field(
-        None, description="a list of the times of the sessions, such as [0, 1, 7], or [] for no practice."
+    times: Moments | None = Field(
+        None, description="a list of the times or dates of the sessions, such as [0, 1, 7], or [] for no practice."
     )
     item_times: TimesByItem | None = Field(
         None, description="a table with a list of times for each item, in place of `times`."
     )
-    path: FilePath | None = Field(None, description="a CSV file with the column `time`, and `item` if items differ.")
+    path: FilePath | None = Field(None, description="a table with the column `time`, and `item` if items differ.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
+    columns: dict[str, str] | None = Field(None, description='your own headers by role, as in {item = "kanji"}.')
+    date_format: str | None = Field(None, description='the form of the table\'s dates, such as "%d/%m/%Y".')
+    encoding: str | None = Field(None, description='the encoding of the file, such as "cp1251".')
 
     exclusive_keys = (
         *(("times", other) for other in ("item_times", "path", "table")),
@@ -69,38 +88,65 @@ class Fixed(ForItems):
         sources = [key for key in ("path", "table") if isinstance(keys.get(key), str | Path | pd.DataFrame)]
         if len(sources) == 1 and keys.get("times") is None and keys.get("item_times") is None:
             with prefixed(f"{sources[0]}: "):
-                keys |= _times_in(keys.pop(sources[0]))
+                keys |= _times_in(keys.pop(sources[0]), Layout(*(keys.pop(key, None) for key in vars(Layout()))))
         return keys
+
+    def dates(self) -> set[str]:
+        lists = (self.item_times or {"": self.times or ()}).values()
+        return {str(time) for time in set().union(*lists) if _is_dated(time)}
+
+    def _tick(self, frame: Frame, key: str, time: float | str) -> int:
+        if not _is_dated(time):
+            return frame.ticks(key, time)
+        tick = date_tick(f"{frame.place}.{key}", time)
+        if frame.horizon is None:
+            return 0
+        if not frame.date or (tick := tick - date_tick("date", frame.date)) < 0:
+            raise frame.refuse(key, time, "needs the scenario's `date`, that of time 0, at or before it. Set that.")
+        return tick
 
     def named_items(self) -> Sequence[int | str]:
         return list(self.item_times or super().named_items())
 
     def timetable(self, frame: Frame) -> Timetable:
+        for key in vars(Layout()).keys() & self.given().keys():
+            raise frame.refuse(key, getattr(self, key), "has no effect without `path` or `table`. Give both at once.")
         if self.item_times is None:
             if self.times is None:
                 raise InputError(
                     f"{frame.place}.times is missing. List the times, such as [0, 1, 7], or give a `kind`."
                 )
-            ticks = np.array([frame.ticks("times", time) for time in self.times], np.int64)
+            ticks = np.array([self._tick(frame, "times", time) for time in self.times], np.int64)
             return Sessions(self._chosen(frame), np.sort(ticks))
         if self.items is not None:
             raise frame.refuse("items", list(self.items), "conflicts with the times given for each item. Remove it.")
         position = [checked(f"{frame.place}.item_times", name, frame.items.position) for name in self.item_times]
         owners = np.repeat(position, [len(times) for times in self.item_times.values()])
-        distinct = {time: frame.ticks("item_times", time) for times in self.item_times.values() for time in set(times)}
+        distinct = {time: self._tick(frame, "item_times", time) for time in set().union(*self.item_times.values())}
         ticks = np.array([distinct[time] for times in self.item_times.values() for time in times])
         counts = np.bincount(owners, minlength=len(frame.items))
         return ItemSessions(counts > 0, ticks[np.lexsort((ticks, owners))], np.cumsum([0, *counts]))
 
 
-def _times_in(source: str | Path | pd.DataFrame) -> dict[str, Any]:
-    table = read_table(source, lambda names: "time" in names)
-    if "time" not in table.columns:
-        raise InputError(f"{table.source} has the columns {table.columns}. A schedule needs one named `time`.")
-    times = _durations(table)
-    if "item" not in table.columns:
+def _times_in(source: str | Path | pd.DataFrame, layout: Layout) -> dict[str, Any]:
+    table, dates = read_times(read_table(source, _COLUMNS, layout).with_roles(_COLUMNS))
+    times = _durations(table) if dates is None else pd.Series(pd.to_datetime(dates, unit="us")).astype(str)
+    if "learner" in table:
+        if "item" in table and table.cells.groupby("item", observed=True)["learner"].nunique().max() > 1:
+            fix = f"Give the rows of one, or leave the column out {HOW_TO_NAME.format('learner', '')}."
+            raise InputError(
+                f"{table.source} has several of `{table.headers['learner']}`, and a schedule is one learner's. {fix}"
+            )
+        table = table.with_role("learner", None)
+    if "item" not in table and "item" not in (layout.columns or {}):
+        for header, cells in table.unused.astype(str).fillna("").items():
+            if _NOTES.rank(str(header)) is None and cells.nunique() > 1 and (cells != "").mean() > 0.5:
+                fix = f"say so {HOW_TO_NAME.format('item', header)}. If sessions are for all items, name none."
+                raise InputError(f"{table.source} has no column `item`. If `{header}` names the items, {fix}")
+    table.report_unused()
+    if "item" not in table:
         return {"times": times.tolist()}
-    return {"item_times": {name: own.tolist() for name, own in times.groupby(table.names("item"), sort=False)}}
+    return {"item_times": {name: own.tolist() for name, own in times.groupby(table.names("item"), observed=True)}}
 
 
 def _durations(table: Table) -> "pd.Series[Any]":
@@ -109,8 +155,9 @@ def _durations(table: Table) -> "pd.Series[Any]":
     if pd.api.types.is_timedelta64_dtype(cells):
         times = cells.reset_index(drop=True)
     else:
-        with_units = cells.astype(str).str.contains(r"[\d.]\s*[A-Za-z]+$").any()
-        times = pd.Series(table.names("time") if with_units else table.numbers("time"))
+        times = pd.Series(table.texts("time").tolist() if has_units(table, "time") else table.numbers("time"))
+        if unit := table.unit("time"):
+            times = times.map(lambda time: f"{time} {unit}s" if str(time)[-1:].isdigit() else time)
     for row, time in times.drop_duplicates().items():
         try:
             exact_ticks(time, "microsecond")  # the least that a bare number can mean

@@ -12,11 +12,14 @@ from pydantic import Field
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed, refusal, suggest
 from neurosim.io.arrays import finite_array, read_npz, write_npz
+from neurosim.io.columns import Column, Layout
 from neurosim.io.tables import read_table
 from neurosim.scenario.items import Items
 from neurosim.scenario.settings import FilePath, Number, Settings
 
-_NOT_INPUTS = ("label", "labels", "class", "target", "id", "index")
+_COLUMNS = (Column("item", optional=True, identifies=True), Column("y", optional=True))
+_NOT_INPUTS = r"labels?|class|targets?|(.*_)?id|index|learner|user|student|subject|participant"
+_MOST_PADDING = 10**7  # characters
 
 
 @dataclass(frozen=True)
@@ -80,22 +83,29 @@ class Task(Settings):
     (2, 1)
     """
 
-    path: FilePath | None = Field(None, description="an npz or CSV file of examples, relative to the scenario file.")
+    path: FilePath | None = Field(
+        None, description="an npz file or a table of examples, relative to the scenario file."
+    )
     table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
     x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
     y: Any = Field(None, description="the targets, or with several outputs the class labels or numbers.")
     item: Any = Field(None, description="the name of each example's item.")
+    columns: dict[str, str] | None = Field(None, description='your own headers for `y` and `item`: {y = "label"}.')
+    encoding: str | None = Field(None, description='the encoding of the file, such as "cp1251".')
     tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
 
     exclusive_keys = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
 
     def examples(self) -> Examples:
+        layout, is_table = Layout(self.columns, None, self.encoding), self.path and self.path.suffix.lower() != ".npz"
+        for key in () if is_table or self.table is not None else vars(layout).keys() & self.given().keys():
+            raise refusal(f"task.{key}", getattr(self, key), "has no effect, since the task is no table. Remove it.")
         if self.path is not None:
             with prefixed("task.path: "):
-                return _from_npz(self.path) if self.path.suffix.lower() == ".npz" else _from_table(self.path)
+                return _from_table(self.path, layout) if is_table else _from_npz(self.path)
         if self.table is not None:
             with prefixed("task.table: "):
-                return _from_table(self.table)
+                return _from_table(self.table, layout)
         if self.x is None:
             raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
         return _checked(self.x, self.y, self.item)
@@ -104,22 +114,34 @@ class Task(Settings):
 def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
     x, y, item = (given.detach().cpu() if hasattr(given, "detach") else given for given in (x, y, item))  # tensors
     if item is not None:
-        item = np.atleast_1d(item)
+        is_text = isinstance(item, list | tuple) and any(isinstance(name, str) for name in item)
+        item = np.atleast_1d(np.array(item, object) if is_text else item)
         if item.ndim > 1 or pd.isna(item).any():
             raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
         whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item).clip(-1e18, 1e18)).all())
         try:
-            item = item.astype(np.int64 if whole else str)
+            item = item.astype(np.int64) if whole else _as_fixed_width("task.item", item)
+        except InputError:
+            raise
         except ValueError:
             raise refusal("task.item", item.tolist(), "cannot be written as text. Give plain names.") from None
     columns = tuple(map(str, getattr(x, "columns", ())))
     return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item, columns)
 
 
+def _as_fixed_width(key: str, names: Array) -> Array:
+    """An npz file pads every name to the longest."""
+    lengths = np.array([len(str(name)) for name in names.flat] if names.dtype.kind == "O" else [0])
+    if lengths.max(initial=0) * lengths.size > 20 * lengths.sum() + _MOST_PADDING:
+        problem = f"has {lengths.max():,} characters, and every row would take that much room. Shorten it."
+        raise refusal(key, names.flat[lengths.argmax()], problem)
+    return names.astype(str)
+
+
 def _targets(y: Any) -> Array:
     cells = np.asarray(y, object) if isinstance(y, list | tuple) else np.asarray(y)
     if cells.dtype.kind in "UO" and cells.size and all(isinstance(cell, str) for cell in cells.flat):
-        return cells.astype(str)
+        return _as_fixed_width("task.y", cells)
     return finite_array("task.y", y)
 
 
@@ -130,26 +152,30 @@ def _from_npz(path: Path) -> Examples:
     return _checked(**arrays)
 
 
-def _from_table(source: Path | pd.DataFrame) -> Examples:
-    table = read_table(source)
-    targets = [name for name in table.columns if re.fullmatch(r"y_?\d*", name)]
-    inputs = [name for name in table.columns if name not in {*targets, "item"}]
-    if doubtful := [name for name in inputs if name in _NOT_INPUTS]:
+def _from_table(source: Path | pd.DataFrame, layout: Layout) -> Examples:
+    table = read_table(source, _COLUMNS, layout).with_roles(_COLUMNS)
+    unnamed = table.unused.filter(regex="^unnamed:")
+    rest = table.unused.drop(columns=unnamed.columns)
+    targets = ["y"] * ("y" in table) + [name for name in rest.columns if re.fullmatch(r"y_?\d+", name)]
+    inputs = [name for name in rest.columns if name not in targets]
+    if doubtful := [name for name in inputs if re.fullmatch(_NOT_INPUTS, name)]:
         raise InputError(
             f"{table.source} has a column {doubtful[0]!r}, which would be taken as an input. "
             "Name it `y` if it holds the targets, `item` if it names the items, or else remove or rename it."
         )
     if not inputs:
         raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
+    table = replace(table, cells=pd.concat([table.cells, rest], axis=1), unused=unnamed)
 
     def stacked(names: list[str]) -> Array:
         return np.column_stack([table.numbers(name) for name in _by_number(names)])
 
-    item = table.names("item") if "item" in table.columns else None
-    if targets == ["y"] and not table.cells["y"].astype(str).str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
-        y: Array | None = table.names("y")  # class labels
+    item = np.asarray(table.names("item")) if "item" in table else None
+    if targets == ["y"] and not table.texts("y").str.fullmatch(r"[-+−\d.,eE\s]*\d.?").any():
+        y: Array | None = np.asarray(table.names("y"))  # class labels
     else:
         y = stacked(targets) if targets else None
+    table.report_unused()
     return replace(_checked(stacked(inputs), y, item), columns=tuple(_by_number(inputs)))
 
 

@@ -109,7 +109,7 @@ SAVED_AS = {
 def test_a_log_as_people_save_it_reads_alike(tmp_path, form):
     (tmp_path / "log.csv").write_text(SAVED_AS[form](dated_log()), encoding="utf-8", newline="")
     reviews = ns.read_reviews(tmp_path / "log.csv")
-    assert_frame_equal(reviews, dated_log())
+    assert_frame_equal(reviews[["item", "time", "recalled"]], dated_log())
     assert reviews.attrs["dropped"] == ({"logged twice": 9} if "twice" in form else {})
 
 
@@ -140,8 +140,8 @@ def test_numbers_are_days_unless_told(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (["1,01/02/2024,3", "1,03/02/2024,3"], "row 2: .* may have the day or the month first"),
-        (["1,13/02/2024,3", "1,02/14/2024,3"], "row 3: .* has the month first, and other rows the day"),
+        (["1,01/02/2024,3", "1,03/02/2024,3"], "row 2: .* may have the day or the month first, so it is ambiguous"),
+        (["1,13/02/2024,3", "1,02/14/2024,3"], "row 3: .* is not written like the other dates"),
         (["1,2024-02-30,3"], "is not a date"),
         (["1,10:30,3"], "is not a date"),
         (["1,2024-02-03,3", "1,,3"], "row 3: .* is not a date"),
@@ -161,4 +161,4 @@ def test_other_tables_are_refused(tmp_path):
     with pytest.raises(ns.InputError, match="neither a pass nor a fail"):
         read(tmp_path, "a,0,3")
     with pytest.raises(ns.InputError, match="needs item, time and recalled"):
-        read(tmp_path, "a,0,1", header="word,day,grade")
+        read(tmp_path, "a,0,1", header="word,day,score")

@@ -1,0 +1,143 @@
+"""The columns of a review log, and the values in them, row by row as in the source."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError
+from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICES, Column
+from neurosim.io.durations import DAY, TICKS
+from neurosim.io.tables import Table
+from neurosim.io.times import ROUNDED, WHEN, duration_ticks, read_times
+
+LOG_COLUMNS = (
+    ITEM,
+    *WHEN,
+    Column("recalled", "correct is_correct remembered passed success outcome", optional=True),
+    Column("grade", "review_rating rating", optional=True),
+    LEARNER,
+    Column("seconds", optional=True, unit="second", only_with_unit="answer_time response_time rt duration latency"),
+    Column("deck", optional=True, identifies=True),
+    Column("practice", optional=True),
+    Column("status", optional=True),
+    Column("text", optional=True),
+)
+FORMATS = {
+    "anki": {"item": "cid", "time": "id", "grade": "ease", "seconds": "time (ms)"},
+    "fsrs": {"item": "card_id", "time": "review_time", "grade": "review_rating", "seconds": "review_duration (ms)"},
+    # As written by build_parquet.py in open-spaced-repetition/anki-revlogs-dataset-builder.
+    "srs-benchmark": {"item": "card_id", "time": "day_offset (days)", "grade": "rating", "seconds": "duration (ms)"},
+}
+"""The headers of each program's logs. The first three tell which it is."""
+_MORE_COLUMNS = {
+    "anki": (Column("type"), Column("factor")),
+    "srs-benchmark": (Column("elapsed_seconds", optional=True),),
+}
+_NEEDED = (
+    "A review log needs item, time and recalled (or grade), and a study table practice_days, test_day and recall. "
+)
+_WHOLE = r"0|-?[1-9]\d{0,17}"
+_ROUNDED = r"\d[.,]\d{1,9}[eE]\+?\d\d"
+
+
+@dataclass(frozen=True)
+class ReviewRows:
+    table: Table
+    """With its columns under their roles."""
+    format: str | None
+    item: pd.Categorical
+    history: Array
+    """Numbers the pairs of learner and item, in order."""
+    ticks: Array
+    dated: bool
+    ratings: Array
+    """1 for a fail and 2 to 4 for a pass; 0 for a row that was set by hand, and −1 for study without an outcome."""
+    details: pd.DataFrame
+
+
+def read_rows(table: Table, unit: str | None) -> ReviewRows:
+    kind = next((kind for kind, headers in FORMATS.items() if all(map(table.find, [*headers.values()][:3]))), None)
+    unit = unit or table.cells.attrs.get("time_unit")
+    table = table.with_roles([*LOG_COLUMNS, *_MORE_COLUMNS.get(kind or "", ())], FORMATS.get(kind or ""))
+    for roles in (["item"], ["time", "date"], ["recalled", "grade"]):
+        if not any(role in table for role in roles):
+            raise table.lacks(roles[0], _NEEDED)
+    if kind and "date" in table:
+        table = table.with_role("date", None)
+    table, dates = read_times(table, unit)
+    item, details = _identifiers(table, "item"), pd.DataFrame(index=range(len(table.cells)))
+    history, ticks = item.codes.astype(np.int64), duration_ticks(table, "time", unit) if dates is None else dates
+    if "learner" in table:
+        details["learner"] = learner = _identifiers(table, "learner")
+        history = pd.factorize(learner.codes.astype(np.int64) * len(item.categories) + history, sort=True)[0]
+    if kind == "srs-benchmark":
+        ticks = _within_days(table, history, ticks)
+    if "seconds" in table:
+        seconds = table.numbers("seconds", optional=True) * TICKS[table.unit("seconds")] / TICKS["second"]
+        details["seconds"] = np.where(seconds >= 0, seconds, np.nan)
+    if "deck" in table:
+        details["deck"] = table.names("deck", optional=True)
+    if "practice" in table:
+        details["practice"] = practice = pd.Categorical.from_codes(
+            pd.Index(PRACTICES).get_indexer(pd.Index(table.texts("practice").str.strip().str.lower())),
+            pd.Index(PRACTICES),
+        )
+        fix = f"If the column means something else, say so {HOW_TO_NAME.format('practice', '')}."
+        table.refuse("practice", practice.isna(), f"should be study, recall or review. {fix}")
+    ratings = _ratings(table, details, by_anki=kind == "anki")
+    return ReviewRows(table, kind, item, history, ticks, dates is not None, ratings, details)
+
+
+def _identifiers(table: Table, column: str) -> pd.Categorical:
+    """Names in order. They are numbers if every one of them is written as such."""
+    found = table.names(column)
+    names = found.categories
+    if not pd.api.types.is_integer_dtype(names):
+        table.refuse(column, np.asarray(names.str.fullmatch(_ROUNDED))[found.codes], ROUNDED)
+        whole = names.str.removesuffix(".0")
+        names = whole.astype(np.int64) if whole.is_unique and np.all(whole.str.fullmatch(_WHOLE)) else names
+    order = names.argsort()
+    return pd.Categorical.from_codes(np.argsort(order)[found.codes], names[order])
+
+
+def _within_days(table: Table, history: Array, days: Array) -> Array:
+    """srs-benchmark gives whole days. The order of its rows and the seconds between them give the time of day."""
+    order = np.lexsort((days, history))
+    history, ticks = history[order], days[order]
+    if "elapsed_seconds" in table:
+        gaps = pd.Series(table.numbers("elapsed_seconds")[order].clip(0, 1e10) * TICKS["second"]).astype(np.int64)
+        since_first = gaps.groupby(history).cumsum()
+        earliest_start = (ticks - since_first).groupby(history).transform("max")
+        ticks = np.minimum(earliest_start + since_first, ticks + DAY - TICKS["second"]).to_numpy()
+    return np.asarray(ticks + pd.Series(ticks).groupby([history, ticks]).cumcount().to_numpy())[np.argsort(order)]
+
+
+def _ratings(table: Table, details: pd.DataFrame, by_anki: bool) -> Array:
+    """From `recalled`, `grade` or both. The grades are also put among the `details`."""
+    studied = np.asarray(details["practice"] == "study") if "practice" in details else False
+    outcomes = np.array([1, 3, -1])[table.flags("recalled", studied)] if "recalled" in table else None
+    if "grade" not in table:
+        return np.asarray(outcomes)
+    grades = table.numbers("grade", optional=True)
+    gaps, fix = np.isnan(grades), "Give 1 for a fail, and 2 to 4 for a pass"
+    if outcomes is not None:
+        fix += f", or leave the column out {HOW_TO_NAME.format('grade', '')}"
+    table.refuse(
+        "grade", ~np.isin(grades, range(5)) & ~(gaps & (studied | (outcomes is not None))), f"is not a rating. {fix}."
+    )
+    details.insert(int("learner" in details), "grade", grades := np.where(gaps, 0, grades).astype(np.int64))
+    if outcomes is not None:
+        table.refuse(
+            "grade", ~gaps & ((grades == 0) | ((grades > 1) != (outcomes > 1))), f"is at odds with `recalled`. {fix}."
+        )
+        return np.asarray(np.where(gaps, outcomes, grades))
+    # A 0 is Anki's mark for a date set by hand. Such rows are few and take no time, and most others are Good (3).
+    zeros, ones, twos, threes, fours = np.bincount(grades[~gaps], minlength=5)
+    timeless = "seconds" in details and not details["seconds"][grades == 0].any() and details["seconds"].any()
+    usual = threes > ones + twos and zeros <= max(ones, 1)
+    if 0 < zeros < len(grades) and not (fours or by_anki or timeless or usual):
+        problem = f"the ratings in `{table.headers['grade']}` look like 0 to {3 if twos or threes else 1}"
+        raise InputError(f"{table.source}: {problem}. {fix}. If 0 marks rows that were set by hand, remove those.")
+    return np.where(gaps, -1, grades)

@@ -1,0 +1,201 @@
+"""From a file, a pipe or a DataFrame to cells under a header. The first bytes say what kind of file it is."""
+
+import csv
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from neurosim.errors import InputError, memory_budget, refusal, require_memory
+from neurosim.io.columns import tidy_header
+
+Source: TypeAlias = str | Path | IO[Any] | pd.DataFrame
+Known: TypeAlias = Callable[[str], bool]
+
+_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252",
+    "cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "gb18030", "big5", "cp949",
+)  # fmt: skip
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GROWTH = 20  # at most, from a file's bytes to its table in memory
+_SEPARATORS = ";\t,|"
+_ROWS_TO_INSPECT = 200
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def name_of(source: Source) -> str:
+    return str(source) if isinstance(source, str | PathLike) and str(source) != "-" else "The table"
+
+
+def _read_bytes(source: Any) -> bytes:
+    """The content of a file or a pipe, unpacked if it is gzip. `-` is standard input."""
+    name, most, fix = name_of(source), memory_budget() // _GROWTH, "Give a smaller file, or arrays in an npz file."
+
+    def content(stream: Any) -> bytes:
+        pieces, size = [], 0
+        while size <= most and (piece := stream.read(2**22)):
+            pieces.append(piece.encode() if isinstance(piece, str) else piece)
+            size += len(piece)
+        require_memory(_GROWTH * size, name, fix)
+        return b"".join(pieces)
+
+    try:
+        if hasattr(source, "read") or str(source) == "-":
+            data = content(source if hasattr(source, "read") else sys.stdin.buffer)
+        else:
+            require_memory(_GROWTH * Path(source).stat().st_size, name, fix)
+            with Path(source).open("rb") as file:
+                data = content(file)
+        return content(gzip.open(io.BytesIO(data))) if data.startswith(b"\x1f\x8b") else data
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', '') or error}. Check the path.") from None
+
+
+def _decode(data: bytes, name: str, encoding: str | None) -> str:
+    import chardet  # only files need it
+
+    try:
+        found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+        text = data.decode(found).removeprefix("\ufeff") if found else "\0"
+    except LookupError:
+        raise refusal("encoding", encoding, "is not an encoding. Give one such as utf-8, cp1251 or gbk.") from None
+    except UnicodeError as error:
+        raise InputError(f"{name} cannot be read: {error}. Save it in UTF-8, or name its `encoding`.") from None
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
+    return text
+
+
+def read_text(path: Path) -> str:
+    return _decode(_read_bytes(path), str(path), None)
+
+
+def read_cells(source: Source, known: Known, encoding: str | None) -> tuple[pd.DataFrame, str]:
+    """The cells under tidy headers, indexed by their row in the source, and the separator if it is text.
+
+    `known` says which headers the reader looks for, which tells the header from a title above it.
+    """
+    name = name_of(source)
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, known), ""
+    if not isinstance(source, str | PathLike) and not hasattr(source, "read"):
+        raise refusal("table", source, "should be a path or a DataFrame.")
+    data = _read_bytes(source)
+    if data.startswith((b"PAR1", *_WORKBOOKS)):
+        return (_from_parquet if data.startswith(b"PAR1") else _from_workbook)(io.BytesIO(data), name, known), ""
+    data = _decode(data, name, encoding).encode(errors="replace")
+    return _from_text(data, name, known)
+
+
+def _from_frame(frame: pd.DataFrame, known: Known) -> pd.DataFrame:
+    levels = [level for level in frame.index.names if level and level not in frame and known(tidy_header(level))]
+    frame = frame.reset_index(levels) if levels else frame
+    frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
+    return frame.set_axis([tidy_header(name) for name in frame.columns], axis=1)
+
+
+def _from_parquet(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    try:
+        shape = parquet.read_metadata(file)
+        require_memory(_GROWTH * shape.num_rows * shape.num_columns, name, "Give a smaller file.")
+        return _from_frame(pd.read_parquet(file), known)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} cannot be read as Parquet: {error}. Write it again.") from None
+
+
+def _from_workbook(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine")
+    except (CalamineError, ValueError) as error:
+        raise InputError(f"{name} is not a text file, nor a workbook ({error}). Save it as CSV or xlsx.") from None
+    tops = {title: sheet.head(_ROWS_TO_INSPECT).fillna("").to_numpy().tolist() for title, sheet in sheets.items()}
+    found = {title: best for title, top in tops.items() if (best := max(_headers(top, known), default=None))}
+    if not found:
+        raise _no_header(name)
+    title, *others = (title for title, best in found.items() if best[0] == max(found.values())[0])
+    if others:
+        fix = "Save the one to read as a file of its own."
+        raise InputError(f"{name} has tables on several sheets: {[title, *others]}. {fix}")
+    _, _, above, headers = found[title]
+    return _filled_rows(sheets[title].iloc[1 - above :].reset_index(drop=True), 2 - above).set_axis(headers, axis=1)
+
+
+def _from_text(data: bytes, name: str, known: Known) -> tuple[pd.DataFrame, str]:
+    top, found = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8"), _ROWS_TO_INSPECT)), []
+    for separator in _SEPARATORS:
+        try:
+            rows = list(csv.reader(top, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            continue
+        found += [(header, separator) for header in _headers(rows, known)]
+    if not found:
+        raise _no_header(name)
+    (_, _, above, headers), separator = max(found, key=lambda pair: pair[0][:3])
+    try:
+        cells = pd.read_csv(
+            io.BytesIO(data), sep=separator, header=None, skiprows=1 - above, dtype=str, na_filter=False,
+            skip_blank_lines=False, skipinitialspace=True, names=range(len(headers) + 1), index_col=False,
+        )  # fmt: skip
+    except pd.errors.ParserError as error:
+        problem = (
+            "a quotation mark that is never closed" if "EOF" in str(error) else "a row that does not fit its header"
+        )
+        raise InputError(f"{name} has {problem}: {str(error).strip()}") from None
+    cells = _filled_rows(cells, 2 - above)
+    if (overlong := cells.pop(len(headers)) != "").any():
+        raise InputError(f"{name}, row {overlong.idxmax()}: it has more cells than the header. Remove the extra one.")
+    if b'"' in data:
+        _refuse_swallowed_rows(cells, name, separator)
+    return cells.set_axis(headers, axis=1), separator
+
+
+def _refuse_swallowed_rows(cells: pd.DataFrame, name: str, separator: str) -> None:
+    """Two stray quotation marks make one cell of all the rows between them."""
+    mark = re.escape(separator)
+    for _, column in cells.items():
+        lines = column[column.str.contains("[\n\r]")]
+        rows = lines.str.contains(rf"(?:^|[{mark}\n\r])\d[^{mark}\n\r]*[{mark}\n\r]")
+        if (rows := rows & (lines.str.count(mark) >= cells.shape[1] - 1)).any():
+            problem = "a quotation mark opens a cell that runs on over the next rows. Remove the mark, or close it."
+            raise InputError(f"{name}, row {rows.idxmax()}: {problem}")
+
+
+def _filled_rows(cells: pd.DataFrame, first_row: int) -> pd.DataFrame:
+    cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip()).set_axis(cells.index + first_row)
+    return cells[(cells != "").any(axis=1)]
+
+
+def _headers(rows: list[list[str]], known: Known) -> Iterator[tuple[int, int, int, list[str]]]:
+    """Rows that may be the header. The greatest is the best: by known names, then width, then being near the top."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = np.sort([count for count in filled if count] or [0])[sum(map(bool, filled)) // 2]
+    seen = False  # below the first full row, only a row of words with a known name among them may be the header
+    for number, row in enumerate(rows):
+        # pandas and R write their index under an empty name.
+        spans = filled[number] >= usual or (len(row) == usual == filled[number] + 1 and not row[0])
+        if spans and any(filled[number + 1 :]):
+            words = [tidy_header(cell[:200]) for cell in row if cell.strip() and not _NUMBER.fullmatch(cell.strip())]
+            matches = sum(map(known, words)) if len(words) == filled[number] or not seen else 0
+            if matches or (words and not seen):
+                yield matches, usual, -number, [tidy_header(cell) for cell in row]
+            seen = True
+
+
+def _no_header(name: str) -> InputError:
+    return InputError(f"{name} has no header that names its columns, with rows below it. Add one as the first row.")
