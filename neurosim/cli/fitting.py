@@ -68,8 +68,8 @@ def fit(
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")] = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
-    from neurosim.fitting.forecast import Outlook
-    from neurosim.fitting.printing import answer, print_details, subject
+    from neurosim.fitting.forecast import Forecast
+    from neurosim.fitting.printing import answer, print_details
     from neurosim.io.spreadsheets import csv_pieces
 
     require_new({"--out": out, "--at-risk": at_risk, "--plot": plot, "--report": report})
@@ -82,36 +82,36 @@ def fit(
         fitted = ns.fit(
             data, start, names, parse_settings(settings or []), **table_options(column, date_format, encoding)
         )
-        outlook = Outlook(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
+        forecast = Forecast(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
-            if value is not None and not outlook:
+            if value is not None and not forecast:
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
-        _ = fitted.estimates, fitted.scores
+        findings = fitted._findings
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
-    scenario = (outlook or fitted).scenario
+    scenario = (forecast or fitted).scenario
     files: dict[Path, Contents] = {}
-    if outlook and at_risk:
-        files[at_risk] = "".join(csv_pieces(outlook.items)).encode()
+    if forecast and at_risk:
+        files[at_risk] = "".join(csv_pieces(forecast.items)).encode()
     if plot:
         files[plot] = partial(cast("Figure", fitted.plot().figure).savefig, format=plot.suffix[1:].lower(), dpi=150)
     if report:
         from neurosim.fitting.report import fit_report  # matplotlib is slow to import
 
-        files[report] = fit_report(fitted, outlook, scenario_text(scenario)).encode()
+        files[report] = fit_report(fitted, forecast, scenario_text(fitted.scenario)).encode()
     if out:
         files |= scenario_files(out, scenario)
     write_new(files)
     console = output()
-    if outlook:
-        console.print(outlook.answer(), style="bold")
-        outlook.print_premises(console)
-        console.print(answer(fitted))
-        outlook.print_items(console)
-        outlook.print_schedules(console)
+    if forecast:
+        console.print(forecast.answer(), style="bold")
+        forecast.print_premises(console)
+        console.print(answer(findings))
+        forecast.print_items(console)
+        forecast.print_schedules(console)
         console.print()
-    console.print(subject(fitted), style="bold")
-    print_details(fitted, console)
+    console.print(findings.subject, style="bold")
+    print_details(findings, console)
     for path in filter(None, (at_risk, plot, report)):
         say(f"\nWrote {path}.")
     if out:

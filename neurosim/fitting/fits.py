@@ -15,9 +15,10 @@ from neurosim.errors import InputError
 from neurosim.fitting import going_on, reviews, studies, study_tables
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.intervals import estimates
-from neurosim.fitting.logs.reading import Log, open_table, read_log
+from neurosim.fitting.logs.reading import Log, in_words, open_table, read_log
 from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family, family
+from neurosim.fitting.printing import Findings, notebook_view
 from neurosim.fitting.search import LocalOptimum, Problem
 from neurosim.io.columns import Layout
 from neurosim.io.durations import TICKS
@@ -41,9 +42,16 @@ class Fit(ABC):
 
     _first_rate = 0.5  # a study says nothing of what people know before it
 
-    def __init__(self, source: str, problem: Problem, optima: list[LocalOptimum]) -> None:
-        self._problem, self._optima, self._family = problem, optima, problem.family
+    _optima: list[LocalOptimum]
+
+    def __init__(self, source: str, memories: Family) -> None:
+        self._family = memories
         self.source = source if source == "The table" else Path(source).name
+
+    @property
+    @abstractmethod
+    def _problem(self) -> Problem:
+        """What the search is given. It holds functions, which cannot be pickled, so it is made when needed."""
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -93,10 +101,17 @@ class Fit(ABC):
     def _size(self) -> str:
         """How much it was fitted to, in words."""
 
-    def _repr_html_(self) -> str:
-        from neurosim.fitting.printing import notebook_view  # which imports this module
+    @property
+    def _subject(self) -> str:
+        return f"Fitted to {self.source}: {self._size}"
 
-        return notebook_view(self)
+    @property
+    @abstractmethod
+    def _findings(self) -> Findings:
+        """All that is printed of it."""
+
+    def _repr_html_(self) -> str:
+        return notebook_view(self._subject, self.parameters)
 
     def __repr__(self) -> str:
         values = (f"{name} {value:.3g}" + " days" * (name == "stability") for name, value in self.parameters.items())
@@ -117,8 +132,16 @@ class StudyFit(Fit):
 
     def __init__(self, memories: Family, table: Table) -> None:
         self._study = study_tables.read_study(table)
-        problem = studies.study_problem(memories, self._study)
-        super().__init__(table.source, problem, studies.fit_study(problem))
+        super().__init__(table.source, memories)
+        self._optima = studies.fit_study(self._problem)
+
+    @property
+    def _problem(self) -> Problem:
+        return studies.study_problem(self._family, self._study)
+
+    @property
+    def _findings(self) -> Findings:
+        return Findings(self._subject, self.estimates, self.scores, residuals=self.residuals)
 
     @property
     def _size(self) -> str:
@@ -133,9 +156,10 @@ class StudyFit(Fit):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A condition is held out by fitting to all the others."""
-        recall, weights = self._problem.observed, self._problem.weights
+        problem = self._problem
+        recall, weights = problem.observed, problem.weights
         fitted = self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)
-        held_out = studies.held_out_shares(self._problem, self._study, self.parameters).to_numpy().T
+        held_out = studies.held_out_shares(problem, self._study, self.parameters).to_numpy().T
 
         def errors(both: Iterable[Any]) -> tuple[float, ...]:
             return len(recall), *(np.sqrt(np.average((shares - recall) ** 2, weights=weights)) for shares in both)
@@ -164,8 +188,18 @@ class ReviewFit(Fit):
         """The rows that did not count, by reason."""
         self.left_out = log.left_out
         """How many items are deleted or suspended. Their reviews were fitted; `at_risk` and `going_on` omit them."""
-        problem = reviews.review_problem(memories, log.histories)
-        super().__init__(log.source, problem, reviews.fit_reviews(problem, log.histories))
+        super().__init__(log.source, memories)
+        self._optima = reviews.fit_reviews(self._problem, log.histories)
+
+    @property
+    def _problem(self) -> Problem:
+        return reviews.review_problem(self._family, self._log.histories)
+
+    @property
+    def _findings(self) -> Findings:
+        notes = (f"Rows dropped: {in_words(self.dropped)}.",) * bool(self.dropped)
+        calibration = self.calibration(held_out=bool(self.scores["n"]["held out"]))
+        return Findings(self._subject, self.estimates, self.scores, calibration=calibration, notes=notes)
 
     @property
     def _size(self) -> str:

@@ -18,7 +18,7 @@ _LONG_AGO = 2 * DAY
 _BLANKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
-class Outlook:
+class Forecast:
     """The `items` at risk, and with an exam the `result` of the usual schedules up to it."""
 
     def __init__(self, fitted: ReviewFit, now: Any, exam: str | None) -> None:

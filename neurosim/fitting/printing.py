@@ -1,9 +1,9 @@
-"""A fit as a few lines that a person can read."""
+"""A fit's tables as a few lines that a person can read."""
+
+from typing import NamedTuple
 
 import pandas as pd
 
-from neurosim.fitting.fits import Fit, ReviewFit, StudyFit
-from neurosim.fitting.logs.reading import in_words
 from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
 
@@ -14,14 +14,21 @@ _ADVICE = {
 _MOST_ROWS = 5
 
 
-def subject(fitted: Fit) -> str:
-    return f"Fitted to {fitted.source}: {fitted._size}"
+class Findings(NamedTuple):
+    """A study has `residuals`, and a review log a `calibration`."""
+
+    subject: str
+    estimates: pd.DataFrame
+    scores: pd.DataFrame
+    residuals: pd.DataFrame | None = None
+    calibration: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
 
 
-def notebook_view(fitted: Fit) -> str:
+def notebook_view(subject: str, parameters: dict[str, float]) -> str:
     """The values alone, since intervals and scores take further fits."""
-    page, table = Page(subject(fitted)), new_table("parameter", "value")
-    for name, value in fitted.parameters.items():
+    page, table = Page(subject), new_table("parameter", "value")
+    for name, value in parameters.items():
         table.add_row(_with_unit(name), f"{value:.3g}")
     page.print(table)
     page.print("`estimates` has their intervals, and `scores` says how well they predict.", style="dim")
@@ -32,42 +39,44 @@ def _with_unit(parameter: str) -> str:
     return parameter + " (days)" * (parameter == "stability")
 
 
-def answer(fitted: StudyFit | ReviewFit) -> str:
+def answer(findings: Findings) -> str:
     """How well the fit predicts."""
-    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
-    if isinstance(fitted, StudyFit):
+    model, constant = findings.scores[["model", "constant"]].to_numpy()[1]
+    if findings.residuals is not None:
         errors = f"root mean square error is {100 * model:.1f} points, against {100 * constant:.1f}"
     else:
         errors = f"log loss is {model:.3f}, against {constant:.3f}"
-    return _doubt(fitted) or f"On held-out rows the model's {errors} for a constant."
+    return _doubt(findings.scores) or f"On held-out rows the model's {errors} for a constant."
 
 
-def _doubt(fitted: Fit) -> str:
-    model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
+def _doubt(scores: pd.DataFrame) -> str:
+    model, constant = scores[["model", "constant"]].to_numpy()[1]
     verdict = "The model does no better than a constant" if model >= constant else "There is too little to test it"
     return "" if model < constant else f"{verdict} on held-out rows. Do not rely on this fit."
 
 
-def print_details(fitted: StudyFit | ReviewFit, console: Printer) -> None:
-    if isinstance(fitted, StudyFit):
-        _print_estimates(fitted, console)
-        _print_scores(fitted, "Root mean square error, in points", 100, 1, console)
-        _print_residuals(fitted.residuals, console)
-        return
-    if fitted.dropped:
-        console.print(f"Rows dropped: {in_words(fitted.dropped)}.")
-    _print_estimates(fitted, console)
-    _print_scores(fitted, "Log loss, on reviews 6 hours or more after the item's last", 1, 3, console)
-    held_out = bool(fitted.scores["n"]["held out"])
-    console.print(f"\nCalibration, on the {'held-out' if held_out else 'fitted'} reviews", style="bold")
+def print_details(findings: Findings, console: Printer) -> None:
+    for note in findings.notes:
+        console.print(note)
+    _print_estimates(findings.estimates, console)
+    if findings.residuals is not None:
+        _print_scores(findings.scores, "Root mean square error, in points", 100, 1, console)
+        _print_residuals(findings.residuals, console)
+    if findings.calibration is not None:
+        _print_scores(findings.scores, "Log loss, on reviews 6 hours or more after the item's last", 1, 3, console)
+        _print_calibration(findings.calibration, "held-out" if findings.scores["n"]["held out"] else "fitted", console)
+
+
+def _print_calibration(groups: pd.DataFrame, reviews: str, console: Printer) -> None:
+    console.print(f"\nCalibration, on the {reviews} reviews", style="bold")
     table = new_table("predicted", "recalled", "95% interval", "reviews", numbers_first=True)
-    for row in fitted.calibration(held_out).to_dict("records"):
+    for row in groups.to_dict("records"):
         table.add_row(*"{predicted:.1%}|{recall:.1%}|{ci_low:.1%} to {ci_high:.1%}|{n:,}".format_map(row).split("|"))
     console.print(table)
 
 
-def _print_estimates(fitted: Fit, console: Printer) -> None:
-    table, estimates = new_table("parameter", "value", "95% interval", ""), fitted.estimates
+def _print_estimates(estimates: pd.DataFrame, console: Printer) -> None:
+    table = new_table("parameter", "value", "95% interval", "")
     for name, value, low, high, status in estimates.itertuples():
         interval = "" if status == "fixed" else f"{low:.3g} to {high:.3g}"
         table.add_row(_with_unit(name), f"{value:.3g}", interval, status.replace("fitted", ""))
@@ -78,13 +87,13 @@ def _print_estimates(fitted: Fit, console: Printer) -> None:
             console.print(f"{status.capitalize()}: {advice}.", style="yellow")
 
 
-def _print_scores(fitted: Fit, title: str, scale: int, decimals: int, console: Printer) -> None:
+def _print_scores(scores: pd.DataFrame, title: str, scale: int, decimals: int, console: Printer) -> None:
     console.print(f"\n{title} (lower is better)", style="bold")
     table = new_table("", "rows", "model", "a constant")
-    for name, count, *errors in fitted.scores.dropna().itertuples():
+    for name, count, *errors in scores.dropna().itertuples():
         table.add_row(name, f"{count:,}", *(f"{scale * error:.{decimals}f}" for error in errors))
     console.print(table)
-    if doubt := _doubt(fitted):
+    if doubt := _doubt(scores):
         console.print(doubt, style="yellow")
 
 

@@ -1,5 +1,6 @@
 """From an Anki collection to a learner's answers: which cards count, which are at risk, and on which dates."""
 
+import pickle
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -93,6 +94,8 @@ def test_the_command_answers_for_the_exam(command):
     for words in ("3 deleted; 22 suspended", f"day 0 is {dated_log()['time'].max():%F %R} UTC", "--now today", "1066"):
         assert words in out and words in page
     assert "<b>[red]año</b> [2J next" in out and "&lt;b&gt;[red]año" in page and "long " * 13 not in out
+    histories = fitted.going_on("2025-03-19").network.history.values()
+    assert "[forgetting]" in page and not any(history in page for history in histories)
     assert_frame_equal(saved, items.replace({"text": {"=1+1": "'=1+1"}}), check_dtype=False)
 
 
@@ -109,6 +112,16 @@ def test_only_an_old_log_with_dates_points_to_today(command):
 def test_no_reviews_stays_so_after_the_exam():
     scenario = ns.fit(dated_log(), free=[]).going_on(9).replace({"probes": {"times": [99]}, "replicates": 2})
     assert ns.run(scenario).summary.query("schedule == 'no reviews' and metric == 'practices'")["mean"].item() == 0
+
+
+def test_a_fit_can_be_pickled(tmp_path):
+    study = pd.DataFrame({"practice_days": 0, "test_day": [1, 7, 30], "recall": [0.8, 0.5, 0.2]})
+    for source in (study, deck(tmp_path / "deck")):
+        fitted = ns.fit(source, free=["stability"])
+        for again in (pickle.loads(pickle.dumps(fitted)), fitted.scores.size and pickle.loads(pickle.dumps(fitted))):
+            assert again.scenario == fitted.scenario and again.estimates.equals(fitted.estimates)
+            assert again.scores.equals(fitted.scores)
+    assert again.going_on(9) == fitted.going_on(9)
 
 
 def test_a_notebook_shows_a_fit_and_its_scenario_in_short():
