@@ -14,7 +14,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.runs.collect import Progress, collect
 from neurosim.runs.compare.comparison import Comparer
 from neurosim.runs.executors import workers_for
-from neurosim.runs.folder.folder import SCENARIO, RunFolder, table_files
+from neurosim.runs.folder.folder import RunFolder, table_files
 from neurosim.runs.folder.shards import ShardStore, stored
 from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
@@ -72,8 +72,9 @@ def run(
         with workers_for(study.plans, workers, executor) as working:
             summaries, found = _simulate(store, working, progress)
         result = Result(_as_run(scenario, study.replicates[0]), store, summaries, found)
-        if folder:
-            folder.finish(_final_files(result, summaries, folder), precision=found and found._asdict())
+        if isinstance(store, ShardStore):
+            store.set_aside()
+            store.folder.finish(_final_files(result, summaries, store.folder), precision=found and found._asdict())
     return result
 
 
@@ -101,7 +102,7 @@ def _final_files(result: Result, summaries: dict[Level, pd.DataFrame], folder: R
     files = table_files("checks", result.checks)
     for level, summary in summaries.items():
         files |= table_files(table_name("summary", level), summary)
-    return files | {"report.html": run_report(result, folder.read(SCENARIO).decode()).encode()}
+    return files | {"report.html": run_report(result, folder.scenario_text).encode()}
 
 
 def read_result(path: str | Path) -> Result:
@@ -116,7 +117,9 @@ def read_result(path: str | Path) -> Result:
     folder = RunFolder(path)
     if not (manifest := folder.manifest())["complete"]:
         raise InputError(f"{folder.path} holds an unfinished run. Run the same command again to finish it.")
-    study = Study(_as_run(folder.scenario(), manifest["replicates"]), read=True)
+    study = Study(folder.scenario(), read=True)
     summaries = {level: folder.read_table(table_name("summary", level)) for level in study.levels}
     precision = Precision(**manifest["precision"]) if manifest.get("precision") else None
-    return Result(study.scenario, ShardStore(study, folder), summaries, precision, folder.read_table("checks"))
+    return Result(
+        study.scenario, ShardStore(study, folder, manifest), summaries, precision, folder.read_table("checks")
+    )

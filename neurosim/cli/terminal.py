@@ -25,7 +25,7 @@ _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 class _SafeConsole(Console):
     """Rich renders every string through this method, a table's cells included."""
 
-    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+    def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(printable(text), **options)
 
 

@@ -19,7 +19,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.dates import is_date
 from neurosim.io.durations import TICKS, Duration
 from neurosim.planning.objective import ExactObjective, simulated_recall
-from neurosim.planning.search import Window, climb, step
+from neurosim.planning.search import Window, multistart_search, pattern_search
 from neurosim.planning.terms import Term, term_of
 from neurosim.reports.printing import Printer, new_table
 from neurosim.reports.wording import dated, difference, figure, listed
@@ -137,7 +137,7 @@ def optimize(
         ExactObjective(plan.model, term.exam) if isinstance(plan.model, TraceModel) and not plan.model.past else None
     )
     if scorer:
-        found = climb(lambda times: scorer(window.whole(times)), window)
+        found = multistart_search(lambda times: scorer(window.whole(times)), window)
     else:
         found = _search_by_simulation(scenario, plan, window)
     schedules = {"best": window.massed if found is None else found, "massed": window.massed, "uniform": window.uniform}
@@ -201,7 +201,7 @@ def _search_by_simulation(scenario: Scenario, plan: Plan, window: Window) -> Arr
     if not window.slack or (law.counts and law.relearns and not model.learns) or np.isinf(model.dynamics.initial).all():
         return None
     replicates = min(scenario.replicates, _MOST_SEARCH_REPLICATES) if model.is_random else 1
-    return step(lambda times: simulated_recall(plan, replicates, window.whole(times)), window)
+    return pattern_search(lambda times: simulated_recall(plan, replicates, window.whole(times)), window)
 
 
 def _score_afresh(scenario: Scenario) -> Array:

@@ -1,7 +1,7 @@
 """Searching for the times of sessions that score highest. Times are in ticks, and candidates are [candidate, session].
 
-Take `gap` out from between the sessions, and what is left of the window is *slack*: any way of sharing it out before,
-between and after them is a schedule that keeps to the limits.
+The *slack* is the window's length less the minimum gaps. Any split of it into parts before, between and after the
+sessions is a valid schedule, so the search runs over those parts without constraints.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class Window:
     last: int
     gap: int
     unit: int
-    """Round times are round in this."""
+    """Ticks in the scenario's time unit, to which times are rounded."""
     start: int = 0
     fixed: tuple[int, ...] = ()
     grain: int = 1
@@ -66,7 +66,7 @@ class Window:
         return np.concatenate([fixed, times], axis=-1)
 
     def fit(self, times: Array) -> Array:
-        """Whole grains near these that keep to the limits."""
+        """Valid times near these, in multiples of `grain`."""
         delays = np.clip(np.rint(times / self.grain).astype(np.int64) * self.grain - self.packed, 0, self.slack)
         return np.asarray(self.packed + np.maximum.accumulate(delays, axis=-1))
 
@@ -88,8 +88,8 @@ def _shapes(window: Window, spans: Array) -> Array:
     return np.array([[1 - span, *(span * shape), 0] for span in spans for shape in gaps])
 
 
-def climb(score: Score, window: Window) -> Array | None:
-    """The best times under a smooth score, or None if it is the same for all. The best of many starts are refined."""
+def multistart_search(score: Score, window: Window) -> Array | None:
+    """The best times under a smooth score, by L-BFGS-B from the best of many starts. None if the score is flat."""
     from scipy.optimize import minimize  # slow to import
 
     rng, size = np.random.default_rng(0), (_RANDOM_STARTS, window.sessions + 1)
@@ -125,8 +125,8 @@ def climb(score: Score, window: Window) -> Array | None:
     return _rounded(score, window, best, loss=1e-4)
 
 
-def step(score: Score, window: Window) -> Array:
-    """Good times under a costly, rough score."""
+def pattern_search(score: Score, window: Window) -> Array:
+    """Pattern search for good times, under a score that is costly and noisy."""
     known: dict[bytes, float] = {}
 
     def remembered(candidates: Array) -> Array:
@@ -157,11 +157,11 @@ def _moved(score: Score, window: Window, best: Array, sizes: list[float]) -> Arr
 
 
 def _rounded(score: Score, window: Window, times: Array, loss: float) -> Array:
-    """The plainest times that score within the share `loss` of these: whole units, or halves, and so on."""
+    """The roundest times that score within the share `loss` of these: whole units, or halves, and so on."""
     grids = window.unit / 2.0 ** np.arange(12)[:, None]
     rounded = np.where(times > window.last - grids / 2, window.last, np.rint(times / grids) * grids)
     candidates = np.vstack([window.massed, window.uniform, window.fit(rounded), window.fit(times)])
     scores = score(candidates)
-    plainest = 2 + int(np.argmax(scores[2:] >= scores[-1] * (1 - loss)))
-    as_good = scores[:2] >= scores[plainest] * (1 - NO_DIFFERENCE)
-    return np.asarray(candidates[scores[:2].argmax() if as_good.any() else plainest])
+    roundest = 2 + int(np.argmax(scores[2:] >= scores[-1] * (1 - loss)))
+    as_good = scores[:2] >= scores[roundest] * (1 - NO_DIFFERENCE)
+    return np.asarray(candidates[scores[:2].argmax() if as_good.any() else roundest])

@@ -170,7 +170,7 @@ def _panel(rows: pd.DataFrame, study: Study, metric: str, band: Band, swept: lis
 
 
 def _practice_times(plan: Plan, schedule: str) -> Array:
-    """None are given where they are random, or too many to tell apart."""
+    """The times to mark. There are none if they are random, or too many to tell apart."""
     timetable = plan.timetables[schedule]
     ticks = np.unique(timetable.ticks) if isinstance(timetable, Sessions | ItemSessions) else np.zeros(0)
     ticks = ticks[ticks <= plan.probes[-1]]

@@ -1,4 +1,4 @@
-"""Who did best in a run's first metric, and by how much."""
+"""Which schedule did best in a run's first metric, and by how much."""
 
 from functools import cached_property
 
@@ -24,7 +24,7 @@ class Leaderboard:
 
     @cached_property
     def is_exact(self) -> bool:
-        """Whether chance had no part in the run. Noise and random times leave it one in the deterministic mode."""
+        """Whether nothing in the run was random. The deterministic mode may still have noise or random times."""
         deterministic = all(cell.forgetting.mode == "deterministic" for cell in self.study.scenarios)
         return deterministic and bool((self.summary["ci_low"] == self.summary["ci_high"]).all())
 
@@ -36,7 +36,7 @@ class Leaderboard:
         return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")
 
     def gap(self, first: CellSchedule, second: CellSchedule, metric: str | None = None) -> Array:
-        """The first less the second and the ends of its interval, as [probe, figure], at the probes of both."""
+        """The paired difference and its interval, as [probe, (mean, low, high)], at the probes that both have."""
         key = first, second, metric or self.metric
         if key not in self._gaps:
             jobs = self.study.job(*first), self.study.job(*second)

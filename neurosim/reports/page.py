@@ -17,7 +17,7 @@ _MOST_CODE = 20_000  # characters
 
 
 class Page:
-    """All text is escaped as the page is written, so none needs care on its way here."""
+    """All text is escaped as the page is written, so callers pass plain text."""
 
     def __init__(self, title: str) -> None:
         self.title = title

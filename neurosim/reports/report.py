@@ -94,7 +94,7 @@ def _add_pairs_over_time(page: Page, result: FinishedRun) -> None:
 
 
 def _add_pairs_of_a_sweep(page: Page, leaderboard: Leaderboard) -> None:
-    """In some cells, the best schedule against the next. A cell with only one is set against the first cell."""
+    """In some cells, the best schedule against the next. A cell with one schedule is compared with the first cell."""
     study, pairs = leaderboard.study, list[tuple[CellSchedule, CellSchedule]]()
     cells = spread_out(len(study.labels), _MOST_PAIRS)
     for cell in cells:

@@ -30,7 +30,7 @@ def written(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _decimals(margin: float) -> int:
-    """Enough for a margin in points to show."""
+    """Enough decimals to show a margin, which is in percentage points."""
     return 1 if not margin > 0 else min(4, max(1, math.ceil(-math.log10(2 * margin))))
 
 
@@ -43,18 +43,18 @@ def figure(metric: str, mean: float, low: float, high: float, widest: float = 0)
 
 
 def difference(metric: str, mean: float, low: float, high: float) -> str:
-    """With its sign. That of a share is in points."""
+    """A signed difference, in percentage points if the metric is a share."""
     return ("" if mean < 0 else "+") + figure(metric, mean, low, high).replace("%", "")
 
 
 def listed(times: list[float]) -> str:
-    """To a hundredth of the shortest gap."""
+    """Times as text, rounded to a hundredth of the shortest gap."""
     shortest = min((later - time for time, later in pairwise(times) if later > time), default=1)
     decimals = max(1, math.ceil(2 - math.log10(shortest)))
     return ", ".join(f"{round(time, decimals):.12g}" for time in times)
 
 
 def dated(dates: list[pd.Timestamp]) -> str:
-    """With their weekdays, and with times of day only if some have one."""
+    """Dates as text, with their weekdays, and with times of day only if some have one."""
     form = "%a %Y-%m-%d" + " %H:%M" * any(date != date.normalize() for date in dates)
     return ", ".join(date.strftime(form) for date in dates)

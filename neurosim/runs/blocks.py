@@ -20,7 +20,7 @@ class Job(NamedTuple):
 
     @property
     def series(self) -> tuple[int, str]:
-        """What all blocks of one schedule in one cell have in common."""
+        """A series is all the replicates of one schedule in one cell. This is its key."""
         return self.cell, self.schedule
 
     def only(self, first: int, stop: int) -> "Job":
@@ -43,14 +43,14 @@ def split(job: Job, size: int) -> Iterator[Job]:
 
 
 def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool, threads: int = 1) -> Finished:
-    """What comes back after a cancellation is not to be used."""
+    """After a cancellation the result is incomplete, and must be discarded."""
     scores = simulate(plan, job.schedule, job.replicates, cancelled, threads)
     logs = [record(plan, job.schedule, stretch, cancelled) for stretch in _recorded(plan, job.replicates)]
     return Finished(job, scores, {"events": pa.concat_tables(logs)} if logs else {})
 
 
 def _recorded(plan: Plan, replicates: range) -> list[range]:
-    """The stretches of a block whose events are wanted. They are simulated again, by themselves."""
+    """The ranges of replicates whose events are recorded. They are simulated a second time, with recording on."""
     if isinstance(plan.recorded, bool):
         return [replicates] * plan.recorded
     numbers = np.unique([number for number in plan.recorded if number in replicates])

@@ -34,9 +34,11 @@ def collect(summary: Summary, store: Store, workers: Workers, progress: Progress
 
 
 def _stretches(job: Job, reached: int, store: Store) -> Iterator[tuple[Job, bool]]:
-    """A job from the replicate `reached` on, cut into what is stored and what is not."""
+    """The rest of a job, from the replicate `reached`, as ranges that are each either stored (True) or missing."""
     start = reached  # of the stored stretch that ends at `reached`
     for held in store.held(job):
+        if held.stop > job.replicates.stop:  # from a longer run that was stopped
+            break
         if held.start > reached:
             yield from ((job.only(start, reached), True), (job.only(reached, held.start), False))
             start = held.start

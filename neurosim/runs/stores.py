@@ -1,4 +1,4 @@
-"""Where the blocks of a run are kept. This one is in memory, and `parts` has that on disk."""
+"""Where the blocks of a run are kept. The store in memory is here, and the one on disk is in `folder/shards.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ class Store(ABC):
 
     @abstractmethod
     def blocks(self, job: Job, scores: Sequence[tuple[Level, str]]) -> Iterator[Finished]:
-        """The kept blocks that cover a job, in order, with at least these scores. The last may run on past it."""
+        """The kept blocks that cover a job, in order, with at least these scores. The last may extend past it."""
 
     @abstractmethod
     def _tables(self, name: str) -> list[pa.Table]: ...

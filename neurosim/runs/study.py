@@ -1,4 +1,4 @@
-"""A study: the cells of a seeded scenario, their plans, and the jobs that they come to."""
+"""A study: the cells of a seeded scenario, their plans, and their jobs."""
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
@@ -39,7 +39,7 @@ def shapes_the_inputs(key: str) -> bool:
 class Plans:
     """Each cell's plan, made when it is asked for. Cells share their network and examples wherever they can.
 
-    A copy carries those but no plans, so it holds each network once, and needs no files.
+    A pickled copy has the networks and examples but no plans, so it holds each network once and needs no files.
     """
 
     def __init__(self, scenarios: Sequence[Scenario], inputs_of: Sequence[Hashable]) -> None:
@@ -78,7 +78,7 @@ class Plans:
 
 
 def _bytes_of(plan: Plan) -> int:
-    """Roughly, and only of what is large."""
+    """A rough size that counts only the large arrays."""
     if isinstance(plan.model, ModuleModel):
         return _BYTES_OF_KEPT_PLANS
     model, arrays = plan.model, [plan.probes, plan.model.dynamics.initial]
@@ -101,7 +101,7 @@ class TableLayout(NamedTuple):
 
 
 class Study:
-    """A study that is only `read` can be planned without the user's functions, which a folder has by name alone."""
+    """With `read`, nothing is simulated, so stubs replace the user's functions, of which a folder has only names."""
 
     def __init__(self, scenario: Scenario, read: bool = False) -> None:
         self.scenario, self.sweep, cells = scenario, scenario.sweep, scenario.cells()
@@ -154,7 +154,7 @@ class Study:
 
     @cached_property
     def layout(self) -> TableLayout:
-        """Plan every cell, which refuses a bad one."""
+        """Plans every cell, and so refuses a bad one."""
         metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
         text_items, blocks, sizes, summary_rows, most_probes = False, [], [], 0, 0
         for cell, labels in enumerate(self.labels):
@@ -179,7 +179,7 @@ class Study:
         )
 
     def _events(self, cell: int) -> tuple[int, float]:
-        """How many events a recorded replicate has, going by the first, and the share that is recorded."""
+        """How many events a recorded replicate has, estimated from the first, and the share that is recorded."""
         plan, scenario = self.plans[cell], self.scenarios[cell]
         if not plan.recorded or self._read:
             return 0, 0.0
@@ -207,7 +207,7 @@ class Study:
         return {self._cell_of(own): rows for own, rows in zip(labels, stretches, strict=True)}
 
     def _cell_of(self, values: Any) -> int:
-        """Also if a table was read from text, and so has 5 for "5"."""
+        """The cell with these labels. A table that was read from text may have 5 for the label "5"."""
         known = tuple(values.values()) in self._positions
         return self.position(values if known else chosen(self.sweep, values))
 

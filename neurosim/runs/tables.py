@@ -60,8 +60,8 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
 
 
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
-    """Over how many separately drawn things a share is counted, in one replicate of a schedule."""
-    # Neurons that share random session times do not vary apart.
+    """The number of independent trials behind a share, in one replicate of a schedule."""
+    # Neurons that share random session times are not independent.
     together = not isinstance(plan.timetables[schedule], Sessions | ItemSessions)
     return 1 if together else plan.model.independent_parts(level, metric)
 
@@ -108,11 +108,17 @@ class Summary:
             interval = moments.mean, moments.mean
         elif metric in SHARES:
             low, high = share_interval(moments, independent_parts(plan, job.schedule, level, metric))
-            certain = plan.untouched[:, None] & (moments.squares == 0)  # a user's learning may have dice of its own
+            certain = plan.untouched[:, None] & (moments.squares == 0)  # a user's learning rule may itself be random
             interval = np.where(certain, moments.mean, low), np.where(certain, moments.mean, high)
         else:
             interval = mean_interval(moments)
         return [moments.mean, moments.sd, *interval]
+
+
+def stored_tables(study: Study) -> list[str]:
+    """The tables that a folder holds as shards."""
+    events = any(cell.probes.events for cell in study.scenarios)
+    return [table_name("trajectories", level) for level in study.levels] + ["events"] * events
 
 
 def table_names(blocks: Sequence[Finished]) -> list[str]:

@@ -63,7 +63,7 @@ class Workers:
 
 
 class Payload(NamedTuple):
-    """The plans of a run on their way to another process, which keeps them. Once it has, the `name` is enough."""
+    """A run's pickled plans for another process, which caches them. Later tasks send only the `name`."""
 
     name: str
     version: str
@@ -108,7 +108,7 @@ class OtherProcesses(Workers):
         self.copies_to_send = count
 
     def _batches(self, jobs: Iterator[Job], blocks: int) -> Iterator[list[Job]]:
-        """A task costs milliseconds, as a block does. So it takes several, if that leaves enough to share out."""
+        """A task's overhead is about a block's time, so batch blocks while every worker still gets several tasks."""
         most = min(_MOST_BLOCKS_IN_A_TASK, blocks // (2 * _TASKS_FOR_A_WORKER * self.count))
         batch, scores = [], 0
         for job in jobs:

@@ -50,7 +50,7 @@ def _changed_keys(study: Study, first: int, second: int) -> Iterator[str]:
 
 
 def _first_effect(key: str, metric: str, plan: Plan, timetable: Timetable) -> int:
-    """The earliest tick at which a key can bear on a metric."""
+    """The earliest tick at which a key can affect a metric."""
     if plan.model.past or not isinstance(timetable, Sessions | ItemSessions | Arrivals):
         return 0  # passes and fails decide what happens
     if key in _OF_THE_READ_OUT:
@@ -60,7 +60,7 @@ def _first_effect(key: str, metric: str, plan: Plan, timetable: Timetable) -> in
     first, blank = int(timetable.ticks.min(initial=NEVER - 1)), plan.model.starts_blank
     if key in _OF_THE_CURVE:
         return first + 1 if blank else 0
-    if key in ("reinforcement.gain", "reinforcement.boost") and blank:  # a first study has nothing to strengthen
+    if key in ("reinforcement.gain", "reinforcement.boost") and blank:  # the first practice has nothing to strengthen
         again = np.diff(timetable.owners) == 0 if isinstance(timetable, ItemSessions) else slice(None)
         return int(timetable.ticks[1:][again].min(initial=NEVER))
     return first if key.partition(".")[0] in ("reinforcement", "learning") else 0

@@ -1,11 +1,10 @@
-"""The run folder: its manifest, its lock, and files that appear whole. `docs/run-folder.md` has the format."""
+"""The run folder: its manifest, its lock and its files. `docs/run-folder.md` has the format."""
 
 import hashlib
 import io
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,23 @@ import pandas as pd
 
 from neurosim.errors import InputError, refusal
 from neurosim.io.spreadsheets import csv_pieces
+from neurosim.io.writing import TEMPORARY, write_whole
+from neurosim.runs.folder.scenario_file import fingerprint_of, updated
 from neurosim.scenario.loading import load
 from neurosim.scenario.scenario import Scenario
 
 FORMAT_VERSION = 1
 MEND = "Run the same command again to mend it."
 SCENARIO = "scenario.toml"
+NETWORKS = "the networks"
+"""The manifest's key for a digest of the weights, where a sweep has several networks."""
 _MANIFEST = "manifest.json"
+_TEXT = (".toml", ".csv", ".html")
 _FACTS = {"seed": int, "replicates": int, "complete": bool, "keys": dict, "inputs": dict, "files": dict}
+
+
+class Damaged(InputError):
+    """A file of the run is missing or altered. Running again mends it."""
 
 
 def digest(data: bytes) -> str:
@@ -28,7 +36,7 @@ def digest(data: bytes) -> str:
 
 
 def table_files(name: str, table: pd.DataFrame) -> dict[str, bytes]:
-    """Once for people and spreadsheets, and once exactly."""
+    """A table as CSV for people and spreadsheets, and as Parquet with exact types."""
     return {
         f"{name}.csv": b"".join(piece.encode() for piece in csv_pieces(table)),
         f"{name}.parquet": table.to_parquet(index=False),
@@ -38,6 +46,10 @@ def table_files(name: str, table: pd.DataFrame) -> dict[str, bytes]:
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
+        self.scenario_text = ""
+        """Of the run that was started, without any comments of the user's."""
+        self._pending: Mapping[str, bytes] = {}
+        self._facts: dict[str, Any] = {}
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -65,7 +77,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system lets go of the lock when its process ends, however that comes."""
+        """The system releases the lock when its process ends, even if it is killed."""
         from filelock import FileLock, Timeout  # slow to import
 
         lock = FileLock(self.path / ".lock", blocking=False)
@@ -92,50 +104,52 @@ class RunFolder:
             raise refusal("out", str(self.path), f"holds another run: {differences}. Choose a new folder.")
 
     def start(self, manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-        """Say what runs here, and put in place those of its files that are missing or differ."""
-        if (earlier := self.earlier_run()) and earlier["replicates"] == manifest["replicates"]:
-            manifest = earlier | {"files": earlier["files"] | manifest["files"]}  # a finished run stays readable
-        self._write_manifest(manifest)
-        self.remove(self.path.glob("*/.*.parquet"))  # what a crash left half written
-        for name, data in files.items():
-            with self.writing():
-                if not (self.path / name).is_file() or (self.path / name).read_bytes() != data:
-                    self.write(name, data)
+        """Store the scenario and inputs. A finished run stays as it is, and so readable, until `finish` replaces it."""
+        self.scenario_text, self._pending = files[SCENARIO].decode(), files
+        self._facts = {fact: manifest[fact] for fact in ("replicates", "versions")}
+        if not (earlier := self.earlier_run()):
+            self.write({_MANIFEST: json.dumps(manifest).encode()})  # first, so that the folder is known as ours
+        self.remove([*self.path.glob(TEMPORARY), *(self.path / "inputs").glob(TEMPORARY)])  # left by a crash
+        if not (earlier and earlier["complete"]):
+            self._update(files)
+            self._pending = {}
 
     def expect(self, replicates: int) -> None:
-        if (manifest := self.manifest())["replicates"] != replicates:
-            self._write_manifest(manifest | {"replicates": replicates, "complete": False})
+        self._facts["replicates"] = replicates
+        if not (manifest := self.manifest())["complete"] and manifest["replicates"] != replicates:
+            self._update({})
 
-    def finish(self, files: Mapping[str, bytes], **facts: object) -> None:
+    def finish(self, results: Mapping[str, bytes], **facts: object) -> None:
+        if (manifest := self.manifest())["complete"] and manifest["replicates"] == self._facts["replicates"]:
+            del self._facts["versions"]  # keep those that made the numbers
+        self._facts |= facts | {"complete": True}
+        self._update({**self._pending, **results}, unsynced=results)
+
+    def _update(self, files: Mapping[str, bytes], unsynced: Iterable[str] = ()) -> None:
+        """Write the files that differ, and the manifest. Text that the user has edited is kept."""
+        manifest, changed = self.manifest() | self._facts, {}
         for name, data in files.items():
-            self.write(name, data, durable=False)
-        manifest = self.manifest()
-        digests = manifest["files"] | {name: digest(data) for name, data in files.items()}
-        self._write_manifest(manifest | facts | {"files": digests, "complete": True})
+            path, digests = self.path / name, manifest["inputs" if name in manifest["inputs"] else "files"]
+            with self.writing():
+                old = path.read_bytes() if path.is_file() else None
+            if old and old != data and path.suffix in _TEXT:
+                edited = digest(old) != digests.get(name)
+                if name == SCENARIO and (edited or b"#" in old) and (annotated := updated(old, data)):
+                    data = annotated
+                elif edited:
+                    changed[str(Path(name).with_stem(f"{path.stem}-edited-{digest(old)[:8]}"))] = old
+            if old != data:
+                changed[name] = data
+            digests[name] = digest(data)
+        self.write(changed | {_MANIFEST: json.dumps(manifest, indent=2).encode()}, unsynced)
 
-    def _write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        self.write(_MANIFEST, json.dumps(manifest, indent=2).encode())
-
-    def write(self, name: str, data: bytes, durable: bool = True) -> None:
-        """Write a hidden file, which readers skip, and then give it its name.
-
-        What can be made again need not be `durable`: if the power fails, its digest will tell.
-        """
-        target = self.path / name
-        hidden = target.with_name(f".{target.name}")
+    def write(self, files: Mapping[str, bytes], unsynced: Iterable[str] = ()) -> None:
+        """What can be made again may be left `unsynced`: if the power fails, its digest shows the damage."""
+        paths = {self.path / name: data for name, data in files.items()}
         with self.writing():
-            try:
-                target.parent.mkdir(exist_ok=True)
-                with hidden.open("wb") as file:
-                    file.write(data)
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
-                hidden.replace(target)
-            except OSError:
-                with suppress(OSError):
-                    hidden.unlink()
-                raise
+            for path in paths:
+                path.parent.mkdir(exist_ok=True)
+            write_whole(paths, replace=True, unsynced={self.path / name for name in unsynced})
 
     def remove(self, paths: Iterable[Path]) -> None:
         with self.writing():
@@ -158,16 +172,24 @@ class RunFolder:
         try:
             data = path.read_bytes()
         except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror or error}. {MEND}") from None
-        if not digest(data).startswith(expected or self.manifest()["files"].get(name, "missing")):
-            raise InputError(f"{path} is damaged, or was changed. {MEND}")
+            raise Damaged(f"{path} cannot be read: {error.strerror or error}. {MEND}") from None
+        if not digest(data).startswith(self.manifest()["files"].get(name, "missing") if expected is None else expected):
+            raise Damaged(f"{path} is damaged, or was changed. {MEND}")
         return data
 
     def read_table(self, name: str) -> pd.DataFrame:
         return pd.read_parquet(io.BytesIO(self.read(f"{name}.parquet")))
 
     def scenario(self) -> Scenario:
-        for name, expected in self.manifest()["inputs"].items():
+        """As it ran. Its file may have been edited since, in ways that leave the numbers alone."""
+        manifest = self.manifest()
+        for name, expected in manifest["inputs"].items():
             self.read(name, expected)
-        self.read(SCENARIO)
-        return load(self.path / SCENARIO)
+        file = self.read(SCENARIO, expected="")
+        keys = {key: value for key, value in manifest["keys"].items() if key != NETWORKS}
+        if digest(file) != manifest["files"].get(SCENARIO) and fingerprint_of(file) != keys:
+            raise Damaged(f"{self.path / SCENARIO} is damaged, or was changed. {MEND}")
+        scenario = load(self.path / SCENARIO)
+        differs = scenario.precision or scenario.replicates != manifest["replicates"]
+        resize = differs and "replicates" not in scenario.sweep
+        return scenario.replace({"replicates": manifest["replicates"]}) if resize else scenario

@@ -1,6 +1,5 @@
-"""All that is needed to run a study again, as files: its scenario and its inputs. And the manifest that says so."""
+"""What is needed to run a study again: its scenario and inputs as files, and a manifest of them."""
 
-import json
 import os
 import platform
 import re
@@ -22,7 +21,8 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written
 from neurosim.network.network import Network
 from neurosim.runs.blocks import Job, simulate_block
-from neurosim.runs.folder.folder import FORMAT_VERSION, SCENARIO, digest
+from neurosim.runs.folder.folder import FORMAT_VERSION, NETWORKS, SCENARIO, digest
+from neurosim.runs.folder.scenario_file import fingerprint
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study, functions_of, shapes_the_inputs
 from neurosim.scenario.keys import KeyPath, Keys, dotted, names_a_file, plain
@@ -32,10 +32,8 @@ from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.torch_module import module_name
 
 _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
-_FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
-_LONGEST_VALUE = 200
 _REPLICATES_TO_TRY = 32
-_MOST_TIPPED = 0.02  # of the readings of recall: learning magnifies rounding, which then tips an example now and then
+_MOST_FLIPPED = 0.02  # share of recall readings: learning magnifies rounding, which can flip an example's answer
 _IN_MEMORY = {"x", "y", "item", "table"}
 
 
@@ -57,9 +55,9 @@ class Provenance:
             axes[key] = [Option(label, self._stored(place, value)) for label, value in axes[key]]
         text = tomli_w.dumps(keys) + _sweep_as_toml(axes)
         self.files = self._inputs | {SCENARIO: text.encode()}
-        self._keys = _fingerprint(tomllib.loads(text))
+        self._keys = fingerprint(tomllib.loads(text))
         if built and not alike:  # some may have been trained, and will be again
-            self._keys["the networks"] = digest("".join(digest(_saved(own.save)) for own, _ in built if own).encode())
+            self._keys[NETWORKS] = digest("".join(digest(_saved(own.save)) for own, _ in built if own).encode())
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -74,7 +72,7 @@ class Provenance:
         }
 
     def _as_built(self, keys: Keys, network: Network | None, examples: Any) -> Keys:
-        """The very weights and examples that ran, also if they were trained or drawn."""
+        """Store the exact weights and examples that ran, even if they were trained or sampled."""
         task = keys["task"] if isinstance(keys.get("task"), dict) else {}
         tolerance = {} if task.get("tolerance") is None else {"tolerance": float(task["tolerance"])}
         self._inputs["inputs/task.npz"] = _saved(examples.save)
@@ -90,7 +88,7 @@ class Provenance:
         return name
 
     def _stored(self, place: KeyPath, value: Any) -> Any:
-        """The value at a place as TOML can hold it: with inputs as files, and the user's functions by name."""
+        """A key's value as TOML can hold it: with inputs as files, and the user's functions by name."""
         if place == ("network",) and isinstance(value, Network | nx.DiGraph):
             network = value if isinstance(value, Network) else Network(value)
             return {"kind": "file", "path": self._input(place, ".npz", _saved(network.save))}
@@ -152,7 +150,7 @@ def _gives_what_is_stored(store: Store, job: Job) -> bool:
     then = next(store.blocks(job, list(now))).scores
     for (level, metric), values in now.items():
         differ = ~np.isclose(values, then[level, metric][: len(values)], atol=1e-5, equal_nan=True)
-        if differ.mean() > (_MOST_TIPPED if metric == "recall" and plan.model.learns else 0):
+        if differ.mean() > (_MOST_FLIPPED if metric == "recall" and plan.model.learns else 0):
             return False
     return True
 
@@ -172,7 +170,7 @@ def _sweep_as_toml(axes: dict[str, list[Option]]) -> str:
     lists = {key: [option.written() for option in options] for key, options in axes.items()}
     if not any(isinstance(entry, dict) for entries in lists.values() for entry in entries):
         return f"\n{tomli_w.dumps({'sweep': lists})}" if axes else ""
-    # The writer would move lists of tables to the end, and with them the columns. So all become such lists.
+    # tomli_w moves lists of tables to the end, which would reorder the columns. So write every key as such a list.
     text = ""
     for key, options in axes.items():
         for label, value in options:
@@ -180,19 +178,3 @@ def _sweep_as_toml(axes: dict[str, list[Option]]) -> str:
             header, _, body = tomli_w.dumps({"sweep": {key: entry}}).partition("\n")
             text += f"\n[{header}]\n{body}"
     return text
-
-
-def _fingerprint(keys: Keys, prefix: str = "") -> dict[str, str]:
-    """Each dotted key that decides the numbers, with its value as short text."""
-    flat = {f"the order of {prefix[:-1]}": _short(list(keys))} if prefix in ("schedules.", "sweep.") else {}
-    for key, value in keys.items():
-        if isinstance(value, dict):
-            flat |= _fingerprint(value, f"{prefix}{key}.")
-        elif prefix or key not in _FREE_TO_CHANGE:
-            flat[prefix + key] = _short(value)
-    return flat
-
-
-def _short(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:40]}... #{digest(text.encode())[:12]}"

@@ -1,18 +1,18 @@
-"""The store on disk. A *shard* is a stretch of one series, with a Parquet file in the folder of each of its tables.
+"""The store on disk. A shard is a range of replicates of one series, with a Parquet file for each of its tables.
 
-A file's name ends in a digest of its bytes, which shows any damage. That of `trajectories` is written last and lists
-the others, so a shard exists whole or not at all.
+A file's name ends in a digest of its bytes, which shows any damage. The file in `trajectories` is written last and
+lists the others, so a shard exists whole or not at all.
 """
 
 import json
 import re
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,12 +20,13 @@ import pyarrow.parquet as pq
 
 from neurosim.engine.model import Level, Scores
 from neurosim.errors import InputError, refusal, require_memory
+from neurosim.io.writing import TEMPORARY
 from neurosim.runs.blocks import Finished, Job
-from neurosim.runs.folder.folder import MEND, RunFolder, digest
+from neurosim.runs.folder.folder import MEND, Damaged, RunFolder, digest
 from neurosim.runs.folder.provenance import Provenance, require_same_code
 from neurosim.runs.stores import Store
 from neurosim.runs.study import Study
-from neurosim.runs.tables import table_name, table_names, table_of
+from neurosim.runs.tables import stored_tables, table_name, table_names, table_of
 
 _ROWS_IN_A_SHARD = 2**19
 _SECONDS_FOR_A_SHARD = 30  # at most this much finished work is lost in a crash
@@ -33,6 +34,8 @@ _MOST_WAITING = 2
 _DIGITS = 16
 _MAIN = "trajectories"
 _COMPANIONS = b"neurosim.tables"
+_RUN = b"neurosim.run"
+_ASIDE = "_{}.aside"
 _NAME = re.compile(rf"(\d{{6}})-(\d{{6}})-(\d{{10}})-(\d{{10}})-[0-9a-f]{{{_DIGITS}}}\.parquet")
 
 
@@ -42,24 +45,30 @@ class _Shard(NamedTuple):
 
 
 class ShardStore(Store):
-    def __init__(self, study: Study, folder: RunFolder) -> None:
+    def __init__(self, study: Study, folder: RunFolder, manifest: Mapping[str, Any]) -> None:
         super().__init__(study)
         self.folder = folder
+        deciding = json.dumps(manifest["keys"] | manifest["inputs"], sort_keys=True)
+        self._identity = digest(deciding.encode())[:_DIGITS].encode()  # each shard carries it
         self._open: list[Finished] = []
         self._rows, self._opened_at = 0, 0.0
         self._writer: ThreadPoolExecutor | None = None
         self._waiting: deque[Future[None]] = deque()
         self._listed: dict[tuple[int, int], list[_Shard]] | None = None
 
+    def _own(self, pattern: str) -> Iterator[Path]:
+        """Files in the folders of this run's tables. Any other folder is the user's."""
+        return (path for name in stored_tables(self.study) for path in list((self.folder.path / name).glob(pattern)))
+
     def _files(self) -> list[tuple[re.Match[str], Path]]:
-        paths = sorted(self.folder.path.glob("*/*.parquet"), key=lambda path: path.name)
+        paths = sorted(self._own("*.parquet"), key=lambda path: path.name)
         return [(match, path) for path in paths if (match := _NAME.fullmatch(path.name))]
 
     def _series(self, job: Job) -> tuple[int, int]:
         return job.cell, self.study.schedules[job.cell].index(job.schedule)  # users' names never become paths
 
     def _shards(self, job: Job) -> list[_Shard]:
-        """Those of a job's series, in order."""
+        """The shards of a job's series, in order."""
         if self._listed is None:
             self._listed = {}
             for match, path in self._files():
@@ -70,17 +79,12 @@ class ShardStore(Store):
                 shards[-1].files[path.parent.name] = path
         return self._listed.get(self._series(job), [])
 
-    def require_within_study(self) -> None:
-        """Stored work is never thrown away."""
-        for job in self.study.jobs():
-            if (stored := max((shard.replicates.stop for shard in self._shards(job)), default=0)) > len(job.replicates):
-                problem = (
-                    f"{self.folder.path} already holds {stored:,}. Ask for at least so many, or choose a new folder."
-                )
-                raise refusal("replicates", len(job.replicates), problem)
-
-    def remove_damaged(self) -> None:
-        """Remove every shard that is damaged or not whole, so that it is made again."""
+    def recover(self) -> None:
+        """Bring back the shards that were set aside, and remove those that are damaged, so that they are made again."""
+        with self.folder.writing():
+            for path in self._own(_ASIDE.format("*")):
+                if _NAME.fullmatch(name := f"{path.stem[1:]}.parquet"):
+                    path.replace(path.with_name(name))
         intact: set[Path] = set()
         for job in self.study.jobs():
             reached = 0
@@ -88,7 +92,23 @@ class ShardStore(Store):
                 if shard.replicates.start >= reached and (files := self._intact_files(shard)):
                     intact.update(files)
                     reached = shard.replicates.stop
-        self.folder.remove([path for _, path in self._files() if path not in intact])
+        series = set(map(self._series, self.study.jobs()))
+        ours = [path for match, path in self._files() if (int(match[1]), int(match[2])) in series]
+        useless = [path for path in ours if path not in intact]
+        for path in useless:
+            with suppress(Damaged):
+                self._read(path)  # which refuses a shard of another run
+        self.folder.remove([*useless, *self._own(TEMPORARY)])
+        self._listed = None
+
+    def set_aside(self, later_ones: bool = True) -> None:
+        """Hide from readers the shard that runs past the last replicate, and any `later_ones`, for a longer run."""
+        with self.folder.writing():
+            for job in self.study.jobs():
+                for replicates, files in self._shards(job):
+                    if replicates.stop > job.replicates.stop and (later_ones or replicates.start in job.replicates):
+                        for path in files.values():
+                            path.replace(path.with_name(_ASIDE.format(path.stem)))
         self._listed = None
 
     def _intact_files(self, shard: _Shard) -> list[Path]:
@@ -96,24 +116,30 @@ class ShardStore(Store):
             names = self._names(shard)
             for name in names[1:]:
                 self._contents(shard, name)
-        except InputError:
+        except Damaged:
             return []
         return [shard.files[name] for name in names]
 
     def _contents(self, shard: _Shard, name: str) -> pa.BufferReader:
         if name not in shard.files:
             raise self._missing(name, shard.replicates.start)
-        path = shard.files[name]
-        return pa.BufferReader(self.folder.read(path, path.stem[-_DIGITS:]))
+        return self._read(shard.files[name])
 
-    def _missing(self, name: str, replicate: int) -> InputError:
-        return InputError(f"{self.folder.path / name} lacks a shard, from replicate {replicate:,}. {MEND}")
+    def _read(self, path: Path) -> pa.BufferReader:
+        data = self.folder.read(path, path.stem[-_DIGITS:])
+        if pq.read_metadata(pa.BufferReader(data)).metadata.get(_RUN, self._identity) != self._identity:
+            raise InputError(f"{path} is from another run. Move it out of this folder.")
+        return pa.BufferReader(data)
+
+    def _missing(self, name: str, replicate: int) -> Damaged:
+        return Damaged(f"{self.folder.path / name} lacks a shard, from replicate {replicate:,}. {MEND}")
 
     def _names(self, shard: _Shard) -> list[str]:
         return [_MAIN, *json.loads(pq.read_metadata(self._contents(shard, _MAIN)).metadata[_COMPANIONS])]
 
     def prepare(self) -> None:
         self.folder.expect(max(self.study.replicates))
+        self.set_aside(later_ones=False)
 
     def held(self, job: Job) -> list[range]:
         return [shard.replicates for shard in self._shards(job)]
@@ -153,12 +179,13 @@ class ShardStore(Store):
         stem = f"{cell:06}-{schedule:06}-{blocks[0].job.replicates.start:010}-{blocks[-1].job.replicates.stop:010}"
         companions = [name for name in table_names(blocks) if name != _MAIN]
         for name in [*companions, _MAIN]:
-            metadata = {_COMPANIONS: json.dumps(companions)}
+            metadata = {_COMPANIONS: json.dumps(companions), _RUN: self._identity}
             if name == "events":  # `pandas.read_parquet` gives these as `attrs`
                 metadata[b"PANDAS_ATTRS"] = json.dumps(self.study.attributes_of_events)
             table = table_of(self.study, name, blocks).replace_schema_metadata(metadata)
             data = _encoded(table, list(self.study.sweep))
-            self.folder.write(f"{name}/{stem}-{digest(data)[:_DIGITS]}.parquet", data, durable=False)
+            files = {f"{name}/{stem}-{digest(data)[:_DIGITS]}.parquet": data}
+            self.folder.write(files, unsynced=files)
 
     def _covering(self, job: Job) -> Iterator[_Shard]:
         reached = job.replicates.start
@@ -201,12 +228,15 @@ def stored(study: Study, folder: RunFolder) -> Iterator[ShardStore]:
     """Take a folder for a study: a new one, or one in which this very study was started."""
     with folder.writing():
         provenance = Provenance(study)
-    store, manifest = ShardStore(study, folder), provenance.manifest()
     with folder.locked():
-        if earlier := folder.earlier_run():
+        earlier, manifest = folder.earlier_run(), provenance.manifest()
+        store = ShardStore(study, folder, earlier or manifest)
+        if earlier:
             folder.require_same(manifest)
-            store.require_within_study()
-            store.remove_damaged()
+            if earlier["complete"] and (finished := earlier["replicates"]) > manifest["replicates"]:
+                problem = f"{folder.path} already holds {finished:,}. Ask for at least so many, or choose a new folder."
+                raise refusal("replicates", manifest["replicates"], problem)
+            store.recover()
             require_same_code(store, earlier)
         folder.start(manifest, provenance.files)
         try:

@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 import neurosim as ns
 from neurosim.runs import blocks, workers
 from neurosim.runs.folder import shards
-from neurosim.runs.folder.folder import RunFolder
 from tests.support import ROOT
 from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
 
@@ -86,16 +85,15 @@ def test_an_edited_scenario_does_not_resume_its_folder(tmp_path):
 
 
 def test_a_run_stopped_at_each_of_its_writes_ends_as_an_unbroken_one(tmp_path, monkeypatch):
-    scenario, write, allowed = layered({"replicates": BLOCK + 9, "probes.by": ["layer"]}), RunFolder.write, 0
+    scenario, rename, allowed = layered({"replicates": BLOCK + 9, "probes.by": ["layer"]}), Path.replace, 0
 
-    def write_or_die(folder, name, data, durable=True):
+    def rename_or_die(hidden, target):
         if not next(budget, False):
-            (folder.path / name).parent.mkdir(exist_ok=True)
-            (folder.path / name).with_name(f".{Path(name).name}").write_bytes(data[:9])
+            hidden.with_name(".neurosim-left.tmp").write_bytes(b"half")
             raise KeyboardInterrupt
-        write(folder, name, data, durable)
+        rename(hidden, target)
 
-    monkeypatch.setattr(RunFolder, "write", write_or_die)
+    monkeypatch.setattr(Path, "replace", rename_or_die)
     expected = ns.run(scenario)
     while True:
         out, budget = tmp_path / str(allowed), iter([True] * allowed)
@@ -120,6 +118,71 @@ def test_more_replicates_extend_a_finished_run(build, tmp_path, simulated):
     assert_same_run(stored, ns.run(build(), replicates=5003))
     assert_same_run(short, ns.run(build(), replicates=1001))
     assert "already holds 5,003" in refusal_of(ns.run, build(), replicates=1001, out=tmp_path)
+
+
+def interrupt(done, total):
+    if done > 6 * BLOCK:
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("then", [100, 150, BLOCK + 100, 2 * BLOCK])
+def test_a_stopped_extension_leaves_the_finished_run_and_its_own_work(then, tmp_path, simulated):
+    finished = ns.run(study(), replicates=100, out=tmp_path).scenario
+    with pytest.raises(KeyboardInterrupt):
+        ns.run(study(), replicates=2_000_000, out=tmp_path, progress=interrupt)
+    assert_same_run(ns.read_result(tmp_path), ns.run(finished))
+    assert ns.load(tmp_path / "scenario.toml").replicates == 100
+    assert "already holds 100" in refusal_of(ns.run, study(), replicates=99, out=tmp_path)
+    expected = ns.run(study(), replicates=then)
+    assert_same_run(ns.run(study(), replicates=then, out=tmp_path), expected)
+    assert_same_run(ns.read_result(tmp_path), expected)
+    assert_same_table(pd.read_parquet(tmp_path / "trajectories"), expected.trajectories)
+    expected = ns.run(study(), replicates=4 * BLOCK + 100)
+    simulated.clear()
+    assert_same_run(ns.run(expected.scenario, out=tmp_path), expected)
+    assert all(job.replicates.stop <= 2 * BLOCK + 100 for job in simulated if job.series == (0, "plan"))
+
+
+def test_a_stopped_run_that_was_too_long_is_finished_at_a_precision(tmp_path):
+    ns.run(traces(), replicates=20, out=tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        ns.run(traces(), replicates=2_000_000, out=tmp_path, progress=interrupt)
+    expected = ns.run(traces(), precision=0.005)
+    assert_same_run(ns.run(traces(), precision=0.005, out=tmp_path), expected)
+    assert_same_table(pd.read_parquet(tmp_path / "trajectories"), expected.trajectories)
+
+
+def test_a_rerun_touches_nothing_that_it_did_not_write(tmp_path):
+    mine, other = tmp_path / "mine", tmp_path / "other"
+    ns.run(traces(), out=mine)
+    ns.run(traces(), seed=2, replicates=50, out=other)
+    for copy in ("backup", "events", "trajectories/old"):
+        shutil.copytree(other / "trajectories", mine / copy)
+    (mine / "link").symlink_to(other / "trajectories")
+    for name in ("backup/.notes.parquet", "trajectories/.notes.parquet", ".summary.csv"):
+        (mine / name).write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.parent != mine}
+    assert_same_run(ns.run(traces(), replicates=30, out=mine), ns.run(traces(), replicates=30))
+    assert {path: path.read_bytes() for path in before} == before and (mine / ".summary.csv").read_text() == "mine"
+    foreign = Path(shutil.copy(min((other / "trajectories").iterdir()), mine / "trajectories"))
+    assert "is from another run" in refusal_of(ns.run, traces(), replicates=50, out=mine) and foreign.exists()
+
+
+def test_comments_and_edits_survive_a_rerun(tmp_path):
+    ns.run(traces(), replicates=20, out=tmp_path)
+    path = tmp_path / "scenario.toml"
+    path.write_text("# for the thesis\n" + path.read_text().replace("replicates = 20", "replicates = 30  # at least"))
+    (tmp_path / "summary.csv").write_text("my sums")
+    assert ns.read_result(tmp_path).scenario.replicates == 20
+    for size in ({}, {"replicates": 40}, {"precision": 0.1}, {"replicates": 500}):
+        result = ns.run(path, out=tmp_path, **size)
+        assert "# for the thesis" in path.read_text() and "# at least" in path.read_text()
+        assert_same_run(ns.read_result(tmp_path), result)
+        assert_same_run(ns.run(path), result)
+    assert [edited.read_text() for edited in tmp_path.glob("*-edited-*")] == ["my sums"]
+    path.write_text(text := path.read_text().replace("gain = 1.5", "gain = 2.5"))
+    ns.run(result.scenario, out=tmp_path)
+    assert [edited.read_text() for edited in tmp_path.glob("scenario-edited-*")] == [text]
 
 
 def test_series_that_were_cut_in_other_places_are_compared_in_pairs(tmp_path):
@@ -174,6 +237,7 @@ def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monk
         return blocks.simulate_block(plan, job, *others)._replace(tables=notes)
 
     monkeypatch.setattr(workers, "simulate_block", with_notes)
+    monkeypatch.setattr(shards, "stored_tables", lambda _: ["trajectories", "trajectories_by_item", "notes"])
     expected = ns.run(study())._store.table("notes")
     assert expected.columns.tolist() == ["forgetting.stability", "schedule", "replicate"] and len(expected) == 16
     ns.run(study(), out=tmp_path)

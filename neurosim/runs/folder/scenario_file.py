@@ -1,0 +1,52 @@
+"""A folder's `scenario.toml`, which its user may annotate: what in it decides the numbers, and how it is updated."""
+
+import hashlib
+import json
+import tomllib
+from typing import cast
+
+from neurosim.scenario.keys import Keys
+
+_FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
+_LONGEST_VALUE = 200
+
+
+def fingerprint(keys: Keys, prefix: str = "") -> dict[str, str]:
+    """Each dotted key that decides the numbers, with its value as short text."""
+    flat = {f"the order of {prefix[:-1]}": _short(list(keys))} if prefix in ("schedules.", "sweep.") else {}
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            flat |= fingerprint(value, f"{prefix}{key}.")
+        elif prefix or key not in _FREE_TO_CHANGE:
+            flat[prefix + key] = _short(value)
+    return flat
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:40]}... #{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def fingerprint_of(file: bytes) -> dict[str, str] | None:
+    """None if the file is damaged."""
+    try:
+        return fingerprint(tomllib.loads(file.decode("utf-8-sig")))
+    except (ValueError, TypeError, RecursionError):
+        return None
+
+
+def updated(old: bytes, new: bytes) -> bytes | None:
+    """The `old` file with its comments and layout, and the values of the `new`. None if it is of another run."""
+    import tomlkit  # slow, and seldom needed
+    from tomlkit.items import Item
+
+    if fingerprint_of(old) != fingerprint_of(new):
+        return None
+    document, keys, orphans = tomlkit.parse(old.decode("utf-8-sig")), tomllib.loads(new.decode()), ""
+    for key in _FREE_TO_CHANGE:
+        if key in keys and document.get(key) != keys[key]:
+            document[key] = keys[key]
+        elif key in document and key not in keys:
+            orphans += f"{comment}\n" if (comment := cast(Item, document.item(key)).trivia.comment) else ""
+            del document[key]
+    return (orphans + tomlkit.dumps(document)).encode()
