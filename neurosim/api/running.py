@@ -15,6 +15,7 @@ from neurosim.runs.collect import Progress, collect
 from neurosim.runs.compare.comparison import Comparer
 from neurosim.runs.executors import workers_for
 from neurosim.runs.folder.folder import RunFolder, table_files
+from neurosim.runs.folder.scenario_file import without_history
 from neurosim.runs.folder.shards import ShardStore, stored
 from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
 from neurosim.runs.stores import InMemory, Store
@@ -102,7 +103,7 @@ def _final_files(result: Result, summaries: dict[Level, pd.DataFrame], folder: R
     files = table_files("checks", result.checks)
     for level, summary in summaries.items():
         files |= table_files(table_name("summary", level), summary)
-    return files | {"report.html": run_report(result, folder.scenario_text).encode()}
+    return files | {"report.html": run_report(result, without_history(folder.scenario_text)).encode()}
 
 
 def read_result(path: str | Path) -> Result:

@@ -5,6 +5,8 @@ import json
 import tomllib
 from typing import cast
 
+import tomli_w
+
 from neurosim.scenario.keys import Keys
 
 _FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
@@ -33,6 +35,18 @@ def fingerprint_of(file: bytes) -> dict[str, str] | None:
         return fingerprint(tomllib.loads(file.decode("utf-8-sig")))
     except (ValueError, TypeError, RecursionError):
         return None
+
+
+def without_history(text: str) -> str:
+    """The scenario for a report, which is made to be sent, and so must not carry a person's reviews."""
+    if "history" not in text:
+        return text
+    keys = tomllib.loads(text)
+    sweep = keys.get("sweep", {})
+    networks = [keys.get("network", {}), *(option.get("value", option) for option in sweep.get("network", ()))]
+    removed = [network.pop("history") for network in networks if "history" in network]
+    removed += [sweep.pop(key) for key in list(sweep) if key.startswith("network.history")]
+    return f"# network.history is left out here. scenario.toml has it.\n{tomli_w.dumps(keys)}" if removed else text
 
 
 def updated(old: bytes, new: bytes) -> bytes | None:

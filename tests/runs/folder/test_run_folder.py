@@ -82,6 +82,17 @@ def test_names_are_neither_paths_nor_formulas(stored):
     assert list(path.parent.iterdir()) == [path] and list(path.rglob(".*")) == [path / ".lock"]
 
 
+@pytest.mark.parametrize("swept", [None, "network.history", "network"])
+def test_a_report_does_not_carry_a_review_history(swept, tmp_path):
+    histories = [{"diagnosis": "9- 2+"}, {"diagnosis": "8- 1-"}]
+    values = [{"history": history} for history in histories] if swept == "network" else histories
+    options = [{"label": label, "value": value} for label, value in zip("ab", values, strict=True)]
+    changes = {"sweep": {swept: options}} if swept else {"network": {"history": histories[0]}}
+    ns.run(ns.Scenario(preset="flashcards", probes={"times": [1]}, replicates=2, **changes), out=tmp_path)
+    assert "diagnosis" in (tmp_path / "scenario.toml").read_text()
+    assert "diagnosis" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_moved_folder_reproduces_its_run(stored, tmp_path):
     path, result = stored
     assert_same_run(ns.run(shutil.copytree(path, tmp_path / "moved") / "scenario.toml"), result)
