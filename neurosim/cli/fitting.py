@@ -52,6 +52,10 @@ def fit(
         str | None,
         typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Fit only the reviews from then on. The rest is history."),
+    ] = None,
     at_risk: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write each item's chance of recall, now or at the exam, as CSV."),
@@ -80,7 +84,12 @@ def fit(
     start: Any = preset
     with progress_bar("Fitting"):
         fitted = ns.fit(
-            data, start, names, parse_settings(settings or []), **table_options(column, date_format, encoding)
+            data,
+            start,
+            names,
+            parse_settings(settings or []),
+            since=since,
+            **table_options(column, date_format, encoding),
         )
         forecast = Forecast(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():

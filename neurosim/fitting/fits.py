@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +12,7 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.filtering import Filter
-from neurosim.errors import InputError
+from neurosim.errors import InputError, refusal
 from neurosim.fitting import going_on, reviews, studies, study_tables
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.intervals import estimates
@@ -40,7 +41,7 @@ class Fit(ABC):
     ['crammed', 'daily', 'weekly']
     """
 
-    _first_rate = 0.5  # a study says nothing of what people know before it
+    _first_rate = _review_rate = 0.5  # a study says nothing of what people know before it
 
     _optima: list[LocalOptimum]
 
@@ -82,7 +83,10 @@ class Fit(ABC):
             raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
         log = read_log(opened)
         log.require_reviews()
-        return np.where(log.places < 0, np.nan, self._chances(log.histories)[log.places])
+        chances = self._chances(log.histories)[log.histories.real]
+        # An old item's past may have been judged by its later rows, which must not help to predict its first.
+        chances[log.logged.first & ~log.first_views & np.isnan(log.elapsed)] = self._review_rate
+        return np.where(log.places < 0, np.nan, chances[log.places])
 
     def _chances(self, histories: Histories) -> Array:
         return reviews.chances(self._family, self.parameters, self._first_rate, Filter(histories)).astype(np.float64)
@@ -183,11 +187,14 @@ class ReviewFit(Fit):
     def __init__(self, memories: Family, log: Log) -> None:
         reviews.require_enough(log.histories, log.source)
         self._log, self._first_rate = log, reviews.first_view_rate(log.histories)
-        self.counts = {"reviews": len(log.histories), "items": len(log.names)}
+        self._review_rate = float(log.histories.recalled[log.histories.scored].mean())
+        self.counts = {"reviews": int((log.logged.tick >= log.logged.since).sum()), "items": len(log.names)}
+        self.not_started = log.not_started
+        """How many cards of a collection are still to be studied. `at_risk` and `going_on` omit them."""
         self.dropped = log.dropped
         """The rows that did not count, by reason."""
         self.left_out = log.left_out
-        """How many items are deleted or suspended. Their reviews were fitted; `at_risk` and `going_on` omit them."""
+        """How many items are deleted, suspended or reset. They were fitted, but `at_risk` and `going_on` omit them."""
         super().__init__(log.source, memories)
         self._optima = reviews.fit_reviews(self._problem, log.histories)
 
@@ -197,7 +204,14 @@ class ReviewFit(Fit):
 
     @property
     def _findings(self) -> Findings:
+        log = self._log
         notes = (f"Rows dropped: {in_words(self.dropped)}.",) * bool(self.dropped)
+        if earlier := len(log.logged) - self.counts["reviews"]:
+            notes += (
+                f"Kept as history, but not fitted: {earlier:,} reviews before {going_on.when(log, log.logged.since)}.",
+            )
+        if log.old.any():
+            notes += (f"Items that were learned before the log begins, and are given a usual past: {log.old.sum():,}.",)
         calibration = self.calibration(held_out=bool(self.scores["n"]["held out"]))
         return Findings(self._subject, self.estimates, self.scores, calibration=calibration, notes=notes)
 
@@ -213,9 +227,9 @@ class ReviewFit(Fit):
     @cached_property
     def _fitted(self) -> pd.DataFrame:
         rows = self._log.histories
-        recalled = rows.recalled[rows.spaced]
+        recalled = rows.recalled[rows.scored]
         return pd.DataFrame(
-            {"model": self._chances(rows)[rows.spaced], "constant": recalled.mean(), "recalled": recalled}
+            {"model": self._chances(rows)[rows.scored], "constant": recalled.mean(), "recalled": recalled}
         )
 
     @cached_property
@@ -247,8 +261,8 @@ class ReviewFit(Fit):
         """
         log, tick = self._log, going_on.tick_of_now(self._log, now)
         rows = going_on.with_a_reading(log.histories, tick if exam is None else going_on.tick_of_exam(log, tick, exam))
-        columns = {"recall": self._chances(rows), "reviews": rows.number, "days_since": rows.gap / TICKS["day"]}
-        table = pd.DataFrame({"item": log.names} | {name: values[rows.last] for name, values in columns.items()})
+        table = pd.DataFrame({"item": log.names, "recall": self._chances(rows)[rows.last]})
+        table = table.assign(reviews=np.bincount(log.logged.item), days_since=rows.gap[rows.last] / TICKS["day"])
         return table.join(log.about.filter(["text"]))[log.in_use].sort_values(
             "recall", kind="stable", ignore_index=True
         )
@@ -270,6 +284,7 @@ def fit(
     free: Iterable[str] | None = None,
     changes: Mapping[str, Any] | None = None,
     *,
+    since: Moment | None = None,
     columns: Mapping[str, str | None] | None = None,
     date_format: str | None = None,
     encoding: str | None = None,
@@ -278,7 +293,8 @@ def fit(
 
     A study starts from `lab` and a log from `flashcards`, with the parameters free that the preset was fitted on.
     `changes` maps dotted keys to values, such as another curve or rule. A parameter given there is held, unless
-    `free` names it. `columns`, `date_format` and `encoding` describe the table, as for `read_reviews`.
+    `free` names it. With `since`, a date or a day of the log, only the reviews from then on are fitted and scored;
+    the earlier ones still count as history. `columns`, `date_format` and `encoding` are as for `read_reviews`.
 
     >>> table = pd.DataFrame({"practice_days": 0, "test_day": [1, 7, 30], "recall": [0.8, 0.5, 0.2]})
     >>> round(fit(table, free=["stability"]).parameters["stability"], 1)
@@ -286,10 +302,14 @@ def fit(
     """
     opened = open_table(table, Layout(columns, date_format, encoding), study_tables.STUDY_COLUMNS)
     if study_tables.is_study(opened):
+        if since is not None:
+            raise refusal("since", since, f"has no effect: {opened.source} is a study table. Remove it.")
         return StudyFit(family(preset or "lab", free, changes or {}, first_views=None), opened)
     log = read_log(opened)
     log.require_one_learner()
     log.require_reviews()
     del opened  # a long log's text is large
-    first_views = log.histories.recalled[log.histories.first]
+    if since is not None:
+        log = replace(log, logged=replace(log.logged, since=going_on.tick_of_since(log, since)))
+    first_views = log.logged.recalled[log.first_views]
     return ReviewFit(family(preset or "flashcards", free, changes or {}, first_views), log)

@@ -45,8 +45,9 @@ class Forecast:
     def print_premises(self, console: Printer) -> None:
         """Which items the answer is about, and from when."""
         log = self._log
-        if log.left_out:
-            console.print(f"That is of {len(self.items):,} items. Left out, but fitted: {in_words(log.left_out)}.")
+        omitted = f" Left out, but fitted: {in_words(log.left_out)}." * bool(log.left_out)
+        if omitted := omitted + f" Left out: {log.not_started:,} not yet started." * bool(log.not_started):
+            console.print(f"That is of {len(self.items):,} items.{omitted}")
         if self.result:
             console.print(
                 f"The schedules start on {when(log, self._now)}{', at the last review' * self._from_the_log}."

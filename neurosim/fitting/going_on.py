@@ -52,6 +52,14 @@ def tick_of_now(log: Log, now: Moment | None) -> int:
     return tick
 
 
+def tick_of_since(log: Log, since: Moment) -> int:
+    """A date, or in a log without dates a day."""
+    end = int(log.histories.tick.max())
+    if (tick := date_tick("since", since) if log.dated else _day_tick("since", since, end)) > end:
+        raise refusal("since", since, f"comes after the last review, on {when(log, end)}. Give an earlier time.")
+    return tick
+
+
 def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
     """The exam is a duration from now, or for a dated log also a date."""
     span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
@@ -85,7 +93,7 @@ def continued(fitted: Scenario, log: Log, now: int, exam: int, schedules: Mappin
         {
             "title": f"Going on with {len(names):,} items: day 0 is {when(log, now)}, "
             f"and day {days:.6g} is the exam, on {when(log, exam)}",
-            "date": log.times(np.array([now]))[0] if log.dated else None,
+            "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
             "replicates": int(np.clip(_ITEMS_IN_A_RUN // len(names), 20, 1000)),
             "network.items": None,
             "network.history": dict(zip(names, histories.written(now), strict=True)),

@@ -50,9 +50,8 @@ class Histories:
     def inserted(self, before: Array, **values: Any) -> Self:
         """With a new row `before` each of those. The columns that are not given are left empty."""
         values = {"seconds": np.nan} | values
-        return replace(
-            self, **{name: np.insert(old, before, values.get(name, 0)) for name, old in self._columns.items()}
-        )
+        new: dict[str, Any] = {name: np.insert(old, before, values.get(name, 0)) for name, old in self._columns.items()}
+        return replace(self, **new)
 
     @cached_property
     def real(self) -> Array:

@@ -14,7 +14,7 @@ from tests.support.anki import collection
 from tests.support.learners import SLOW, dated_log, simulated_log
 
 DELETED, SUSPENDED, BURIED = [0, 1, 2], [3, 4], [5]
-TEXTS = {5: "=1+1", 6: "<b>[red]año</b>\x1b[2J\nnext", 7: 1066, 8: "long " * 99}
+TEXTS = {5: "=1+1", 6: "&lt;b&gt;[red]año&lt;/b&gt;\x1b[2J\nnext", 7: 1066, 8: "long " * 99}
 
 
 def deck(path, changes=""):
@@ -38,7 +38,9 @@ def test_deleted_and_suspended_cards_are_fitted_but_not_carried_on(tmp_path):
     assert fitted.parameters == whole.parameters and fitted.left_out == {"deleted": 3, "suspended": 2}
     items = fitted.at_risk()
     assert_frame_equal(items.drop(columns="text"), whole.at_risk().query("item >= 5").reset_index(drop=True))
-    assert items["text"].tolist() == [str(TEXTS.get(card, f"word {card}")) for card in items["item"]]
+    texts = TEXTS | {6: "<b>[red]año</b>\x1b[2J next", 7: "1066", 8: TEXTS[8].strip()}
+    assert items["text"].tolist() == [texts.get(card, f"word {card}") for card in items["item"]]
+    assert fitted.not_started == 5
     histories = whole.going_on(9).network.history
     assert fitted.going_on(9).network.history == {str(card): histories[str(card)] for card in range(5, 40)}
 
@@ -61,12 +63,12 @@ def test_the_reviews_of_a_deck_give_the_same_fit_also_once_saved(tmp_path):
         ("delete from cards", 40, None),
         ("drop table notes", 35, None),
         ("delete from notes", 35, ""),
-        ("update notes set sfld = cast(x'61ff' as text)", 35, "a\ufffd"),
+        ("update notes set sfld = cast(x'61ff' as text) || id", 35, "a\ufffd105"),
     ],
 )
 def test_a_collection_may_say_less_of_its_cards(tmp_path, changes, items, text):
     table = ns.fit(deck(tmp_path / "deck", changes), free=[]).at_risk()
-    assert len(table) == items and set(table.get("text", [None])) == {text}
+    assert len(table) == items and table.query("item == 5").iloc[0].get("text") == text
 
 
 def test_a_deck_with_no_card_in_use_is_fitted_but_has_no_exam(command):

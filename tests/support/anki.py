@@ -1,7 +1,10 @@
-"""Anki collections, built from its schema."""
+"""Anki collections, exported by Anki or built from its schema."""
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+
+FILES = Path(__file__).parents[1] / "fitting/logs/anki_files"
 
 
 def collection(path, rows):

@@ -18,6 +18,8 @@ def review_log(
 ) -> pd.DataFrame:
     """Every practice of one replicate of `run`: the item, the time, and whether it was recalled just before.
 
+    After a `network.history` it also has `first_view`, and the `elapsed_days` since the item's last review.
+
     >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
     [0.0, 7.0, 14.0, 21.0, 28.0]
     """
@@ -33,5 +35,9 @@ def review_log(
     order = np.lexsort((items, ticks))
     names = pd.Index(plan.model.items.names).take(items[order])
     table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    if past := plan.model.past:  # so that its items are not taken for new ones
+        earlier = pd.Series(past.ticks).where(past.items).to_numpy()[items[order]]
+        before = pd.Series(ticks[order]).groupby(items[order]).shift().fillna(pd.Series(earlier))
+        table = table.assign(first_view=before.isna(), elapsed_days=(ticks[order] - before) / TICKS["day"])
     table.attrs["time_unit"] = plan.unit  # for `fit`, which would take the numbers for days
     return table

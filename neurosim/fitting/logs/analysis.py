@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class LogAnalysis:
     """Tables of a real log, in any form that `read_reviews` takes, or of a simulated one from `review_log`.
 
-    A *review* comes 6 hours or more after the item's last, and a *repeat* sooner. Intervals are in days.
+    A *review* comes 6 hours or more after the item's last, and a *repeat* sooner. Intervals are in days. An item that
+    is older than the log is not new, and its reviews have no number.
 
     >>> import neurosim as ns
     >>> log = LogAnalysis(ns.review_log("spacing", schedule="weekly"))
@@ -35,7 +36,7 @@ class LogAnalysis:
         All of its items have had as many reviews. In `retention` they have not, and the stronger ones wait longer.
         """
         require_count("review", review, 1, 10**9)
-        rows = self._log.histories.spaced & (log_tables.review_numbers(self._log) == review)
+        rows = self._log.logged.spaced & (log_tables.review_numbers(self._log) == review)
         return log_tables.by_interval(self._log, rows)
 
     def retention(self, by: Literal["interval", "review"] = "interval") -> pd.DataFrame:
@@ -44,7 +45,7 @@ class LogAnalysis:
             raise refusal("by", by, 'should be "interval" or "review".')
         if by == "review":
             return log_tables.by_review(self._log)
-        return log_tables.by_interval(self._log, ~self._log.histories.first)
+        return log_tables.by_interval(self._log, self._log.elapsed >= 0)
 
     def workload(self) -> pd.DataFrame:
         """For each `day`, idle ones too: `new` items, `reviews`, `repeats`, their `total`, and `fails`."""
@@ -57,4 +58,4 @@ class LogAnalysis:
         return plot_log(self.forgetting_curve(), self.retention(), self.retention("review"), self.workload(), ax)
 
     def __repr__(self) -> str:
-        return f"<LogAnalysis of {len(self._log.histories):,} reviews of {len(self._log.names):,} items>"
+        return f"<LogAnalysis of {len(self._log.logged):,} reviews of {len(self._log.names):,} items>"

@@ -23,6 +23,9 @@ LOG_COLUMNS = (
     Column("practice", optional=True),
     Column("status", optional=True),
     Column("text", optional=True),
+    Column("first_view", optional=True),
+    Column("review_state", optional=True),
+    Column("elapsed_days", optional=True),
 )
 FORMATS = {
     "anki": {"item": "cid", "time": "id", "grade": "ease", "seconds": "time (ms)"},
@@ -32,7 +35,7 @@ FORMATS = {
 }
 """The headers of each program's logs. The first three tell which it is."""
 _MORE_COLUMNS = {
-    "anki": (Column("type"), Column("factor")),
+    "anki": (Column("type"), Column("factor"), Column("lastivl", optional=True)),
     "srs-benchmark": (Column("elapsed_seconds", optional=True),),
 }
 _NEEDED = (

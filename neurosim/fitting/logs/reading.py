@@ -1,7 +1,9 @@
 """Review logs, in each format that users have: from a table's columns to the histories of its items."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cached_property
 from os import PathLike
 from os.path import isfile
@@ -14,7 +16,9 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs import anki
+from neurosim.fitting.logs.anki_collection import Collection
 from neurosim.fitting.logs.columns import FORMATS, LOG_COLUMNS, ReviewRows, read_rows
+from neurosim.fitting.logs.late_starts import Starts, read_starts, with_assumed_past
 from neurosim.io.columns import HOW_TO_NAME, Column, Layout
 from neurosim.io.durations import TICKS, unit_name
 from neurosim.io.sources import Source
@@ -23,7 +27,7 @@ from neurosim.scenario.histories import Histories
 from neurosim.scenario.settings import checked
 
 _ABOUT_ITEMS = ("status", "text")
-_OUT_OF_USE = ("deleted", "suspended")
+_OUT_OF_USE = ("deleted", "suspended", "reset")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")  # zip files, like Anki's exports
 
 
@@ -37,11 +41,11 @@ class Log:
     source: str
     names: "pd.Index[Any]"
     """For each history, the name of its item."""
-    histories: Histories
+    logged: Histories
     dated: bool
     dropped: dict[str, int]
     places: Array
-    """For each row of the table, its review among the histories, or −1."""
+    """For each row of the table, its review among the `logged`, or −1."""
     about: pd.DataFrame
     """For each history, its item's `status` and `text`, where the source has those."""
     details: pd.DataFrame
@@ -51,6 +55,37 @@ class Log:
     """For each review, whether it has an outcome. A `study` row may have none, and is then not `recalled`."""
     unused: list[str]
     """The headers of the columns that were not used."""
+    starts: Starts | None
+    collection: Collection | None
+    zone: tzinfo
+    """The learner's own at the end of the log, or UTC if the source does not say."""
+
+    @cached_property
+    def histories(self) -> Histories:
+        """As the model takes them: the `logged` rows, after an assumed past where an item is older than the log."""
+        return with_assumed_past(self.logged, *self.starts) if self.starts else self.logged
+
+    @property
+    def old(self) -> Array:
+        """For each history, whether its item was learned before the log begins."""
+        return self.starts.old if self.starts else np.zeros(len(self.names), np.bool_)
+
+    @property
+    def elapsed(self) -> Array:
+        """For each logged review, the days since its item's last; NaN if there was none, or the log does not say."""
+        days = self.logged.gap / TICKS["day"]
+        days[self.logged.first] = self.starts.elapsed if self.starts else np.nan
+        return days
+
+    @property
+    def first_views(self) -> Array:
+        return np.asarray(self.logged.first & ~self.old[self.logged.item])
+
+    @property
+    def not_started(self) -> int:
+        """The cards of a collection that are not suspended, and have no review that counts."""
+        cards = self.collection.cards if self.collection else pd.DataFrame({"status": []})
+        return int((cards["status"] == "active").drop(self.names, errors="ignore").sum())
 
     @cached_property
     def _status(self) -> "pd.Series[str]":
@@ -114,11 +149,25 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     places = np.empty_like(order)
     places[order] = np.where(kept, np.cumsum(kept) - 1, -1)[originals]
     rows, sources = rows.where(kept), order[kept]
-    histories = Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled)
     names, about = read.item.categories[read.item.codes[sources[rows.first]]], _about_items(table, sources[rows.last])
     details, answered = read.details.iloc[sources].reset_index(drop=True), read.ratings[sources] > 0
-    unused = table.report_unused()
-    return Log(table.source, names, histories, read.dated, dropped, places, about, details, answered, unused)
+    evidence: dict[str, Any] = {name: details[name].to_numpy() for name in ("grade", "seconds") if name in details}
+    logged = Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled, **evidence)
+    if (starts := read_starts(read, logged, sources)) is None and "elapsed_days" in table:
+        table = table.with_role("elapsed_days", None)
+    collection = table.collection if isinstance(table, anki.Revlog) else None
+    return Log(
+        table.source, names, logged, read.dated, dropped, places, about, details, answered, table.report_unused(),
+        starts, collection, _zone(read, collection),
+    )  # fmt: skip
+
+
+def _zone(read: ReviewRows, collection: Collection | None) -> tzinfo:
+    with suppress(ValueError):
+        if collection:
+            return timezone(timedelta(microseconds=collection.utc_offset))
+        return datetime.fromisoformat(str(read.table.cells["time"].iloc[read.ticks.argmax()])).tzinfo or UTC
+    return UTC
 
 
 def _logged_twice(read: ReviewRows, order: Array, rows: Histories) -> tuple[Array, Array]:
@@ -165,7 +214,7 @@ def read_reviews(
 
     It reads Anki's collection.anki2, its .colpkg and .apkg exports, and tables: of its revlog, in the columns of FSRS
     or srs-benchmark, or of item, time and recalled. Where the source has them, it also gives `learner`, `grade`,
-    `seconds`, `deck`, `practice`, `status` and `text`. `attrs["unused"]` lists the other columns.
+    `seconds`, `deck`, `practice`, `first_view`, `elapsed_days`, `status` and `text`. `attrs["unused"]` lists the rest.
 
     Times that are plain numbers are in `time_unit`, by default days, and come back as days. `columns` maps roles to
     your own headers, as in {"item": "kanji"}. A `date_format` is like "%d/%m/%Y", and an `encoding` like "cp1251".
@@ -176,8 +225,8 @@ def read_reviews(
     ([True], {'set by hand, with no rating': 1})
     """
     log = read_log(open_table(source, Layout(columns, date_format, encoding)), time_unit)
-    order = np.argsort(log.histories.tick, kind="stable")
-    rows, answered = log.histories.where(order), log.answered[order]
+    order = np.argsort(log.logged.tick, kind="stable")
+    rows, answered = log.logged.where(order), log.answered[order]
     recalled = rows.recalled if answered.all() else pd.arrays.BooleanArray(rows.recalled, ~answered)
     reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": recalled})
     for name, cells in log.details.iloc[order].reset_index(drop=True).items():
@@ -185,6 +234,8 @@ def read_reviews(
             reviews[name] = cells.cat.categories[cells.cat.codes]
         else:
             reviews[name] = cells.astype("Int64").mask(cells == 0) if name == "grade" and not cells.all() else cells
+    if log.starts:  # so that any part of the table says which of its items are old
+        reviews = reviews.assign(first_view=log.first_views[order], elapsed_days=log.elapsed[order])
     reviews = reviews.join(log.about.iloc[rows.item].reset_index(drop=True))
     reviews.attrs = {"dropped": log.dropped, "unused": log.unused}
     return reviews

@@ -7,6 +7,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.fitting.logs.reading import Log
 from neurosim.io.durations import DAY, TICKS
 from neurosim.runs.statistics import Moments, share_interval
+from neurosim.scenario.histories import SITTING
 
 _HOUR = TICKS["hour"]
 
@@ -24,22 +25,23 @@ def recall_by(groups: Array, recalled: Array, **means: Array) -> pd.DataFrame:
 
 def by_interval(log: Log, rows: Array) -> pd.DataFrame:
     """In bins that double in width, centred on 1, 2, 4, ... days; below 6 hours each is eight times the last."""
-    days = log.histories.gap[rows] / DAY
+    days = log.elapsed[rows]
     doublings = np.log2(np.maximum(days, 1e-4))
-    bins = np.where(log.histories.spaced[rows], np.rint(doublings), np.floor(doublings / 3) * 3)
-    return recall_by(bins, log.histories.recalled[rows], interval=days)
+    bins = np.where(days >= SITTING / DAY, np.rint(doublings), np.floor(doublings / 3) * 3)
+    return recall_by(bins, log.logged.recalled[rows], interval=days)
 
 
 def review_numbers(log: Log) -> Array:
-    """For each row, how many spaced reviews its item has had, itself included."""
-    so_far = np.cumsum(log.histories.spaced)
-    return np.asarray(so_far - so_far[log.histories.first][log.histories.item])
+    """For each row, how many spaced reviews its item has had, itself included; 0 if the log missed some."""
+    so_far = np.cumsum(log.logged.spaced)
+    return np.where(log.old[log.logged.item], 0, so_far - so_far[log.logged.first][log.logged.item])
 
 
 def by_review(log: Log) -> pd.DataFrame:
-    rows, numbers = log.histories.spaced, review_numbers(log)
-    days = log.histories.gap[rows] / DAY
-    table = recall_by(numbers[rows], log.histories.recalled[rows], review=numbers[rows], interval=days)
+    numbers = review_numbers(log)
+    rows = log.logged.spaced & (numbers > 0)
+    days = log.logged.gap[rows] / DAY
+    table = recall_by(numbers[rows], log.logged.recalled[rows], review=numbers[rows], interval=days)
     return table.astype({"review": np.int64})
 
 
@@ -47,16 +49,17 @@ def day_start(log: Log) -> int:
     """The tick at which a day starts. For dates it is the quietest hour, so that no evening is cut in two."""
     if not log.dated:
         return 0
-    hours = np.bincount(log.histories.tick % DAY // _HOUR, minlength=24)
+    hours = np.bincount(log.logged.tick % DAY // _HOUR, minlength=24)
     nearness = 2.0 ** -np.abs((np.arange(24)[:, None] - np.arange(24) + 11.5) % 24 - 12)
     return int(np.argmin(nearness.T @ hours)) * _HOUR
 
 
 def workload(log: Log) -> pd.DataFrame:
-    histories, start = log.histories, day_start(log)
+    histories, start = log.logged, day_start(log)
     days = (histories.tick - start) // DAY
-    kinds = {"new": histories.first, "reviews": histories.spaced, "repeats": ~histories.first & ~histories.spaced}
-    counts = pd.DataFrame(kinds | {"total": True, "fails": ~histories.recalled & ~histories.first}).groupby(days).sum()
+    new, repeats = log.first_views, log.elapsed < SITTING / DAY
+    kinds = {"new": new, "reviews": ~new & ~repeats, "repeats": repeats}
+    counts = pd.DataFrame(kinds | {"total": True, "fails": ~histories.recalled & ~new}).groupby(days).sum()
     counts = counts.reindex(np.arange(days.min(), days.max() + 1), fill_value=0)
     counts.index = log.times(counts.index.to_numpy() * DAY + start)
     return counts.rename_axis("day").reset_index()

@@ -22,7 +22,7 @@ REVLOG = [
     (2, 3, 0, LEARN, False), (2, 0, 0, MANUAL, False), (2, 1, 0, LEARN, True), (2, 3, 0, FILTERED, False),
     (2, 3, 2500, LEARN, True),
     (3, 3, 2500, LEARN, False), (3, 3, 2500, REVIEW, False), (3, 3, 2500, LEARN, True),  # a reset that was not logged
-    (4, 3, 2500, REVIEW, False),
+    (4, 3, 2500, REVIEW, True),
     (5, 3, 2500, LEARN, False), (5, 0, 0, MANUAL, False),
 ]  # fmt: skip
 
@@ -56,7 +56,6 @@ def test_anki_in_every_form_keeps_the_rows_that_anki_would(tmp_path, form):
         "set by hand, with no rating": 4,
         "previewed in a filtered deck": 2,
         "before the card was reset": 4,
-        "of a card with no start of learning": 1,
     }
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
