@@ -127,7 +127,8 @@ class ShardStore(Store):
 
     def _read(self, path: Path) -> pa.BufferReader:
         data = self.folder.read(path, path.stem[-_DIGITS:])
-        if pq.read_metadata(pa.BufferReader(data)).metadata.get(_RUN, self._identity) != self._identity:
+        # The metadata is at the file's end, and finding our digest there is quicker than parsing it.
+        if data.rfind(self._identity) < 0 and _RUN in pq.read_metadata(pa.BufferReader(data)).metadata:
             raise InputError(f"{path} is from another run. Move it out of this folder.")
         return pa.BufferReader(data)
 
