@@ -58,6 +58,8 @@ def _outcome(ending: BaseException) -> tuple[int, str]:
             return REFUSED, f"error: {ending}\n"
         case OSError(strerror=str(reason)):
             return REFUSED, f"error: {ending.filename or 'the output cannot be written'}: {reason}.\n"
+        case UnicodeEncodeError(reason="surrogates not allowed"):
+            return REFUSED, "error: an argument holds bytes that are not text in this locale. Retype it.\n"
         case MemoryError():
             return REFUSED, "error: the memory ran out. Make the job smaller, or store a run with --out.\n"
     return CRASHED, "".join(traceback.format_exception(ending)) + "This is a fault in neurosim. Please report it.\n"

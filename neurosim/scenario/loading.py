@@ -18,6 +18,8 @@ from neurosim.scenario.overrides import changed
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import Option, read_axes, written
 
+_ENDLESS_KEY = re.compile(r"""(?m)(?:^|[{,])[ \t\[]{0,99}(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""")
+
 
 def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenario:
     """Read a scenario, by its path or by the name of a bundled one. `changes` maps dotted keys to new values.
@@ -27,6 +29,8 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     """
     path = _locate(source)
     text = read_text(path)
+    if _ENDLESS_KEY.search(text):  # the parser's time and memory grow with the square of a key's dots
+        raise InputError(f"{path} has a key with over {DEEPEST} dots. Shorten it.")
     try:
         keys = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

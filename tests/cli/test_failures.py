@@ -133,7 +133,12 @@ def test_an_unexpected_exception_gives_status_3(command, monkeypatch, fault):
     assert status == 3 and fault.__name__ in err
 
 
-@pytest.mark.parametrize("depth", [30, 200, 400, 2000])
+def test_an_argument_that_is_not_text_is_refused(command):
+    status, _, err = command("run", "ebbinghaus", "--set", "title=\udcff", "--out", "run")
+    assert status == 2 and "not text" in err
+
+
+@pytest.mark.parametrize("depth", [30, 200, 400, 2000, 200_000])
 def test_deep_nesting_is_refused(command, depth):
     key, brackets = ".".join("a" * depth), "[" * depth + "1" + "]" * depth
     braces = "{a=" * depth + "1" + "}" * depth
