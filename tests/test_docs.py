@@ -99,10 +99,35 @@ def small_timm():
     return SimpleNamespace(create_model=create_model, data=data)
 
 
+def small_transformers():
+    """Stands likewise for GPT-2 and its tokenizer."""
+
+    def model(name):
+        from tests.support.modules import nn
+
+        class Model(nn.Sequential):
+            def forward(self, ids, attention_mask):
+                return super().forward(ids)
+
+        def named(**parts):
+            return nn.Sequential(OrderedDict(parts))
+
+        block = named(attn=named(c_proj=nn.Linear(128, 4)), mlp=named(act=nn.GELU()))
+        return Model(OrderedDict(words=nn.Embedding(4, 128), transformer=named(h=nn.Sequential(block))))
+
+    def tokenize(texts, **keys):
+        ids = import_module("torch").tensor([[1, 2, 3, 1], [2, 1, 0, 0]])
+        return {"input_ids": ids, "attention_mask": ids.sign()}
+
+    makers = {"AutoModelForCausalLM": model, "AutoTokenizer": lambda name, pad_token: tokenize}
+    return SimpleNamespace(**{name: SimpleNamespace(from_pretrained=make) for name, make in makers.items()})
+
+
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(("page", "codes"), list(examples()))
 def test_the_python_examples_run(page, codes, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", small_timm())
+    monkeypatch.setitem(sys.modules, "transformers", small_transformers())
     namespace = {"__name__": "__main__"}
     for code in codes:
         exec(compile(code.replace("Client()", f"Client(**{LOCAL})"), page, "exec"), namespace)

@@ -133,8 +133,8 @@ def rank_layers(
         differences = Differences(1)
         differences.add(first, second)
         random = model.is_random or bool(np.ptp(first - second))
-        # If all pairs agree, a rare one may still differ: by one example, or by the gap between the two means.
-        unseen = 1 / model.bounds[-1] if metric == "recall" else np.ptp([first.mean(), second.mean()])
+        # Where no pair differed from the rest, one might still have: by an example, or by the spread of the layers.
+        unseen = 1 / model.score_bounds[-1] if metric == "recall" else np.ptp([first.mean(), second.mean()])
         mean, half = differences.mean.item(), differences.half_width(unseen).item() if random else 0
         return [mean, mean - half, mean + half]
 

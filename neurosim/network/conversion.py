@@ -106,14 +106,32 @@ def _scaling(scaler: Any) -> tuple[Array, Array]:
     return 1 / scale, np.zeros(len(scale)) if centre is None else -centre / scale
 
 
+def uncompiled(name: str) -> str:
+    """A submodule's name as it was before `torch.compile`."""
+    return ".".join(part for part in name.split(".") if part != "_orig_mod")
+
+
+def evaluation_copy(model: Any) -> Any:
+    """A copy in evaluation mode, without the wrappers of `torch.compile`."""
+    torch = extra("torch", "A PyTorch model")
+    # Pruning and weight normalisation leave computed weights behind, which `deepcopy` refuses.
+    held = (value for part in model.modules() for value in vars(part).values() if torch.is_tensor(value))
+    computed = {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf}
+    own = copy.deepcopy(getattr(model, "_orig_mod", model), computed)
+    for part in list(own.modules()):
+        part._modules.update({name: getattr(child, "_orig_mod", child) for name, child in part._modules.items()})
+    return own.eval().requires_grad_(False)
+
+
 def torch_stack(model: Any, classes: ArrayLike | None) -> Stack:
     torch = extra("torch", "Network.from_torch")
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"{type(model).__name__} is not a torch.nn.Module. Give the model itself.")
     double = any(parameter.dtype == torch.float64 for parameter in model.parameters())
-    own, stack = copy.deepcopy(model).cpu().double().eval(), Stack()
+    own, stack = evaluation_copy(model).cpu().double(), Stack()
     for name, kind, layer in _torch_steps(torch, own):
         if kind == "linear" and layer is not None:
+            layer(torch.zeros(1, layer.in_features, dtype=torch.float64))  # a pruned layer works out its weights anew
             stack.add_map(_array(layer.weight).T, _array(layer.bias, layer.out_features))
         elif kind == "batchnorm1d" and layer.running_mean is not None:
             scale = _array(layer.weight, layer.num_features, 1) / np.sqrt(_array(layer.running_var) + layer.eps)
@@ -154,7 +172,7 @@ def _torch_steps(torch: Any, model: Any) -> Iterator[tuple[str, str, Any]]:
             raise InputError(f"{name} does not take just the output of the step before it. {_ANY_MODULE}")
         elif node.op != "output":
             last = node
-            yield name, kind.lower().rstrip("_"), layer
+            yield name, kind.lower().rstrip("_").removeprefix("parametrized"), layer
 
 
 def require_same_outputs(model: Any, network: Any) -> None:
@@ -163,7 +181,7 @@ def require_same_outputs(model: Any, network: Any) -> None:
     x = np.random.default_rng(0).normal(size=(8, network.inputs))
     try:
         with torch.no_grad():
-            theirs = copy.deepcopy(model).cpu().double().eval()(torch.from_numpy(x)).numpy().reshape(len(x), -1)
+            theirs = evaluation_copy(model).cpu().double()(torch.from_numpy(x)).numpy().reshape(len(x), -1)
     except Exception as error:
         raise InputError(f"{type(model).__name__} does not take rows of inputs ({error}). {_ANY_MODULE}") from None
     ours = network.predict(x)[:, -theirs.shape[1] :]

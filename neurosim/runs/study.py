@@ -21,7 +21,7 @@ from neurosim.runs.blocks import Job
 from neurosim.scenario.keys import KeyPath, lookup, plain, tables
 from neurosim.scenario.scenario import Scenario, in_cell
 from neurosim.scenario.sweep import Labels, chosen
-from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
 
 _BYTES_OF_KEPT_PLANS = 2**28
@@ -67,7 +67,7 @@ class Plans:
             if key not in self.inputs:
                 self.inputs[key] = None, scenario.task.examples()
             examples = self.inputs[key][1]
-            task = Task(x=examples.x, y=examples.y, item=examples.item, tolerance=scenario.task.tolerance)
+            task = Task(**{key: getattr(examples, key) for key in ARRAYS}, tolerance=scenario.task.tolerance)
             return make_plan(scenario.model_copy(update={"task": task}), scenario.seed)
         return make_plan(scenario, scenario.seed, partial(self._build, key))
 

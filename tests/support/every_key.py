@@ -61,6 +61,18 @@ def module(seed=0):
     return torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Sigmoid(), torch.nn.Linear(4, 2))
 
 
+def on_tokens():
+    """A module that takes four tokens on either of its first axes, and tells which."""
+    from tests.support.modules import nn, trained
+
+    class Tokens(nn.Sequential):
+        def forward(self, x, attention_mask=None):
+            return super().forward(x if x.shape[1] == 4 else -x)
+
+    network = {"module": trained(Tokens(nn.Linear(2, 6), nn.Sigmoid(), nn.Linear(6, 2)))}
+    return layered({"network": network | {"layers": "0"}, "task": {"x": np.arange(48).reshape(6, 4, 2) / 20 - 1}})
+
+
 def at_once(learner):
     learner.practice()
     yield learner.env.timeout(1)
@@ -149,6 +161,8 @@ CASES = {
         "network",
         {"module": module, "layers": ["0"]},
     ),
+    "torch on tokens": Case(on_tokens, "network", {"side": "input", "axis": 1, "group_size": 2, "batch_first": False}),
+    "padding": Case(on_tokens, "task", {"attention_mask": np.tri(6, 4)}),
     "task": Case(
         from_a_file,
         "task",

@@ -19,26 +19,46 @@ class TaskModel(Model):
     """The labels of the outputs."""
 
     def __init__(
-        self, intact: Array, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
+        self,
+        intact: Array,
+        examples: Examples,
+        tolerance: float | None,
+        forgetting: Forgetting,
+        dynamics: Dynamics,
+        scored: Array | None = None,
     ) -> None:
-        """`intact` holds the outputs before any loss, as [example, output]. `layers` is already set."""
+        """`intact` holds the outputs before any loss, as [example, output]. `layers` is already set.
+
+        If an example has outputs at several positions, such as tokens, `scored` flags those that count, as
+        [example, position]. `intact` then has a row for each of them.
+        """
+        owners = np.arange(len(intact)) if scored is None else np.nonzero(scored)[0]
         self.examples, self.dynamics = examples, dynamics
         self.noise, self.compensates = forgetting.noise, forgetting.compensate_bias
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
         self.is_random = bool(self.noise) or dynamics.mode != "deterministic"
         if not np.isfinite(intact).all():
-            row = np.argwhere(~np.isfinite(intact))[0, 0]
+            row = owners[np.argwhere(~np.isfinite(intact))[0, 0]]
             raise InputError(
                 f"task.x[{row}]: the intact network's output is not a finite {intact.dtype} on this example. "
                 "Scale the inputs or the weights down."
             )
-        self.items, positions = examples.grouped(len(intact))
+        self.items, positions = examples.grouped(len(intact if scored is None else scored))
         self.order = np.argsort(positions, kind="stable")
         """The examples with each item's together, so that an item is a range."""
         self.bounds = np.searchsorted(positions[self.order], np.arange(len(self.items) + 1))
         y = examples.numeric_y(self.classes)
-        self.targets, self._missing = _targets(intact[self.order], y, self.order, tolerance)
+        if y is not None and scored is not None and scored.shape[1] > 1:
+            y = y[scored]
+        self.score_order = np.argsort(positions[owners], kind="stable")
+        self.score_bounds = np.searchsorted(positions[owners][self.score_order], np.arange(len(self.items) + 1))
+        """As `order` and `bounds`, for the rows of `intact`."""
+        if not (counts := np.diff(self.score_bounds)).all():
+            raise refusal(
+                "task.item", self.items.names[int(counts.argmin())], "has only padding or targets of -100. Remove it."
+            )
+        self.targets, self._missing = _targets(intact[self.score_order], y, self.score_order, tolerance)
         self.has_classes = "error" in self._missing
         """Whether the targets are class numbers."""
         overall = [

@@ -114,7 +114,7 @@ class TaskMemory(Memory):
         """Fill these replicates' scores, but for those of layers. `outputs` is as `score` takes it."""
         model, metrics = self.model, {metric for _, metric in scores}
         for level in {level for level, _ in scores} - {"layer"}:
-            bounds = model.bounds if level == "item" else model.bounds[[0, -1]]
+            bounds = model.score_bounds if level == "item" else model.score_bounds[[0, -1]]
             for metric, figures in score(outputs, 0, model.targets, bounds, metrics).items():
                 scores[level, metric][rows] = figures
 

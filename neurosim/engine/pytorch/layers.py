@@ -3,107 +3,118 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import nn
 
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError
 
 Tensor: TypeAlias = Any
 Gates: TypeAlias = dict[int, tuple[Tensor, ...]]
 """For each layer that can change, a factor for each neuron, and perhaps a shift."""
 
-_UNITS_LAST = (nn.Linear, nn.LayerNorm, nn.Embedding)
-_CHANNELS_FIRST = (nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
-_MIDPOINTS = {nn.Sigmoid: 0.5, nn.Hardsigmoid: 0.5, nn.Softplus: math.log(2)}
+_WITH_BIASES = (nn.Linear, nn.LayerNorm, nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
 
 
 @dataclass(frozen=True)
-class Layer:
-    name: str
-    size: int
+class TensorAxes:
+    """Where a tensor has its examples and its units. Any other axes are positions: tokens, or pixels."""
+
+    batch_axis: int
     axis: int
     dimensions: int
+
+    def arranged(self, value: Tensor, examples: int) -> Tensor:
+        """As [example, position, unit]."""
+        return value.movedim((self.batch_axis, self.axis), (0, -1)).reshape(examples, -1, value.shape[self.axis])
+
+
+@dataclass(frozen=True)
+class ModuleInput:
+    """Some examples, and how to put them to the module."""
+
+    x: Tensor
+    mask: Tensor
+    batch_first: bool
+    output: TensorAxes | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Any) -> "ModuleInput":
+        return replace(self, x=self.x[rows], mask=None if self.mask is None else self.mask[rows])
+
+    def split(self, size: int) -> list["ModuleInput"]:
+        return [self[first : first + size] for first in range(0, len(self), size)]
+
+    def outputs_of(self, module: Any) -> Tensor:
+        """As [example, position, output], once their layout is known. The module may change its copy of `x`."""
+        x = self.x.clone() if self.batch_first else self.x.transpose(0, 1).clone(memory_format=torch.contiguous_format)
+        result = module(x) if self.mask is None else module(x, attention_mask=self.mask.clone())
+        result = getattr(result, "logits", result)
+        if not torch.is_tensor(result) or not result.is_floating_point():
+            found = result.dtype if torch.is_tensor(result) else type(result).__name__
+            raise InputError(f"network.module gives {found}. Wrap it in a module that returns one tensor of reals.")
+        result = result[:, None] if result.ndim == 1 else result
+        return self.output.arranged(result, len(self)) if self.output else result
+
+
+@dataclass(frozen=True)
+class Layer(TensorAxes):
+    name: str
+    path: str  # of the submodule in the run's own copy
+    side: str
+    size: int
+    group_size: int
     midpoint: float
 
     def gated(self, value: Tensor, factor: Tensor, shift: Tensor = None) -> Tensor:
-        shape = [self.size] + [1] * (self.dimensions - 1 - self.axis)
-        value = value * factor.to(value.dtype).view(shape)
-        return value if shift is None else value + shift.to(value.dtype).view(shape)
+        def spread(part: Tensor) -> Tensor:
+            part = part if self.group_size == 1 else part.repeat_interleave(self.group_size)
+            return part.to(value.dtype).view([-1] + [1] * (self.dimensions - 1 - self.axis))
 
-    def fires(self, value: Tensor) -> Tensor:
-        """As [example, neuron]. A channel fires when it passes its midpoint anywhere."""
-        others = [axis for axis in range(1, self.dimensions) if axis != self.axis]
-        return (value.amax(others) if others else value) > self.midpoint
+        return value * spread(factor) if shift is None else value * spread(factor) + spread(shift)
+
+    def fires(self, value: Tensor, batch: ModuleInput) -> Tensor:
+        """As [example, neuron]. A neuron fires when one of its units passes the midpoint anywhere but at padding."""
+        value = self.arranged(value, len(batch))
+        if batch.mask is not None and batch.mask.shape == value.shape[:2]:
+            value = value.masked_fill(batch.mask[..., None] == 0, -math.inf)
+        return value.amax(1).reshape(len(batch), self.size, -1).amax(2) > self.midpoint
 
 
 @contextmanager
-def watching(modules: Sequence[Any], see: Callable[[int, Any], Any]) -> Iterator[None]:
-    """Pass each module's position and output to `see`. What it returns, unless None, takes the output's place."""
+def watching(module: Any, places: Sequence[tuple[str, str]], see: Callable[[int, Any], Any]) -> Iterator[None]:
+    """`places` are submodules and sides. `see` gets the number and the value of each, and may return another value."""
 
-    def hook(position: int, module: Any, inputs: Any, output: Any) -> Any:
+    def after(position: int, part: Any, inputs: Any, output: Any) -> Any:
         return see(position, output)
 
+    def before(position: int, part: Any, inputs: Any) -> Any:
+        value = see(position, inputs[0] if inputs else None)
+        return None if value is None else (value, *inputs[1:])
+
     with ExitStack() as hooks:
-        for position, module in enumerate(modules):
-            hooks.enter_context(module.register_forward_hook(partial(hook, position)))
+        for position, (path, side) in enumerate(places):
+            part = module.get_submodule(path)
+            if side == "input":
+                hooks.enter_context(part.register_forward_pre_hook(partial(before, position)))
+            else:
+                hooks.enter_context(part.register_forward_hook(partial(after, position)))
         yield
 
 
-def outputs_of(module: Any, x: Tensor) -> Tensor:
-    """As [example, output]. The module gets a copy of `x`, which it may change in place."""
-    result = module(x.clone())
-    result = getattr(result, "logits", result)
-    if (
-        not torch.is_tensor(result)
-        or not result.is_floating_point()
-        or (len(x) > 1 and result.shape[:1] != x.shape[:1])
-    ):
-        found = f"{result.dtype} {list(result.shape)}" if torch.is_tensor(result) else type(result).__name__
-        raise InputError(
-            f"network.module gives {found} for {len(x)} examples. "
-            "Wrap it in a module that returns one tensor of reals, with a row for each example."
-        )
-    return result.reshape(len(x), -1)
-
-
-def find_layers(module: Any, names: Sequence[str], x: Tensor) -> tuple[list[Layer], list[int], int]:
-    """Run a few examples. Gives the layers, the order in which they ran, and the largest value of one example."""
-    every, named = list(module.modules()), [module.get_submodule(name) for name in names]
-    found: dict[int, Layer] = {}
-    latest, largest = (1, 0), x[0].numel()  # the axis and the number of the units that were last made
-
-    def see(position: int, output: Any) -> None:
-        nonlocal latest, largest
-        own, is_tensor = every[position], isinstance(output, torch.Tensor)
-        largest = max(largest, output.numel() // len(x) if is_tensor else 0)
-        if is_tensor and output.ndim > 1 and isinstance(own, _UNITS_LAST + _CHANNELS_FIRST):
-            latest = (axis := -1 if isinstance(own, _UNITS_LAST) else 1), output.shape[axis]
-        for index in (index for index, layer in enumerate(named) if layer is own):
-            if index in found:
-                problem = "runs more than once in a pass, so it is no one layer. Name a module before or around it."
-                raise refusal("network.layers", names[index], problem)
-            if not is_tensor or output.ndim < 2 or len(output) != len(x) or not output.is_floating_point():
-                problem = "does not give one tensor of reals with a row for each example. Name a layer inside it."
-                raise refusal("network.layers", names[index], problem)
-            # A block or an activation has the units that were made last, wherever it has put them.
-            axis = next((axis for axis in (latest[0], 1, -1) if output.shape[axis] == latest[1]), 1) % output.ndim
-            last = own[-1] if isinstance(own, nn.Sequential) and len(own) else own
-            found[index] = Layer(names[index], output.shape[axis], axis, output.ndim, _MIDPOINTS.get(type(last), 0))
-
-    with watching(every, see):
-        outputs_of(module, x)
-    for index in range(len(names)):
-        if index not in found:
-            raise refusal("network.layers", names[index], "is never called in evaluation. Name a layer that is.")
-    return [found[index] for index in range(len(names))], list(found), largest
+def alike(ours: Tensor, theirs: Tensor) -> bool:
+    """But for rounding, which on a GPU may be that of fewer digits than the type has."""
+    allowed = torch.finfo(theirs.dtype).eps ** 0.3 * theirs.abs().max()
+    return bool(ours.shape == theirs.shape and (ours - theirs).abs().max() <= allowed)
 
 
 def bias_of(layer: Any) -> Tensor:
     """The b of a layer that computes w·x + b, or None for any other."""
-    if not isinstance(layer, (nn.Linear, nn.LayerNorm, *_CHANNELS_FIRST)):
+    if not isinstance(layer, _WITH_BIASES) and type(layer).__name__ != "Conv1D":  # GPT-2's linear layer
         return None
     return torch.zeros(1) if layer.bias is None else layer.bias.detach().cpu()

@@ -12,10 +12,14 @@ _POOLS = {"max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2
 _LEAST_PRODUCTS_TO_PRUNE = 10**6  # for one example
 
 
+def _has_channels(layer: Layer) -> bool:
+    return (layer.batch_axis, layer.axis, layer.dimensions, layer.group_size) == (0, 1, 4, 1)
+
+
 def commutes(function: Any, layer: Layer) -> bool:
     """Whether a call keeps the layer's neurons apart, and a lost one at 0."""
     name = getattr(function, "__name__", "").rstrip("_")
-    return name in _KEEPING_ZEROS or (name in _POOLS and (layer.axis, layer.dimensions) == (1, 4))
+    return name in _KEEPING_ZEROS or (name in _POOLS and _has_channels(layer))
 
 
 class PrunedConvolution:
@@ -27,7 +31,7 @@ class PrunedConvolution:
 
     @staticmethod
     def pays(function: Any, layer: Layer, value: Tensor, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-        if function is not torch.conv2d or keywords or (layer.axis, layer.dimensions) != (1, 4):
+        if function is not torch.conv2d or keywords or not _has_channels(layer):
             return False
         weight = arguments[0]
         large = weight.numel() * value[0, 0].numel() >= _LEAST_PRODUCTS_TO_PRUNE

@@ -1,6 +1,8 @@
 """Any PyTorch module on the engine. Its neurons are lost, practised and scored as those of any network."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -14,12 +16,13 @@ from neurosim.errors import InputError, refusal
 from neurosim.network.network import Graph
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import python_object
-from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.task import Examples, Task
 from neurosim.scenario.tables.torch_module import TorchModule
 
 _VALUES_IN_A_PROBE = 2**22  # of a block, in its largest tensor; more would leave too few blocks to share out
 _VALUES_IN_AN_EVENT = 2**25  # about a second, so that Ctrl-C is heard
 _MOST_OUTPUTS = 2**23
+_IGNORED = -100  # as a target, in PyTorch's losses
 _MOST_REPLICATES_IN_A_BLOCK = 64
 
 
@@ -39,20 +42,26 @@ class ModuleModel(TaskModel):
         from neurosim.engine.pytorch.passes import ModulePass  # PyTorch is an extra
 
         examples = task.examples()
-        self.forward: ModulePass = ModulePass(module, source.layers, examples.x)
+        self.forward: ModulePass = ModulePass(module, source, examples)
         self.layers = sizes = [layer.size for layer in self.forward.layers]
         intact, fired = self.forward.intact()
-        super().__init__(intact, examples, task.tolerance, forgetting, dynamics(sizes))
-        self.metrics = {**self.metrics, "layer": ("retained", "firings")}
-        self.intact = intact[self.order].T
+        examples, scored = _by_position(examples, intact.shape, self.forward.x.output, hasattr(module, "generate"))
+        intact = intact[scored]
+        super().__init__(intact, examples, task.tolerance, forgetting, dynamics(sizes), scored)
+        if not self.forward.knows_outputs:
+            self._missing["recall"] = "it is unclear which axis of the module's output has the classes. Return one row."
+        overall = [name for name in self.metrics["all"] if name not in self._missing]
+        self.metrics = {"all": overall, "item": overall, "layer": ("retained", "firings")}
+        self.default_metrics = [name for name in self.default_metrics if name in overall]
+        self.intact = intact[self.score_order].T
         self._firings = np.add.reduceat(fired[self.order], self.bounds[:-1], dtype=np.float64)
         self.bias = np.concatenate([self._bias(index) for index in range(len(sizes))])
         self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
         """Whether each neuron's retention scales its a, its w and its b."""
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
         masks = self.dynamics.mode != "deterministic" and not self.noise and self.dynamics.law.relearns
-        self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, masks)
-        self.values = self.forward.largest * len(intact)
+        self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, scored, masks)
+        self.values = self.forward.largest * len(scored)
         """How large a value one replicate has at one probe."""
         scale = self.forward.at_once / 2**20
         self.block_size = int(np.clip(scale * _VALUES_IN_A_PROBE // self.values, 1, _MOST_REPLICATES_IN_A_BLOCK))
@@ -86,6 +95,32 @@ class ModuleModel(TaskModel):
         graph.add_node("(output)", neurons=range(0), layer=len(ends))
         nx.add_path(graph, list(graph))
         return graph
+
+
+def _by_position(examples: Examples, shape: tuple[int, ...], layout: Any, generates: bool) -> tuple[Examples, Array]:
+    """For outputs as [example, position, output]: the examples with `y` in that form, and the positions that count."""
+    y, mask, scored = examples.y, examples.attention_mask, np.ones(shape[:2], bool)
+    if shape[1] == 1:
+        return examples, scored
+    if mask is not None and mask.shape == scored.shape:
+        scored &= mask > 0
+    if y is None or y.dtype.kind == "U":
+        return examples, scored
+    if len(y) != shape[0] or y.size not in (scored.size, scored.size * shape[2]):
+        raise InputError(
+            f"task.y has the shape {y.shape}, but the module gives {shape[2]:,} outputs at {shape[1]} positions "
+            f"of {shape[0]} examples. Give a target for each position, and {_IGNORED} where there is none."
+        )
+    if y.size > scored.size or shape[2] == 1:
+        axis = layout.axis + (layout.axis < layout.batch_axis)  # `y` has its examples first
+        y = y.reshape(len(y), shape[2], -1).mT if axis == 1 else np.moveaxis(y, min(axis, y.ndim - 1), -1)
+        return replace(examples, y=y.reshape(shape)), scored
+    scored &= (y := y.reshape(scored.shape)) != _IGNORED
+    if generates and y.shape == examples.x.shape and scored.any() and (y == examples.x)[scored].all():
+        raise InputError(
+            "task.y repeats task.x, but a position predicts the next token. Give x=ids[:, :-1], y=ids[:, 1:]."
+        )
+    return replace(examples, y=y), scored
 
 
 class ModuleMemory(TaskMemory):

@@ -2,8 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,9 +13,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from neurosim.compiled.vectors import Array
-from neurosim.engine.pytorch.layers import Gates, Tensor, bias_of, find_layers, outputs_of, watching
+from neurosim.engine.pytorch.layers import Gates, ModuleInput, Tensor, alike, bias_of, watching
 from neurosim.engine.pytorch.tape import Tape, Unrecordable
+from neurosim.engine.pytorch.trial import Trial
 from neurosim.errors import InputError, require_memory
+from neurosim.network.conversion import evaluation_copy
+from neurosim.scenario.tables.task import Examples
+from neurosim.scenario.tables.torch_module import TorchModule
 
 _VALUES_AT_ONCE = {"cpu": 2**20}  # in one tensor: a processor wants them in its cache
 _VALUES_ON_AN_ACCELERATOR = 2**26
@@ -40,34 +45,29 @@ def _evaluating() -> Iterator[None]:
         yield
 
 
-def _alike(ours: Tensor, theirs: Tensor) -> bool:
-    """But for rounding, which on a GPU may be that of fewer digits than the type has."""
-    allowed = torch.finfo(theirs.dtype).eps ** 0.3 * theirs.abs().max()
-    return bool(ours.shape == theirs.shape and (ours - theirs).abs().max() <= allowed)
-
-
 class ModulePass:
     """A private copy of the module, with the examples on its device. Arrays go in and come out."""
 
     @_evaluating()
-    def __init__(self, module: Any, names: Sequence[str], x: Array) -> None:
+    def __init__(self, module: Any, source: TorchModule, examples: Examples) -> None:
         try:
-            self.module = copy.deepcopy(module).eval().requires_grad_(False)
+            self.module = evaluation_copy(module)
         except Exception as error:
             raise InputError(f"network.module cannot be copied, and a run leaves it alone: {error}") from error
         tensors = [*self.module.parameters(), *self.module.buffers()]
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.zeros(0))
         self.device, self.dtype = like.device, np.dtype(np.float64 if like.dtype == torch.float64 else np.float32)
-        tokens = any(isinstance(part, torch.nn.Embedding) for part in self.module.modules()) and not (x % 1).any()
-        self.x = torch.tensor(np.atleast_1d(x), dtype=torch.long if tokens else like.dtype, device=self.device)
+        embeds = any(isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag) for part in self.module.modules())
+        dtype, mask = torch.long if embeds and not (examples.x % 1).any() else like.dtype, examples.attention_mask
+        x = torch.tensor(np.atleast_1d(examples.x), dtype=dtype, device=self.device)
+        self.x = ModuleInput(x, None if mask is None else x.new_tensor(mask, dtype=torch.long), source.batch_first)
+        for part in self.module.modules():
+            if isinstance(part, torch.nn.TransformerEncoder):
+                part.use_nested_tensor = False  # which no gate could multiply
         with self._explaining():
-            self.layers, self.order, largest = find_layers(self.module, names, self.x[:_TRIAL_EXAMPLES])
-            among_more, alone = (outputs_of(self.module, self.x[:count]) for count in (_TRIAL_EXAMPLES, 2))
-        if alone.isfinite().all() and not _alike(among_more[:2], alone):
-            raise InputError(
-                "network.module gives an example other outputs in another batch. Even in evaluation it uses chance "
-                "or the batch's statistics. Give F.dropout `training=self.training`, and track running statistics."
-            )
+            trial = Trial(self.module, source, self.x)
+        self.layers, self.order, largest = trial.layers, list(trial.values), trial.largest
+        self.x, self.knows_outputs = replace(self.x, output=trial.output), trial.knows_outputs
         self.at_once = _VALUES_AT_ONCE.get(self.device.type, _VALUES_ON_AN_ACCELERATOR)
         self.batch = max(1, self.at_once // largest)
         """Examples in one call."""
@@ -85,57 +85,63 @@ class ModulePass:
             raise
         except Exception as error:
             raise InputError(
-                f"network.module raised {error!r:.300} on task.x, which has the shape {tuple(self.x.shape)}. "
-                "Give the examples as the module takes a batch of them."
+                f"network.module raised {error!r:.300} on task.x, which has the shape {tuple(self.x.x.shape)}. "
+                "Give a row for each example, and `batch_first=False` if the module takes [token, example]."
             ) from error
 
     def bias(self, index: int) -> Array | None:
-        found = bias_of(self.module.get_submodule(self.layers[index].name))
+        layer = self.layers[index]
+        found = bias_of(self.module.get_submodule(layer.path)) if layer.side == "output" else None
         return None if found is None else self._array(found)
 
     @_evaluating()
     def intact(self) -> tuple[Array, Array]:
-        """The outputs as [example, output], and who fires as [example, neuron]."""
+        """The outputs as [example, position, output], and who fires as [example, neuron]."""
         with self._explaining():
+            size = 5 * self.dtype.itemsize * len(self.x) * self.x[:1].outputs_of(self.module).numel()
+            require_memory(size, f"task.x has {len(self.x):,} examples, whose outputs are kept", "Use fewer examples.")
             found = [self._hooked(x, {}, firing=True) for x in self.x.split(self.batch)]
         fired = [torch.cat([own[index] for index in range(len(self.layers))], 1) for _, own in found]
         return self._array(torch.cat([outputs for outputs, _ in found])), torch.cat(fired).cpu().numpy()
 
-    def _hooked(self, x: Tensor, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+    def _hooked(self, x: ModuleInput, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
         """The module itself, for one replicate."""
         fired = {}
 
         def see(index: int, output: Tensor) -> Tensor:
             output = self.layers[index].gated(output, *gates[index]) if index in gates else output
             if firing:
-                fired[index] = self.layers[index].fires(output)
+                fired[index] = self.layers[index].fires(output, x)
             return output
 
         try:
             module = self._spare.pop()
         except IndexError:
             module = copy.deepcopy(self.module)
-        with watching([module.get_submodule(layer.name) for layer in self.layers], see):
-            outputs = outputs_of(module, x)
+        with watching(module, [(layer.path, layer.side) for layer in self.layers], see):
+            outputs = x.outputs_of(module)
         self._spare.append(module)
         return outputs, fired
 
     @_evaluating()
-    def prepare(self, changing: Collection[int], order: Array, masks: bool) -> None:
+    def prepare(self, changing: Collection[int], order: Array, scored: Array, masks: bool) -> None:
         """Put the examples in `order`, and record the passes in which these layers have gates. `masks` is for `Tape`.
+
+        `scored` flags the positions whose outputs count, as [example, position].
 
         Convolutions and pooling are faster with the channels last in memory, but not every module allows that. One
         that cannot be replayed at all gets no tapes, and runs whole for one replicate after another.
         """
         self.x, self.changing, self.tapes = self.x[torch.tensor(order, device=self.device)], changing, []
-        for layout in [torch.channels_last] * (self.x.ndim == 4) + [torch.preserve_format] if changing else []:
+        self.scored = scored[order]
+        for layout in [torch.channels_last] * (self.x.x.ndim == 4) + [torch.preserve_format] if changing else []:
             if (tape := self._tried(layout, masks)) is not None:
                 sizes = f"task.x has {len(self.x):,} examples, whose values below the first loss are kept"
                 needed = tape.kept_bytes * len(self.x) / min(len(self.x), _TRIAL_EXAMPLES)
                 require_memory(needed if self.device.type == "cpu" else 0, sizes, "Use fewer examples.")
                 self.largest = tape.largest // min(len(self.x), _TRIAL_EXAMPLES)
                 module = copy.deepcopy(self.module).to(memory_format=layout)
-                batches = (x.clone(memory_format=layout) for x in self.x.split(self.batch))
+                batches = (replace(x, x=x.x.clone(memory_format=layout)) for x in self.x.split(self.batch))
                 with suppress(Unrecordable):
                     self.tapes = [Tape(module, self.layers, changing, x, masks) for x in batches]
                 self._spare.clear()
@@ -149,13 +155,13 @@ class ModulePass:
         with suppress(Exception), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = copy.deepcopy(self.module).to(memory_format=layout)
-            tape = Tape(module, self.layers, self.changing, x.clone(memory_format=layout), masks)
+            tape = Tape(module, self.layers, self.changing, replace(x, x=x.x.clone(memory_format=layout)), masks)
             ours, theirs = tape(gates, False)[0], self._one_by_one(x, gates, False)[0]
-            if _alike(ours, theirs):
+            if alike(ours, theirs):
                 return tape
         return None
 
-    def _one_by_one(self, x: Tensor, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+    def _one_by_one(self, x: ModuleInput, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
         found = [
             self._hooked(x, {index: tuple(part[row] for part in gate) for index, gate in gates.items()}, firing)
             for row in range(len(next(iter(gates.values()))[0]))
@@ -182,9 +188,11 @@ class ModulePass:
 
     @_evaluating()
     def outputs(self, factors: Array, shifts: Array | None, out: Array) -> None:
-        """Fill `out[replicate, output, example]`. Each neuron's value is multiplied by its factor, then shifted."""
+        """Fill `out[replicate, output, scored position]`. A neuron's value is times its factor, plus its shift."""
         for rows, examples, (outputs, _) in self._passes(factors, shifts, firing=False):
-            out[rows, :, examples] = self._array(outputs).mT
+            scored, first = self.scored[examples].ravel(), np.count_nonzero(self.scored[: examples.start])
+            found = self._array(outputs.flatten(1, 2))
+            out[rows, :, first : first + scored.sum()] = (found if scored.all() else found[:, scored]).mT
 
     @_evaluating()
     def firings(self, factors: Array, shifts: Array | None, shown: Array, out: Array) -> None:

@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from neurosim.engine.pytorch.layers import Gates, Layer, Tensor, outputs_of, watching
+from neurosim.engine.pytorch.layers import Gates, Layer, ModuleInput, Tensor, watching
 from neurosim.engine.pytorch.masking import PrunedConvolution, commutes
 
 _READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
@@ -96,9 +96,11 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
 class Tape:
     """One pass of `module` over `x`, in which the `changing` layers have gates."""
 
-    def __init__(self, module: Any, layers: Sequence[Layer], changing: Collection[int], x: Tensor, masks: bool) -> None:
+    def __init__(
+        self, module: Any, layers: Sequence[Layer], changing: Collection[int], x: ModuleInput, masks: bool
+    ) -> None:
         """With `masks`, every gate will be 0 or 1 with no shift, and nobody will ask who fires."""
-        self.layers, recorder = layers, _Recorder(module)
+        self.layers, self.batch, recorder = layers, x, _Recorder(module)
 
         def see(index: int, output: Tensor) -> Tensor:
             if index not in changing and output not in recorder.slots:
@@ -108,8 +110,8 @@ class Tape:
             recorder.paused = False
             return gated
 
-        with watching([module.get_submodule(layer.name) for layer in layers], see), recorder:
-            outputs = outputs_of(module, x)
+        with watching(module, [(layer.path, layer.side) for layer in layers], see), recorder:
+            outputs = x.outputs_of(module)
         self.outputs, self.steps, self.kept_bytes = recorder.noted(outputs), recorder.steps, recorder.kept_bytes
         self.pruned: dict[Slot, PrunedConvolution] = {}
         for gate in [step for step in self.steps if masks and isinstance(step.function, int)]:
@@ -168,7 +170,7 @@ class Tape:
                 layer = self.layers[step.function]
                 result = layer.gated(args[0], *gates[step.function]) if step.function in gates else args[0]
                 if firing:
-                    fired[step.function] = layer.fires(result)
+                    fired[step.function] = layer.fires(result, self.batch)
             else:
                 result = step.function(*args, **kwargs)
             results = args[0] if step.function is torch.Tensor.__setitem__ else result

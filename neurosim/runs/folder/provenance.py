@@ -28,13 +28,13 @@ from neurosim.runs.study import Study, functions_of, shapes_the_inputs
 from neurosim.scenario.keys import KeyPath, Keys, dotted, names_a_file, plain
 from neurosim.scenario.settings import as_list
 from neurosim.scenario.sweep import Option, places, read_axes
-from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import module_name
 
 _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
 _REPLICATES_TO_TRY = 32
 _MOST_FLIPPED = 0.02  # share of recall readings: learning magnifies rounding, which can flip an example's answer
-_IN_MEMORY = {"x", "y", "item", "table"}
+_IN_MEMORY = {*ARRAYS, "table"}
 
 
 class Provenance:

@@ -1,6 +1,7 @@
 """The examples that a network is practised and probed on."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from neurosim.scenario.settings import FilePath, Number, Settings
 _COLUMNS = (Column("item", optional=True, identifies=True), Column("y", optional=True))
 _NOT_INPUTS = r"labels?|class|targets?|(.*_)?id|index|learner|user|student|subject|participant"
 _MOST_PADDING = 10**7  # characters
+ARRAYS = ("x", "y", "item", "attention_mask")
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,11 @@ class Examples:
     item: Array | None
     columns: tuple[str, ...] = ()
     """The names of the inputs, if they came from a table."""
+    attention_mask: Array | None = None
 
     def require_inputs(self, count: int) -> None:
+        if self.attention_mask is not None:
+            raise InputError("task.attention_mask has no effect: only a TorchModule takes one. Remove it.")
         if self.columns and len(self.columns) != count:
             problem = f"the network takes {count} inputs. Every column but `y` and `item` is one: add or remove some."
             raise refusal(f"task: its {len(self.columns)} input columns", list(self.columns), problem)
@@ -92,9 +97,12 @@ class Task(Settings):
     item: Any = Field(None, description="the name of each example's item.")
     columns: dict[str, str] | None = Field(None, description='your own headers for `y` and `item`: {y = "label"}.')
     encoding: str | None = Field(None, description='the encoding of the file, such as "cp1251".')
+    attention_mask: Any = Field(
+        None, description="for a PyTorch module: 1 at each real token of `x`, and 0 at padding."
+    )
     tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
 
-    exclusive_keys = (("path", "table"), *((source, key) for source in ("path", "table") for key in ("x", "y", "item")))
+    exclusive_keys = (("path", "table"), *((source, key) for source in ("path", "table") for key in ARRAYS))
 
     def examples(self) -> Examples:
         layout, is_table = Layout(self.columns, None, self.encoding), self.path and self.path.suffix.lower() != ".npz"
@@ -108,11 +116,22 @@ class Task(Settings):
                 return _from_table(self.table, layout)
         if self.x is None:
             raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
-        return _checked(self.x, self.y, self.item)
+        return _checked(self.x, self.y, self.item, self.attention_mask)
 
 
-def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
-    x, y, item = (given.detach().cpu() if hasattr(given, "detach") else given for given in (x, y, item))  # tensors
+def _from_tensor(given: Any) -> Any:
+    if not hasattr(given, "detach"):
+        return given
+    narrow = given.is_floating_point() and given.element_size() < 4  # NumPy has no bfloat16
+    return (given.float() if narrow else given).detach().cpu()
+
+
+def _checked(x: Any, y: Any = None, item: Any = None, attention_mask: Any = None) -> Examples:
+    if isinstance(x, Mapping):
+        raise InputError(
+            "task.x is a mapping. From a tokenizer, give `input_ids` as x, and `attention_mask` beside it."
+        )
+    x, y, item, mask = map(_from_tensor, (x, y, item, attention_mask))
     if item is not None:
         is_text = isinstance(item, list | tuple) and any(isinstance(name, str) for name in item)
         item = np.atleast_1d(np.array(item, object) if is_text else item)
@@ -126,7 +145,12 @@ def _checked(x: Any, y: Any = None, item: Any = None) -> Examples:
         except ValueError:
             raise refusal("task.item", item.tolist(), "cannot be written as text. Give plain names.") from None
     columns = tuple(map(str, getattr(x, "columns", ())))
-    return Examples(finite_array("task.x", x), None if y is None else np.atleast_1d(_targets(y)), item, columns)
+    x = finite_array("task.x", x)
+    if mask is not None:
+        mask = finite_array("task.attention_mask", mask)
+        if mask.ndim != 2 or mask.shape != x.shape[:2] or not np.isin(mask, (0, 1)).all():
+            raise InputError(f"task.attention_mask should hold 1 or 0 for each token of task.x, {x.shape[:2]} in all.")
+    return Examples(x, None if y is None else np.atleast_1d(_targets(y)), item, columns, mask)
 
 
 def _as_fixed_width(key: str, names: Array) -> Array:
@@ -147,8 +171,10 @@ def _targets(y: Any) -> Array:
 
 def _from_npz(path: Path) -> Examples:
     arrays = read_npz(path)
-    if "x" not in arrays or set(arrays) - {"x", "y", "item"}:
-        raise InputError(f"{path} holds {', '.join(arrays)}. A task holds x, and optionally y and item.")
+    if "x" not in arrays or set(arrays) - {*ARRAYS}:
+        raise InputError(
+            f"{path} holds {', '.join(arrays)}. A task holds x, and optionally y, item and attention_mask."
+        )
     return _checked(**arrays)
 
 

@@ -7,13 +7,15 @@ from pydantic import Field, model_validator
 
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.extras import extra
-from neurosim.scenario.settings import Listed, Settings
+from neurosim.network.conversion import uncompiled
+from neurosim.scenario.settings import Count, Listed, Settings
 
 
 class TorchModule(Settings):
     """A PyTorch module, and the names of its submodules whose outputs forget. A neuron is a unit or a channel.
 
-    A run works on a copy in evaluation mode, on the module's own device.
+    A run works on a copy in evaluation mode, on the module's own device. `side`, `axis` and `group_size` each take one
+    value for all the layers, or a list with one for each.
 
     >>> TorchModule(module=resnet, layers=["layer1.0.act1", "layer4"]).layers  # doctest: +SKIP
     ('layer1.0.act1', 'layer4')
@@ -24,10 +26,28 @@ class TorchModule(Settings):
     layers: Annotated[tuple[str, ...], Listed] = Field(
         min_length=1, description="a list of names from `module.named_modules()`."
     )
+    side: Annotated[tuple[Literal["output", "input"], ...], Listed] = Field(
+        ("output",), description='"output" or "input": which of the submodule\'s values holds the neurons.'
+    )
+    axis: Annotated[tuple[Count | Literal["auto"], ...], Listed] = Field(
+        ("auto",), description='the axis along which that value has its units, or "auto" to work it out.'
+    )
+    group_size: Annotated[tuple[Annotated[Count, Field(ge=1)], ...], Listed] = Field(
+        (1,), description="how many neighbouring units make one neuron, such as the 64 of an attention head."
+    )
+    batch_first: bool = Field(True, description="false if the module takes its batch as [token, example].")
+
+    def for_each_layer(self, key: str) -> tuple[Any, ...]:
+        values: tuple[Any, ...] = getattr(self, key)
+        if len(values) not in (1, count := len(self.layers)):
+            raise refusal(f"network.{key}", list(values), f"should be one value, or one for each of {count} layers.")
+        return values * (count // len(values))
 
     @model_validator(mode="after")
     def _has_these_layers(self) -> Self:
-        if len(set(self.layers)) < len(self.layers):
+        for key in ("side", "axis", "group_size"):
+            self.for_each_layer(key)
+        if len(set(map(uncompiled, self.layers))) < len(self.layers):
             raise refusal("network.layers", list(self.layers), "lists a name twice. Give each once.")
         if isinstance(self.module, str):  # a stored scenario, which can be read but not run
             return self
@@ -38,7 +58,7 @@ class TorchModule(Settings):
             raise InputError("network.module is TorchScript, which hides its layers. Give the module it was made from.")
         names = [name for name, _ in self.module.named_modules(remove_duplicate=False) if name]
         for name in self.layers:
-            if name not in names:
+            if uncompiled(name) not in map(uncompiled, names):
                 raise refusal("network.layers", name, f"the module has no such layer. {suggest(name, names)}")
         return self
 

@@ -10,34 +10,13 @@ import neurosim as ns
 from neurosim.engine.plan import make_plan
 from tests.support.builders import assert_same_run, layered, paths, refusal_of
 from tests.support.masks import masks_at
+from tests.support.modules import Written, trained
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 
 IMAGES = np.random.default_rng(0).normal(size=(10, 2, 6, 6))
 ROWS = IMAGES.reshape(10, -1)
-
-
-def trained(module):
-    """In double precision, with batch statistics that are not the trivial ones."""
-    torch.manual_seed(0)
-    for name, tensor in module.double().state_dict().items():
-        if tensor.is_floating_point():
-            tensor.copy_(torch.rand_like(tensor) + 0.5 if "var" in name else torch.randn_like(tensor) / 2)
-    return module
-
-
-class Written(nn.Module):
-    """A module of these parts, whose forward pass is `steps(self, x)`."""
-
-    def __init__(self, steps, **parts):
-        super().__init__()
-        self.steps = steps
-        for name, part in parts.items():
-            self.add_module(name, part)
-
-    def forward(self, x):
-        return self.steps(self, x)
 
 
 def residual_steps(net, x):
