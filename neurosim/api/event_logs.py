@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
+from neurosim.engine.live.whole_log import WholeLog
 from neurosim.errors import InputError, refusal, suggest
-from neurosim.runs.statistics import wilson_interval
+from neurosim.runs.statistics import t_quantile, wilson_interval
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import described
 
@@ -26,6 +27,7 @@ _PLACES = ("layer", "item", "vertex")
 _OF_A_LIFE = ("start", "duration", "lost", "reinforcements")
 _LOST, _LEARNED, _REINFORCED = range(3)  # their order at one instant
 _MOST_DRAWN = 2000
+_LAST_LOSSES = 20
 
 
 def _series_keys(table: pd.DataFrame, by: Columns = None) -> list[str]:
@@ -56,13 +58,15 @@ class _ByNeuron:
         kind = np.select([events["event"] == "lost", events["event"] == "learned"], [_LOST, _LEARNED], _REINFORCED)
         columns: list[Array] = [events["firings"].to_numpy(), kind.astype(np.int8), events["time"].to_numpy(), neuron]
         self._order = None if _in_order(columns) else np.lexsort(columns)
-        columns = columns if self._order is None else [column[self._order] for column in columns]
-        self.firings, self.kind, self.time, self.neuron = columns
+        self.firings, self.kind, self.time, self.neuron = map(self.sorted, columns)
         self.goes_on = self.neuron[1:] == self.neuron[:-1]
         """Whether the next row is of the same neuron."""
         learned_twice = (self.kind[1:] == _LEARNED) & (self.kind[:-1] == _LEARNED) & (self.time[1:] == self.time[:-1])
         if (self.goes_on & (learned_twice | (self.firings[1:] < self.firings[:-1]))).any():
             raise InputError("The table mixes several logs of one neuron. Name the column that parts them, as `by`.")
+
+    def sorted(self, column: Array) -> Array:
+        return column if self._order is None else column[self._order]
 
     def table(self, rows: Array, figures: dict[str, Array]) -> pd.DataFrame:
         """The figures, after the columns that say whose events these rows are."""
@@ -90,6 +94,27 @@ def _require_watched(events: pd.DataFrame, until: float) -> None:
             raise refusal("until", until, f"{log} ends at {end:.12g}, and knows of no later loss. Give that time.")
 
 
+def _is_cut(events: pd.DataFrame, until: float, log: _ByNeuron) -> bool:
+    """Whether the rows stop before `until` because later ones were left out."""
+    if not (last := events["time"].max()) < until:
+        return False
+    if isinstance(whole := events.attrs.get("source"), WholeLog):
+        keys = [
+            name
+            for name in (*_series_keys(whole.events), "replicate", "neuron")
+            if name in events and name in whole.events
+        ]
+        later = whole.events.loc[whole.events["time"].between(last, until, inclusive="right"), keys]
+        return not later.empty and not later.merge(events[keys].drop_duplicates()).empty
+    # A log from a file has only its rows to go by: at the pace of its last losses, many more would have followed.
+    losses, alive = np.flatnonzero(log.kind == _LOST), np.append(~log.goes_on, True) & (log.kind != _LOST)
+    losses = losses[np.argsort(log.time[losses])[-_LAST_LOSSES:]]
+    rates = 1 / log.sorted(events["stability"].to_numpy(float)) if "stability" in events else np.ones(len(events))
+    left, gone, span = rates[alive].sum(), rates[losses].sum(), last - log.time[losses].min(initial=last)
+    due = min(alive.sum(), _LAST_LOSSES * left / (left + gone) * (until - last) / span) if span and left else 0
+    return bool(len(losses) == _LAST_LOSSES and due >= _LAST_LOSSES)
+
+
 def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.DataFrame:
     """A row for each time that a neuron was learned: its `start`, its `duration`, and its `reinforcements` meanwhile.
 
@@ -107,6 +132,11 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
     if (retained == (log.kind == _LEARNED)).any():
         raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
+    if _is_cut(events, until, log):
+        end = events["time"].max()
+        raise refusal(
+            "until", until, f"the log seems cut off after {end:.12g}. Give the time of the cut, or the whole log."
+        )
     first = np.flatnonzero(~retained)
     last = np.append(first[1:], len(retained))[: len(first)] - 1
     start, lost = log.time[first], log.kind[last] == _LOST
@@ -117,7 +147,8 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
 def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
     """The Kaplan-Meier curve of `lifetimes`: the share still retained at each `age`, with its 95% interval.
 
-    `by` names more columns to keep apart, such as "layer". The interval takes lives to be independent.
+    `by` names more columns to keep apart, such as "layer". Lives of one replicate need not be independent, so the
+    interval rests on the spread between replicates, and one replicate gives none.
 
     >>> import neurosim as ns
     >>> survival(lifetimes(ns.replay("ebbinghaus"), until=10)).columns.tolist()
@@ -127,19 +158,45 @@ def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
         raise InputError(f"The table needs rows, and the columns {list(_OF_A_LIFE)}. Give that of `lifetimes`.")
     if not (keys := _series_keys(lives, by)):
         return _kaplan_meier(lives)
-    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[["duration", "lost"]]
+    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[
+        [*lives.columns.intersection(["duration", "lost", "replicate"])]
+    ]
     return groups.apply(_kaplan_meier).reset_index(keys).reset_index(drop=True)
 
 
 def _kaplan_meier(lives: pd.DataFrame) -> pd.DataFrame:
-    durations = lives["duration"].to_numpy()
-    ages, endings = np.unique(durations, return_counts=True)
-    at_risk = np.cumsum(endings[::-1])[::-1]
-    losses = np.diff(np.sort(durations[lives["lost"].to_numpy(bool)]).searchsorted(ages, "right"), prepend=0)
-    share = np.cumprod(1 - losses / at_risk)
-    # Wilson's interval, on the number of lives that would leave as many at risk (Peto et al. 1977).
-    low, high = wilson_interval(share, at_risk / np.append(1, share[:-1]))
-    return pd.DataFrame({"age": ages, "survival": share, "ci_low": low, "ci_high": high})
+    order = np.argsort(lives["duration"].to_numpy())
+    durations, lost = lives["duration"].to_numpy()[order], lives["lost"].to_numpy(bool)[order]
+    replicates = pd.factorize(lives["replicate"])[0][order] if "replicate" in lives else np.zeros(len(lives), np.intp)
+    ages, first, endings = np.unique(durations, return_index=True, return_counts=True)
+    at_risk, losses = len(lives) - first, np.add.reduceat(lost, first, dtype=np.int64)
+    share, count = np.cumprod(1 - losses / at_risk), replicates.max() + 1
+    # Wilson's interval, on no more lives than would leave as many at risk (Peto et al. 1977).
+    weights = 1 / np.maximum(at_risk - losses, 1)
+    variance = _spread_between(replicates, lost, endings, weights, np.cumsum(weights * losses / at_risk))
+    trials = at_risk / np.append(1, share[:-1])
+    effective = np.divide(
+        1 - share,
+        share * variance * count / max(count - 1, 1),
+        out=np.full(len(ages), float(count)),
+        where=share * variance > 1e-18,
+    )
+    low, high = wilson_interval(share, np.minimum(trials, effective), t_quantile(count - 1))
+    return pd.DataFrame({"age": ages, "survival": share, "ci_low": low.clip(0), "ci_high": high.clip(None, 1)})
+
+
+def _spread_between(replicates: Array, lost: Array, endings: Array, weights: Array, drift: Array) -> Array:
+    """Greenwood's variance of log survival at each age, with each replicate's lives taken together.
+
+    Lives are in order of duration. A replicate's influence is `ended - left * drift`, where `ended` sums over its lives
+    that are over, and `left` counts the others. Its square is summed over replicates by the steps that each life makes.
+    """
+    step = lost * np.repeat(weights, endings) - np.repeat(drift, endings)
+    own, sizes = pd.Series(step).groupby(replicates), np.bincount(replicates)
+    ended, left = own.cumsum().to_numpy(), sizes[replicates] - own.cumcount().to_numpy() - 1
+    changes = step * (2 * ended - step), step * (left + 1) - ended, -2 * left - 1
+    squares, products, counts = (np.cumsum(change)[np.cumsum(endings) - 1] for change in changes)
+    return np.asarray(squares - 2 * drift * products + drift**2 * (counts + sizes @ sizes))
 
 
 def firing_counts(events: pd.DataFrame, by: Columns = None) -> pd.DataFrame:

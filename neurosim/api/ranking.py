@@ -133,8 +133,8 @@ def rank_layers(
         differences = Differences(1)
         differences.add(first, second)
         random = model.is_random or bool(np.ptp(first - second))
-        # Where no pair differed from the rest, one might still have: by an example, or by the spread of the layers.
-        unseen = 1 / model.score_bounds[-1] if metric == "recall" else np.ptp([first.mean(), second.mean()])
+        # Where no pair differed from the rest, one might still have: in all examples at once, or by the layers' gap.
+        unseen = 1 if metric == "recall" else np.ptp([first.mean(), second.mean()]) or np.nan
         mean, half = differences.mean.item(), differences.half_width(unseen).item() if random else 0
         return [mean, mean - half, mean + half]
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from neurosim.engine.live.whole_log import remembered
 from neurosim.engine.model import Level
 from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.reports.charts import chart_of
@@ -73,7 +74,7 @@ class Result:
         if (table := self._store.table("events")) is None:
             raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
         table.attrs = self._store.study.attributes_of_events
-        return table
+        return remembered(table)
 
     def compare(self, first: Side, second: Side) -> pd.DataFrame:
         """For each time and metric: the mean of `first` minus that of `second`, and its 95% interval.

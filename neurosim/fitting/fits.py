@@ -244,10 +244,15 @@ class ReviewFit(Fit):
 
     def calibration(self, held_out: bool = True) -> pd.DataFrame:
         """In ten groups of about equal size: the mean chance `predicted`, `n`, and the `recall` seen, with its band."""
-        rows = self._held_out if held_out else self._fitted
+        rows, histories = self._held_out if held_out else self._fitted, self._log.histories
         chances = rows["model"].to_numpy()
         groups = np.sort(chances).searchsorted(chances) * 10 // max(len(rows), 1)
-        return recall_by(groups, rows["recalled"].to_numpy(), predicted=chances)
+        return recall_by(
+            groups,
+            rows["recalled"].to_numpy(),
+            histories.item[rows["row"] if held_out else histories.scored],
+            predicted=chances,
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         from neurosim.fitting.plots import plot_calibration  # matplotlib is slow to import

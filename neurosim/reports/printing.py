@@ -128,6 +128,8 @@ def _precision(precision: Precision) -> str:
     asked = f"±{scale * precision.asked:g}{points} of {precision.metric}"
     if precision.reached:
         return f"Precision reached: every mean and difference is within {asked}."
+    if precision.widest == float("inf"):
+        return f"Precision not reached: no replicate differed in {precision.metric}, so it has no interval."
     widest = f"±{scale * precision.widest:.3g}"
     return f"Precision not reached: the widest interval is {widest}, not {asked}. Raise max_replicates."
 

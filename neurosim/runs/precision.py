@@ -38,7 +38,7 @@ def precision_of(comparer: Comparer, asked: float) -> Precision:
         for first, second in combinations(schedules, 2)
     )
     widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
-    return Precision(metric, asked, float(widest))
+    return Precision(metric, asked, math.inf if np.isnan(widest) else float(widest))  # a mean without an interval
 
 
 def first_replicates(scenario: Scenario, stored: int) -> int:

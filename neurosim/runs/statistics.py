@@ -7,13 +7,18 @@ from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
 
 CONFIDENCE = 0.95
+_SKEWED = 1.5
+_MANY_JUMPS = 100
 
 
 @kernel
-def _add_rows(values: Array, before: int, mean: Array, squares: Array) -> None:
+def _add_rows(values: Array, before: int, mean: Array, squares: Array, cubes: Array) -> None:
     # Welford's update, under which equal values give a spread of exactly 0.
     for row in range(len(values)):
         weight = 1 / (before + row + 1)
+        for column in range(len(cubes)):
+            step = values[row, column] - mean[column]
+            cubes[column] += step * (step * step * (1 - weight) * (1 - 2 * weight) - 3 * weight * squares[column])
         for column in range(len(mean)):
             step = values[row, column] - mean[column]
             mean[column] += step * weight
@@ -23,12 +28,13 @@ def _add_rows(values: Array, before: int, mean: Array, squares: Array) -> None:
 class Moments:
     """Of the values in each column. Rows are added one by one, so it does not matter how they are cut up."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.n = 0
+    def __init__(self, shape: tuple[int, ...], cubes: bool = False) -> None:
+        self.n, self.cubes = 0, np.zeros(shape if cubes else 0)
         self.mean, self.squares = np.zeros(shape), np.zeros(shape)  # the sum of squared distances from the mean
 
     def add(self, values: Array) -> None:
-        _add_rows(_read_only_rows(values), self.n, self.mean.reshape(-1), self.squares.reshape(-1))
+        sums = (own.reshape(-1) for own in (self.mean, self.squares, self.cubes))
+        _add_rows(_read_only_rows(values), self.n, *sums)
         self.n += len(values)
 
     @property
@@ -36,22 +42,49 @@ class Moments:
         return np.sqrt(self.squares / (self.n - 1)) if self.n > 1 else np.full_like(self.mean, np.nan)
 
 
-def _quantile(freedom: float) -> float:
-    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+def t_quantile(freedom: Array | float) -> Array:
+    return np.asarray(stdtrit(freedom, (1 + CONFIDENCE) / 2))
 
 
-def mean_interval(moments: Moments) -> tuple[Array, Array]:
-    """Student's interval. One replicate gives none."""
-    half = _quantile(moments.n - 1) * moments.sd / np.sqrt(moments.n)
-    return moments.mean - half, moments.mean + half
+def unseen_share(n: int) -> float:
+    """The share of replicates that may differ from the rest, when none of n did: about 3.7 in n."""
+    return float(1 - ((1 - CONFIDENCE) / 2) ** (1 / n))
 
 
-def wilson_interval(share: Array, trials: Array, quantile: Array | None = None) -> tuple[Array, Array]:
-    """For a share of so many trials. The quantile is the normal one unless given."""
-    pull = (_quantile(np.inf) if quantile is None else quantile) ** 2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return centre - half, centre + half
+def mean_interval(moments: Moments, known_jump: float = 0) -> tuple[Array, Array]:
+    """Student's interval, for moments as [probe, group]. One replicate gives none.
+
+    Where the spread comes from a few jumps, the interval is widened on their side, as in `Differences.half_width`.
+    Where no spread was seen, the replicates that might yet differ may do so by the whole range of the group's values
+    at all probes, or by `known_jump`. If that is 0 too, nothing shows how far they might, and there is no interval.
+    """
+    n, mean, sd, t = moments.n, moments.mean, moments.sd, t_quantile(moments.n - 1)
+    varies = sd > 1e-12 * np.abs(mean)  # by more than rounding
+    jump = np.divide(moments.cubes, moments.squares, out=np.zeros_like(mean), where=varies)
+    rare = (np.abs(jump) > _SKEWED * sd) & (_MANY_JUMPS * jump**2 > moments.squares)
+    reach = np.where(varies, np.maximum(np.abs(jump), 2 * sd), 0)
+    span = known_jump or np.fmax.reduce(mean + reach) - np.fmin.reduce(mean - reach)
+    unseen = np.where((span > 1e-12 * np.abs(mean)) & (n > 1), unseen_share(n) * span, np.nan)
+    below, above = (
+        np.where(varies, t * np.hypot(sd / np.sqrt(n), t * jump * (rare & side) / n), unseen)
+        for side in (jump < 0, jump > 0)
+    )
+    return mean - below, mean + above
+
+
+def trusted_parts(mean: Array, sd: Array, n: int, parts: Array | int) -> Array:
+    """For shares as [probe, group]: `parts` where the spread bears out that so many things vary apart, and else 1."""
+    limit = (2 + 6 * np.sqrt(2 / max(n - 1, 1))) * mean * (1 - mean) / parts  # far past what chance could give
+    return np.where((sd > 0).any(0) & ~(sd**2 > limit + 1e-20).any(0), parts, 1)
+
+
+def wilson_interval(share: Array, trials: Array, quantile: Array | float) -> tuple[Array, Array]:
+    """For a share of so many trials."""
+    weight = quantile**2 / trials
+    centre = (share + weight / 2) / (1 + weight)
+    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    low, high = _rare_bound(share, trials), 1 - _rare_bound(1 - share, trials)
+    return np.minimum(centre - half, low), np.maximum(centre + half, high)
 
 
 def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
@@ -65,9 +98,8 @@ def share_interval(moments: Moments, parts: Array | int) -> tuple[Array, Array]:
     varies = moments.squares > 0
     trials = np.divide(share * (1 - share) * n * (n - 1), moments.squares, out=np.ones_like(share), where=varies)
     trials = np.where(varies & (trials > 0), trials, n * parts)
-    low, high = wilson_interval(share, trials, np.where(varies, _quantile(n - 1), _quantile(np.inf)))
-    low, high = np.minimum(low, _rare_bound(share, trials)), np.maximum(high, 1 - _rare_bound(1 - share, trials))
-    unseen = np.where(varies, 1, 1 - ((1 - CONFIDENCE) / 2) ** (1 / n))
+    low, high = wilson_interval(share, trials, np.where(varies, t_quantile(n - 1), t_quantile(np.inf)))
+    unseen = np.where(varies, 1, unseen_share(n))
     return np.clip(low, share * (1 - unseen), share), np.clip(high, share, share + (1 - share) * unseen)
 
 
@@ -139,7 +171,7 @@ class Differences:
         vanishes for normal differences. Where all the differences were alike, it is `unseen_jump`.
         """
         n, (sums, squares, cubes) = self.n, self._powers
-        shift, t = sums / n, _quantile(n - 1)
+        shift, t = sums / n, t_quantile(n - 1)
         second, third = np.maximum(squares - sums * shift, 0), cubes - 3 * shift * squares + 2 * sums * shift**2
         varies = second > n * (1e-9 * self.mean) ** 2  # by more than rounding
         jump = np.divide(np.abs(third), second, out=np.zeros_like(second) + unseen_jump, where=varies)

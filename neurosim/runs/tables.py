@@ -12,7 +12,7 @@ from neurosim.engine.model import Level
 from neurosim.engine.plan import Plan
 from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Finished, Job
-from neurosim.runs.statistics import Moments, mean_interval, share_interval
+from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Sessions
@@ -66,6 +66,18 @@ def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> A
     return 1 if together else plan.model.independent_parts(level, metric)
 
 
+def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
+    """At which probes all replicates have the same value, by construction."""
+    model, listed = plan.model, isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    if metric in COSTS:
+        return np.asarray((plan.probes == 0) | listed)
+    if model.starts_blank or metric in SHARES:
+        return plan.untouched
+    if metric == "firings":
+        return np.asarray((plan.probes == 0) | (listed and model.dynamics.law.relearns))
+    return np.asarray(plan.untouched | (listed and not model.noise and np.isinf(model.dynamics.initial[0]).all()))
+
+
 class Summary:
     """Takes the blocks of each series in the order of their replicates, and keeps only their moments."""
 
@@ -79,7 +91,9 @@ class Summary:
 
     def add(self, block: Finished) -> None:
         if block.job.series not in self._moments:
-            self._moments[block.job.series] = {key: Moments(values.shape[1:]) for key, values in block.scores.items()}
+            self._moments[block.job.series] = {
+                key: Moments(values.shape[1:], cubes=key[1] not in SHARES) for key, values in block.scores.items()
+            }
         for key, moments in self._moments[block.job.series].items():
             moments.add(block.scores[key])
 
@@ -105,14 +119,15 @@ class Summary:
     def _figures(self, plan: Plan, job: Job, level: Level, metric: str) -> list[Array]:
         moments = self._moments[job.series][level, metric]
         if not plan.is_random(job.schedule):
-            interval = moments.mean, moments.mean
-        elif metric in SHARES:
-            low, high = share_interval(moments, independent_parts(plan, job.schedule, level, metric))
-            certain = plan.untouched[:, None] & (moments.squares == 0)  # a user's learning rule may itself be random
-            interval = np.where(certain, moments.mean, low), np.where(certain, moments.mean, high)
+            return [moments.mean, moments.sd, moments.mean, moments.mean]
+        if metric in SHARES:
+            parts = independent_parts(plan, job.schedule, level, metric)
+            ends = share_interval(moments, trusted_parts(moments.mean, moments.sd, moments.n, parts))
         else:
-            interval = mean_interval(moments)
-        return [moments.mean, moments.sd, *interval]
+            ends = mean_interval(moments, known_jump=1 if metric in (*COSTS, "firings") else 0)
+        # A user's function may itself be random, so the construction alone is not trusted.
+        certain = _beyond_chance(plan, job.schedule, metric)[:, None] & (moments.squares == 0)
+        return [moments.mean, moments.sd, *(np.where(certain, moments.mean, end) for end in ends)]
 
 
 def stored_tables(study: Study) -> list[str]:

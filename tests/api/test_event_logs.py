@@ -171,3 +171,43 @@ def test_lives_are_not_watched_past_the_end_of_their_log():
 def test_a_run_to_a_precision_reaches_the_replicates_whose_events_it_records():
     result = ns.run(traces({"probes.events": [0, 150]}), precision=0.5)
     assert result.events["replicate"].unique().tolist() == [0, 150]
+
+
+def test_the_band_of_survival_covers_when_neurons_share_their_sessions():
+    keys = {"network.items": 10, "schedules.plan": {"kind": "poisson", "rate": 0.3}, "probes.times": [20]}
+    lives, ages = ns.lifetimes(recorded(traces(keys), range(2000)), until=20), [1, 3, 8]
+
+    def at_ages(some):
+        curve = ns.survival(some)
+        return curve.iloc[curve["age"].searchsorted(ages, "right") - 1].reset_index()
+
+    truth, curves = at_ages(lives)["survival"], [at_ages(some) for _, some in lives.groupby(lives["replicate"] // 20)]
+    assert 0.92 < np.mean([truth.between(curve["ci_low"], curve["ci_high"]) for curve in curves]) < 0.995
+
+
+def test_copies_of_a_life_within_a_replicate_do_not_narrow_the_band():
+    lives = ns.lifetimes(recorded(traces({"schedules.plan": {"kind": "poisson", "rate": 0.3}}), range(30)), until=12)
+    ten, hundred = (ns.survival(pd.concat([lives] * copies)) for copies in (10, 100))
+    np.testing.assert_allclose(ten[:100], hundred[:100])
+    assert ns.survival(lives.query("replicate == 0"))[["ci_low", "ci_high"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("source", ["run", "replay", "parquet", "csv"])
+def test_a_log_that_was_cut_by_time_is_right_or_refused(source, tmp_path):
+    keys = {"network.items": 100, "forgetting.stability": 90, "probes": {"times": [180], "events": [0]}}
+    scenario = traces(keys | {"schedules.plan.times": [0, 30]})
+    events = ns.replay(scenario) if source == "replay" else ns.run(scenario).events
+    if source in ("parquet", "csv"):
+        getattr(events, f"to_{source}")(tmp_path / "log")
+        events = getattr(pd, f"read_{source}")(tmp_path / "log")
+    for end in (30, 60):
+        cut = events[events["time"] <= end].reset_index(drop=True)
+        assert "cut off" in refusal_of(ns.lifetimes, cut, until=180)
+        pd.testing.assert_frame_equal(ns.lifetimes(cut, until=end), ns.lifetimes(events, until=end))
+    for count in (1, 3, 30):
+        assert len(ns.lifetimes(events[events["item"] < count], until=180)) >= 3 * count
+
+
+def test_a_cut_is_seen_in_the_smallest_selection_from_a_run():
+    events = ns.run(traces({"probes.events": True})).events
+    assert "cut off" in refusal_of(ns.lifetimes, events.query("replicate == 0 and item == 0 and time < 1"), 12)

@@ -128,7 +128,7 @@ def test_intervals_cover_however_few_pairs_differ(expected, against):
 def test_no_difference_seen_is_not_certainty():
     result = ns.run(traces(NEAR | {"forgetting.stability": 1e7, "reinforcement.recruit": 1}))
     difference, low, high = gaps(result)[:, -1]
-    assert low < difference == 0 < high < 0.1
+    assert low < difference == 0 < high < 0.25
 
 
 def test_one_replicate_gives_no_narrow_band():

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import neurosim as ns
+from neurosim.runs.statistics import Moments, mean_interval, trusted_parts
 from tests.support.builders import figures, layered, paths, refusal_of, traces
 
 UNPRACTISED = {"reinforcement": {}, "schedules": {}}
@@ -53,7 +54,9 @@ def test_intervals_cover_a_known_mean_also_near_zero_and_one(replicates, neurons
 
 @pytest.mark.parametrize("build", [traces, layered])
 def test_one_replicate_gives_no_band_of_zero_width(build):
-    summary = ns.run(build(), replicates=1).summary.query("time > 0")
+    summary = ns.run(build(), replicates=1).summary.query(
+        "time > 0 and metric in ['recall', 'retained', 'output', 'error']"
+    )
     assert summary["sd"].isna().all() and not (summary["ci_low"] == summary["ci_high"]).any()
 
 
@@ -87,3 +90,50 @@ def test_a_share_on_which_all_replicates_agree_is_off_by_no_more_than_unseen_one
     unseen = stats.binomtest(0, 200).proportion_ci().high
     assert row["sd"] == 0 and 0.2 < row["mean"] < 0.8
     assert_allclose([row["ci_low"], row["ci_high"]], row["mean"] * (1 - unseen) + np.array([0, unseen]))
+
+
+def four_units(lost, times=(0, 1)):
+    """An output of 100, from four neurons of which this share is lost at time 1."""
+    network = ns.Network.from_arrays([np.ones((1, 4)), np.full((4, 1), 25.0)], [np.zeros(4), np.zeros(1)], "relu")
+    keys = {"forgetting": {"stability": -1 / np.log1p(-lost)}, "probes": {"times": times, "metrics": "output"}}
+    return ns.Scenario(seed=1, network=network, task={"x": [[1.0]]}, **keys)
+
+
+@pytest.mark.parametrize("times", [[0, 1], [1]])
+def test_precision_is_not_reached_by_replicates_that_agree_by_chance(times):
+    results = [ns.run(four_units(0.002, times), precision=0.05, seed=seed) for seed in range(12)]
+    assert any(np.ptp(paths(result, "output")[:100]) == 0 for result in results)
+    last = [result.summary.iloc[-1] for result in results]
+    assert all(result.precision.reached and result.scenario.replicates > 5000 for result in results)
+    assert sum(row["ci_low"] <= 99.8 <= row["ci_high"] for row in last) >= 10
+
+
+def test_a_mean_that_never_varied_has_no_interval_unless_it_is_certain():
+    scenario = four_units(1e-9).replace({"sweep": {"seed": [1, 2]}})
+    result = ns.run(scenario, precision=0.05, max_replicates=300)
+    assert not result.precision.reached and result.scenario.replicates == 300
+    for table in (result.summary[:2], result.compare({"seed": 1}, {"seed": 2})):
+        np.testing.assert_array_equal(table["ci_high"] - table["ci_low"], [0, np.nan])
+    assert ns.rank_layers(four_units(1e-9), replicates=5).table["ci_high"].isna().all()
+    assert ns.run(four_units(0.1).replace({"forgetting.stability": "inf"}), precision=0.05).precision.widest == 0
+
+
+def test_a_mean_that_varies_at_another_probe_may_be_off_by_that_much():
+    result = ns.run(four_units(1e-4, times=[1e-4, 1e6]), replicates=100)
+    assert_allclose(figures(result, "output", "ci_low")[0], 100 * 0.025 ** (1 / 100))
+
+
+@pytest.mark.parametrize("jumps", [1, 3, 5, 10, 50])
+def test_the_interval_of_a_mean_covers_however_few_replicates_differ(jumps):
+    values = np.random.default_rng(0).binomial(1, [[0.5], [jumps / 200]], (200, 2, 2000)) * -25.0
+    moments = Moments((2, 2000), cubes=True)
+    moments.add(values)
+    low, high = (end[1] for end in mean_interval(moments))
+    assert_allclose(moments.cubes, ((values - values.mean(0)) ** 3).sum(0), atol=1e-6)
+    assert np.mean((low <= -jumps / 8) & (-jumps / 8 <= high)) > 0.93
+
+
+def test_neurons_count_as_separate_trials_only_if_the_spread_bears_it_out():
+    """As [probe, group]: eight neurons that are lost apart, together, and not at all."""
+    mean, sd = np.array([[1, 1, 1], [0.5, 0.5, 1]]), np.array([[0, 0, 0], [0.5 / np.sqrt(8), 0.5, 0]])
+    assert trusted_parts(mean, sd, 100, 8).tolist() == [8, 1, 1]

@@ -13,6 +13,7 @@ from neurosim.engine.block import Block
 from neurosim.engine.clock import Rank
 from neurosim.engine.learner import Learner
 from neurosim.engine.live.neuron import Neuron
+from neurosim.engine.live.whole_log import remembered
 from neurosim.engine.plan import Plan, chosen_schedule, make_plan
 from neurosim.errors import InputError, refusal, require_memory
 from neurosim.io.durations import TICKS
@@ -136,7 +137,7 @@ class Simulation(Learner):
         self._block.plan.model.require_lasting_losses("An event log")
         log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
         log.attrs["until"] = self.env.now
-        return log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log
+        return remembered(log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log)
 
 
 def fresh_seed() -> int:

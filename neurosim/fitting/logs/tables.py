@@ -6,19 +6,25 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.fitting.logs.reading import Log
 from neurosim.io.durations import DAY, TICKS
-from neurosim.runs.statistics import Moments, share_interval
+from neurosim.runs.statistics import t_quantile, wilson_interval
 from neurosim.scenario.histories import SITTING
 
 _HOUR = TICKS["hour"]
 
 
-def recall_by(groups: Array, recalled: Array, **means: Array) -> pd.DataFrame:
-    """For each group: the mean of each of `means`, `n`, and the share recalled, with its 95% interval."""
+def recall_by(groups: Array, recalled: Array, items: Array, **means: Array) -> pd.DataFrame:
+    """For each group: the mean of each of `means`, `n`, and the share recalled, with its 95% interval.
+
+    Reviews of one item go together, so they count as no more trials than the spread between items bears out.
+    """
     rows = pd.DataFrame(means | {"recall": recalled}).astype(np.float64).groupby(groups)
     table, counts = rows.mean(), rows.size().to_numpy()
-    shares = Moments((len(table),))
-    shares.n, shares.mean = 1, table["recall"].to_numpy()
-    low, high = share_interval(shares, counts)
+    share, by_item = table["recall"].to_numpy(), pd.Series(recalled - rows["recall"].transform("mean").to_numpy())
+    squares = (by_item.groupby([groups, items], sort=False).sum() ** 2).groupby(level=0).agg(["sum", "size"])
+    spread, distinct = squares.to_numpy(float).T
+    trials = np.divide(share * (1 - share) * counts**2, spread, out=distinct.copy(), where=spread > 1e-9)
+    quantile = t_quantile(np.where(distinct < counts, np.maximum(distinct - 1, 1), np.inf))
+    low, high = np.clip(wilson_interval(share, np.minimum(trials, counts), quantile), 0, 1)
     table.insert(len(means), "n", counts)
     return table.assign(ci_low=low, ci_high=high).reset_index(drop=True)
 
@@ -28,7 +34,7 @@ def by_interval(log: Log, rows: Array) -> pd.DataFrame:
     days = log.elapsed[rows]
     doublings = np.log2(np.maximum(days, 1e-4))
     bins = np.where(days >= SITTING / DAY, np.rint(doublings), np.floor(doublings / 3) * 3)
-    return recall_by(bins, log.logged.recalled[rows], interval=days)
+    return recall_by(bins, log.logged.recalled[rows], log.logged.item[rows], interval=days)
 
 
 def review_numbers(log: Log) -> Array:
@@ -41,7 +47,9 @@ def by_review(log: Log) -> pd.DataFrame:
     numbers = review_numbers(log)
     rows = log.logged.spaced & (numbers > 0)
     days = log.logged.gap[rows] / DAY
-    table = recall_by(numbers[rows], log.logged.recalled[rows], review=numbers[rows], interval=days)
+    table = recall_by(
+        numbers[rows], log.logged.recalled[rows], log.logged.item[rows], review=numbers[rows], interval=days
+    )
     return table.astype({"review": np.int64})
 
 

@@ -12,7 +12,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
 from neurosim.runs.compare.divergence import certain
-from neurosim.runs.statistics import Differences
+from neurosim.runs.statistics import Differences, trusted_parts, unseen_share
 from neurosim.runs.stores import Store
 from neurosim.runs.tables import SHARES, independent_parts, labelled_frame
 from neurosim.scenario.sweep import Labels, chosen, described
@@ -104,16 +104,20 @@ class Comparer:
 
     @cached_property
     def _columns_of_summary(self) -> dict[str, Array]:
-        return {name: self.summary[name].to_numpy() for name in ("metric", "sd")}
+        return {name: self.summary[name].to_numpy() for name in ("metric", "mean", "sd", "ci_high")}
 
     def _unseen_jump(self, job: Job, metric: str, probes: Array) -> Array | float:
         """How far a pair might differ from the rest, when none did: by one thing drawn, or by the spread of runs."""
+        schedules, metrics, n = self.study.schedules[job.cell], self._metrics(job), len(job.replicates)
+        rows = self.rows[job.cell].reshape(len(schedules), -1, len(metrics))
+        rows = rows[schedules.index(job.schedule), :, metrics.index(metric)]
+        mean, sd, high = (self._columns_of_summary[name][rows] for name in ("mean", "sd", "ci_high"))
         if metric in SHARES:
             plan = self.study.known_plan(job.cell)
-            return 1 / int(np.min(independent_parts(plan, job.schedule, "all", metric))) if plan else 1
-        schedules, metrics = self.study.schedules[job.cell], self._metrics(job)
-        spreads = self._columns_of_summary["sd"][self.rows[job.cell]].reshape(len(schedules), -1, len(metrics))
-        return np.asarray(spreads[schedules.index(job.schedule), self._columns(job, probes), metrics.index(metric)])
+            parts = np.min(independent_parts(plan, job.schedule, "all", metric)) if plan else 1
+            return 1 / trusted_parts(mean, sd, n, parts)
+        jump = np.where(sd > 1e-12 * np.abs(mean), sd, (high - mean) / unseen_share(n))  # as the summary took it
+        return np.asarray(jump[self._columns(job, probes)])
 
 
 def _in_step(*streams: Iterator[list[Array]], count: int) -> Iterator[list[list[Array]]]:
