@@ -7,7 +7,16 @@ import numpy as np
 import neurosim as ns
 from neurosim.memo import bench
 from neurosim.memo.bench import ROUNDING, SCALED, equal, read, simulate, when
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold, stretched
+from neurosim.memo.findings import (
+    Curve,
+    Experiments,
+    Plot,
+    Report,
+    as_printed,
+    our_claim,
+    should_hold,
+    stretched,
+)
 
 EPSILON = 0.1
 
@@ -52,7 +61,7 @@ def theorem_6_2() -> Report:
         gap=printed[5] - worst[5],
     )
     upper, lower = retention * EPSILON + (1 - retention), np.abs((1 - retention) - retention * EPSILON)
-    yield should_hold(
+    yield our_claim(
         "Thm 6.2",
         "Mended: the error lies within φε of (1 − φ)‖f‖, and both ends are reached",
         equal([worst, below, above], [upper, upper, lower]) and bench.passes(every_pair, "Thm 6.2"),

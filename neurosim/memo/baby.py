@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, should_hold, stretched
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, our_claim, stretched
 
 DETECTORS, DEGREE, POINTS = 1000, 5, 32
 NOISE, LIKENESS = 0.03, 0.8
@@ -77,9 +77,9 @@ def baby_forgetting() -> Report:
     baby = Baby.born()
     usual = baby.grow_up(FROM_BIRTH)
     seen, unseen = usual.detected.reshape(2, 3).mean(1)
-    yield should_hold(
+    yield our_claim(
         "§8.5",
-        "Forgetting alone makes a baby selective for what it sees",
+        "Forgetting, with our rule that deletes faint detectors, makes a baby selective",
         seen > 0.95 and unseen < 0.05,
         "{alive} of 1000 detectors live; they detect {seen:.0%} of seen patterns and {unseen:.0%} of unseen ones",
         alive=usual.alive[-1],
@@ -98,9 +98,9 @@ def baby_forgetting() -> Report:
 
     weeks, period = np.arange(1, 21), np.log(1 / FLOOR) / DECAY
     fourth = np.array([baby.grow_up((1, 1, 1, week, NEVER, NEVER)).detected[3] for week in weeks.tolist()])
-    yield should_hold(
+    yield our_claim(
         "§8.5",
-        "There is a critical period, which the deletion rule sets",
+        "There is a critical period, which our deletion rule sets",
         np.array_equal(fourth > 0.5, weeks < period),
         "a pattern first shown in week 11, 12 ends up detected {detected:.0%}; ln(1/0.05)/0.25 = {period:.2f}",
         detected=fourth[10:12],
@@ -108,12 +108,12 @@ def baby_forgetting() -> Report:
     )
 
     dark = baby.grow_up([NEVER] * 6)
-    yield should_hold(
+    yield our_claim(
         "§8.5", "Control: with no stimuli, all detectors die", dark.alive[-1] == 0, "{alive} live", alive=dark.alive[-1]
     )
     for name, control in {"decay": {"decay": 0.0}, "deletion": {"floor": 0.0}}.items():
         child = baby.grow_up(FROM_BIRTH, **control)
-        yield should_hold(
+        yield our_claim(
             "§8.5",
             f"Control: with no {name}, nothing is selected",
             child.alive[-1] == DETECTORS and child.detected.min() > 0.95,

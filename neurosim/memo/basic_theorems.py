@@ -7,7 +7,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import GRID, SCALED, W_ONLY, last, read, simulate, three_layers, two_sigmoids
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, should_hold, stretched
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, our_claim, should_hold, stretched
 
 MOMENTS = np.array([1e-4, 1e-3, 1e-2, 1e-1])
 ZERO = np.zeros_like(GRID)
@@ -88,7 +88,7 @@ def extinction() -> Report:
     gone = bench.runs(simulate(bench.equal_units(10), [1], times, metrics=["retained"]), "retained") == 0
     lifetimes = np.trapezoid(~gone * 1.0, times)
     exact = (1 / np.arange(1, 11)).sum()
-    yield should_hold(
+    yield our_claim(
         "Thm 4.2",
         "With random losses, all N neurons are gone after τ(1 + 1/2 + … + 1/N) on average",
         bench.averages(lifetimes, exact),

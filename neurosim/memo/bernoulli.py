@@ -6,7 +6,7 @@ import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import chain, last, margin, read, simulate, when
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, should_hold, stretched
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, our_claim, should_hold, stretched
 
 RETENTION = np.linspace(1, 0.1, 10)
 HALF = 5
@@ -72,7 +72,7 @@ def equation_128() -> Report:
             bound=bound(result)[HALF] + 0.0,
         )
     signed = first_layer_forgets(two_into_one(0.5, second=-1))
-    yield should_hold(
+    yield our_claim(
         "Eq. 128",
         "Fewer hypotheses are enough: the w just above the forgetting layer may be negative",
         keeps_to_bound(signed) and bench.passes(signed, "Eq. 128: lower"),
@@ -81,7 +81,7 @@ def equation_128() -> Report:
         bound=bound(signed)[HALF],
     )
     ceiling = RETENTION * two_into_one(0.0).predict([1]).item()
-    yield should_hold(
+    yield our_claim(
         "Eq. 128",
         "The upper bound left open is φΣ⁺, where Σ⁺ is Σ₀ without its negative biases",
         (read(masked) - margin(masked) <= ceiling).all() and bench.passes(masked, "Eq. 128: upper"),

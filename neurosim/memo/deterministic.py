@@ -6,7 +6,15 @@ import numpy as np
 import neurosim as ns
 from neurosim.memo import bench
 from neurosim.memo.bench import ALL_DECAY, COMPENSATED, chain, equal, last, read, shallow, simulate, when
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold, stretched
+from neurosim.memo.findings import (
+    Curve,
+    Experiments,
+    Plot,
+    Report,
+    our_claim,
+    should_hold,
+    stretched,
+)
 from neurosim.network.network import Graph
 
 
@@ -73,18 +81,18 @@ def with_skip_edge(weight: float) -> ns.Network:
 def skip_edges() -> Report:
     before, after = read(simulate(with_skip_edge(1), [1], when([1, 0.5]), COMPENSATED))
     expected = 0.5**4 * before
-    yield as_printed(
+    yield stretched(
         "Eq. 120",
-        "With biases that follow, it holds on any graph, even with skip edges",
+        "The same with a skip edge, where 7.1.2 assumes layers",
         equal(after, expected),
         "r(r(x) + x) at φ = 0.5: {output}, not {expected}",
         output=after,
         expected=expected,
     )
     mended = last(simulate(with_skip_edge(0.5**2), [1], when(0.5), COMPENSATED))
-    yield should_hold(
+    yield our_claim(
         "Eq. 120",
-        "Mended: scale a skip edge by the φ² of the layers that it bypasses",
+        "It holds again if a skip edge is scaled by the φ² of the layers that it bypasses",
         equal(mended, expected),
         "{output}",
         output=mended,

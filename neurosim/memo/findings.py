@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Kind = Literal["theorem", "printed", "stretched"]
+Source = Literal["memo", "neurosim"]
 
 VERDICTS: dict[Kind, tuple[str, str]] = {
     "theorem": ("holds", "violated"),
@@ -22,6 +23,7 @@ class Finding:
     """A claim, whether the experiment bore it out, and the values that `figures` is a format string for."""
 
     kind: Kind
+    source: Source
     label: str
     claim: str
     borne_out: bool
@@ -50,17 +52,22 @@ class _Listed:
 @dataclass(frozen=True)
 class _Claim:
     kind: Kind
+    source: Source
 
     def __call__(self, label: str, claim: str, borne_out: bool | np.bool, figures: str, /, **values: Any) -> Finding:
         plain = {name: np.asarray(value).tolist() for name, value in values.items()}
-        return Finding(self.kind, label, claim, bool(borne_out), figures, plain)
+        return Finding(self.kind, self.source, label, claim, bool(borne_out), figures, plain)
 
 
-should_hold = _Claim("theorem")
-"""A claim that is right, as printed or as mended. If it fails, the simulator is at fault."""
-as_printed = _Claim("printed")
+should_hold = _Claim("theorem", "memo")
+"""A claim of the paper's that is right. If it fails, the simulator is at fault."""
+our_claim = _Claim("theorem", "neurosim")
+"""The same for one that the paper does not make: a mended form, a further result, or a control."""
+as_printed = _Claim("printed", "memo")
 """A claim as the paper prints it, put to a counterexample."""
-stretched = _Claim("stretched")
+in_passing = _Claim("stretched", "memo")
+"""A remark of the paper's, with no formula to refute, that the experiment does not bear out."""
+stretched = _Claim("stretched", "neurosim")
 """A claim taken outside its hypotheses, to show that they are needed."""
 
 

@@ -8,7 +8,17 @@ import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import GRID, W_ONLY, last, outputs, read, shallow, simulate, when
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold, stretched
+from neurosim.memo.findings import (
+    Curve,
+    Experiments,
+    Plot,
+    Report,
+    as_printed,
+    in_passing,
+    our_claim,
+    should_hold,
+    stretched,
+)
 
 CUBIC = [1, 1, 3, 1]
 """The target of Example 4, x³ + 3x² + x + 1."""
@@ -37,7 +47,7 @@ def example_4() -> Report:
         target=target[half],
     )
     mended = outputs(by_differences(), GRID, 0)[0]
-    yield should_hold(
+    yield our_claim(
         "Example 4",
         "Mended: −2σ(0) in the second difference, +σ(−xh), and x for 2x",
         np.abs(mended - target).max() < CLOSE,
@@ -81,7 +91,7 @@ def fewest_neurons() -> Report:
     )
     value = last(simulate(by_differences("minimal"), [0.5], 0, bench.SCALED))
     fewer = max(_least_miss(H * np.arange(-1, 2), 0, "exp", monomial) for monomial in monomials.T)
-    yield should_hold(
+    yield our_claim(
         "§5.2",
         "Mended: m + 1 + n are enough",
         error < CLOSE < fewer and abs(value - polynomial.polyval(0.5, CUBIC)) < CLOSE,
@@ -117,7 +127,7 @@ def theorem_5_2() -> Report:
 
     x = np.linspace(-1, 1, 2001)[1::2]  # midpoints, so that their mean is the integral
     average, limit = read(simulate(bench.two_sigmoids(), x, [0, 30], W_ONLY))
-    yield stretched(
+    yield in_passing(
         "Thm 5.2",
         "What is left is the centre of mass, the average over x",
         bench.equal(limit, average, 1e-3),

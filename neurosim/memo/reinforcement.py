@@ -8,7 +8,7 @@ from scipy.stats import poisson
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import ALPHA, BETA, EQUATION_15, SCALED, averages, crossing, equal, equal_units, read, simulate
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, our_claim
 
 RATES = np.linspace(1, 2.6, 9)
 """Firings in a unit of time: the ρ of the Poisson process."""
@@ -38,7 +38,7 @@ def three_firings() -> Report:
         metrics=["retained"],
     )
     retained = read(capped, "retained")
-    yield should_hold(
+    yield our_claim(
         "Eq. 15",
         "Mended: the retention is min(1, φ)",
         bench.passes(capped, "Eq. 15") and bench.near(capped, np.minimum(printed, 1), "retained"),
@@ -52,13 +52,36 @@ def three_firings() -> Report:
 def timing_of_practice() -> Report:
     schedules = {"spaced": {"times": [1, 2, 3]}, "massed": {"times": [3, 3, 3]}}
     spaced, massed = read(simulate(equal_units(1), [1], 6, SCALED, reinforcement=EQUATION_15, schedules=schedules))
-    yield should_hold(
+    yield our_claim(
         "Eq. 15",
         "It has no spacing effect: only the number of firings counts",
         equal([spaced, massed], equation_15(6, 3)),
         "at t = 6, spaced {spaced} and massed {massed}",
         spaced=spaced,
         massed=massed,
+    )
+
+
+def random_firing() -> Report:
+    rates, times = (1.5, 3), np.array([5, 15, 50])
+    schedules = ({"random": {"kind": "poisson", "rate": rate}} for rate in rates)
+    slow, fast = (simulate(equal_units(1), [1], times, reinforcement=EQUATION_15, schedules=own) for own in schedules)
+    yield as_printed(
+        "§2.5",
+        "Under random firing the mean retention still tends to 0 (a guess)",
+        read(fast)[-1] < 0.5,
+        "with the cap, at the Poisson rate ρ = 3: {mean:.3f} at t = 5, 15, 50",
+        mean=read(fast),
+    )
+    firings = np.arange(600)[:, None]
+    exact = [(poisson.pmf(firings, rate * times) * np.minimum(equation_15(times, firings), 1)).sum(0) for rate in rates]
+    yield our_claim(
+        "§2.5",
+        "Mended: it tends to 0 only below ρ = α/β",
+        bench.near(slow, exact[0]) and equal(read(fast), exact[1], 0.02),
+        "at ρ = 1.5: {mean:.3f}, exactly {exact:.3f}",
+        mean=read(slow),
+        exact=exact[0],
     )
 
 
@@ -72,24 +95,18 @@ def poisson_thresholds() -> Report:
     rate, horizon = 1.8, 100
     firings = generator.poisson(rate, (bench.REPLICATES, horizon))
     mean, kept = equation_15(1, firings).mean() ** horizon, equation_15(horizon, firings.sum(1)) >= 1
-    yield as_printed(
-        "§2.5",
-        "Under random firing the mean of φ still tends to 0 (a guess)",
-        mean < 1,
-        "Poisson rate ρ = 1.8, t = 100: E φ = {mean:.1e}",
-        mean=mean,
-    )
     found, exact = crossing(RATES, mean_growth), ALPHA / np.expm1(BETA)
-    yield should_hold(
+    yield our_claim(
         "§2.5",
-        "Mended: the mean decays only below ρ = α/(e^β − 1)",
+        "Without the cap, the mean decays only below ρ = α/(e^β − 1)",
         equal(found, exact, 0.02),
-        "threshold {found:.3f}, exactly {exact:.3f}",
+        "threshold {found:.3f}, exactly {exact:.3f}; at ρ = 1.8, t = 100, E φ = {mean:.1e}",
+        mean=mean,
         found=found,
         exact=exact,
     )
     found = crossing(RATES, typical_growth)
-    yield should_hold(
+    yield our_claim(
         "§2.5",
         "Almost every run forgets below ρ = α/β, even where the mean explodes",
         equal(found, ALPHA / BETA, 0.02) and averages(kept, poisson.sf(ALPHA * horizon / BETA - 1, rate * horizon)),
@@ -121,7 +138,7 @@ def capped_at_each_firing(rate: float, horizon: float = 50, count: int = 4000) -
 def poisson_with_a_ceiling() -> Report:
     slow, fast = capped_at_each_firing(1), capped_at_each_firing(4)
     theta = brentq(lambda theta: ALPHA * theta + 4 * np.expm1(-BETA * theta), 1e-3, 4 / ALPHA)
-    yield should_hold(
+    yield our_claim(
         "§2.5",
         "If each firing gives min(1, φe^β), memory lasts only above ρ = α/β",
         slow.mean() < 0.01 and averages(fast, theta / (1 + theta)),
@@ -139,7 +156,7 @@ def poisson_with_a_ceiling() -> Report:
         schedules={"random": {"kind": "poisson", "rate": rate}},
     )
     exact = (rate + ALPHA * np.exp(-(rate + ALPHA) * times)) / (rate + ALPHA)
-    yield should_hold(
+    yield our_claim(
         "§8.4",
         "If each firing resets φ to 1, the mean levels off at ρ/(ρ + α)",
         bench.near(reset, exact),
@@ -151,4 +168,10 @@ def poisson_with_a_ceiling() -> Report:
     yield Plot("Resets at the Poisson rate 4", "Time", "Retention", curves)
 
 
-EXPERIMENTS: Experiments = (three_firings, timing_of_practice, poisson_thresholds, poisson_with_a_ceiling)
+EXPERIMENTS: Experiments = (
+    three_firings,
+    timing_of_practice,
+    random_firing,
+    poisson_thresholds,
+    poisson_with_a_ceiling,
+)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from neurosim.memo.findings import Plot
 from neurosim.memo.plots import draw_panel
-from neurosim.memo.printing import NOTATION, TITLE, VERDICTS, tally
+from neurosim.memo.printing import NOTATION, TITLE, VERDICTS, marked, tally
 from neurosim.reports.page import Page
 from neurosim.reports.plots import new_axes
 from neurosim.reports.printing import new_table
@@ -14,14 +14,15 @@ from neurosim.reports.printing import new_table
 
 def paper_report(claims: pd.DataFrame, plots: Mapping[str, Sequence[Plot]]) -> str:
     page, counts = Page(TITLE), tally(claims)
-    page.answer(f"Verdicts on {len(claims)} claims: {', '.join(f'{n} “{name}”' for name, n in counts.items())}.")
-    legend = new_table("verdict", "claims", "meaning")
+    verdicts = ", ".join(f"{count} “{name}”" for name, (count, _) in counts.items())
+    page.answer(f"Verdicts on {(claims['source'] == 'memo').sum()} claims of the memo: {verdicts}.")
+    legend = new_table("verdict", "the memo's", "ours (+)", "meaning")
     legend.columns[-1].justify = "left"
-    for verdict, count in counts.items():
-        legend.add_row(verdict, str(count), VERDICTS[verdict][1])
+    for verdict, both in counts.items():
+        legend.add_row(verdict, *map(str, both), VERDICTS[verdict][1])
     page.print(legend)
     page.print(f"{NOTATION} Simulations are drawn in colour, and formulas in grey.", style="dim")
-    for section, rows in claims.groupby("section", sort=False):
+    for section, rows in marked(claims).groupby("section", sort=False):
         page.heading(str(section))
         page.plots({plot.title: draw_panel(new_axes(managed=False), plot) for plot in plots[str(section)]})
         page.claims([row | {"style": VERDICTS[row["verdict"]][0]} for row in rows.to_dict("records")])

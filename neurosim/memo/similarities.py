@@ -8,7 +8,7 @@ import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import COMPENSATED, EQUATION_15, GRID, SCALED, equal, equal_units, last, phi, read, simulate
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, should_hold, stretched
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, in_passing, should_hold, stretched
 
 TIMES = np.linspace(0, 5, 101)
 
@@ -115,7 +115,7 @@ def features_and_concepts() -> Report:
         bench.runs(simulate(equal_units(size), [1], bench.when([0.8, 0.3]), metrics=["retained"]), "retained") <= 0.5
         for size in (2, 64)
     )
-    yield stretched(
+    yield in_passing(
         "(6)",
         "The reason is that a narrow layer is likelier to lose half its neurons",
         (narrow.mean(0) > wide.mean(0)).all(),

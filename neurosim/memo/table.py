@@ -40,7 +40,8 @@ def paper(out: str | Path | None = None, *, progress: Progress | None = None) ->
 
     A claim that should hold is "holds" or "violated". One that the paper has wrong is "wrong", and one taken outside
     its hypotheses "fails here"; either is "not refuted" if its counterexample does not bite. The column `values` has
-    the figures as numbers. `out` is a new or empty folder for `report.html`, `claims.csv` and the plots.
+    the figures as numbers, and `source` says whether a claim is the "memo"'s or "neurosim"'s own.
+    `out` is a new or empty folder for `report.html`, `claims.csv` and the plots.
 
     >>> paper().query("verdict == 'wrong'")["label"].iloc[0]  # doctest: +SKIP
     'Eq. 15'
@@ -51,12 +52,12 @@ def paper(out: str | Path | None = None, *, progress: Progress | None = None) ->
     for done, (section, experiment) in enumerate(experiments, 1):
         for found in experiment():
             if isinstance(found, Finding):
-                rows.append((section, found.label, found.claim, found.verdict, found.text, found.values))
+                rows.append((section, found.label, found.claim, found.verdict, found.text, found.values, found.source))
             else:
                 plots[section].append(found)
         if progress:
             progress(done, len(experiments))
-    table = pd.DataFrame(rows, columns=["section", "label", "claim", "verdict", "figures", "values"])
+    table = pd.DataFrame(rows, columns=["section", "label", "claim", "verdict", "figures", "values", "source"])
     if folder:
         _store(folder, table, plots)
     return table

@@ -8,7 +8,16 @@ import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import averages, last, margin, near, read, when
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, should_hold, stretched
+from neurosim.memo.findings import (
+    Curve,
+    Experiments,
+    Plot,
+    Report,
+    as_printed,
+    our_claim,
+    should_hold,
+    stretched,
+)
 
 CHANCES = np.linspace(0.98, 0.02, 49)
 WIDE = {"width": 10_000}
@@ -37,7 +46,7 @@ def equation_138() -> Report:
         none=firing[:, 0].mean(),
         printed=printed[0],
     )
-    yield should_hold(
+    yield our_claim(
         "Eq. 138",
         "Mended: Bin(N, p̃) fire, with the p̃ of Eq. 139",
         averages(firing, mended) and bench.passes(result, "Eq. 138"),
@@ -68,7 +77,7 @@ def tipping_point() -> Report:
     )
     found = [bench.crossing(CHANCES, gain) for gain in gains.values()]
     exact = [ns.Vesicles(inputs=inputs).tipping_point or np.nan for inputs in gains]
-    yield should_hold(
+    yield our_claim(
         "§8.3",
         "Mended: it tips at 1/2 for odd n, and lower for even n, whose ties fire",
         bench.equal(found, exact, 0.02),
@@ -94,7 +103,7 @@ def layers() -> Report:
         second=two,
     )
     exact = equation_139(3, equation_139(3, 0.4))
-    yield should_hold(
+    yield our_claim(
         "§8.3",
         "Mended: pₗ = p̃(pₗ₋₁), on a tree",
         near(second, exact, "recall") and bench.passes(second, "Eq. 138"),

@@ -1,6 +1,7 @@
 """The experiments on the paper give its reference values, and their verdicts follow from what was simulated."""
 
 import io
+import re
 from functools import cache
 
 import numpy as np
@@ -26,7 +27,7 @@ from neurosim.memo import (
 )
 from neurosim.memo.findings import Finding, Plot
 from neurosim.memo.plots import draw
-from neurosim.memo.printing import print_claims
+from neurosim.memo.printing import print_claims, tally
 from tests.support.builders import refusal_of
 
 QUICK = {
@@ -50,11 +51,12 @@ def verdicts(found):
 
 
 VERDICTS = {
-    reinforcement.three_firings: "wh", reinforcement.timing_of_practice: "h", reinforcement.poisson_thresholds: "whh",
+    reinforcement.three_firings: "wh", reinforcement.timing_of_practice: "h", reinforcement.poisson_thresholds: "hh",
+    reinforcement.random_firing: "wh",
     reinforcement.poisson_with_a_ceiling: "hh", basic_theorems.theorem_4_1: "hf", basic_theorems.theorem_4_2: "hff",
     basic_theorems.extinction: "h", polynomials.example_4: "whf", polynomials.fewest_neurons: "whh",
     polynomials.theorem_5_2: "hf", polynomials.cancellation: "f", approximation.theorem_6_2: "hwh",
-    deterministic.equation_119: "hf", deterministic.equation_120: "hf", deterministic.skip_edges: "wh",
+    deterministic.equation_119: "hf", deterministic.equation_120: "hf", deterministic.skip_edges: "fh",
     deterministic.equation_123: "h", bernoulli.equations_124_to_127: "h", bernoulli.equation_128: "hfffhh",
     similarities.gradual: "hf", similarities.unavoidable: "h", similarities.reinforced: "h", similarities.width: "hf",
     similarities.features_and_concepts: "hhf", similarities.fine_detail: "hf", similarities.local: "hf",
@@ -77,9 +79,9 @@ REFERENCES = [
     (reinforcement.three_firings, 0, {"peak": 1.648721271}, EXACT),
     (reinforcement.timing_of_practice, 0, {"spaced": 0.01110899654, "massed": 0.01110899654}, EXACT),
     (reinforcement.poisson_thresholds, 0, {"mean": 19188634.83}, 7e6),
-    (reinforcement.poisson_thresholds, 1, {"found": 1.541494083}, 0.01),
-    (reinforcement.poisson_thresholds, 1, {"exact": 1.541494083}, EXACT),
-    (reinforcement.poisson_thresholds, 2, {"found": 2, "kept": 0.07485803498}, 0.01),
+    (reinforcement.poisson_thresholds, 0, {"found": 1.541494083}, 0.01),
+    (reinforcement.poisson_thresholds, 0, {"exact": 1.541494083}, EXACT),
+    (reinforcement.poisson_thresholds, 1, {"found": 2, "kept": 0.07485803498}, 0.01),
     (reinforcement.poisson_with_a_ceiling, 0, {"slow": 0, "fast": 0.7611796875}, 0.015),
     (reinforcement.poisson_with_a_ceiling, 0, {"exact": 0.7611796875}, EXACT),
     (reinforcement.poisson_with_a_ceiling, 1, {"mean": 0.8013475894}, 0.007),
@@ -169,7 +171,7 @@ FAULTS = [
     (deterministic.equation_120, {"forgetting.compensate_bias": False}, "vf"),
     (deterministic.equation_120, {"forgetting.compensate_bias": True}, "hn"),
     (deterministic.skip_edges, {"network": deterministic.with_skip_edge(0)}, "nh"),
-    (deterministic.skip_edges, {"network": deterministic.with_skip_edge(1)}, "wv"),
+    (deterministic.skip_edges, {"network": deterministic.with_skip_edge(1)}, "fv"),
     (deterministic.equation_123, {"forgetting.stability": 1}, "v"),
     (bernoulli.equations_124_to_127, SLOW, "v"),
     (bernoulli.equation_128, {"forgetting.stability": 0.3}, "vfffvh"),
@@ -202,7 +204,7 @@ def test_a_weaker_boost_moves_the_poisson_thresholds(monkeypatch):
     printed = reinforcement.equation_15
     monkeypatch.setattr(reinforcement, "equation_15", lambda time, firings: printed(time, 0.6 * firings))
     assert verdicts(reinforcement.three_firings()) == "nv"
-    assert verdicts(reinforcement.poisson_thresholds()) == "nvv"
+    assert verdicts(reinforcement.poisson_thresholds()) == "vv"
 
 
 @pytest.mark.parametrize(("name", "value", "expected"), [("LIKENESS", 0.3, "vfvhhh"), ("WEEKS", 5, "vfvvhh")])
@@ -260,7 +262,20 @@ def test_a_wrong_formula_is_no_failure_and_out_stores_the_table(one_section, tmp
 def test_a_violated_claim_gives_status_1(one_section, monkeypatch):
     monkeypatch.setattr(bench, "passes", lambda result, claim: False)
     done = CliRunner().invoke(app, ["paper"])
-    assert done.exit_code == 1 and "1  violated" in done.stdout
+    assert done.exit_code == 1 and re.search(r"0 +1  violated", done.stdout)
+
+
+def test_the_memos_claims_are_counted_apart_from_ours(monkeypatch):
+    experiments = [approximation.theorem_6_2, deterministic.skip_edges, baby.baby_forgetting]
+    monkeypatch.setattr(table, "SECTIONS", {"all": [lambda one=one: report(one) for one in experiments]})
+    claims = ns.paper()
+    assert tally(claims) == {"holds": (1, 7), "wrong": (1, 0), "fails here": (0, 2), "violated": (0, 0)}
+    assert "our rule that deletes" in claims.query("label == '§8.5'")["claim"].iloc[0]
+
+
+def test_the_guess_about_random_firing_is_refuted_under_the_cap():
+    means = findings(report(reinforcement.random_firing))[0].values["mean"]
+    assert 0.9 < means[0] < means[-1] == pytest.approx(1, abs=0.005)
 
 
 def test_out_overwrites_nothing(one_section, tmp_path):
