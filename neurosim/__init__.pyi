@@ -14,7 +14,7 @@ from neurosim.construction.graphs import layered_graph as layered_graph
 from neurosim.construction.graphs import tree_graph as tree_graph
 from neurosim.construction.polynomials import polynomial_basis as polynomial_basis
 from neurosim.construction.training import train as train
-from neurosim.engine.live.neuron import Neuron as Neuron
+from neurosim.engine.live.agents import Neuron as Neuron
 from neurosim.engine.live.review_logs import review_log as review_log
 from neurosim.engine.live.simulation import Simulation as Simulation
 from neurosim.engine.live.simulation import replay as replay
@@ -43,11 +43,11 @@ from neurosim.scenario.schedules.series import Process as Process
 from neurosim.scenario.schedules.series import Uniform as Uniform
 from neurosim.scenario.tables.constructed_kinds import Polynomial as Polynomial
 from neurosim.scenario.tables.constructed_kinds import Trained as Trained
+from neurosim.scenario.tables.forgetting import Forgetting as Forgetting
 from neurosim.scenario.tables.learning import Learning as Learning
 from neurosim.scenario.tables.network_kinds import Traces as Traces
-from neurosim.scenario.tables.sections import Forgetting as Forgetting
-from neurosim.scenario.tables.sections import Probes as Probes
-from neurosim.scenario.tables.sections import Reinforcement as Reinforcement
+from neurosim.scenario.tables.probes import Probes as Probes
+from neurosim.scenario.tables.reinforcement import Reinforcement as Reinforcement
 from neurosim.scenario.tables.task import Task as Task
 from neurosim.scenario.tables.torch_module import TorchModule as TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles as Vesicles

@@ -120,7 +120,7 @@ def rank_layers(
     available = [name for name in _LOSSES if name in model.metrics["all"]]
     if (metric := metric or available[0]) not in available:
         raise refusal("metric", metric, f"cannot rank this network's layers. {suggest(metric, available)}")
-    scenario.forgetting.stabilities(model.layers, unit)  # refuses a list of the wrong length
+    scenario.forgetting.stabilities(model.layers, unit, scenario.law())  # refuses a list of the wrong length
     spans = _by_layer(getattr(scenario.forgetting, key), list(model.layers))
 
     def score(forgets: int | None) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 
 from neurosim.api.result import Result
 from neurosim.compiled.vectors import Array
-from neurosim.engine.block import Block
 from neurosim.engine.live.simulation import Simulation
 from neurosim.engine.plan import NO_SCHEDULE, Plan, chosen_schedule, make_plan
+from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS, ticks
 from neurosim.network.network import Graph
@@ -50,7 +50,7 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
         raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
     name = chosen_schedule(schedule, plan.timetables)
     plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
-    if exact or (scenario.forgetting.mode == "deterministic" and isinstance(plan.timetables[name], Sessions)):
+    if exact or (plan.model.dynamics.scales and isinstance(plan.timetables[name], Sessions)):
         retention, method = _exact(plan, name), "exact"
     else:
         retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"
@@ -75,11 +75,9 @@ def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
     (rows, units), now = plan.model.dynamics.initial.shape, int(plan.probes[0])
     counts = np.zeros((rows, units))
     for job in split(Job(schedule, range(replicates)), plan.block_size):
-        block = Block(plan, schedule, job.replicates)
+        block = ScheduledBlock(plan, schedule, job.replicates)
         block.run()
-        scaled = block.memory.exact if plan.model.dynamics.mode == "deterministic" else None
-        found = scaled.at(now) if scaled else block.memory.population.retained(now)
-        counts += np.broadcast_to(found, (rows, len(job.replicates), units)).sum(1)
+        counts += block.memory.retention(now).sum(1)
     return counts.T.ravel() / replicates
 
 

@@ -1,8 +1,8 @@
-"""Explicit SIMD vectors for Numba. This is the only module that touches LLVM.
+"""Explicit SIMD vectors for Numba. Only this module and `expressions` touch LLVM.
 
 Inside a kernel, `load` gives a vector of `WIDTH` numbers. Arithmetic, comparisons, `np.where`, `np.minimum`,
-`np.maximum`, `np.abs`, `np.sqrt` and rounding act on each lane, and a scalar operand takes the vector's type. So a law
-written for NumPy arrays compiles for vectors as it stands.
+`np.maximum`, `np.abs`, `np.sqrt` and rounding act on each lane, and a scalar operand takes the vector's type. So a
+function that keeps to those serves both NumPy arrays and vectors.
 LLVM splits a vector over as many registers as the processor needs, and lanes never mix, so results do not depend on
 the width. Only `multiply_add` and `total` may round differently.
 
@@ -56,6 +56,18 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return array
 
 
+def by_lane(rows: Sequence[Any], shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """[row, lane] for `fetch`: one vector wide if each row is a number, and else each broadcast to `shape`."""
+    if not any(map(np.ndim, rows)):
+        return np.repeat(np.array(rows, dtype)[:, None], WIDTH, 1)
+    lanes = math.prod(shape)
+    spread = aligned_empty((len(rows), padded(lanes) + WIDTH), dtype)
+    for out, row in zip(spread, rows, strict=True):
+        out[:lanes].reshape(shape)[...] = row
+        out[lanes:] = out[lanes - 1]
+    return spread
+
+
 class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
@@ -71,7 +83,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
 
 
-class _Call:
+class Call:
     """One call that is being turned into LLVM instructions."""
 
     def __init__(self, context: Any, builder: Any, call: Any, values: Any) -> None:
@@ -102,7 +114,7 @@ class _Call:
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, shape, full_name), arguments)
 
 
-def _define(function: Any, result: Callable[..., Any], emit: Callable[[_Call], Any], *patterns: tuple[Any, ...]) -> Any:
+def define(function: Any, result: Callable[..., Any], emit: Callable[[Call], Any], *patterns: tuple[Any, ...]) -> Any:
     """Teach Numba `function` for the argument types that match a pattern."""
 
     class Template(AbstractTemplate):  # type: ignore[misc]
@@ -116,17 +128,17 @@ def _define(function: Any, result: Callable[..., Any], emit: Callable[[_Call], A
 
     infer_global(function, types.Function(Template))
     for kinds in patterns:
-        lower_builtin(function, *kinds)(lambda *call: emit(_Call(*call)))
+        lower_builtin(function, *kinds)(lambda *call: emit(Call(*call)))
     return function
 
 
-def _primitive(result: Callable[..., Any], emit: Callable[[_Call], Any], *patterns: tuple[Any, ...]) -> Any:
+def _primitive(result: Callable[..., Any], emit: Callable[[Call], Any], *patterns: tuple[Any, ...]) -> Any:
     """A new function that exists only inside kernels."""
 
     def only_in_kernels(*arguments: Any) -> Any:
         raise TypeError("vectors exist only inside kernels")
 
-    return _define(only_in_kernels, result, emit, *patterns)
+    return define(only_in_kernels, result, emit, *patterns)
 
 
 def _shared(*operands: Any) -> Any:
@@ -139,23 +151,23 @@ def _by_kind(dtype: Any, real: Any, signed: Any, unsigned: Any) -> Any:
     return real if isinstance(dtype, types.Float) else signed if getattr(dtype, "signed", False) else unsigned
 
 
-def _operands(call: _Call) -> list[Any]:
+def _operands(call: Call) -> list[Any]:
     return [call.vector(position, _shared(*call.types)) for position in range(len(call.types))]
 
 
-def _arithmetic(*instructions: str | None) -> Callable[[_Call], Any]:
+def _arithmetic(*instructions: str | None) -> Callable[[Call], Any]:
     return lambda call: getattr(call.builder, _by_kind(call.result.dtype, *instructions))(*_operands(call))
 
 
-def _comparison(symbol: str) -> Callable[[_Call], Any]:
-    def emit(call: _Call) -> Any:
+def _comparison(symbol: str) -> Callable[[Call], Any]:
+    def emit(call: Call) -> Any:
         instruction = _by_kind(_shared(*call.types).dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned")
         return getattr(call.builder, instruction)(symbol, *_operands(call))
 
     return emit
 
 
-def _extreme(symbol: str) -> Callable[[_Call], Any]:
+def _extreme(symbol: str) -> Callable[[Call], Any]:
     """A NaN in the first operand comes through, as in NumPy."""
     return lambda call: call.builder.select(_comparison(symbol)(call), *reversed(_operands(call)))
 
@@ -173,18 +185,18 @@ for _name, _instructions in {
     "rshift": (None, "ashr", "lshr"),
 }.items():
     for _operator in (_name, f"i{_name.rstrip('_')}"):
-        _define(getattr(operator, _operator), _shared, _arithmetic(*_instructions), *_PAIRS)
+        define(getattr(operator, _operator), _shared, _arithmetic(*_instructions), *_PAIRS)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-    _define(getattr(operator, _name), lambda a, b: _shared(a, b).of(types.boolean), _comparison(_symbol), *_PAIRS)
-_define(np.minimum, _shared, _extreme(">"), *_PAIRS)
-_define(np.maximum, _shared, _extreme("<"), *_PAIRS)
-_define(operator.neg, _shared, lambda call: call.builder.fneg(*call.values), (Vector,))
-_define(operator.invert, _shared, lambda call: call.builder.not_(*call.values), (Vector,))
+    define(getattr(operator, _name), lambda a, b: _shared(a, b).of(types.boolean), _comparison(_symbol), *_PAIRS)
+define(np.minimum, _shared, _extreme(">"), *_PAIRS)
+define(np.maximum, _shared, _extreme("<"), *_PAIRS)
+define(operator.neg, _shared, lambda call: call.builder.fneg(*call.values), (Vector,))
+define(operator.invert, _shared, lambda call: call.builder.not_(*call.values), (Vector,))
 for _name, _llvm_name in {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint"}.items():
-    _define(
+    define(
         getattr(np, _name), _shared, partial(lambda name, call: call.llvm(name, *call.values), _llvm_name), (Vector,)
     )
-_define(
+define(
     np.where,
     lambda mask, yes, no: _shared(yes, no),
     lambda call: call.builder.select(call.values[0], call.vector(1, call.result), call.vector(2, call.result)),
@@ -192,7 +204,7 @@ _define(
 )
 
 
-def _load(call: _Call) -> Any:
+def _load(call: Call) -> Any:
     return call.builder.load(call.address(call.result), align=1)
 
 
@@ -205,7 +217,7 @@ def _numbers(numbers: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), list(numbers))
 
 
-def _look_up(call: _Call) -> Any:
+def _look_up(call: Call) -> Any:
     builder, table = call.builder, call.builder.load(call.address(Vector(types.float32, TABLE)), align=1)
     if TABLE == 1:
         return builder.shuffle_vector(table, table, _numbers([0] * WIDTH))
@@ -215,12 +227,29 @@ def _look_up(call: _Call) -> Any:
     return builder.shuffle_vector(*(builder.call(permute, [table, half]) for half in halves), _numbers(range(WIDTH)))
 
 
-def _store(call: _Call) -> Any:
+def _gather(call: Call) -> Any:
+    builder, found = call.builder, ir.Constant(call.returned, ir.Undefined)
+    start = builder.bitcast(call.address(call.result), call.returned.element.as_pointer())
+    for lane in map(ir.IntType(32), range(call.result.width)):
+        place = builder.zext(builder.extract_element(call.values[2], lane), ir.IntType(64))
+        found = builder.insert_element(found, builder.load(builder.gep(start, [place])), lane)
+    return found
+
+
+def _fetch(call: Call) -> Any:
+    size = call.context.make_array(call.types[0])(call.context, call.builder, call.values[0]).nitems
+    lane = call.values[1]
+    by_lane = call.builder.icmp_signed(">", size, size.type(WIDTH))
+    call.values = call.values[0], call.builder.select(by_lane, lane, lane.type(0))
+    return _load(call)
+
+
+def _store(call: Call) -> Any:
     call.builder.store(call.values[2], call.address(call.types[2]), align=1)
     return call.context.get_dummy_value()
 
 
-def _convert(call: _Call) -> Any:
+def _convert(call: Call) -> Any:
     source, target = call.types[0].dtype, call.result.dtype
     if source == target:
         return call.values[0]
@@ -234,10 +263,10 @@ def _convert(call: _Call) -> Any:
     return getattr(call.builder, instruction)(call.values[0], call.returned)
 
 
-def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[_Call], Any]:
+def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Call], Any]:
     """Reduce a vector to a number, by combining its halves until one lane is left."""
 
-    def emit(call: _Call) -> Any:
+    def emit(call: Call) -> Any:
         value = call.values[0]
         while value.type.count > 1:
             value = combine(call.builder, *_halves(call.builder, value))
@@ -251,6 +280,10 @@ _RETYPE = (Vector, types.NumberClass)
 
 load = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _load, _PLACE)
 """`load(array, index)`: the `WIDTH` numbers from `array.flat[index]` on."""
+fetch = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _fetch, _PLACE)
+"""As `load`, from an array that has a value for each lane, or one vector for all of them."""
+gather = _primitive(lambda array, _, places: places.of(array.dtype), _gather, (*_PLACE, Vector))
+"""`gather(array, index, places)`: `array.flat[index + place]` in each lane, for int32 places."""
 load_tile = _primitive(lambda array, _: Vector(array.dtype, TILE_BYTES * 8 // array.dtype.bitwidth), _load, _PLACE)
 """As `load`, for a vector of `TILE_BYTES`."""
 load_lines = _primitive(
@@ -267,8 +300,8 @@ splat = _primitive(lambda x: Vector(x, WIDTH), lambda call: call.vector(0, call.
 """`splat(number)`: the number in every lane."""
 full_like = _primitive(_shared, lambda call: call.vector(1, call.result), (Vector, types.Number))
 """`full_like(vector, number)`: the number in every lane, in the vector's type."""
-convert = _primitive(lambda x, to: x.of(to.dtype), _convert, _RETYPE)
-"""`convert(vector, np.float32)`: the same numbers in another type."""
+convert = _primitive(lambda x, to: x.of(to.dtype), _convert, _RETYPE, (Vector, Vector))
+"""`convert(vector, np.float32)`: the same numbers in another type, or in that of another vector."""
 reinterpret = _primitive(
     lambda x, to: x.of(to.dtype), lambda call: call.builder.bitcast(call.values[0], call.returned), _RETYPE
 )

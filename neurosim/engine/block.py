@@ -1,8 +1,6 @@
-"""A block of replicates on one clock. Its schedule and its probes are SimPy processes."""
+"""A block of replicates on one clock. Its probes are a SimPy process, and so is whatever practises it."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,17 +9,12 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Clock, Process, Rank
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
-from neurosim.engine.processes import schedule_process
-from neurosim.engine.user_process import watchful_step
-from neurosim.scenario.schedules.series import Script
-
-_PRODUCTS_WORTH_SHARING = 10**8
 
 
 class Block:
-    """Events are kept fat: one reads every probe up to the next practice, or practises up to the next probe."""
+    """One event reads every probe up to the next session, or holds every session up to the next probe."""
 
-    def __init__(self, plan: Plan, schedule: str, replicates: range) -> None:
+    def __init__(self, plan: Plan, replicates: range) -> None:
         self.plan, self.replicates = plan, replicates
         self.clock = Clock(plan.unit)
         self.memory = plan.model.start(replicates)
@@ -31,16 +24,7 @@ class Block:
             for metric in metrics
         }
         self.probed = 0
-        self.timetable = plan.timetables[schedule]
-        self.clock.process(schedule_process(self, self.timetable))
         self.clock.process(self._probes())
-
-    def run(self, cancelled: Callable[[], bool] = bool) -> Scores:
-        """Step the clock through the last probe."""
-        step = watchful_step(self, self.timetable) if isinstance(self.timetable, Script) else self.clock.step
-        while self.probed < len(self.plan.probes) and not cancelled():
-            step()
-        return self.scores
 
     def practise(self, now: Array | int, items: Array) -> None:
         self.session(partial(self.memory.practise, now, items))
@@ -64,36 +48,3 @@ class Block:
             last = max(first + 1, min(first + self.window(), int(probes.searchsorted(self.clock.next_tick))))
             self.memory.read(probes[first:last], {key: out[:, first:last] for key, out in self.scores.items()})
             self.probed = last
-
-
-def simulate(
-    plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool, threads: int = 1
-) -> Scores:
-    """The metrics of some replicates at every probe. Only if they are all alike are more `threads` of any use."""
-    if not plan.is_random(schedule):
-        first = _without_chance(plan, schedule, cancelled, threads)
-        return {key: np.repeat(values, len(replicates), axis=0) for key, values in first.items()}
-    runs = []
-    for block in in_blocks(plan, schedule, replicates):
-        runs.append(Block(plan, schedule, block).run(cancelled))
-        if cancelled():
-            break
-    return _joined(runs, axis=0)
-
-
-def _joined(runs: list[Scores], axis: int) -> Scores:
-    return runs[0] if len(runs) == 1 else {key: np.concatenate([run[key] for run in runs], axis) for key in runs[0]}
-
-
-def _without_chance(plan: Plan, schedule: str, cancelled: Callable[[], bool], threads: int) -> Scores:
-    """One replicate stands for all. If it is much work, threads share out its probes."""
-    if threads == 1 or len(plan.probes) < 2 or plan.model.products * len(plan.probes) < _PRODUCTS_WORTH_SHARING:
-        return Block(plan, schedule, range(1)).run(cancelled)
-    shares = [replace(plan, probes=probes) for probes in np.array_split(plan.probes, min(threads, len(plan.probes)))]
-    with ThreadPoolExecutor(len(shares)) as pool:
-        return _joined(list(pool.map(lambda share: Block(share, schedule, range(1)).run(cancelled), shares)), axis=1)
-
-
-def in_blocks(plan: Plan, schedule: str, replicates: range) -> list[range]:
-    """Those that can share a clock. A user's process may act on what it sees of one replicate, so it gets its own."""
-    return [range(k, k + 1) for k in replicates] if isinstance(plan.timetables[schedule], Script) else [replicates]

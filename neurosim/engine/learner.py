@@ -2,27 +2,24 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.draws import stream
 from neurosim.compiled.vectors import Array
+from neurosim.engine.block import Block
 from neurosim.engine.clock import Clock
 from neurosim.engine.model import Level, Scores
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.laws.schedulers import MOST_REVIEWS
 from neurosim.scenario.settings import as_list, checked
 
-if TYPE_CHECKING:
-    from neurosim.engine.block import Block
-
 
 class Learner:
     """What a `Process` schedule is called with, once for each replicate. A `Simulation` is one too."""
 
-    def __init__(self, block: "Block") -> None:
+    def __init__(self, block: Block) -> None:
         self._block = block
         self.env: Clock = block.clock
         """The SimPy environment, in the scenario's unit of time."""

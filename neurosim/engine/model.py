@@ -3,18 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
+
+import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.neurons.population import Population
 from neurosim.errors import refusal
-from neurosim.laws.rules import Law
+from neurosim.laws.law import Law
 from neurosim.network.network import Graph
 from neurosim.scenario.items import Items
-
-if TYPE_CHECKING:
-    from neurosim.engine.traces.initial_state import Past
 
 Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]
@@ -29,6 +28,15 @@ class Dynamics:
     mode: str
     seed: int
     initial: Array  # stabilities in ticks, as [row, unit]
+
+    @property
+    def losses_last(self) -> bool:
+        return self.mode == "bernoulli"
+
+    @property
+    def scales(self) -> bool:
+        """Whether neurons are scaled by their retention, and never lost."""
+        return self.mode == "deterministic"
 
     def population(self, replicates: range, intact: bool) -> Population:
         return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates, intact)
@@ -48,13 +56,28 @@ class Model(ABC):
     products: int = 0
     """The multiplications in one forward pass, where they are counted."""
     starts_blank: bool
-    past: "Past | None" = None
-    """The reviews before time 0, if traces have any."""
+    items_with_history: Array | None = None
+    """Which items were reviewed before time 0, if any were."""
+    independent_items: bool = False
+    """Whether items share no neurons, so that each can be practised at a time of its own."""
+    has_outcomes: bool = False
+    """Whether each practice of an item is a pass or a fail."""
+    recall_by_count: Array | None = None
+    """An item's chance of recall with 0, 1, 2, ... neurons retained, if nothing else decides it."""
     is_random: bool = True
     """Whether replicates differ, given the times of their sessions."""
     noise: float = 0.0
     learns: bool = False
     """Whether practice changes the weights."""
+
+    @property
+    def has_history(self) -> bool:
+        return self.items_with_history is not None
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly how much memory it takes."""
+        return self.dynamics.initial.nbytes
 
     @abstractmethod
     def start(self, replicates: range) -> "Memory":
@@ -74,7 +97,7 @@ class Model(ABC):
 
     def require_lasting_losses(self, feature: str) -> None:
         self.require_neurons(feature)
-        if self.dynamics.mode != "bernoulli":
+        if not self.dynamics.losses_last:
             raise refusal(
                 "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
             )
@@ -90,9 +113,19 @@ class Model(ABC):
 class Memory(ABC):
     """The changing state of one block of replicates."""
 
+    model: Model
     population: Population
     exact: ExactRetention | None = None
     """Each neuron's p(t), kept only where the model itself uses it."""
+    log: list[tuple[Array, Array, Array]] | None = None
+    """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
+    stepwise = False
+    """Whether an event may review a lane only once, so that each review can be watched."""
+
+    def retention(self, now: int) -> Array:
+        """How much there is of each neuron, as [row, replicate, unit]: 1 or 0, or its p(t) if neurons are scaled."""
+        found = self.exact.at(now) if self.exact and self.model.dynamics.scales else self.population.retained(now)
+        return np.broadcast_to(found, (len(self.model.dynamics.initial), *self.population.shape))
 
     @abstractmethod
     def window(self) -> int:

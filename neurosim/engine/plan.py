@@ -12,15 +12,16 @@ from neurosim.construction.building import network_and_examples
 from neurosim.engine.adaptive.python_schedulers import planned
 from neurosim.engine.adaptive.warm_start import resumed
 from neurosim.engine.model import Dynamics, Level, Model
+from neurosim.engine.networks.deterministic import ScaledModel
 from neurosim.engine.networks.relearning import RelearningModel
-from neurosim.engine.networks.weighted import WeightedModel
+from neurosim.engine.networks.weighted_memory import MaskedModel
 from neurosim.engine.neurons.exact import MOST_EXACT_SESSIONS
 from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError, refusal, require_memory, suggest
-from neurosim.laws.rules import Law
+from neurosim.laws.law import Law
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.listed import ItemSessions
@@ -89,9 +90,8 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
         model = _model(scenario, seed, build)
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
-    study = Sessions(
-        ~model.past.items if model.past else model.items.choose(None), np.zeros(int(model.starts_blank), np.int64)
-    )
+    blank = model.items.choose(None) if model.items_with_history is None else ~model.items_with_history
+    study = Sessions(blank, np.zeros(int(model.starts_blank), np.int64))
     if scenario.probes.events:
         model.require_lasting_losses("probes.events")
     timetables = timetables or {NO_SCHEDULE: study}
@@ -102,22 +102,22 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
 
 
 def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
-    forgetting, source = scenario.forgetting, scenario.network
+    forgetting, source, law = scenario.forgetting, scenario.network, scenario.law()
     if isinstance(source, Traces):
         items, rows = source.item_count, source.neurons
         sizes = f"network.items = {items:,} and network.neurons = {rows:,}"
         require_memory(4 * padded(items) * (BYTES_PER_LANE + rows * BYTES_PER_NEURON), sizes, "Lower one of them.")
-        initial = forgetting.stabilities([items * rows], scenario.time_unit).reshape(items, rows)
+        initial = forgetting.stabilities([items * rows], scenario.time_unit, law).reshape(items, rows)
         initial = np.where(forgetting.hardwired_in([rows]), np.inf, initial).T
-        return TraceModel(source, _dynamics(scenario, seed, initial))
+        return TraceModel(source, _dynamics(scenario, law, seed, initial))
     if isinstance(source, Vesicles):
-        initial = forgetting.stabilities([1], scenario.time_unit)
-        return VesicleModel(source, float(initial.item()), _dynamics(scenario, seed, initial[None]))
+        initial = forgetting.stabilities([1], scenario.time_unit, law)
+        return VesicleModel(source, float(initial.item()), _dynamics(scenario, law, seed, initial[None]))
     task = scenario.task or Task()
 
     def dynamics(layers: Sequence[int]) -> Dynamics:
-        initial = forgetting.stabilities(layers, scenario.time_unit)
-        return _dynamics(scenario, seed, np.where(forgetting.hardwired_in(layers), np.inf, initial)[None])
+        initial = forgetting.stabilities(layers, scenario.time_unit, law)
+        return _dynamics(scenario, law, seed, np.where(forgetting.hardwired_in(layers), np.inf, initial)[None])
 
     if isinstance(source, TorchModule):
         return ModuleModel(scenario, source, dynamics)
@@ -125,19 +125,10 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
     parts = network, examples, task.tolerance, forgetting, dynamics(network.layers)
     if scenario.learning:
         return RelearningModel(*parts, scenario.learning, scenario.time_unit)
-    return WeightedModel(*parts)
+    return (ScaledModel if parts[-1].scales else MaskedModel)(*parts)
 
 
-def _dynamics(scenario: Scenario, seed: int, initial: Array) -> Dynamics:
-    rule = scenario.reinforcement
-    law = Law(
-        exponent=scenario.forgetting.exponent or 0.0,
-        counts=rule.rule == "count",
-        boost=rule.boost or 0.0,
-        gain=rule.gain or 0.0,
-        recruit=rule.recruit,
-        relearns=rule.practice == "study",
-    )
+def _dynamics(scenario: Scenario, law: Law, seed: int, initial: Array) -> Dynamics:
     mode = scenario.forgetting.mode
     initial = np.where(initial < np.finfo(np.float32).max, initial, np.inf)
     return Dynamics(
@@ -169,37 +160,37 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
 
 def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Timetable:
     schedule = scenario.schedules[name]
-    has_history = model.past.items if model.past else None
-    frame = Frame(f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), has_history)
+    frame = Frame(
+        f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), model.items_with_history
+    )
     timetable = schedule.timetable(frame)
     match timetable:
         case Sessions():
             _require_few_enough(len(timetable.ticks), name, timetable, scenario, model)
         case ItemSessions():
-            count = (
-                np.diff(timetable.bounds).max() if isinstance(model, TraceModel) else len(np.unique(timetable.ticks))
-            )
+            count = np.diff(timetable.bounds).max() if model.independent_items else len(np.unique(timetable.ticks))
             _require_few_enough(count, name, timetable, scenario, model)
         case Arrivals():
             expected = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
             _require_few_enough(expected, name, timetable, scenario, model)
         case Reviews():
-            if not isinstance(model, TraceModel) or not model.is_random:
+            if not model.has_outcomes:
                 problem = 'needs passes and fails. Use network.kind = "traces", in a mode that is not deterministic.'
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
+            assert isinstance(model, TraceModel)
             if isinstance(timetable.decider, Goal):
                 return planned(timetable, timetable.decider, model, horizon)
-            if model.past:
-                return resumed(timetable, model, model.past)
+            if model.initial_state:
+                return resumed(timetable, model, model.initial_state)
     return timetable
 
 
 def _require_few_enough(sessions: float, name: str, timetable: Timetable, scenario: Scenario, model: Model) -> None:
-    exact = scenario.forgetting.mode == "deterministic" or scenario.forgetting.compensate_bias
-    if exact and model.dynamics.law.gain and sessions > MOST_EXACT_SESSIONS:
+    exact = model.dynamics.scales or scenario.forgetting.compensate_bias
+    if exact and model.dynamics.law.strengthens and sessions > MOST_EXACT_SESSIONS:
         raise InputError(
             f"schedules.{name} has {sessions:,.0f} sessions. The exact p(t), which the deterministic mode and "
-            f"compensate_bias use, takes at most {MOST_EXACT_SESSIONS:,} under `spacing`. Use fewer."
+            f"compensate_bias use, takes at most {MOST_EXACT_SESSIONS:,} under this rule. Use fewer."
         )
     if sessions * int(model.firing_pattern(timetable.items).max()) > 10**9:
         raise InputError(

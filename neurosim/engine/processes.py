@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.vectors import Array
 from neurosim.engine.adaptive.course import Course
-from neurosim.engine.adaptive.python_schedulers import UsersDecider
+from neurosim.engine.adaptive.python_schedulers import FunctionScheduler
+from neurosim.engine.block import Block
 from neurosim.engine.clock import Process, Rank
 from neurosim.engine.model import Memory
 from neurosim.engine.traces.traces import TraceMemory
@@ -20,13 +20,10 @@ from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Arrivals, Script, Sessions, Timetable
 
-if TYPE_CHECKING:
-    from neurosim.engine.block import Block
-
 _MANY_REVIEWS = 100
 
 
-def schedule_process(block: "Block", timetable: Timetable) -> Process:
+def schedule_process(block: Block, timetable: Timetable) -> Process:
     match timetable:
         case Sessions():
             return _sessions(block, timetable)
@@ -40,16 +37,16 @@ def schedule_process(block: "Block", timetable: Timetable) -> Process:
     return script_process(block, timetable)
 
 
-def _sessions(block: "Block", sessions: Sessions) -> Process:
+def _sessions(block: Block, sessions: Sessions) -> Process:
     for tick in sessions.ticks.tolist():
         yield block.clock.at(tick, Rank.PRACTICE)
         block.practise(tick, sessions.items)
 
 
-def _item_sessions(block: "Block", sessions: ItemSessions) -> Process:
+def _item_sessions(block: Block, sessions: ItemSessions) -> Process:
     """Traces share no neurons, so one event can give each of them its next session, at its own time."""
     following, ends = sessions.bounds[:-1].copy(), sessions.bounds[1:]
-    apart = isinstance(block.memory, TraceMemory)
+    apart = block.plan.model.independent_items
     while (
         tick := int((due := np.where(following < ends, sessions.ticks.take(following, mode="clip"), NEVER)).min())
     ) < NEVER:
@@ -59,7 +56,7 @@ def _item_sessions(block: "Block", sessions: ItemSessions) -> Process:
         following += who
 
 
-def _arrivals(block: "Block", arrivals: Arrivals) -> Process:
+def _arrivals(block: Block, arrivals: Arrivals) -> Process:
     """Each event gives one session to every replicate that has one due by the next probe, at its own time."""
     key, replicates = stream(block.plan.model.dynamics.seed, "arrivals"), np.array(block.replicates)[:, None]
     due, held = np.full(replicates.shape, arrivals.start), np.zeros(replicates.shape, np.int64)
@@ -78,7 +75,7 @@ def _arrivals(block: "Block", arrivals: Arrivals) -> Process:
         advance(who)
 
 
-def _reviews(block: "Block", reviews: Reviews) -> Process:
+def _reviews(block: Block, reviews: Reviews) -> Process:
     """Each event takes every item through its own reviews, up to the next probe or through one day's sitting."""
     course, end = _course(block.memory, reviews), int(block.plan.probes[-1])
     look_at = NEVER if reviews.daily_limit else _MANY_REVIEWS
@@ -94,11 +91,13 @@ def _reviews(block: "Block", reviews: Reviews) -> Process:
 
 def _course(memory: Memory, reviews: Reviews) -> Course:
     assert isinstance(memory, TraceMemory)
-    decider = UsersDecider(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
+    decider = (
+        FunctionScheduler(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
+    )
     return Course(memory, reviews, decider)
 
 
-def _rehearse(block: "Block", reviews: Reviews, lane: int, end: int) -> None:
+def _rehearse(block: Block, reviews: Reviews, lane: int, end: int) -> None:
     """Run one lane alone, so that too many reviews are refused before all the others have had as many."""
     replicate, item = divmod(lane, len(reviews.arrivals))
     alone = replace(reviews, arrivals=np.where(np.arange(len(reviews.arrivals)) == item, reviews.arrivals, NEVER))

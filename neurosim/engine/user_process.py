@@ -1,15 +1,12 @@
 """A user's own SimPy process as a schedule: starting it, and naming it in whatever goes wrong."""
 
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING
 
+from neurosim.engine.block import Block
 from neurosim.engine.clock import Process
 from neurosim.engine.learner import Learner
 from neurosim.errors import InputError
 from neurosim.scenario.schedules.series import Script
-
-if TYPE_CHECKING:
-    from neurosim.engine.block import Block
 
 _EVENTS_TO_MOVE_ON = 50_000
 _LEAST_PROGRESS = 1e-4  # of the time to the last probe
@@ -19,13 +16,13 @@ class _ScriptError(InputError):
     """A fault that already names the user's process."""
 
 
-def _fault(block: "Block", script: Script, error: Exception) -> _ScriptError:
+def _fault(block: Block, script: Script, error: Exception) -> _ScriptError:
     if isinstance(error, InputError):
         return _ScriptError(f"In {script.place}.process: {error}")
     return _ScriptError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.")
 
 
-def script_process(block: "Block", script: Script) -> Process:
+def script_process(block: Block, script: Script) -> Process:
     try:
         steps = script.function(Learner(block))
         if not isinstance(steps, Generator):
@@ -35,7 +32,7 @@ def script_process(block: "Block", script: Script) -> Process:
         raise _fault(block, script, error) from error
 
 
-def watchful_step(block: "Block", script: Script) -> Callable[[], None]:
+def watchful_step(block: Block, script: Script) -> Callable[[], None]:
     """The clock's `step`, which also stops a process that would never let it reach the last probe."""
     clock, events, since = block.clock, 0, 0
 

@@ -12,7 +12,6 @@ from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import WIDTH, Array, load, padded, splat, store
 from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
 from neurosim.errors import refusal
-from neurosim.laws.curves import hazard
 from neurosim.network.network import Graph
 from neurosim.scenario.items import Items
 from neurosim.scenario.tables.vesicles import FRESH_INPUTS, Vesicles
@@ -31,16 +30,14 @@ class Stack(NamedTuple):
     summed_layers: int
     drawn_layers: int
     any_will_do: bool
-    stability: float
-    exponent: float
     key: int
 
 
 @kernel
-def _first_chances(stack: Stack, ages: Array, chances: Array) -> None:
-    """At each age, the chance that a vesicle of the lowest drawn layer fires."""
-    for lane in range(0, len(ages), WIDTH):
-        chance = np.exp(-hazard(load(ages, lane), stack.stability, stack.exponent))
+def _first_chances(stack: Stack, chances: Array) -> None:
+    """From the chance that an input is on, to the chance that a vesicle of the lowest drawn layer fires."""
+    for lane in range(0, len(chances), WIDTH):
+        chance = load(chances, lane)
         # At the half-life an odd majority stays at ½, but depth would blow its rounding up to 0 or 1.
         poised = (np.abs(chance - 0.5) < 1e-15) & (2 * stack.needed == stack.inputs + 1)
         for _ in range(stack.summed_layers):
@@ -71,6 +68,7 @@ class VesicleModel(Model):
 
     def __init__(self, vesicles: Vesicles, stability: float, dynamics: Dynamics) -> None:
         self.vesicles, self.dynamics = vesicles, dynamics
+        self.stability = stability  # in float64, since depth magnifies any error
         self.metrics = {"all": self.default_metrics}
         inputs, needed = vesicles.inputs, vesicles.needed
         drawn = vesicles.depth if vesicles.wiring == "sampled" else 1
@@ -82,8 +80,6 @@ class VesicleModel(Model):
             summed_layers=vesicles.depth - drawn + 1,
             drawn_layers=drawn,
             any_will_do=vesicles.combine == "any",
-            stability=stability,  # in float64, since depth magnifies any error
-            exponent=dynamics.law.exponent,
             key=stream(dynamics.seed, "vesicles"),
         )
         self.block_size = padded(max(1, _REPLICATES_IN_A_BLOCK // drawn), 32)
@@ -113,8 +109,10 @@ class VesicleModel(Model):
 
 
 class VesicleMemory(Memory):
+    model: VesicleModel
+
     def __init__(self, model: VesicleModel, replicates: range) -> None:
-        self.stack = model.stack
+        self.model, self.stack = model, model.stack
         self.replicates = replicates.start + np.arange(padded(len(replicates)))
 
     def window(self) -> int:
@@ -124,7 +122,7 @@ class VesicleMemory(Memory):
         raise NotImplementedError("vesicles keep no state to practise")
 
     def read(self, probes: Array, scores: Scores) -> None:
-        ages, chances = np.zeros((2, padded(len(probes))))
-        ages[: len(probes)] = probes
-        _first_chances(self.stack, ages, chances)
+        chances = np.ones(padded(len(probes)))
+        chances[: len(probes)] = self.model.dynamics.law.retention(probes, self.model.stability)
+        _first_chances(self.stack, chances)
         _read(self.stack, self.replicates, probes, chances, np.empty(WIDTH), scores["all", "recall"])

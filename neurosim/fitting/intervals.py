@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.fitting.parameters import PARAMETERS
 from neurosim.fitting.search import Iterate, LocalOptimum, Objective, Problem
 from neurosim.runs.statistics import CONFIDENCE
 
@@ -62,12 +61,12 @@ class _Profiles:
         """The profile after `move` along the axis. For the other parameters, `move` is only a starting guess."""
         objective, cutoff, alone = self.objective, self.cutoffs[axis], np.arange(len(point)) == axis
         # Clipped, or a weakly determined parameter could land in a flat region that the search cannot leave.
-        guessed = objective.at(point + np.where(alone, move, np.clip(move, -_VAGUE, _VAGUE)))
+        guessed = objective.at(point + np.where(alone, move, np.clip(move, -_VAGUE, _VAGUE)), self.best)
         if guessed.cost < self.best.cost + (1 - _CLOSE) ** 2 * cutoff:  # inside the interval even before minimising
             return guessed
         starts = [guessed]
         if guessed.cost > self.best.cost + _WILD * cutoff:
-            starts.append(objective.at(point + alone * move))
+            starts.append(objective.at(point + alone * move, self.best))
         return min((objective.minimize(start, pinned=axis)[0] for start in starts), key=lambda iterate: iterate.cost)
 
     def end(self, axis: int, side: int) -> float:
@@ -107,7 +106,7 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
     rows = {name: (value, np.nan, np.nan, "fixed") for name, value in best.values.items()}
     profiles = _Profiles(problem, best, cutoff)
     for axis, name in enumerate(problem.family.moving):
-        parameter, value = PARAMETERS[name], best.values[name]
+        parameter, value = problem.family.search(name), best.values[name]
         low, high = ends = [profiles.end(axis, side) for side in (-1, 1)]
         is_vague = max(abs(end - parameter.to_search(value)) for end in ends) > _VAGUE
         status = "on a bound" if parameter.is_on_bound(value) else "not determined" if is_vague else "fitted"

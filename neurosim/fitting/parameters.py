@@ -2,57 +2,51 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.filtering import MOST_NEURONS
 from neurosim.errors import refusal, require_count, suggest
 from neurosim.io.durations import TICKS
+from neurosim.laws import named
+from neurosim.laws.formulas import words_in
+from neurosim.laws.law import Law
+from neurosim.laws.named import Search
 from neurosim.laws.read_out import ReadOut
-from neurosim.laws.rules import Law
+from neurosim.scenario.keys import plain
+from neurosim.scenario.law import void_parameters
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import as_list, build
 from neurosim.scenario.tables.network_kinds import Traces
 
 Values: TypeAlias = dict[str, float]
-"""Parameters by name. The stability is in days."""
+"""Parameters by name. Durations are in days."""
 
 
-class Parameter(NamedTuple):
-    """The search moves in `scale`, within the bounds. It starts from `usual` if the preset's value is outside them."""
-
+class Fittable(NamedTuple):
     table: str
-    scale: Literal["log", "logit", "plain"]
-    low: float
-    high: float
-    usual: float
-
-    def to_search(self, value: float) -> float:
-        return float({"log": np.log, "logit": logit, "plain": np.positive}[self.scale](value))
-
-    def from_search(self, position: float) -> float:
-        return float({"log": np.exp, "logit": expit, "plain": np.positive}[self.scale](position))
-
-    def is_on_bound(self, value: float) -> bool:
-        return any(abs(self.to_search(value) - self.to_search(bound)) < 1e-6 for bound in (self.low, self.high))
+    search: Search
+    is_duration: bool = False
 
 
 PARAMETERS = {
-    "stability": Parameter("forgetting", "log", 1e-8, 1e6, 1),
-    "exponent": Parameter("forgetting", "log", 0.005, 100, 0.5),
-    "gain": Parameter("reinforcement", "log", 1e-3, 1e4, 4),
-    "recruit": Parameter("reinforcement", "logit", 0.01, 0.999, 0.65),
-    "boost": Parameter("reinforcement", "log", 1e-3, 100, 0.5),
-    "threshold": Parameter("network", "plain", -MOST_NEURONS, 2 * MOST_NEURONS, 3),
-    "spread": Parameter("network", "log", 0.01, 100, 2),
-    "softness": Parameter("network", "log", 0.01, 100, 0.5),
-    "drift": Parameter("network", "logit", 1e-4, 0.99, 0.04),
-    "familiarity": Parameter("network", "plain", 0, 8, 3),
+    "stability": Fittable("forgetting", Search("log", 1e-8, 1e6, 1), is_duration=True),
+    **{
+        name: Fittable(table, parameter.search, parameter.is_duration)
+        for table, parameters in named.PARAMETERS.items()
+        for name, parameter in parameters.items()
+    },
+    "threshold": Fittable("network", Search("plain", -MOST_NEURONS, 2 * MOST_NEURONS, 3)),
+    "spread": Fittable("network", Search("log", 0.01, 100, 2)),
+    "softness": Fittable("network", Search("log", 0.01, 100, 0.5)),
+    "drift": Fittable("network", Search("logit", 1e-4, 0.99, 0.04)),
+    "familiarity": Fittable("network", Search("plain", 0, 8, 3)),
 }
-_FITTED_IN = {"lab": ["stability", "exponent", "gain", "recruit", "boost"], "flashcards": list(PARAMETERS)}
+_OF_LAWS = [name for name, parameter in PARAMETERS.items() if parameter.table != "network"]
+_FITTED_IN = {"lab": _OF_LAWS, "flashcards": list(PARAMETERS)}
 _STRUCTURE = ("forgetting.curve", "forgetting.half_life", "reinforcement.rule", "network.neurons", "network.minimum")
 _EXAMPLE = {
     "replicates": 1000,
@@ -68,7 +62,14 @@ _EXAMPLE = {
 
 
 def dotted_key(name: str) -> str:
-    return f"{PARAMETERS[name].table}.{name}"
+    return f"{PARAMETERS[name].table if name in PARAMETERS else 'parameters'}.{name}"
+
+
+def _search_from(value: float) -> Search:
+    """For a parameter of the user's own. One that starts above 0 stays so."""
+    if value > 0:
+        return Search("log", value * 1e-6, value * 1e6, value)
+    return Search("plain", min(1e3 * value, -1e3), max(-1e3 * value, 1e3), value)
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,15 @@ class Family:
         """The free parameters that the search can move by small steps."""
         return [name for name in self.free if name != "threshold" or not self.steps_with_threshold]
 
+    def search(self, name: str) -> Search:
+        return _search_from(self.values[name]) if name in self.base.parameters else PARAMETERS[name].search
+
+    @cached_property
+    def _law(self) -> Law:
+        return self.base.law()
+
     def law(self, values: Values) -> Law:
-        counts, get = self.base.reinforcement.rule == "count", values.get
-        return Law(get("exponent", 0.0), counts, get("boost", 0.0), get("gain", 0.0), get("recruit", 1.0), True)
+        return self._law.with_values(values)
 
     def read_out(self, values: Values) -> ReadOut:
         shape = values["threshold"], values["spread"], values["softness"]
@@ -105,9 +112,14 @@ class Family:
 
     def scenario(self, values: Values) -> Scenario:
         """With five sessions, three ways, as an example to change."""
-        keys = {dotted_key(name): values[name] for name in values if name != "familiarity"}
-        # With its unit, so that the memory stays the same under another `time_unit`.
-        return self.base.replace(keys | {"forgetting.stability": f"{float(values['stability'])!r} days"})
+        keys: dict[str, Any] = {}
+        for name in values.keys() - {"familiarity"}:
+            own = self.base.parameters.get(name)
+            is_duration = isinstance(own, str) if own is not None else PARAMETERS[name].is_duration
+            # With its unit, so that the memory stays the same under another `time_unit`.
+            key = dotted_key(name) if own is None else f"parameters.{name}"
+            keys[key] = f"{float(values[name])!r} days" if is_duration else float(values[name])
+        return self.base.replace(dict(sorted(keys.items())))
 
 
 def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], first_views: Array | None) -> Family:
@@ -117,62 +129,65 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
     """
     known = [*map(dotted_key, PARAMETERS), *_STRUCTURE]
     for key, value in changes.items():
-        if key not in known:
+        if key not in known and not str(key).startswith("parameters."):
             raise refusal(str(key), value, f"is not a key that a fit takes. {suggest(key, known)}")
-    changes = dict(changes)
+        if str(key).startswith("parameters.") and key.removeprefix("parameters.") in PARAMETERS.keys() - _OF_LAWS:
+            raise refusal(key, value, "has the name of a key that a fit takes. Rename it.")
+    changes, own = dict(changes), [key.partition(".")[2] for key in changes if key.startswith("parameters.")]
     given = {key.partition(".")[2].replace("half_life", "stability") for key in changes}
     familiarity = build(Traces, {"familiarity": changes.pop("network.familiarity", 3)}, "network").familiarity
-    names = None if free is None else _named(free)
+    names = None if free is None else _named(free, own)
     if changes.get("reinforcement.rule") == "count":
         if first_views is not None:
             problem = 'cannot be fitted to reviews. Use "spacing" or "reset", or fit a study table.'
             raise refusal("reinforcement.rule", "count", problem)
         if names is None or "boost" in names:
-            changes.setdefault("reinforcement.boost", PARAMETERS["boost"].usual)
+            changes.setdefault("reinforcement.boost", PARAMETERS["boost"].search.usual)
     if names and "spread" in names and preset == "lab":
-        changes.setdefault("network.spread", PARAMETERS["spread"].usual)
+        changes.setdefault("network.spread", PARAMETERS["spread"].search.usual)
     base = Scenario(preset=preset, **_EXAMPLE).replace(changes)
     assert isinstance(base.network, Traces)
     require_count("network.neurons", base.network.neurons, 1, MOST_NEURONS)
-    values = {"stability": float(base.forgetting.stabilities([1], "day")[0]) / TICKS["day"]}
-    idle = _without_effect(base, first_views)
-    for name in list(PARAMETERS)[1:]:
-        if name not in idle:
-            value = getattr(getattr(base, PARAMETERS[name].table), name)
-            values[name] = float(familiarity if name == "familiarity" else value)
+    law, idle = base.law(), _without_effect(base, first_views)
+    held = {**law.parameters, **dict(base.network), "familiarity": familiarity}
+    held["stability"] = base.forgetting.stabilities([1], "day", law)[0] / TICKS["day"]
+    values = {name: float(held[name]) for name in (*PARAMETERS, *own) if name not in idle or name == "stability"}
     if not np.isfinite(values["stability"]):
         raise refusal("forgetting.stability", values["stability"], "never forgets. Give a finite one.")
     if names is None:
-        names = [name for name in _FITTED_IN[preset] if name in values and name not in given]
-    if "forgetting.half_life" in changes and "exponent" in names and "stability" not in names:
-        problem = "cannot be held while the exponent is fitted. Hold forgetting.exponent too, or forgetting.stability."
+        names = [name for name in _FITTED_IN[preset] if name not in idle and name not in given]
+    if "forgetting.half_life" in changes and "stability" not in names and law.curve_parameters.intersection(names):
+        shape = min(law.curve_parameters.intersection(names))
+        problem = f"cannot be held while the {shape} is fitted. Hold {dotted_key(shape)} too, or forgetting.stability."
         raise refusal("forgetting.half_life", changes["forgetting.half_life"], problem)
     for name in (*names, *given):
-        if name in idle:
+        if name in idle and (name in names or name != "recruit" or law.recruit == name):
             raise refusal("free" if name in names else "changes", name, f"has no effect: {idle[name]}. Remove it.")
-    for name in names:
-        if not PARAMETERS[name].low <= values[name] <= PARAMETERS[name].high:
-            values[name] = float(PARAMETERS[name].usual)
+    for name in set(names).difference(own):
+        if not (search := PARAMETERS[name].search).low <= values[name] <= search.high:
+            values[name] = float(search.usual)
     return Family(base, values, names)
 
 
-def _named(free: Iterable[str]) -> list[str]:
-    """In the usual order. A dotted key stands for its parameter."""
+def _named(free: Iterable[str], own: list[str]) -> list[str]:
+    """In the usual order, and then the user's `own`. A dotted key stands for its parameter."""
     listed: Any = as_list(free)
+    known = list(dict.fromkeys([*PARAMETERS, *own]))
     for name in listed:
-        if name not in [*PARAMETERS, *map(dotted_key, PARAMETERS)]:
-            raise refusal("free", name, f"is not a parameter. {suggest(name, PARAMETERS)}")
-    return [name for name in PARAMETERS if name in listed or dotted_key(name) in listed]
+        if name not in [*known, *map(dotted_key, known)]:
+            fix = f'{suggest(name, known)} A formula\'s own needs a first value in `changes`, as "parameters.NAME".'
+            raise refusal("free", name, f"is not a parameter. {fix}")
+    return [name for name in known if name in listed or dotted_key(name) in listed]
 
 
 def _without_effect(base: Scenario, first_views: Array | None) -> dict[str, str]:
     """The parameters that cannot bear on the data, each with the reason."""
-    rule = base.reinforcement.rule
-    idle = dict.fromkeys(("gain", "recruit") if rule != "spacing" else (), 'it belongs to rule = "spacing"')
-    if rule != "count":
-        idle["boost"] = 'it belongs to rule = "count"'
-    if base.forgetting.curve != "power":
-        idle["exponent"] = "the exponential curve has none"
+    unused = void_parameters(plain(base))
+    idle = {name: reason.partition(". ")[0] for (_, name), reason in unused if name not in base.parameters}
+    if isinstance(base.reinforcement.recruit, str):
+        idle["recruit"] = "it is a formula, whose own parameters can be fitted"
+    if base.forgetting.curve not in named.CURVES and "stability" not in words_in(base.forgetting.curve):
+        idle["stability"] = "the curve does not name it"
     if first_views is None:
         idle |= dict.fromkeys(("drift", "familiarity"), "it shows only in the reviews of single items")
     elif not getattr(base.network, "spread", 0):

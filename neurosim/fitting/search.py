@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.fitting.parameters import PARAMETERS, Family, Values
+from neurosim.fitting.parameters import Family, Values
+from neurosim.laws.formulas import FormulaError
 
 _MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 200, 10, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
@@ -88,20 +90,26 @@ class Objective:
 
     def __init__(self, problem: Problem, held: Values, moving: list[str]) -> None:
         self.problem, self.held, self.moving = problem, held, moving
-        self.low = self.point({name: PARAMETERS[name].low for name in moving})
-        self.high = self.point({name: PARAMETERS[name].high for name in moving})
+        self.scales = {name: problem.family.search(name) for name in moving}
+        self.low = self.point({name: self.scales[name].low for name in moving})
+        self.high = self.point({name: self.scales[name].high for name in moving})
         self.centre = self.point(problem.family.values)
 
     def point(self, values: Values) -> Array:
-        return np.array([PARAMETERS[name].to_search(values[name]) for name in self.moving])
+        return np.array([self.scales[name].to_search(values[name]) for name in self.moving])
 
     def values(self, point: Array) -> Values:
-        return self.held | {name: PARAMETERS[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
+        return self.held | {name: self.scales[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
 
-    def at(self, point: Array) -> Iterate:
-        """Evaluate a point, after clipping it to the bounds."""
+    def at(self, point: Array, near: Iterate | None = None) -> Iterate:
+        """Evaluate a point, clipped to the bounds. If a formula fails there, a step from `near` has endless cost."""
         point = np.clip(point, self.low, self.high)
-        chances, away = self.problem.predict(self.values(point)), (point - self.centre) / self.problem.prior_scale
+        try:
+            chances, away = self.problem.predict(self.values(point)), (point - self.centre) / self.problem.prior_scale
+        except FormulaError:
+            if near is None:
+                raise
+            return Iterate(point, near.chances, np.inf)
         prior = (_TAILS + 1) / 2 * float(np.log1p(away**2 / _TAILS).sum())
         return Iterate(point, chances, self.problem.negative_log_likelihood(chances) + prior)
 
@@ -114,8 +122,11 @@ class Objective:
 
         def fill(axis: int) -> None:
             step = problem.difference_step * (1 if point[axis] + problem.difference_step < self.high[axis] else -1)
-            shifted = problem.predict(self.values(point + step * (np.arange(len(point)) == axis)))
-            np.multiply((shifted - chances) / step, scale, out=rows[axis])
+            for signed in (step, -step):
+                with suppress(FormulaError):
+                    shifted = problem.predict(self.values(point + signed * (np.arange(len(point)) == axis)))
+                    np.multiply((shifted - chances) / signed, scale, out=rows[axis])
+                    return
 
         with ThreadPoolExecutor(problem.threads) as pool:
             list((pool.map if problem.threads > 1 else map)(fill, set(range(len(point))) - {pinned}))
@@ -140,7 +151,7 @@ class Objective:
             for _ in range(_MOST_TRIALS):
                 step[free] = np.linalg.solve(curvature + damping * np.eye(len(score)), score)
                 step /= max(1, np.abs(step).max() / _LONGEST_STEP)
-                if (trial := self.at(point + step)).cost < iterate.cost or is_last:
+                if (trial := self.at(point + step, iterate)).cost < iterate.cost or is_last:
                     break
                 damping = max(4 * damping, score @ step[free] / (step @ step))  # enough to about halve the step
             if is_last or not trial.cost < iterate.cost:

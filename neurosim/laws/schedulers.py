@@ -1,6 +1,6 @@
 """The adaptive schedulers, from their published formulas: an item's next interval after a pass or a fail.
 
-Each keeps a few numbers for every item, its `memo`, which are all 0 before its first study.
+Each keeps a few numbers for every item, its *state*, which are all 0 before its first study.
 """
 
 import math
@@ -14,8 +14,8 @@ from neurosim.compiled.vectors import Array, Lanes
 
 MOST_REVIEWS = 20_000
 """The limit on the reviews of one item: every day for 54 years."""
-LEITNER, SM2, FSRS, PLANNED, EXTERNAL = range(5)
-MEMO_ROWS = {LEITNER: 1, SM2: 3, FSRS: 2, PLANNED: 1, EXTERNAL: 0}
+LEITNER, FORMULA, SM2, FSRS, PLANNED, EXTERNAL = range(6)
+STATE_ROWS = {LEITNER: 1, FORMULA: 4, SM2: 3, FSRS: 2, PLANNED: 1, EXTERNAL: 0}
 
 FSRS_WEIGHTS = (
     0.212, 1.2931, 2.3065, 8.2956, 6.4133, 0.8334, 3.0194, 0.001, 1.8722, 0.1666, 0.796,
@@ -32,12 +32,6 @@ class Policy(NamedTuple):
     numbers: Array  # its parameters; for PLANNED, the intervals as [item, review], flattened
     longest: float  # the cap on intervals, in ticks
     stride: int = 0  # for PLANNED, the numbers that each item has
-
-
-@inline
-def leitner(first: float, factor: float, interval: Lanes, passed: Lanes) -> Lanes:
-    """A pass multiplies the interval, and a fail resets it."""
-    return np.where(passed & (interval > 0), interval * factor, first)
 
 
 def sm2_ease_step(grade: int) -> int:

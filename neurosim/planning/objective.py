@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from neurosim.compiled.vectors import Array
+from neurosim.engine.model import Model
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces.traces import TraceModel
-from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.laws.read_out import recall_chance
 from neurosim.runs.blocks import Job, split
 from neurosim.runs.executors import workers_for
 from neurosim.scenario.schedules.series import Sessions
@@ -19,9 +19,10 @@ _NUMBERS_AT_ONCE = 2**22
 class ExactObjective:
     """The mean recall of traces. Items whose neurons start alike are worked out once."""
 
-    def __init__(self, model: TraceModel, exam: int) -> None:
+    def __init__(self, model: Model, exam: int) -> None:
         self.law, self.exam = model.dynamics.law, exam
-        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+        assert model.recall_by_count is not None
+        self.by_count = model.recall_by_count
         initial = np.sort(without_repeats(model.dynamics.initial, axes=(0,)), axis=0)
         kinds, counts = np.unique(initial, axis=1, return_counts=True)
         self.stabilities, places = np.unique(kinds, return_inverse=True)

@@ -14,7 +14,6 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import seeded
 from neurosim.engine.model import Model
 from neurosim.engine.plan import Plan, make_plan
-from neurosim.engine.traces.traces import TraceModel
 from neurosim.errors import InputError, refusal
 from neurosim.io.dates import is_date
 from neurosim.io.durations import TICKS, Duration
@@ -134,7 +133,9 @@ def optimize(
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
     scorer = (
-        ExactObjective(plan.model, term.exam) if isinstance(plan.model, TraceModel) and not plan.model.past else None
+        ExactObjective(plan.model, term.exam)
+        if plan.model.recall_by_count is not None and not plan.model.has_history
+        else None
     )
     if scorer:
         found = multistart_search(lambda times: scorer(window.whole(times)), window)
@@ -223,9 +224,9 @@ def _notes(model: Model, window: Window, found: Array | None, table: pd.DataFram
     forgets_gaps = has_gaps and law.relearns and not model.learns  # learned weights remember every session
     if forgets_gaps and law.counts:
         notes.append('Under rule = "count" the gaps cannot matter: only the time of the first session does.')
-    elif forgets_gaps and not law.gain and law.recruit == 1:
+    elif forgets_gaps and not law.strengthens and law.always_recruits:
         notes.append("Under this rule the gaps cannot matter: only the time of the last session does.")
-    elif law.gain and has_gaps and np.array_equal(found, window.massed):
+    elif law.strengthens and has_gaps and np.array_equal(found, window.massed):
         notes.append("Massed practice wins when the exam follows so soon. For memory that lasts, raise `lead`.")
     unsure = table.index[(table["gain_low"] <= 0) & (table["gain_low"] < table["gain_high"])]
     if len(unsure):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from neurosim.engine.block import simulate
 from neurosim.engine.live.recording import record
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
+from neurosim.engine.simulate import simulate
 
 
 class Job(NamedTuple):

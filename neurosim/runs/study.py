@@ -12,9 +12,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.construction.building import network_and_examples
 from neurosim.engine.live.recording import record
 from neurosim.engine.model import Level
-from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
-from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.errors import refusal, require_memory
 from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
@@ -79,15 +77,8 @@ class Plans:
 
 def _bytes_of(plan: Plan) -> int:
     """A rough size that counts only the large arrays."""
-    if isinstance(plan.model, ModuleModel):
-        return _BYTES_OF_KEPT_PLANS
-    model, arrays = plan.model, [plan.probes, plan.model.dynamics.initial]
-    arrays += [
-        value for table in plan.timetables.values() for value in vars(table).values() if hasattr(value, "nbytes")
-    ]
-    if isinstance(model, WeightedModel):
-        arrays += 2 * [*model.values, *(stage.w for stage in model.network.stages)]
-    return sum(array.nbytes for array in arrays)
+    tables = (value for table in plan.timetables.values() for value in vars(table).values())
+    return plan.model.nbytes + sum(getattr(value, "nbytes", 0) for value in (plan.probes, *tables))
 
 
 class TableLayout(NamedTuple):

@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.scenario.law import void_parameters
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, as_list, kinds
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.network_kinds import NetworkKind
-from neurosim.scenario.tables.sections import Forgetting, Probes, Reinforcement
+from neurosim.scenario.tables.probes import Probes
+from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.vesicles import Vesicles
 
@@ -22,7 +25,7 @@ SECTIONS: dict[str, type[Settings]] = {
 _KINDS = {"network": kinds(NetworkKind), "schedules": kinds(Schedule)}
 _IMPLIED_KINDS = {
     "network": {"path": "file", "module": "torch"},
-    "schedules": {"function": "function", "process": "process"},
+    "schedules": {"interval": "formula", "function": "function", "process": "process"},
 }
 
 
@@ -73,7 +76,7 @@ def dotted(place: KeyPath) -> str:
 
 def void_keys(keys: Keys) -> dict[KeyPath, str]:
     """The keys that other keys leave without effect, each with the reason and a fix."""
-    void: dict[KeyPath, str] = {}
+    void: dict[KeyPath, str] = dict(void_parameters(keys))
     has_weights = "network" in keys
     for place, table_class, table in tables(keys):
         void |= {(*place, key): reason for key, reason in table_class.void_keys(table)}

@@ -11,7 +11,9 @@ import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from neurosim.errors import InputError, refusal
-from neurosim.io.durations import unit_name
+from neurosim.io.durations import as_written, unit_name
+from neurosim.laws.formulas import words_in
+from neurosim.laws.law import Law
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.keys import (
@@ -24,14 +26,17 @@ from neurosim.scenario.keys import (
     refuse_void_keys,
     tables,
 )
+from neurosim.scenario.law import scenario_law
 from neurosim.scenario.overrides import changed, drafts
 from neurosim.scenario.presets import PRESETS, with_preset
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.settings import Count, Number, Settings, build
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
-from neurosim.scenario.tables.sections import Forgetting, Probes, Reinforcement
+from neurosim.scenario.tables.probes import Probes
+from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.vesicles import Vesicles
 
@@ -73,6 +78,9 @@ class Scenario(Settings):
     task: Task | None = Field(None, description="a table with the examples of a network with weights.")
     forgetting: Forgetting = Field(description="a table with at least `stability` or `half_life`; a `preset` has one.")
     reinforcement: Reinforcement = Field(Reinforcement(), description="a table that says what practice does.")
+    parameters: dict[str, Number | Annotated[str, AfterValidator(as_written)]] = Field(
+        {}, description="a table of numbers or durations by name, for formulas to use."
+    )
     learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
     schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
     probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
@@ -104,6 +112,7 @@ class Scenario(Settings):
             problem = "has no effect without `precision`. Give one, or use `replicates`."
             raise refusal("max_replicates", self.max_replicates, problem)
         self.probes.ticks(self.time_unit)
+        self.law()
         self.forgetting.check(self.time_unit)
         if isinstance(self.network, Vesicles):
             self.network.check(self.forgetting)
@@ -119,6 +128,9 @@ class Scenario(Settings):
             raise refusal("forgetting.compensate_bias", True, problem)
         return self
 
+    def law(self) -> Law:
+        return scenario_law(self.forgetting, self.reinforcement, self.parameters, self.schedules, self.time_unit)
+
     def refuse_unused_reinforcement(self) -> None:
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
         if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
@@ -127,7 +139,10 @@ class Scenario(Settings):
         if self.learning and not self.schedules and not self.sweep:
             raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
         inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
-        used = ("rule", "recruit") if isinstance(self.network, Traces) else ()  # by their one study at 0
+        used: tuple[str, ...] = (
+            ("rule", "recruit") if isinstance(self.network, Traces) else ()
+        )  # by their one study at 0
+        used += tuple(words_in(self.reinforcement.rule) | words_in(self.reinforcement.recruit))
         for key, value in {} if self.schedules or self.sweep else self.reinforcement.given().items():
             if key not in used and value not in (inherited.get(key), Reinforcement.model_fields[key].default):
                 raise refusal(

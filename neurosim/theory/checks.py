@@ -59,7 +59,7 @@ def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
     claims: dict[str, Claim] = {f"{equation}: retention is the exact p(t)": bernoulli.retention}
     if not isinstance(model, WeightedModel) or model.learns:
         return claims, Evidence
-    claims |= (_OF_SCALING if model.dynamics.mode == "deterministic" else _OF_LOSSES) | _OF_NETWORKS
+    claims |= (_OF_SCALING if model.dynamics.scales else _OF_LOSSES) | _OF_NETWORKS
     return claims, partial(NetworkEvidence, envelope=Envelope(model))
 
 

@@ -6,10 +6,8 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces.traces import TraceModel
-from neurosim.engine.vesicles import VesicleModel
 from neurosim.io.durations import TICKS
-from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.laws.read_out import recall_chance
 from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
 
 _POINTS = 400
@@ -20,8 +18,8 @@ _MOST_TERMS = 5 * 10**6  # a plot should not wait for its curve
 def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] | None:
     """Times and values: of `retained`, or the `recall` of traces. None if there is no exact answer, or no quick one."""
     model = plan.model
-    known = metric == "retained" or (metric == "recall" and isinstance(model, TraceModel))
-    if not known or isinstance(model, VesicleModel) or len(plan.probes) < 2:
+    known = metric == "retained" or (metric == "recall" and model.recall_by_count is not None)
+    if not known or len(plan.probes) < 2:
         return None
     try:
         sessions = np.unique(known_sessions(plan, schedule).ticks.clip(max=plan.probes[-1]))
@@ -33,14 +31,14 @@ def exact_curve(plan: Plan, schedule: str, metric: str) -> tuple[Array, Array] |
         return None
     if metric == "retained":
         return ticks / TICKS[plan.unit], p @ np.bincount(classes) / len(classes)
-    assert isinstance(model, TraceModel)
+    assert model.recall_by_count is not None
     neurons = classes.reshape(len(model.items), -1)
     items, counts = np.unique(
         neurons[:, :1] if (neurons == neurons[:, :1]).all() else neurons, axis=0, return_counts=True
     )
-    if len(ticks) * items.size * model.traces.neurons > 10 * _MOST_TERMS:
+    if len(ticks) * items.size * neurons.shape[1] > 10 * _MOST_TERMS:
         return None
-    chances = recall_chance(recall_by_count(model.read_out, model.traces.neurons), p.T[items.T])
+    chances = recall_chance(model.recall_by_count, p.T[items.T])
     return ticks / TICKS[plan.unit], counts @ chances / len(neurons)
 
 

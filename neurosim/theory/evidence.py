@@ -54,7 +54,7 @@ class Evidence:
 
     @property
     def is_deterministic(self) -> bool:
-        return self.plan.model.dynamics.mode == "deterministic"
+        return self.plan.model.dynamics.scales
 
     def measured(self, metric: str, figure: str = "mean") -> Array:
         if metric not in self.figures:

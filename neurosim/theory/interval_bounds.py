@@ -120,7 +120,7 @@ class Envelope:
             biases.append(gain * bias * bool(self.followed_layers(index)))
         pulls = self.levers(neurons, biases)
         # A mask is either on or off, so it cannot do more than cross the whole range.
-        return pulls if self.model.dynamics.mode == "deterministic" else np.minimum(pulls, self.span)
+        return pulls if self.model.dynamics.scales else np.minimum(pulls, self.span)
 
     @cached_property
     def rounding(self) -> float:

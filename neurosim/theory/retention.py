@@ -9,7 +9,6 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.model import Model
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces.traces import TraceModel
 from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Sessions
@@ -32,7 +31,7 @@ class _Histories(NamedTuple):
 
 def known_sessions(plan: Plan, schedule: str) -> Sessions | ItemSessions:
     timetable = plan.timetables[schedule]
-    if plan.model.past:
+    if plan.model.has_history:
         raise NotApplicable("the items start from a history of passes and fails")
     if not isinstance(timetable, Sessions | ItemSessions):
         raise NotApplicable("the times of the sessions are random")
@@ -51,7 +50,7 @@ def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) ->
     # After each round, the probes at which it is the latest for some history.
     starts = probes.searchsorted(np.append(0, histories.ticks.min(1)))
     stops = probes.searchsorted(np.append(histories.ticks.max(1), NEVER))
-    cohorts = 1 + np.arange(len(starts)) if law.gain else 1
+    cohorts = 1 + np.arange(len(starts)) if law.strengthens else 1
     _require_small(len(codes) * len(probes), _MOST_VALUES)
     _require_small(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))), most_terms)
 
@@ -82,7 +81,7 @@ def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Hi
         shape = int(held.sum()), len(fired)
         return _Histories(np.broadcast_to(sessions.ticks[held, None], shape), np.broadcast_to(fired, shape), of_units)
     ticks, items = sessions.ticks[held], sessions.owners[held]
-    if isinstance(model, TraceModel):  # they share no neurons, so a round gives each its next session
+    if model.independent_items:  # they share no neurons, so a round gives each its next session
         rounds = np.arange(len(items)) - items.searchsorted(items)
         _require_small((rounds.max() + 1) * units, _MOST_VALUES)
         when = np.full((rounds.max() + 1, units), NEVER)

@@ -7,7 +7,6 @@ import numpy as np
 
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError
-from neurosim.laws.curves import hazard
 from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
 from neurosim.theory.retention import NotApplicable
 
@@ -22,7 +21,7 @@ class VesicleEvidence(Evidence):
     @cached_property
     def recall(self) -> IndependentSum:
         vesicles, stack = self.model.vesicles, self.model.stack
-        p = np.exp(-hazard(self.plan.probes, stack.stability, stack.exponent))
+        p = self.model.dynamics.law.retention(self.plan.probes, self.model.stability)
         too_large = NotApplicable("the exact law of so many sampled vesicles is too large a sum")
         if vesicles.wiring == "sampled" and stack.width * (stack.width * vesicles.depth + 30 * len(p)) > _MOST_TERMS:
             raise too_large

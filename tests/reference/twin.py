@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
 from tests.reference.exact_answers import MIDPOINTS, curve, forward, scores
 
@@ -45,23 +46,41 @@ def tick(time):
     return round(time * TICKS_IN_A_DAY)
 
 
+def own_law(scenario):
+    """The scenario's formulas as Python functions. A test writes them itself, so here Python may run them."""
+    texts = {"curve": scenario.forgetting.curve, "rule": scenario.reinforcement.rule}
+    texts["recruit"] = scenario.reinforcement.recruit
+    names = vars(np) | scenario.parameters | dict(scenario.reinforcement) | {"exponent": scenario.forgetting.exponent}
+    return {
+        key: lambda text=text, **values: float(eval(text, names, values))
+        for key, text in texts.items()
+        if isinstance(text, str) and not text.isidentifier()
+    }
+
+
 class Neuron:
     def __init__(self, scenario, dice, unit, row, hardwired):
         self.dice, self.unit, self.row = dice, unit, row
         self.exponent, self.fresh = scenario.forgetting.exponent, scenario.forgetting.mode == "independent"
         self.rules = scenario.reinforcement
+        self.own = own_law(scenario)
         self.initial = math.inf if hardwired else scenario.forgetting.stability
         self.stability = None  # idle
         self.firings = self.sessions = 0
         self.first = self.last = self.lost_at = 0.0
+
+    def curve(self, age):
+        if "curve" in self.own and self.stability < math.inf:
+            return self.own["curve"](age=age, stability=self.stability)
+        return curve(age, self.stability, self.exponent)
 
     def retention(self, now):
         if self.stability is None:
             return 0.0
         if self.rules.rule == "count":
             boost = math.exp(self.rules.boost * self.firings)
-            return min(1.0, curve(now - self.first, self.stability, self.exponent) * boost)
-        return curve(now - self.last, self.stability, self.exponent)
+            return min(1.0, self.curve(now - self.first) * boost)
+        return self.curve(now - self.last)
 
     def retained(self, now):
         if self.fresh:
@@ -69,6 +88,12 @@ class Neuron:
         return self.stability is not None and now < self.lost_at
 
     def age_when_curve_is(self, level):
+        if "curve" in self.own:
+            return (
+                math.inf
+                if self.curve(1e9) > level
+                else brentq(lambda age: self.curve(age) - level, 0, 1e9, maxiter=500)
+            )
         return self.stability * (level ** (-1 / self.exponent) - 1 if self.exponent else -math.log(level))
 
     def start_intact(self):
@@ -87,8 +112,12 @@ class Neuron:
         if self.rules.rule == "count":
             self._count(now, u, retained, learning, examples)
             return
-        chance = 1.0 if retained else self.rules.recruit
-        if retained:
+        now_known = {"age": 0 if learning else now - self.last, "sessions": self.sessions - 1}
+        now_known["retrieved"] = self.rules.practice == "review" or (self.rules.practice == "recall" and not learning)
+        chance = 1.0 if retained else self.own["recruit"](**now_known) if "recruit" in self.own else self.rules.recruit
+        if retained and "rule" in self.own and self.stability < math.inf:
+            self.stability = self.own["rule"](stability=self.stability, initial=self.initial, **now_known)
+        elif retained:
             self.stability += (self.rules.gain or 0) * (now - self.last)
         else:
             self.stability = self.initial if u < chance else None

@@ -214,6 +214,12 @@ CASES = {
     "sm2": Case(course("sm2"), PLAN, COURSE | {"pass_grade": 5, "fail_grade": 0}),
     "fsrs": Case(course("fsrs"), PLAN, COURSE | {"retention": 0.8, "weights": 0.9 * np.array(ns.FSRS().weights)}),
     "target": Case(course("target"), PLAN, COURSE | {"recall": 0.5, "shortest": 9}),
+    "formula": Case(course("formula", interval="1 + 9 * reviews"), PLAN, COURSE | {"interval": "2 + 8 * reviews"}),
+    "parameters": Case(
+        lambda: traces({"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.shape": 0.6}),
+        "",
+        {"parameters": {"shape": 2}},
+    ),
     "function": Case(
         course("function", function=lambda past: 1 + 9 * past.reviews), PLAN, COURSE | {"function": lambda _: 4}
     ),

@@ -1,16 +1,19 @@
 """An adaptive schedule at work on a block of traces: who is due, on which days, and how many at a time."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from neurosim.compiled.expressions import Constants
 from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
-from neurosim.engine.adaptive.reviews import Cards, Rules, Seats, choose, review
-from neurosim.engine.neurons.lanes import STRIP, State
+from neurosim.engine.adaptive.reviews import Cards, Rules, Slots, choose, review
+from neurosim.engine.neurons.lanes import STRIP
 from neurosim.engine.traces.traces import TraceMemory
 from neurosim.errors import InputError
-from neurosim.laws.schedulers import MEMO_ROWS, MOST_REVIEWS
+from neurosim.laws.formulas import UNIT, Formula
+from neurosim.laws.intervals import INTERVAL, IntervalFormula
+from neurosim.laws.schedulers import MOST_REVIEWS, STATE_ROWS
 from neurosim.scenario.schedules.adaptive import Reviews
 from neurosim.scenario.schedules.calendars import NEVER
 
@@ -22,15 +25,21 @@ class Course:
     def __init__(self, memory: TraceMemory, reviews: Reviews, decider: Decider | None) -> None:
         self.memory, self.reviews, self.decider = memory, reviews, decider
         population, policy = memory.population, reviews.policy
-        memo = aligned_zeros((MEMO_ROWS[policy.scheduler], population.lanes), np.float64)
-        if reviews.memo is not None and decider is None:
-            population.unpadded(memo)[:] = reviews.memo[:, None]
-        self.cards = Cards(population.state, memory.readers, population.spread(reviews.arrivals, np.int64), memo)
+        known = aligned_zeros((STATE_ROWS[policy.scheduler], population.lanes), np.float64)
+        if reviews.scheduler_state is not None and decider is None:
+            population.unpadded(known)[:] = reviews.scheduler_state[:, None]
+        own = None if reviews.formula is None else Formula(f"{reviews.place}.interval", reviews.formula, INTERVAL)
+        values = dict(reviews.numbers) | ({**population.law.parameters, UNIT: population.law.unit} if own else {})
+        self.formula = IntervalFormula(own, values, population.shape)
+        due = population.spread(reviews.arrivals, np.int64)
+        self.cards = Cards(population.state, memory.readers, due, known, self.formula.constants)
         self._due = population.unpadded(self.cards.due).reshape(-1)
-        self._desk = _desk_for(self.cards)
+        self._buffer = _gather_buffer(self.cards)
         types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
-        self._seats = Seats(*(aligned_zeros((STRIP,), dtype) for dtype in types))
-        self._rules = Rules(population.law, policy, population.independent, population.life_key, population.reading_key)
+        self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
+        self._rules = Rules(
+            population.law.practice, policy, population.independent, population.life_key, population.reading_key
+        )
         self._queue = np.empty(len(self._due), np.uint32)
         self._resumes = reviews.calendar.start
         self.most_sessions = 0
@@ -55,7 +64,11 @@ class Course:
             np.maximum(self._due[queue if watched else []], tick),
             np.empty(len(queue) * watched, np.bool_),
         )
-        most = review(self.cards, self._desk, self._seats, self._rules, queue, np.array([tick, horizon]), outcomes)
+        law, span = self.memory.population.law, np.array([tick, horizon])
+        formulas = law.compiled, self.formula.expression
+        most = review(self.cards, self._buffer, self._slots, *formulas, self._rules, queue, span, outcomes)
+        law.raise_any_fault(state.constants)
+        self.formula.raise_any_fault()
         self.most_sessions = most
         if most > MOST_REVIEWS + 1:
             raise InputError(
@@ -87,12 +100,23 @@ class Course:
         return self.cards.due <= (calendar.last_sitting(now) if self.reviews.daily_limit else now)
 
 
-def _desk_for(cards: Cards) -> Cards:
+def _gather_buffer(cards: Cards) -> Cards:
     def narrowed(array: Array) -> Array:
         return aligned_zeros((*array.shape[:-1], STRIP if array.shape[-1] else 0), array.dtype)
 
-    state, initial = State(*map(narrowed, cards.state)), cards.state.initial
-    if initial.shape[1] == WIDTH and (initial == initial[:, :1]).all():
-        state = state._replace(initial=initial)
+    def shared(rows: Array) -> Array:
+        """What is the same in all lanes needs no copying."""
+        alike = rows.shape[1] == WIDTH and not ((rows < rows[:, :1]) | (rows > rows[:, :1])).any()  # NaN is like NaN
+        return rows if alike else narrowed(rows)
+
+    def constants(own: Constants) -> Constants:
+        return own._replace(single=shared(own.single), double=shared(own.double))
+
+    fields: dict[str, Any] = {
+        name: narrowed(array) for name, array in cards.state._asdict().items() if name != "constants"
+    }
+    state = cards.state._replace(**fields)._replace(
+        initial=shared(cards.state.initial), constants=constants(cards.state.constants)
+    )
     readers = cards.readers._replace(ease=narrowed(cards.readers.ease))
-    return Cards(state, readers, narrowed(cards.due), narrowed(cards.memo))
+    return Cards(state, readers, narrowed(cards.due), narrowed(cards.known), constants(cards.constants))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,56 +13,35 @@ from neurosim.engine.traces.traces import TraceMemory, TraceModel
 from neurosim.errors import InputError
 from neurosim.io.durations import TICKS
 from neurosim.laws import schedulers
-from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.laws.intervals import History, streak_and_lapses
+from neurosim.laws.law import EARLIER_SESSIONS
+from neurosim.laws.read_out import recall_chance
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.calendars import NEVER
 
 _STEPS_IN_A_DOUBLING = 4096  # intervals come from a grid, so that every processor finds the same ones
 
 
-class History(NamedTuple):
-    """What a `Function` schedule knows of the items just practised. Each field is an array, with times in `time_unit`.
-
-    >>> def careful(history):
-    ...     return np.where(history.recalled, 2.5 * history.elapsed, 1)
-    """
-
-    item: Array
-    """Its position among the items."""
-    time: Array
-    reviews: Array
-    """Reviews so far, this one included: 0 at the first study."""
-    recalled: Array
-    """The outcome of this review."""
-    elapsed: Array
-    """The time since the review before; 0 at the first study."""
-    interval: Array
-    """The interval that the function gave last time; 0 at the first study."""
-    streak: Array
-    """Passes in a row, this one included."""
-    lapses: Array
-    """Fails so far, the first study not counted."""
-
-
-class UsersDecider:
+class FunctionScheduler:
     """Keeps each lane's history, and checks what the function makes of it."""
 
     def __init__(self, function: Callable[[History], Any], reviews: Reviews, lanes: int) -> None:
         self.function, self.reviews = function, reviews
         self.practices, self.last, self.streak, self.lapses = np.zeros((4, lanes), np.int64)
         self.interval = np.zeros(lanes)
-        for field, known in zip(self.memo, () if reviews.memo is None else reviews.memo, strict=False):
+        for field, known in zip(
+            self.state, () if reviews.scheduler_state is None else reviews.scheduler_state, strict=False
+        ):
             field[:] = np.resize(known, lanes)
 
     @property
-    def memo(self) -> tuple[Array, ...]:
+    def state(self) -> tuple[Array, ...]:
         return self.practices, self.last, self.streak, self.lapses, self.interval
 
     def __call__(self, lanes: Array, ticks: Array, recalled: Array) -> Array:
         lanes, unit, key = lanes.astype(np.intp), TICKS[self.reviews.unit], f"{self.reviews.place}.function"
         reviews = self.practices[lanes]
-        streak = np.where(recalled & (reviews > 0), self.streak[lanes] + 1, 0)
-        lapses = self.lapses[lanes] + (~recalled & (reviews > 0))
+        streak, lapses = streak_and_lapses(reviews, self.streak[lanes], self.lapses[lanes], recalled)
         elapsed = np.where(reviews > 0, ticks - self.last[lanes], 0) / unit
         self.practices[lanes], self.last[lanes], self.streak[lanes], self.lapses[lanes] = (
             reviews + 1,
@@ -90,13 +69,13 @@ class UsersDecider:
         return intervals * unit
 
 
-class _GoalDecider:
+class _TargetScheduler:
     """Follows each item's exact retention, and records the intervals after which its recall falls to the goal."""
 
     def __init__(self, goal: Goal, reviews: Reviews, model: TraceModel) -> None:
         initial = without_repeats(model.dynamics.initial, axes=(0,))
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
-        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
+        self.by_count = model.recall_by_count
         self.goal, self.reviews = goal, reviews
         self.intervals: list[list[float]] = [[] for _ in model.items.names]
 
@@ -129,15 +108,16 @@ class _GoalDecider:
 def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Reviews:
     """Outcomes play no part in a `target` schedule, so one rehearsal gives every replicate's intervals."""
     calendar, rehearsed = reviews.calendar, reviews
-    differ_in_time = model.past or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
+    differ_in_time = model.initial_state or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
     alike = not differ_in_time and without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1
     if alike:  # the first stands for all
         rehearsed = replace(reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER))
-    decider = _GoalDecider(goal, reviews, model)
-    if model.past:
-        decider.exact.clock = decider.exact.clock + model.past.histories.tick.min()
-        reviews = rehearsed = model.past.resume(
-            reviews, model.past.histories, lambda step: decider(step.item, step.tick, step.recalled)
+    decider = _TargetScheduler(goal, reviews, model)
+    if model.initial_state:
+        decider.exact.law = decider.exact.law.with_values({EARLIER_SESSIONS: 0})  # it goes through them itself
+        decider.exact.clock = decider.exact.clock + model.initial_state.histories.tick.min()
+        reviews = rehearsed = model.initial_state.resume(
+            reviews, model.initial_state.histories, lambda step: decider(step.item, step.tick, step.recalled)
         )
         decider.intervals = [[] for _ in model.items.names]
     Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)

@@ -1,20 +1,23 @@
 """The kernel of adaptive schedules.
 
-Only a few lanes are due at any time, and vectors need them side by side. So due lanes are copied to a *desk*, one strip
-wide, and reviewed there again and again. One that is due no more goes back, and the next in the queue takes its seat.
+Only a few lanes are due at any time, and vectors need them side by side. So due lanes are copied to the *slots* of a
+gather buffer, one strip wide, and reviewed there again and again. When an item has no review left, it is copied back,
+and its slot goes to the next due item.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from neurosim.compiled.expressions import Constants, Expression, evaluate
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, load, splat, store
-from neurosim.engine.neurons.lanes import STRIP, State, practise_strip, redraw_strip
+from neurosim.engine.neurons.lanes import STRIP, Session, State, practise_strip, redraw_strip
 from neurosim.engine.traces.traces import Readers, count_retained, drift_lanes, is_recalled
 from neurosim.io.durations import DAY
 from neurosim.laws import schedulers
-from neurosim.laws.rules import Law
+from neurosim.laws.intervals import streak_and_lapses
+from neurosim.laws.law import CompiledLaw
 from neurosim.laws.schedulers import MOST_REVIEWS, Policy
 from neurosim.scenario.schedules.calendars import NEVER
 
@@ -27,23 +30,24 @@ class Cards(NamedTuple):
     state: State
     readers: Readers
     due: Array
-    memo: Array  # [row, lane]
+    known: Array  # the scheduler's state, as [row, lane]
+    constants: Constants  # of its formula
 
 
-class Seats(NamedTuple):
-    """An entry for each place at the desk."""
+class Slots(NamedTuple):
+    """An entry for each slot of the gather buffer."""
 
     lane: Array  # where its card came from
     taken: Array  # 1 or 0
     now: Array
     passed: Array
-    free: Array  # lists of seats, and of their lanes
+    free: Array  # lists of slots, and of their lanes
     leaving: Array
-    homes: Array
+    sources: Array
 
 
 class Rules(NamedTuple):
-    law: Law
+    practice: int
     policy: Policy
     independent: bool
     life_key: int
@@ -63,13 +67,19 @@ def _copy_rows(target: Array, places: Array, source: Array, origins: Array) -> N
 
 
 @inline
+def _copy_if_by_lane(target: Array, places: Array, source: Array, origins: Array) -> None:
+    if target.shape[1] > WIDTH:
+        _copy_rows(target, places, source, origins)
+
+
+@inline
 def _move(target: Cards, places: Array, source: Cards, origins: Array) -> None:
     """Copy all that a review changes."""
     new, old = target.state, source.state
     _copy_row(target.due, places, source.due, origins)
     _copy_row(new.clock, places, old.clock, origins)
     _copy_row(new.sessions, places, old.sessions, origins)
-    _copy_rows(target.memo, places, source.memo, origins)
+    _copy_rows(target.known, places, source.known, origins)
     _copy_rows(new.firings, places, old.firings, origins)
     _copy_rows(new.stability, places, old.stability, origins)
     _copy_rows(new.life, places, old.life, origins)
@@ -80,118 +90,148 @@ def _move(target: Cards, places: Array, source: Cards, origins: Array) -> None:
 
 
 @inline
-def _seat(desk: Cards, seats: Seats, places: Array, cards: Cards, lanes: Array) -> None:
-    _move(desk, places, cards, lanes)
-    _copy_row(desk.state.replicate, places, cards.state.replicate, lanes)
-    _copy_row(desk.state.unit, places, cards.state.unit, lanes)
-    if desk.state.initial.shape[1] > WIDTH:
-        _copy_rows(desk.state.initial, places, cards.state.initial, lanes)
+def _gather(buffer: Cards, slots: Slots, places: Array, cards: Cards, lanes: Array) -> None:
+    _move(buffer, places, cards, lanes)
+    _copy_row(buffer.state.replicate, places, cards.state.replicate, lanes)
+    _copy_row(buffer.state.unit, places, cards.state.unit, lanes)
+    _copy_if_by_lane(buffer.state.initial, places, cards.state.initial, lanes)
+    _copy_if_by_lane(buffer.state.constants.single, places, cards.state.constants.single, lanes)
+    _copy_if_by_lane(buffer.state.constants.double, places, cards.state.constants.double, lanes)
+    _copy_if_by_lane(buffer.constants.double, places, cards.constants.double, lanes)
     for index in range(len(places)):
-        seats.lane[places[index]], seats.taken[places[index]] = lanes[index], 1
+        slots.lane[places[index]], slots.taken[places[index]] = lanes[index], 1
 
 
 @inline
-def _next_interval(desk: Cards, policy: Policy, seat: int, now: Lanes, passed: Lanes) -> Lanes:
-    """In ticks, before the cap. Updates the memo."""
-    memo, numbers = desk.memo, policy.numbers
-    if policy.scheduler == schedulers.LEITNER:
-        interval = np.minimum(schedulers.leitner(numbers[0], numbers[1], load(memo, seat), passed), policy.longest)
-        store(memo, seat, interval)
+def _by_formula(cards: Cards, formula: Expression, slot: int, now: Lanes, passed: Lanes, matters: Lanes) -> Lanes:
+    """The state's rows are the last interval and, but for Leitner's, the reviews, the streak and the lapses."""
+    known, last = cards.known, load(cards.known, slot)
+    reviews = streak = lapses = last
+    if len(known) > 1:
+        reviews = load(known[1], slot)
+        streak, lapses = streak_and_lapses(reviews, load(known[2], slot), load(known[3], slot), passed)
+        store(known[1], slot, reviews + 1)
+        store(known[2], slot, streak)
+        store(known[3], slot, lapses)
+    item, elapsed = convert(load(cards.state.unit, slot), np.float64), now - load(cards.state.clock, slot)
+    history = item, now, reviews, passed, np.where(last > 0, elapsed, 0), last, streak, lapses, matters
+    return evaluate(formula, cards.constants, slot, history)
+
+
+@inline
+def _next_interval(
+    buffer: Cards, policy: Policy, formula: Expression, slot: int, now: Lanes, passed: Lanes, matters: Lanes
+) -> Lanes:
+    """In ticks, before the cap. Updates the scheduler's state."""
+    known, numbers = buffer.known, policy.numbers
+    if policy.scheduler <= schedulers.FORMULA:
+        interval = _by_formula(buffer, formula, slot, now, passed, matters)
+        interval = np.where(interval > 0, np.minimum(interval, policy.longest), policy.longest)  # else it has failed
+        store(known, slot, interval)
         return interval
     if policy.scheduler == schedulers.SM2:
-        days, ease, streak = schedulers.sm2(numbers, load(memo, seat), load(memo[1], seat), load(memo[2], seat), passed)
-        store(memo, seat, np.minimum(days, policy.longest / DAY))
-        store(memo[1], seat, ease)
-        store(memo[2], seat, streak)
+        days, ease, streak = schedulers.sm2(
+            numbers, load(known, slot), load(known[1], slot), load(known[2], slot), passed
+        )
+        store(known, slot, np.minimum(days, policy.longest / DAY))
+        store(known[1], slot, ease)
+        store(known[2], slot, streak)
         return days * DAY
     if policy.scheduler == schedulers.FSRS:
-        gap = np.floor(convert(now - load(desk.state.clock, seat), np.float64) / DAY)
-        days, stability, difficulty = schedulers.fsrs(numbers, load(memo, seat), load(memo[1], seat), gap, passed)
-        store(memo, seat, stability)
-        store(memo[1], seat, difficulty)
+        gap = np.floor(convert(now - load(buffer.state.clock, slot), np.float64) / DAY)
+        days, stability, difficulty = schedulers.fsrs(numbers, load(known, slot), load(known[1], slot), gap, passed)
+        store(known, slot, stability)
+        store(known[1], slot, difficulty)
         return days * DAY
     if policy.scheduler == schedulers.PLANNED:
-        held = load(memo, seat)
-        for place in range(seat, seat + WIDTH):
-            review = int(min(memo[0, place], policy.stride - 1))
-            memo[0, place] = numbers[(desk.state.unit[place] * policy.stride + review) % len(numbers)]
-        interval = load(memo, seat)
-        store(memo, seat, held + 1)
+        held = load(known, slot)
+        for place in range(slot, slot + WIDTH):
+            review = int(min(known[0, place], policy.stride - 1))
+            known[0, place] = numbers[(buffer.state.unit[place] * policy.stride + review) % len(numbers)]
+        interval = load(known, slot)
+        store(known, slot, held + 1)
         return interval
     return splat(policy.longest)  # Python sets the real one
 
 
 @kernel
-def advise(cards: Cards, policy: Policy, now: Array, passed: Array, intervals: Array) -> None:
-    """Tell the scheduler of a review in every lane, without holding it."""
+def advise(cards: Cards, policy: Policy, formula: Expression, now: Array, outcomes: Array, intervals: Array) -> None:
+    """Tell the scheduler of a review, without holding it. An outcome is 1 for a pass, 0 for a fail or −1 for none."""
     for lane in range(0, len(intervals), WIDTH):
-        store(intervals, lane, _next_interval(cards, policy, lane, load(now, lane), load(passed, lane) > 0))
+        outcome = load(outcomes, lane)
+        store(intervals, lane, _next_interval(cards, policy, formula, lane, load(now, lane), outcome > 0, outcome >= 0))
 
 
 @inline
-def _review_desk(desk: Cards, seats: Seats, rules: Rules, used: int, floor: int) -> None:
-    """Each seated card is read, given its next review, and practised whatever the outcome."""
-    state = desk.state
-    for seat in range(0, used, WIDTH):
-        store(seats.now, seat, np.maximum(load(desk.due, seat), floor))
+def _review_buffer(
+    buffer: Cards, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules, used: int, floor: int
+) -> None:
+    """Each gathered card is read, given its next review, and practised whatever the outcome."""
+    state = buffer.state
+    for slot in range(0, used, WIDTH):
+        store(slots.now, slot, np.maximum(load(buffer.due, slot), floor))
     if rules.independent:
-        redraw_strip(state, rules.law, rules.reading_key, 0, used, seats.now)
-    for seat in range(0, used, WIDTH):
-        now = load(seats.now, seat)
-        passed = is_recalled(state, desk.readers, seat, now, count_retained(state, seat, now))
-        store(seats.passed, seat, convert(passed, np.int32))
-    for seat in range(0, used, WIDTH):
-        now, passed = load(seats.now, seat), load(seats.passed, seat) > 0
-        interval = np.minimum(_next_interval(desk, rules.policy, seat, now, passed), rules.policy.longest)
-        store(desk.due, seat, now + convert(np.rint(interval), np.int64))
-    practise_strip(state, rules.law, rules.life_key, 0, used, seats.now, seats.taken)
-    rho = desk.readers.read_out.persistence
+        redraw_strip(state, law, rules.reading_key, 0, used, slots.now)
+    for slot in range(0, used, WIDTH):
+        now = load(slots.now, slot)
+        passed = is_recalled(state, buffer.readers, slot, now, count_retained(state, slot, now))
+        store(slots.passed, slot, convert(passed, np.int32))
+    for slot in range(0, used, WIDTH):
+        now, passed = load(slots.now, slot), load(slots.passed, slot) > 0
+        interval = _next_interval(buffer, rules.policy, formula, slot, now, passed, load(slots.taken, slot) > 0)
+        interval = np.minimum(interval, rules.policy.longest)
+        store(buffer.due, slot, now + convert(np.rint(interval), np.int64))
+    practise_strip(state, law, rules.life_key, (0, used), Session(slots.now, slots.taken, rules.practice))
+    rho = buffer.readers.read_out.persistence
     if rho < 1:
-        for seat in range(0, used, WIDTH):
-            drift_lanes(state, desk.readers, rho, seat, load(seats.taken, seat) > 0)
+        for slot in range(0, used, WIDTH):
+            drift_lanes(state, buffer.readers, rho, slot, load(slots.taken, slot) > 0)
 
 
 @kernel
-def review(cards: Cards, desk: Cards, seats: Seats, rules: Rules, queue: Array, span: Array, outcomes: Array) -> int:
+def review(
+    cards: Cards, buffer: Cards, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules, queue: Array,
+    span: Array, outcomes: Array,
+) -> int:  # fmt: skip
     """Review the lanes in `queue` when they are due, from span[0] up to span[1]. Gives the most sessions of any.
 
     If `outcomes` is not empty, each lane is reviewed just once, and its outcome goes there.
     """
     floor, horizon = span[0], span[1] if not len(outcomes) else -1
     served, free, used, most = 0, STRIP, 0, 0
-    for seat in range(STRIP):
-        seats.free[seat] = seat
+    for slot in range(STRIP):
+        slots.free[slot] = slot
     rounds = _ROUNDS_IN_AN_EVENT + len(queue) // STRIP
     for number in range(1, rounds + 1):
         coming = min(free, len(queue) - served)
-        _seat(desk, seats, seats.free[:coming], cards, queue[served : served + coming])
+        _gather(buffer, slots, slots.free[:coming], cards, queue[served : served + coming])
         if coming:
-            used = max(used, (int(seats.free[coming - 1]) // WIDTH + 1) * WIDTH)
+            used = max(used, (int(slots.free[coming - 1]) // WIDTH + 1) * WIDTH)
         elif free == STRIP:
             break
-        _review_desk(desk, seats, rules, used, floor)
+        _review_buffer(buffer, slots, law, formula, rules, used, floor)
         if len(outcomes):
-            for seat in range(coming):
-                outcomes[served + seat] = seats.passed[seat]
+            for slot in range(coming):
+                outcomes[served + slot] = slots.passed[slot]
         served += coming
-        # No branches here: whether a card leaves is a coin toss to the processor.
+        # No branches here: the processor could not predict whether a card leaves.
         leaving, free, last = 0, 0, 0
         stays_until = horizon if number < rounds else -1
-        for seat in range(used):
-            stays = seats.taken[seat] & (desk.due[seat] <= stays_until)
-            seats.leaving[np.uintp(leaving)] = seats.free[np.uintp(free)] = seat
-            leaving += seats.taken[seat] - stays
+        for slot in range(used):
+            stays = slots.taken[slot] & (buffer.due[slot] <= stays_until)
+            slots.leaving[np.uintp(leaving)] = slots.free[np.uintp(free)] = slot
+            leaving += slots.taken[slot] - stays
             free += 1 - stays
-            seats.taken[seat], last = stays, seat + 1 if stays else last
-        for seat in range(used, STRIP):
-            seats.free[np.uintp(free + seat - used)] = seat
+            slots.taken[slot], last = stays, slot + 1 if stays else last
+        for slot in range(used, STRIP):
+            slots.free[np.uintp(free + slot - used)] = slot
         free, used = free + STRIP - used, (last + WIDTH - 1) // WIDTH * WIDTH
         for index in range(leaving):
-            seats.homes[index] = seats.lane[seats.leaving[index]]
-            most = max(most, desk.state.sessions[seats.leaving[index]])
-        _move(cards, seats.homes[:leaving], desk, seats.leaving[:leaving])
+            slots.sources[index] = slots.lane[slots.leaving[index]]
+            most = max(most, buffer.state.sessions[slots.leaving[index]])
+        _move(cards, slots.sources[:leaving], buffer, slots.leaving[:leaving])
         if most > MOST_REVIEWS + 1:
-            seats.taken[:] = 0
+            slots.taken[:] = 0
             break
     return most
 

@@ -12,10 +12,9 @@ import pyarrow as pa
 
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
-from neurosim.engine.block import Block, in_blocks
 from neurosim.engine.neurons.lanes import State, age_at_loss, is_retained
 from neurosim.engine.plan import Plan
-from neurosim.engine.traces.traces import TraceMemory
+from neurosim.engine.simulate import ScheduledBlock, in_blocks
 from neurosim.io.durations import TICKS
 
 EVENTS = ("learned", "reinforced", "lost")
@@ -77,12 +76,11 @@ def _sort_by_slot(entries: Array, starts: Array, out: Array) -> None:
         starts[entry.slot] += 1
 
 
-class _RecordedBlock(Block):
+class _RecordedBlock(ScheduledBlock):
     def __init__(self, plan: Plan, schedule: str, replicates: range) -> None:
         super().__init__(plan, schedule, replicates)
         self.scores = {}  # the probes only mark the end
-        if isinstance(self.memory, TraceMemory):
-            self.memory.stepwise = True
+        self.memory.stepwise = True
         self._state = state = self.memory.population.state
         self._lanes = self.memory.population.shape[0] * self.memory.population.shape[1]
         firings = np.zeros(state.life.shape, np.int32)

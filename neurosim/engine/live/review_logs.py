@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurosim.engine.block import Block
 from neurosim.engine.live.simulation import plan_for_one, with_known_seed
-from neurosim.engine.traces.traces import TraceMemory
+from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import InputError
 from neurosim.io.durations import TICKS
 from neurosim.scenario.scenario import Scenario
@@ -24,8 +23,8 @@ def review_log(
     [0.0, 7.0, 14.0, 21.0, 28.0]
     """
     plan, name = plan_for_one(with_known_seed(scenario, seed), replicate, schedule)
-    block = Block(plan, name, range(replicate, replicate + 1))
-    if not isinstance(block.memory, TraceMemory) or not plan.model.is_random:
+    block = ScheduledBlock(plan, name, range(replicate, replicate + 1))
+    if not plan.model.has_outcomes:
         raise InputError(
             'A review log needs outcomes. Use network.kind = "traces", in a mode that is not deterministic.'
         )
@@ -35,7 +34,7 @@ def review_log(
     order = np.lexsort((items, ticks))
     names = pd.Index(plan.model.items.names).take(items[order])
     table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
-    if past := plan.model.past:  # so that its items are not taken for new ones
+    if past := getattr(plan.model, "initial_state", None):  # so that its items are not taken for new ones
         earlier = pd.Series(past.ticks).where(past.items).to_numpy()[items[order]]
         before = pd.Series(ticks[order]).groupby(items[order]).shift().fillna(pd.Series(earlier))
         table = table.assign(first_view=before.isna(), elapsed_days=(ticks[order] - before) / TICKS["day"])

@@ -1,86 +1,28 @@
 """Live runs: a block of one replicate, whose clock the user steps."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from neurosim.compiled.vectors import Array
-from neurosim.engine.block import Block
 from neurosim.engine.clock import Rank
 from neurosim.engine.learner import Learner
-from neurosim.engine.live.neuron import Neuron
+from neurosim.engine.live.agents import LiveBlock
 from neurosim.engine.live.whole_log import remembered
 from neurosim.engine.plan import Plan, chosen_schedule, make_plan
-from neurosim.errors import InputError, refusal, require_memory
+from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS
 from neurosim.network.network import Graph
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 
-_BYTES_PER_AGENT = 2000
 _EVENT_COLUMNS = {
     "time": float, "event": str, "neuron": np.int64, "layer": np.int64, "vertex": object, "firings": np.int64,
     "stability": float,
 }  # fmt: skip
-
-
-class LiveBlock(Block):
-    """A block of one in which every neuron is an agent, and nothing runs ahead of the clock."""
-
-    def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
-        count = sum(plan.model.layers)
-        require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
-        super().__init__(plan, schedule, range(replicate, replicate + 1))
-        self.events: list[tuple[Any, ...]] = []
-        self._read_at: int | None = None
-        self.scaled = self.memory.exact if plan.model.dynamics.mode == "deterministic" else None
-        self.graph = plan.model.graph()
-        for vertex, data in self.graph.nodes.items():
-            data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
-        agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
-        self.neurons = sorted(agents, key=lambda neuron: neuron.index)
-        self.lasting = plan.model.dynamics.mode == "bernoulli"
-        if self.lasting and (plan.model.past or not plan.model.starts_blank):
-            for neuron in (neuron for neuron in self.neurons if neuron.retained):
-                neuron._begin_life("learned")
-
-    def retained(self) -> Array:
-        """Who is retained now, or by how much, as [row, unit]."""
-        if self._read_at != (now := self.clock.tick):
-            found = self.scaled.at(now) if self.scaled else self.memory.population.retained(now)
-            self._read_at, self._retained = now, self.by_neuron(found)
-        return self._retained
-
-    def by_neuron(self, values: Array) -> Array:
-        """From what broadcasts to [row, replicate, unit], to [row, unit]."""
-        rows, units = self.plan.model.dynamics.initial.shape
-        return np.broadcast_to(values, (rows, 1, units))[:, 0]
-
-    def horizon(self) -> int:
-        return self.clock.tick
-
-    def window(self) -> int:
-        return 1
-
-    def session(self, practice: Callable[[], None]) -> None:
-        population = self.memory.population
-        before, sessions = self.retained(), population.state.sessions.copy()
-        practice()
-        self._read_at = None
-        if self.lasting:
-            renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
-            was_retained = before.T.ravel()
-            for index in np.flatnonzero(renewed.T).tolist():
-                self.neurons[index]._begin_life("reinforced" if was_retained[index] else "learned")
-
-    def log(self, event: str, neuron: Neuron) -> None:
-        self.events.append(
-            (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
-        )
 
 
 class Simulation(Learner):

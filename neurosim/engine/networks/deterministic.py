@@ -1,19 +1,17 @@
 """The deterministic mode (sections 2.1 and 7.1): no neuron is lost, and each is scaled by its exact retention."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array, aligned_empty, load_tile, multiply_add, store
-from neurosim.engine.model import Scores
+from neurosim.engine.model import Memory, Scores
 from neurosim.engine.networks.forward import STEADY, Circuit, sum_all_inputs
+from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory
 from neurosim.laws.activations import activate
-
-if TYPE_CHECKING:
-    from neurosim.engine.networks.weighted import WeightedModel
 
 
 class _Factors(NamedTuple):
@@ -47,13 +45,17 @@ def _forward(circuit: Circuit, factors: _Factors, wanted: Array, every: Array, w
                 store(out[replicate, 0, row], first, load_tile(values, wanted[row, 0] * tile))
 
 
-def steady_sums(model: "WeightedModel") -> list[Array]:
-    """What the circuit of a `ScaledNetwork` holds in place of the intact values."""
-    sums = list(model.values)
-    for index, stage in enumerate(model.network.stages):
-        if stage.sources and index not in model.changing:
-            sums[index] = np.hstack([model.values[source] for source in stage.sources]) @ stage.w
-    return sums
+class ScaledModel(WeightedModel):
+    def _circuit_values(self) -> list[Array]:
+        """For a stage whose inputs never change, its sums before the bias."""
+        sums = list(self.values)
+        for index, stage in enumerate(self.network.stages):
+            if stage.sources and index not in self.changing:
+                sums[index] = np.hstack([self.values[source] for source in stage.sources]) @ stage.w
+        return sums
+
+    def start(self, replicates: range) -> Memory:
+        return ScaledNetwork(self, replicates)
 
 
 class ScaledNetwork(WeightedMemory):

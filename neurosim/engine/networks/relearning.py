@@ -14,8 +14,8 @@ from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemor
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS
 from neurosim.network.network import Network
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
-from neurosim.scenario.tables.sections import Forgetting
 from neurosim.scenario.tables.task import Examples
 
 _WEIGHT_BYTES_IN_A_BLOCK = 2**24

@@ -9,7 +9,7 @@ from neurosim.engine.model import Dynamics, Level, Model
 from neurosim.engine.networks.scoring import SCORED, Targets, pad_targets
 from neurosim.errors import InputError, refusal
 from neurosim.io.arrays import finite_array
-from neurosim.scenario.tables.sections import Forgetting
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.task import Examples
 
 
@@ -37,7 +37,7 @@ class TaskModel(Model):
         self.noise, self.compensates = forgetting.noise, forgetting.compensate_bias
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
-        self.is_random = bool(self.noise) or dynamics.mode != "deterministic"
+        self.is_random = bool(self.noise) or not dynamics.scales
         if not np.isfinite(intact).all():
             row = owners[np.argwhere(~np.isfinite(intact))[0, 0]]
             raise InputError(

@@ -5,18 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from neurosim.compiled.vectors import TILE_BYTES, Array, padded
-from neurosim.engine.model import Dynamics, Memory
+from neurosim.engine.model import Dynamics
 from neurosim.engine.networks.across_replicates import MOST_EXAMPLES
-from neurosim.engine.networks.deterministic import ScaledNetwork, steady_sums
 from neurosim.engine.networks.forward import STEADY, compile_circuit, depths, units_of
 from neurosim.engine.networks.scoring import Targets, pad_targets
 from neurosim.engine.networks.shallow import shares_of
 from neurosim.engine.networks.task_model import TaskModel
-from neurosim.engine.networks.weighted_memory import WeightedMemory
 from neurosim.errors import require_memory
 from neurosim.laws.activations import fires
 from neurosim.network.network import Graph, Network
-from neurosim.scenario.tables.sections import Forgetting
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.task import Examples
 
 _NEURONS_IN_A_BLOCK = 2**19
@@ -40,7 +38,7 @@ class WeightedModel(TaskModel):
         self.values = [value[self.order] for value in values] if len(self.items) > 1 else values
         self.changing = [index for index, depth in enumerate(depths(network)) if depth > STEADY]
         """The stages whose inputs can be lost."""
-        self.circuit = compile_circuit(network, steady_sums(self) if dynamics.mode == "deterministic" else self.values)
+        self.circuit = compile_circuit(network, self._circuit_values())
         self.units = [slice(row["start"], row["start"] + row["size"]) for row in self.circuit.stages]
         """The numbers of each stage's units."""
         self.output_units = units_of(self.circuit, [-1])
@@ -52,8 +50,13 @@ class WeightedModel(TaskModel):
         size = min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
         self.block_size = padded(max(size, 1), 64 if self.abreast else 1)
 
-    def start(self, replicates: range) -> Memory:
-        return (ScaledNetwork if self.dynamics.mode == "deterministic" else WeightedMemory)(self, replicates)
+    def _circuit_values(self) -> list[Array]:
+        return self.values
+
+    @property
+    def nbytes(self) -> int:
+        arrays = [*self.values, *(stage.w for stage in self.network.stages)]
+        return super().nbytes + 2 * sum(array.nbytes for array in arrays)
 
     def graph(self) -> Graph:
         graph = self.network.graph.copy()

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.laws.curves import hazard
-from neurosim.laws.rules import Law, strengthened, surplus
+from neurosim.laws.law import RECALL, REVIEW, STUDY, Law
 
 MOST_EXACT_SESSIONS = 5000  # the cost grows with their square
 _COHORTS_AT_ONCE = 2**15
-_BY_LANE = ("initial", "learned", "clock", "born", "firings")
+_NEGLIGIBLE = 1e-30
+_BY_LANE = ("initial", "sessions", "clock", "born", "firings")
 
 
 def without_repeats(values: Array, axes: tuple[int, ...]) -> Array:
@@ -21,18 +21,22 @@ def without_repeats(values: Array, axes: tuple[int, ...]) -> Array:
     return values
 
 
+def _with_cohort(old: Array, new: Array) -> Array:
+    return np.concatenate([np.broadcast_to(old, (*new.shape[:-1], old.shape[-1])), new], axis=-1)
+
+
 class ExactRetention:
     """The law of one neuron in each lane, carried from practice to practice. Times are in ticks.
 
-    Under `spacing` a neuron's stability depends only on when it was last recruited. So each lane keeps a *cohort* for
-    every practice: the probability that the neuron was recruited then and is still retained, and its stability.
+    Under any rule but `count`, a neuron's stability depends only on when it was last recruited. So each lane keeps a
+    *cohort* for every practice: the chance that the neuron was recruited then and is still retained, and its stability.
     """
 
     def __init__(self, law: Law, initial: Array, intact: bool) -> None:
-        self.law, self.initial = law, initial.astype(np.float64)[..., None]
+        self.law, self.initial = law.reshaped(lambda values: values[..., None]), initial.astype(np.float64)[..., None]
         self.mass: Array = np.full(self.initial.shape, float(intact))  # [..., cohort], as of `clock`
         self.stability = self.initial
-        self.learned = np.full(self.initial.shape, intact)
+        self.sessions = np.full(self.initial.shape, int(intact))
         self.clock = self.born = self.firings = np.zeros(self.initial.shape, np.int64)
 
     def at(self, now: Array | int) -> Array:
@@ -51,30 +55,40 @@ class ExactRetention:
     def _surviving(self, now: Array) -> Array:
         if self.law.counts:
             return np.asarray(self.mass * np.exp(self._log_cap(now) - self._log_cap(self.clock)))
-        return np.asarray(self.mass * np.exp(-hazard(now - self.clock, self.stability, self.law.exponent)))
+        return np.asarray(self.mass * np.exp(-self.law.hazard(now - self.clock, self.stability, self._held(self.mass))))
+
+    def _held(self, mass: Array) -> Array | bool:
+        """The cohorts in which a user's formula must give a proper value."""
+        return self.law.is_checked and mass > _NEGLIGIBLE
 
     def _log_cap(self, now: Array) -> Array:
-        return np.asarray(np.minimum(surplus(self.law, self.firings, now - self.born, self.initial), 0))
+        return np.asarray(np.minimum(self.law.surplus(now - self.born, self.initial, self.firings), 0))
 
     def practise(self, now: Array | int, fired: Array | int) -> None:
         """A session. `fired` counts the examples that each lane's neuron fires on, if it fires at all."""
         fired = np.asarray(fired, np.int64)[..., None]
         due = fired > 0
         now = np.where(due, np.asarray(now)[..., None], self.clock)
-        first, mass = due & ~self.learned, self._surviving(now)
-        studied = first | (due & self.law.relearns)
-        if self.law.counts:
+        law, age, first, mass = self.law, now - self.clock, due & (self.sessions == 0), self._surviving(now)
+        studied = first | (due & (law.practice != RECALL))
+        if law.counts:
             self.born, self.firings = np.where(first, now, self.born), self.firings + np.where(first, 0, fired)
             self.mass = np.where(studied, np.exp(self._log_cap(now)), mass)
         else:
-            recruited = studied * self.law.recruit * np.maximum(1 - mass.sum(-1, keepdims=True), 0)
-            if self.law.gain:
-                grown = strengthened(self.law, self.stability, now - self.clock)
-                self.mass = np.concatenate([mass, recruited], axis=-1)
-                self.stability = np.concatenate([grown, np.broadcast_to(self.initial, recruited.shape)], axis=-1)
+            idle = studied * np.maximum(1 - mass.sum(-1, keepdims=True), 0)
+            chance = law.recruit_chance(np.where(first, 0, age), self.sessions, law.practice == REVIEW, idle > 1e-12)
+            recruited = np.nan_to_num(chance) * idle
+            if law.strengthens:
+                changes = due & (mass > _NEGLIGIBLE)
+                grown = law.strengthened(
+                    age, self.stability, self.initial, self.sessions, law.practice != STUDY, changes
+                )
+                grown = np.where(changes, grown, self.stability)
+                self.mass = _with_cohort(mass, recruited)
+                self.stability = _with_cohort(grown, np.broadcast_to(self.initial, recruited.shape))
             else:  # all cohorts have one stability
                 self.mass = mass + recruited
-        self.clock, self.learned = now, self.learned | due
+        self.clock, self.sessions = now, self.sessions + due
 
     def take(self, lanes: Array) -> Self:
         """A copy with just these positions along the last axis of the lanes."""

@@ -8,19 +8,19 @@ Kernels take lanes a *strip* at a time, in several short loops. One long loop wo
 its own results, at half the speed.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from neurosim.compiled.draws import Words, draw, uniform
+from neurosim.compiled.expressions import Constants, Expression, evaluate
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import TABLE, WIDTH, Array, Lanes, any_lane, convert, load, look_up, splat, store
-from neurosim.laws.curves import aged, hazard, lifetime
-from neurosim.laws.rules import Law, return_chance, strengthened, surplus
+from neurosim.compiled.vectors import TABLE, WIDTH, Array, Lanes, any_lane, convert, fetch, load, look_up, splat, store
+from neurosim.laws.law import RECALL, REVIEW, STUDY, CompiledLaw, return_chance
+from neurosim.laws.lifetimes import lifetime
 
 STRIP = 512
-_INSTANT = 1e-30  # the shortest life: a neuron is retained at the tick of its practice
-_AGE, _HEAD_START, _CURVE, SCRATCH_ROWS = 4, 5, 6, 7  # rows of the scratch array; the first four hold draws
+_AGE, _HEAD_START, SCRATCH_ROWS = 4, 5, 6  # rows of the scratch array; the first four hold draws
 
 
 class State(NamedTuple):
@@ -35,13 +35,19 @@ class State(NamedTuple):
     stability: Array  # 0 while idle
     life: Array
     initial: Array  # the stability at recruitment; one vector wide if all lanes have the same
+    constants: Constants  # of the law
     scratch: Array  # [SCRATCH_ROWS, STRIP]
 
 
-@inline
-def fetch(array: Array, lane: int) -> Lanes:
-    """Load from an array that has a value for each lane, or one vector for all of them."""
-    return load(array, lane if array.size > WIDTH else 0)
+class Session(NamedTuple):
+    """Both arrays are as `fetch` takes them."""
+
+    now: Array
+    fired: Array  # on how many examples each lane fires; 0 leaves it alone
+    practice: int  # its kind
+
+
+Strip: TypeAlias = tuple[int, int]  # the first lane, and the end
 
 
 @inline
@@ -83,87 +89,102 @@ def _draw_rows(state: State, key: int, row: int, start: int, stop: int, when: Ar
 
 
 @inline
-def _surplus(law: Law, firings: Lanes, since_born: Lanes, initial: Lanes) -> Lanes:
-    # In float64, since boosts and hazard both grow without bound and only their difference matters.
-    wide = surplus(law, convert(firings, np.float64), convert(since_born, np.float64), convert(initial, np.float64))
-    return convert(wide, np.float32)
-
-
-@inline
-def _counted(law: Law, sessions: Lanes, fired: Lanes) -> Lanes:
+def _counted(law: CompiledLaw, sessions: Lanes, fired: Lanes) -> Lanes:
     """What a session adds to f. Under `count`, the one that teaches a blank trace adds nothing."""
-    return np.where((sessions == 0) & law.counts, 0, fired)
-
-
-# Each rule divides the draws by the chance of being retained after the session. A draw that is then below 1 is a
-# neuron that is retained, and is again uniform, so it goes on to give that neuron's life.
+    return np.where((sessions == 0) & (law.rule is None), 0, fired)
 
 
 @inline
-def _space(state: State, law: Law, row: int, start: int, stop: int, fired: Array, draws: Array) -> None:
-    life, stability, initial, ages = state.life[row], state.stability[row], state.initial[row], state.scratch[_AGE]
-    odds = splat(np.float32(1 / law.recruit))
+def _to_hazards(draws: Array, count: int) -> None:
+    for at in range(0, count, WIDTH):
+        store(draws, at, -np.log(load(draws, at)))
+
+
+# Each transition divides a uniform draw by the chance of being retained after the session. A draw that is then below 1
+# is a neuron that is retained, and is again uniform, so it goes on to give that neuron's life. A law has either a rule
+# or a surplus, and Numba compiles nothing after the first line of the transition that it lacks.
+
+
+@inline
+def _restart(rule: Expression | None, state: State, law: CompiledLaw, row: int, strip: Strip, session: Session) -> None:
+    """Retained neurons are strengthened, others may be recruited, and the clock restarts."""
+    if rule is None:
+        return
+    (start, stop), (_, fired, practice), constants = strip, session, state.constants
+    life, stability, draws = state.life[row], state.stability[row], state.scratch[row % 4]
     for lane in range(start, stop, WIDTH):
-        age, old, u = load(ages, lane - start), load(stability, lane), load(draws, lane - start)
-        retained = is_retained(load(life, lane), age)
-        idle_odds = odds if law.relearns else np.where(load(state.sessions, lane) == 0, odds, np.inf)
-        u = np.where(retained, u, u * idle_odds)
-        new = np.where(retained, strengthened(law, old, age), np.where(u < 1, fetch(initial, lane), 0))
+        age, old, u = load(state.scratch[_AGE], lane - start), load(stability, lane), load(draws, lane - start)
+        sessions, initial = load(state.sessions, lane), fetch(state.initial[row], lane)
+        retained, due = is_retained(load(life, lane), age), fetch(fired, lane) > 0
+        may_join, gap = (sessions == 0) | (practice != RECALL), np.where(sessions == 0, 0, age)
+        odds = evaluate(law.odds, constants, lane, (gap, sessions, practice == REVIEW, due & may_join & ~retained))
+        grown = evaluate(rule, constants, lane, (age, old, initial, sessions, practice != STUDY, due & retained))
+        u = np.where(retained, u, u * np.where(may_join, odds, np.inf))
         store(draws, lane - start, u)
-        store(stability, lane, np.where(fetch(fired, lane) > 0, new, old))
+        store(stability, lane, np.where(due, np.where(retained, grown, np.where(u < 1, initial, 0)), old))
+    _to_hazards(draws, stop - start)
+    for lane in range(start, stop, WIDTH):
+        new = lifetime(law, constants, lane, load(draws, lane - start), load(stability, lane), splat(np.float32(0)))
+        store(life, lane, np.where(fetch(fired, lane) > 0, new, load(life, lane)))
 
 
 @inline
-def _count(state: State, law: Law, row: int, start: int, stop: int, now: Array, fired: Array, draws: Array) -> None:
-    life, stability, scratch = state.life[row], state.stability[row], state.scratch
+def _surplus(surplus: Expression | None, state: State, lane: int, inputs: tuple[Lanes, ...], otherwise: Lanes) -> Lanes:
+    if surplus is None:
+        return otherwise
+    # In float64, since boosts and hazard both grow without bound and only their difference matters.
+    age, stability, firings = inputs
+    found = evaluate(surplus, state.constants, lane, (convert(age, np.float64), stability, firings, stability > 0))
+    return convert(found, np.float32)
+
+
+@inline
+def _count(
+    surplus: Expression | None, state: State, law: CompiledLaw, row: int, strip: Strip, session: Session
+) -> None:
+    """Eq. 15: retained neurons stay, and so many lost ones return that p(t) is right. `firings` is already updated."""
+    if surplus is None:
+        return
+    (start, stop), (now, fired, practice), scratch = strip, session, state.scratch
+    life, stability, draws = state.life[row], state.stability[row], scratch[row % 4]
     for lane in range(start, stop, WIDTH):
         sessions, initial = load(state.sessions, lane), fetch(state.initial[row], lane)
         born = np.where(sessions == 0, fetch(now, lane), load(state.born, lane))
-        firings, since_born = load(state.firings[row % len(state.firings)], lane), fetch(now, lane) - born
-        after = _surplus(law, firings + _counted(law, sessions, fetch(fired, lane)), since_born, initial)
-        chance = return_chance(_surplus(law, firings, since_born, initial), after)
-        chance = np.where((sessions == 0) | law.relearns, chance, 0)
-        retained, u = is_retained(load(life, lane), load(scratch[_AGE], lane - start)), load(draws, lane - start)
+        firings, age = load(state.firings[row % len(state.firings)], lane), fetch(now, lane) - born
+        earlier, u = firings - _counted(law, sessions, fetch(fired, lane)), load(draws, lane - start)
+        after = _surplus(surplus, state, lane, (age, initial, firings), u)
+        chance = return_chance(_surplus(surplus, state, lane, (age, initial, earlier), u), after)
+        chance = np.where((sessions == 0) | (practice != RECALL), chance, 0)
+        retained = is_retained(load(life, lane), load(scratch[_AGE], lane - start))
         store(draws, lane - start, np.where(retained, u, u / chance))
         store(scratch[_HEAD_START], lane - start, np.maximum(after, 0))
-        store(scratch[_CURVE], lane - start, aged(initial, age_at(fetch(now, lane), born), law.exponent))
         store(stability, lane, np.where(fetch(fired, lane) > 0, initial, load(stability, lane)))
         store(state.born, lane, born)
-
-
-@inline
-def _lifetime(law: Law, until_hazard: Lanes, stability: Lanes) -> Lanes:
-    return np.where(until_hazard > 0, np.maximum(lifetime(until_hazard, stability, law.exponent), _INSTANT), 0)
-
-
-@inline
-def practise_strip(state: State, law: Law, key: int, start: int, stop: int, now: Array, fired: Array) -> None:
-    """A session for some lanes. `fired` counts the examples that each fires on, and 0 leaves it alone."""
-    scratch = state.scratch
+    _to_hazards(draws, stop - start)
     for lane in range(start, stop, WIDTH):
-        store(scratch[_AGE], lane - start, age_at(fetch(now, lane), load(state.clock, lane)))
+        drawn, age = load(draws, lane - start), convert(fetch(now, lane) - load(state.born, lane), np.float64)
+        drawn = np.where(drawn > 0, drawn + load(scratch[_HEAD_START], lane - start), 0)
+        new = lifetime(law, state.constants, lane, drawn, fetch(state.initial[row], lane), age)
+        store(life, lane, np.where(fetch(fired, lane) > 0, new, load(life, lane)))
+
+
+@inline
+def practise_strip(state: State, law: CompiledLaw, key: int, strip: Strip, session: Session) -> None:
+    (start, stop), (now, fired, practice), ages = strip, session, state.scratch[_AGE]
+    for lane in range(start, stop, WIDTH):
+        store(ages, lane - start, age_at(fetch(now, lane), load(state.clock, lane)))
+    for row in range(len(state.firings)):
+        for lane in range(start, stop, WIDTH):
+            sessions = load(state.sessions, lane)
+            fires = is_retained(load(state.life[row], lane), load(ages, lane - start))
+            added = np.where(
+                fires | (sessions == 0) | (practice != RECALL), _counted(law, sessions, fetch(fired, lane)), 0
+            )
+            store(state.firings[row], lane, load(state.firings[row], lane) + added)
     for row in range(len(state.life)):
         _draw_rows(state, key, row, start, stop, state.sessions)
-        life, draws = state.life[row], scratch[row % 4]
-        if law.counts:
-            _count(state, law, row, start, stop, now, fired, draws)
-        else:
-            _space(state, law, row, start, stop, fired, draws)
-        if len(state.firings) > 1 or row == len(state.life) - 1:
-            firings = state.firings[row % len(state.firings)]
-            for lane in range(start, stop, WIDTH):
-                sessions, age = load(state.sessions, lane), load(scratch[_AGE], lane - start)
-                fires = is_retained(load(life, lane), age) | (sessions == 0) | law.relearns
-                store(
-                    firings, lane, load(firings, lane) + np.where(fires, _counted(law, sessions, fetch(fired, lane)), 0)
-                )
-        for at in range(0, stop - start, WIDTH):
-            spent = -np.log(load(draws, at))
-            store(draws, at, np.where(spent > 0, spent + load(scratch[_HEAD_START], at), 0) if law.counts else spent)
-        curve = scratch[_CURVE] if law.counts else state.stability[row, start:]
-        for lane in range(start, stop, WIDTH):
-            new = _lifetime(law, load(draws, lane - start), load(curve, lane - start))
-            store(life, lane, np.where(fetch(fired, lane) > 0, new, load(life, lane)))
+        _restart(law.rule, state, law, row, strip, session)
+        _count(law.surplus, state, law, row, strip, session)
     for lane in range(start, stop, WIDTH):
         due = fetch(fired, lane) > 0
         store(state.clock, lane, np.where(due, fetch(now, lane), load(state.clock, lane)))
@@ -171,51 +192,56 @@ def practise_strip(state: State, law: Law, key: int, start: int, stop: int, now:
 
 
 @inline
-def redraw_strip(state: State, law: Law, key: int, start: int, stop: int, now: Array) -> None:
+def redraw_strip(state: State, law: CompiledLaw, key: int, start: int, stop: int, now: Array) -> None:
     """`independent` mode: settle afresh who is retained at this instant, as a life that is endless or nil."""
     for row in range(len(state.life)):
         _draw_rows(state, key, row, start, stop, now)
         draws = state.scratch[row % 4]
         for lane in range(start, stop, WIDTH):
-            stability = load(state.stability[row], lane)
-            if law.counts:
-                exponent = _surplus(
-                    law, load(state.firings, lane), fetch(now, lane) - load(state.born, lane), stability
-                )
-            else:
-                exponent = -hazard(age_at(fetch(now, lane), load(state.clock, lane)), stability, law.exponent)
-            retained = (stability > 0) & (np.log(load(draws, lane - start)) < exponent)
+            stability, age = load(state.stability[row], lane), age_at(fetch(now, lane), load(state.clock, lane))
+            log_chance = -evaluate(law.hazard, state.constants, lane, (age, stability, stability > 0))
+            if law.rule is None:
+                inputs = fetch(now, lane) - load(state.born, lane), stability, load(state.firings, lane)
+                log_chance = _surplus(law.surplus, state, lane, inputs, log_chance)
+            retained = (stability > 0) & (np.log(load(draws, lane - start)) < log_chance)
             store(state.life[row], lane, np.where(retained, splat(np.float32(np.inf)), 0))
 
 
 @kernel
-def practise(state: State, law: Law, key: int, now: Array, fired: Array) -> None:
+def practise(state: State, law: CompiledLaw, key: int, session: Session) -> None:
     for start in range(0, len(state.clock), STRIP):
         stop = min(start + STRIP, len(state.clock))
-        while start < stop and not any_lane(fetch(fired, start) > 0):
+        while start < stop and not any_lane(fetch(session.fired, start) > 0):
             start += WIDTH
-        while start < stop and not any_lane(fetch(fired, stop - WIDTH) > 0):
+        while start < stop and not any_lane(fetch(session.fired, stop - WIDTH) > 0):
             stop -= WIDTH
-        practise_strip(state, law, key, start, stop, now, fired)
+        practise_strip(state, law, key, (start, stop), session)
 
 
 @kernel
-def redraw(state: State, law: Law, key: int, now: Array) -> None:
+def redraw(state: State, law: CompiledLaw, key: int, now: Array) -> None:
     for start in range(0, len(state.clock), STRIP):
         redraw_strip(state, law, key, start, min(start + STRIP, len(state.clock)), now)
 
 
 @kernel
-def draw_first_lives(law: Law, key: int, first: int, units: Array, initial: Array, draws: Array, life: Array) -> None:
-    """Fill life[replicate, unit] for a network that starts intact. One draw serves four replicates."""
-    for replicate in range(first, first + len(life)):
-        for at in range(0, len(units) if replicate == first or replicate % 4 == 0 else 0, WIDTH):
+def draw_first_lives(
+    law: CompiledLaw, constants: Constants, key: int, first: int, units: Array, initial: Array, draws: Array,
+    life: Array,
+) -> None:  # fmt: skip
+    """Fill life[replicate, unit] for a network that starts intact. One draw serves four replicates.
+
+    `initial` has a row for each replicate, or one for all, and is 0 past the last unit.
+    """
+    for index in range(len(life)):
+        replicate, stabilities = first + index, initial[index if len(initial) > 1 else 0]
+        for at in range(0, len(units) if index == 0 or replicate % 4 == 0 else 0, WIDTH):
             _store_uniforms(draws, at, draw(key, splat(replicate // 4), load(units, at), splat(0)))
         own = draws[replicate % 4]
-        for at in range(0, len(units), WIDTH):
-            store(own, at, -np.log(load(own, at)))
+        _to_hazards(own, len(units))
         for at in range(0, len(units), WIDTH):  # the last vector runs into the next replicate, which comes later
-            store(life[replicate - first], at, _lifetime(law, load(own, at), load(initial, at)))
+            lane, age = index * life.shape[1] + at, splat(np.float32(0))
+            store(life[index], at, lifetime(law, constants, lane, load(own, at), load(stabilities, at), age))
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 from neurosim.compiled.draws import stream
 from neurosim.compiled.vectors import WIDTH, Array, aligned_empty, aligned_zeros, padded
 from neurosim.engine.neurons import lanes
-from neurosim.engine.neurons.lanes import SCRATCH_ROWS, STRIP, State, is_retained
-from neurosim.laws.rules import Law
+from neurosim.engine.neurons.lanes import SCRATCH_ROWS, STRIP, Session, State, is_retained
+from neurosim.laws.law import Law
 
 BYTES_PER_LANE, BYTES_PER_NEURON = 48, 16
 
@@ -24,12 +24,17 @@ class Population:
         self._stabilities = initial = initial.astype(np.float32, copy=False)
         self._life = (aligned_empty if intact else aligned_zeros)((len(initial), self.lanes), np.float32)
         self._clock = self.spread(0, np.int64)
+        self._constants = law.constants(self.shape)
         if intact:
             units = np.arange(padded(self.shape[1]), dtype=np.uint32)
-            stabilities, draws = initial[0].take(units, mode="clip"), aligned_empty((4, len(units)), np.float32)
+            stabilities, draws = aligned_zeros((1, len(units)), np.float32), aligned_empty((4, len(units)), np.float32)
+            stabilities[:, : self.shape[1]] = initial[0]
             self._life[0, -WIDTH:] = 0
-            life = self.unpadded(self._life[0])
-            lanes.draw_first_lives(law, stream(seed, "first life"), replicates.start, units, stabilities, draws, life)
+            key, life = stream(seed, "first life"), self.unpadded(self._life[0])
+            lanes.draw_first_lives(
+                law.compiled, self._constants, key, replicates.start, units, stabilities, draws, life
+            )
+            law.raise_any_fault(self._constants)
 
     @cached_property
     def state(self) -> State:
@@ -51,6 +56,7 @@ class Population:
             stability=aligned_empty(self._life.shape, np.float32),
             life=self._life,
             initial=initial,
+            constants=self._constants,
             scratch=aligned_empty((SCRATCH_ROWS, STRIP), np.float32),
         )
         state.sessions.fill(self.intact)
@@ -70,15 +76,21 @@ class Population:
         """A view of [..., lane] as [..., replicate, unit]."""
         return spread[..., : self.shape[0] * self.shape[1]].reshape(*spread.shape[:-1], *self.shape)
 
-    def practise(self, now: Array | int, fired: Array | int) -> None:
-        """A session. Both arguments broadcast to [replicate, unit]."""
+    def practise(self, now: Array | int, fired: Array | int, law: Law | None = None) -> None:
+        """A session, under this `law` if one is given. `now` and `fired` broadcast to [replicate, unit]."""
         self.observe(now)
-        lanes.practise(self.state, self.law, self.life_key, self.spread(now, np.int64), self.spread(fired, np.int32))
+        state = self.state._replace(constants=law.constants(self.shape)) if law else self.state
+        law = law or self.law
+        fired = np.atleast_1d(fired) if law.is_checked else fired  # so that no check fails in the padding
+        session = Session(self.spread(now, np.int64), self.spread(fired, np.int32), law.practice)
+        lanes.practise(state, law.compiled, self.life_key, session)
+        law.raise_any_fault(state.constants)
 
     def observe(self, now: Array | int) -> None:
         """Prepare `life` for a reading. With independent neurons it holds for that instant alone."""
         if self.independent:
-            lanes.redraw(self.state, self.law, self.reading_key, self.spread(now, np.int64))
+            lanes.redraw(self.state, self.law.compiled, self.reading_key, self.spread(now, np.int64))
+            self.law.raise_any_fault(self._constants)
 
     def survivals(self, probes: Array) -> Array:
         """At how many of these ticks each unit's first neuron is retained, which is always the first so many."""

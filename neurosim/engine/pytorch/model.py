@@ -10,8 +10,8 @@ import numpy as np
 from neurosim.compiled.vectors import Array, aligned_empty
 from neurosim.engine.model import Dynamics, Memory, Scores
 from neurosim.engine.networks.scoring import SCORED
+from neurosim.engine.networks.task_memory import TaskMemory
 from neurosim.engine.networks.task_model import TaskModel
-from neurosim.engine.networks.weighted_memory import TaskMemory
 from neurosim.errors import InputError, refusal
 from neurosim.network.network import Graph
 from neurosim.scenario.scenario import Scenario
@@ -59,7 +59,7 @@ class ModuleModel(TaskModel):
         self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
         """Whether each neuron's retention scales its a, its w and its b."""
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
-        masks = self.dynamics.mode != "deterministic" and not self.noise and self.dynamics.law.relearns
+        masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns
         self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, scored, masks)
         self.values = self.forward.largest * len(scored)
         """How large a value one replicate has at one probe."""
@@ -80,6 +80,10 @@ class ModuleModel(TaskModel):
     @property
     def firings_by_item(self) -> Array:
         return self._firings
+
+    @property
+    def nbytes(self) -> int:
+        return 2**30  # unknown, and likely large
 
     def start(self, replicates: range) -> Memory:
         return ModuleMemory(self, replicates)
@@ -132,7 +136,7 @@ class ModuleMemory(TaskMemory):
     def _gates(self, retention: Array, now: Array | int) -> tuple[Array, Array | None]:
         """The factor and the shift of each neuron's value z. With z = w·x + b, it becomes a(w(z − b) + b·b) + δ."""
         model, dtype = self.model, self.model.forward.dtype
-        if model.dynamics.mode != "deterministic":
+        if not model.dynamics.scales:
             return retention.astype(dtype), self.noise(now) if model.noise else None
         a, w, b = (np.where(model.scaled[name], retention, 1) for name in "awb")
         shifts = a * ((b - w) * model.bias + (self.noise(now) if model.noise else 0))

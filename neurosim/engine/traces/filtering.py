@@ -6,26 +6,39 @@ stability. Its one approximation is that, given z, the shares of the cohorts do 
 Each lane of a vector is an item. Times are in days.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from neurosim.compiled.expressions import Constants, evaluate
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, load, multiply_add, padded, splat, store
+from neurosim.compiled.vectors import (
+    WIDTH,
+    Array,
+    Lanes,
+    aligned_zeros,
+    any_lane,
+    load,
+    multiply_add,
+    padded,
+    splat,
+    store,
+)
 from neurosim.engine.traces.ease_grid import EaseGrid
 from neurosim.io.durations import TICKS
-from neurosim.laws.curves import hazard
-from neurosim.laws.rules import Law, strengthened
+from neurosim.laws.law import CompiledLaw, Law
 from neurosim.scenario.histories import Histories
 
 MOST_NEURONS = 32
 COHORTS = 12
 """Beyond these, the two cohorts that are closest in age become one, so a long history costs the same for each row."""
 _ABREAST = 4  # sums that `_drift` keeps going, so that none waits for its last addition
+_LEAST_SURVIVAL = 1e-6
 _NEGLIGIBLE = 1e-18  # keeps sums off zero, and off the slow subnormal numbers
 
 
-class Beliefs(NamedTuple):
+class Posterior(NamedTuple):
     """What is known of items at their last reading. The last axis is the item."""
 
     joint: Array
@@ -42,6 +55,22 @@ class _Desk(NamedTuple):
     age: Array  # of each cohort
     scratch: Array
     counts: tuple[float, ...]  # the values of K. A tuple's length is known to the compiler, which unrolls the loops
+
+
+class _Memory(NamedTuple):
+    constants: Constants  # of the law
+    initial: float  # stability
+    grid: EaseGrid
+
+
+class _Row(NamedTuple):
+    """A review of each item. A vector of items has rows up to its longest history, so some are not `real`."""
+
+    number: int
+    gap: Lanes
+    gap_before: Lanes
+    passed: Lanes
+    real: Lanes
 
 
 class Filter:
@@ -63,18 +92,21 @@ class Filter:
         """Each row's chance of recall, from its item's earlier rows."""
         return np.asarray(self._run(law, initial, grid, 0)[0].take(self._places))
 
-    def beliefs(self, law: Law, initial: float, grid: EaseGrid) -> Beliefs:
+    def beliefs(self, law: Law, initial: float, grid: EaseGrid) -> Posterior:
         """For each item that has rows, in order."""
-        return Beliefs(*(part[..., self._lanes] for part in self._run(law, initial, grid, len(self._lengths))[1]))
+        return Posterior(*(part[..., self._lanes] for part in self._run(law, initial, grid, len(self._lengths))[1]))
 
-    def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Array, Beliefs]:
+    def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Array, Posterior]:
         bins, counts = grid.chance.shape
         joint, cohorts, scratch = (bins, counts + COHORTS), (COHORTS,), (max(_ABREAST * bins, COHORTS),)
         vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in (joint, cohorts, cohorts, scratch)]
         desk = _Desk._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
-        beliefs = Beliefs(*(np.zeros((*shape, kept), np.float32) for shape in (joint, cohorts)))
+        beliefs = Posterior(*(np.zeros((*shape, kept), np.float32) for shape in (joint, cohorts)))
         chances = np.empty_like(self._gaps)
-        _filter(law, float(initial), grid, desk, self._lengths, self._gaps, self._outcomes, chances, beliefs)
+        law = replace(law, unit=law.unit / TICKS["day"])
+        memory = _Memory(law.constants(), float(initial), grid)
+        _filter(law.expressions, memory, desk, self._lengths, self._gaps, self._outcomes, chances, beliefs)
+        law.raise_any_fault(memory.constants)
         return chances, beliefs
 
 
@@ -129,17 +161,22 @@ def _thin(chances: Array, counts: tuple[float, ...], gone: Lanes, joined: Lanes)
 
 
 @inline
-def _review(law: Law, initial: float, grid: EaseGrid, desk: _Desk, old: int, gap: Lanes, passed: Lanes) -> Lanes:
+def _review(law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, row: _Row) -> Lanes:
     """Recruit a cohort beside the `old` ones, let the gap pass, and weigh by the outcome. Gives a pass's chance."""
+    (constants, initial, grid), (number, gap, gap_before, passed, real) = memory, row
     zero, counts, survival = splat(np.float32(0)), len(desk.counts), desk.scratch
     _set(desk.stability, old, zero + initial)
     _set(desk.age, old, zero)
     for cohort in range(old + 1):
         stability = _get(desk.stability, cohort)
-        _set(survival, cohort, np.maximum(np.exp(-hazard(gap, stability, law.exponent)), 1e-6))
-        _set(desk.stability, cohort, strengthened(law, stability, gap))
+        kept = np.exp(-evaluate(law.hazard, constants, 0, (gap, stability, real)))
+        survives = real & (kept > _LEAST_SURVIVAL)
+        grown = evaluate(law.rule, constants, 0, (gap, stability, initial, number, True, survives))
+        _set(survival, cohort, np.where(real, np.maximum(kept, _LEAST_SURVIVAL), 1))
+        _set(desk.stability, cohort, np.where(real & (grown > 0), grown, stability))
         _set(desk.age, cohort, _get(desk.age, cohort) + gap)
-    joined, passes, fails = law.recruit * _get(survival, old), zero, zero
+    recruit = np.where(real, evaluate(law.recruit, constants, 0, (gap_before, number - 1, True, real)), 1)
+    joined, passes, fails = recruit * _get(survival, old), zero, zero
     for z in range(len(grid.prior)):
         own, held, left, idle = desk.joint[z], zero + _NEGLIGIBLE, zero, zero
         for cohort in range(old):
@@ -147,10 +184,18 @@ def _review(law: Law, initial: float, grid: EaseGrid, desk: _Desk, old: int, gap
             held, left = held + mass, multiply_add(mass, _get(survival, cohort), left)
         for count in range(counts - 1):
             idle = multiply_add(desk.counts[counts - 1 - count], _get(own, count), idle)
-        # An old neuron is likelier to last than an idle one is to join and last. So it is as if it first had a chance
-        # to go, and then the same chance to join as the rest.
+        # If an old neuron is likelier to last than an idle one is to join and last, it is as if it first had a chance
+        # to go, and then the same chance to join as the rest. If it is less likely, the two kinds change places.
         gone = np.maximum(held - left, 0) / (held * np.maximum(1 - joined, 1e-9))
-        _thin(own, desk.counts, np.minimum(gone, 1), joined)
+        weaker, joins = (left < 0.9999 * joined * held) & (held > 1e-12), joined
+        if any_lane(weaker):
+            joins = np.where(weaker, left / held, joined)
+            gone = np.where(weaker, (1 - joined) / (1 - joins), gone)
+            for count in range(counts // 2):
+                few, many = _get(own, count), _get(own, counts - 1 - count)
+                _set(own, count, np.where(weaker, many, few))
+                _set(own, counts - 1 - count, np.where(weaker, few, many))
+        _thin(own, desk.counts, np.minimum(gone, 1), joins)
         expected = zero
         for count in range(counts):
             chance, prior = grid.chance[z, count], _get(own, count)
@@ -223,7 +268,7 @@ def _drift(grid: EaseGrid, desk: _Desk, rows: int) -> None:
 
 
 @inline
-def _keep(desk: _Desk, seat: int, beliefs: Beliefs, lane: int, counts: int, cohorts: int) -> None:
+def _keep(desk: _Desk, seat: int, beliefs: Posterior, lane: int, counts: int, cohorts: int) -> None:
     for z in range(len(desk.joint)):
         for row in range(counts + cohorts):
             beliefs.joint[z, row, lane] = desk.joint[z, row, seat]
@@ -233,18 +278,19 @@ def _keep(desk: _Desk, seat: int, beliefs: Beliefs, lane: int, counts: int, coho
 
 @kernel
 def _filter(
-    law: Law, initial: float, grid: EaseGrid, desk: _Desk, lengths: Array, gaps: Array, outcomes: Array,
-    chances: Array, beliefs: Beliefs,
+    law: CompiledLaw, memory: _Memory, desk: _Desk, lengths: Array, gaps: Array, outcomes: Array,
+    chances: Array, beliefs: Posterior,
 ) -> None:  # fmt: skip
-    place, counts = 0, len(desk.counts)
+    place, counts, grid = 0, len(desk.counts), memory.grid
     for lane in range(0, len(lengths), WIDTH):
         cohorts = 0
         for number in range(lengths[lane]):
-            passed = load(outcomes, place) > 0
             if number == 0:
                 store(chances, place, _first_view(grid, desk, load(outcomes, place)))
             else:
-                store(chances, place, _review(law, initial, grid, desk, cohorts, load(gaps, place), passed))
+                passed, real = load(outcomes, place) > 0, load(lengths, lane) > number
+                row = _Row(number, load(gaps, place), load(gaps, place - WIDTH), passed, real)
+                store(chances, place, _review(law, memory, desk, cohorts, row))
                 cohorts += 1
             if cohorts == COHORTS:
                 _merge_closest(desk, counts)

@@ -12,15 +12,17 @@ from neurosim.engine.model import Dynamics
 from neurosim.engine.neurons.lanes import State
 from neurosim.engine.neurons.population import Population
 from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
-from neurosim.engine.traces.filtering import MOST_NEURONS, Beliefs, Filter
+from neurosim.engine.traces.filtering import MOST_NEURONS, Filter, Posterior
 from neurosim.errors import InputError, require_count
 from neurosim.io.durations import DAY
+from neurosim.laws.law import EARLIER_SESSIONS, Law
+from neurosim.laws.named import RULES
 from neurosim.scenario.histories import Histories, read_histories
 from neurosim.scenario.schedules.adaptive import Reviews
 from neurosim.scenario.tables.network_kinds import Traces
 
 
-class Past:
+class InitialState:
     """`network.history`, and what it says of each item at its last reading."""
 
     def __init__(self, traces: Traces, dynamics: Dynamics) -> None:
@@ -29,12 +31,12 @@ class Past:
         if (
             law.counts
             or not law.relearns
-            or dynamics.mode != "bernoulli"
+            or not dynamics.losses_last
             or (initial != initial.min()).any()
             or np.isinf(initial).any()
         ):
             raise InputError(
-                'network.history needs mode = "bernoulli", rule = "spacing" or "reset", practice = "study", and one '
+                'network.history needs mode = "bernoulli", any rule but "count", practice = "study", and one '
                 "finite stability for all neurons. Choose those, or remove the history."
             )
         require_count("network.neurons", traces.neurons, 1, MOST_NEURONS)
@@ -45,10 +47,19 @@ class Past:
         first_views = FirstViews(pass_rate(rows.recalled[rows.first_view]), traces.familiarity)
         self._grid = ease_grid(traces.read_out(), traces.neurons, first_views)
         beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
-        self._beliefs = Beliefs(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
+        self._beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
         self._key = stream(dynamics.seed, "past")
+        sessions, gaps = np.zeros((2, traces.item_count))
+        sessions[self.items], gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
+        recruit = law.recruit_chance(gaps, sessions, True, self.items)
+        # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
+        self._last_review = replace(law, rule="spacing", recruit="recruit").with_values(
+            dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": np.nan_to_num(recruit)}
+        )
+        self.law = law.with_values({EARLIER_SESSIONS: sessions}) if law.is_checked else law
+        """The law from time 0 on."""
 
-    def restore(self, population: Population, ease: Array, practise: Callable[[Array, Array], None]) -> None:
+    def restore(self, population: Population, ease: Array, practise: Callable[[Array, Array, Law], None]) -> None:
         """Draw each item's state at its last reading, and hold the practice that followed it."""
         state, units = population.state, np.flatnonzero(self.items)
         uses = len(state.life) + 2  # a bin with its count, a place in the bin, and a cohort for each neuron
@@ -58,7 +69,7 @@ class Past:
             state, ease, population.shape[1], units, self._beliefs, self._grid.centres, self._grid.width, draws
         )
         population.unpadded(state.clock)[:] = self.ticks
-        practise(self.ticks, self.items)
+        practise(self.ticks, self.items, self._last_review)
         population.unpadded(state.life)[~population.retained(0)] = 0
 
     def resume(self, reviews: Reviews, rows: Histories, decide: Callable[[Histories], Array]) -> Reviews:
@@ -90,7 +101,7 @@ def _pick(weights: Array, draw: float) -> tuple[int, int]:
 
 @kernel
 def _draw_states(
-    state: State, ease: Array, items: int, units: Array, beliefs: Beliefs, centres: Array, width: float, draws: Array
+    state: State, ease: Array, items: int, units: Array, beliefs: Posterior, centres: Array, width: float, draws: Array
 ) -> None:
     counts = len(state.life) + 1
     for replicate in range(len(draws)):

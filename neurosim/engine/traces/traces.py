@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.draws import draw, logistic, normal, stream
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, load, splat, store
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, fetch, load, splat, store
 from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
-from neurosim.engine.neurons.lanes import State, age_at, fetch, is_retained
-from neurosim.engine.traces.initial_state import Past
+from neurosim.engine.neurons.lanes import State, age_at, is_retained
+from neurosim.engine.traces.initial_state import InitialState
+from neurosim.laws.law import Law
 from neurosim.laws.read_out import ReadOut, margin, recall_by_count, recall_chance
 from neurosim.network.network import Graph
 from neurosim.scenario.tables.network_kinds import Traces
@@ -104,7 +107,7 @@ def _average(values: Array, items: int, divisor: int, out: Array) -> None:
 
 
 class TraceModel(Model):
-    starts_blank = True
+    starts_blank = independent_items = True
     default_metrics = ("recall", "retained")
 
     def __init__(self, traces: Traces, dynamics: Dynamics) -> None:
@@ -114,8 +117,16 @@ class TraceModel(Model):
         self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
         self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
         self.read_out = traces.read_out()
-        self.is_random = dynamics.mode != "deterministic"
-        self.past = Past(traces, dynamics) if traces.history else None
+        self.is_random = not dynamics.scales
+        self.has_outcomes = self.is_random
+        self.initial_state = InitialState(traces, dynamics) if traces.history else None
+        if self.initial_state:
+            self.items_with_history = self.initial_state.items
+            self.dynamics = replace(dynamics, law=self.initial_state.law)
+
+    @cached_property
+    def recall_by_count(self) -> Array:  # type: ignore[override]
+        return recall_by_count(self.read_out, self.traces.neurons)
 
     def start(self, replicates: range) -> Memory:
         return (TraceMemory if self.is_random else ScaledTraces)(self, replicates)
@@ -137,29 +148,27 @@ class TraceModel(Model):
 
 
 class TraceMemory(Memory):
+    model: TraceModel
+
     def __init__(self, model: TraceModel, replicates: range) -> None:
         self.model, read_out, seed = model, model.read_out, model.dynamics.seed
         self.population = population = model.dynamics.population(replicates, intact=False)
         ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
         self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
-        self.log: list[tuple[Array, Array, Array]] | None = None
-        """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
-        self.stepwise = False
-        """Whether an event may review a lane only once, so that each review can be watched."""
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
         if read_out.spread:
             _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
-        if model.past:
-            model.past.restore(population, ease, self.practise)
+        if model.initial_state:
+            model.initial_state.restore(population, ease, self.practise)
 
     def window(self) -> int:
         return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
-    def practise(self, now: Array | int, items: Array) -> None:
+    def practise(self, now: Array | int, items: Array, law: Law | None = None) -> None:
         fired = 1 if items.all() else items
         if self.log is not None:
             self._note(now, items, self.log)
-        self.population.practise(now, fired)
+        self.population.practise(now, fired, law)
         if self.exact:
             self.exact.practise(now, fired)
         if (rho := self.model.read_out.persistence) < 1:
@@ -184,8 +193,8 @@ class TraceMemory(Memory):
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
-        if self.model.past:  # costs count from time 0, without the practice that ended the history
-            earlier = self.population.spread(self.model.past.items, np.int32)
+        if self.model.initial_state:  # costs count from time 0, without the practice that ended the history
+            earlier = self.population.spread(self.model.initial_state.items, np.int32)
             counts |= {cost: counts[cost] - earlier for cost in ("practices", "firings") if cost in counts}
         if "backlog" in wanted:
             counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
@@ -201,7 +210,6 @@ class ScaledTraces(TraceMemory):
         super().__init__(model, replicates)
         initial = without_repeats(model.dynamics.initial, axes=(0, 1))[:, None]  # [row, replicate, item]
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
-        self.by_count = recall_by_count(model.read_out, model.traces.neurons)
 
     def window(self) -> int:
         assert self.exact
@@ -212,7 +220,9 @@ class ScaledTraces(TraceMemory):
         retention = self.exact.at(probes[:, None, None, None]).transpose(1, 2, 0, 3)  # [row, replicate, probe, item]
         for (level, metric), out in scores.items():
             if metric in _EXACT:
-                found = recall_chance(self.by_count, retention) if metric == "recall" else retention.mean(0)
+                found = (
+                    recall_chance(self.model.recall_by_count, retention) if metric == "recall" else retention.mean(0)
+                )
                 out[...] = found if level == "item" else found.mean(2, keepdims=True)
         if counts := {key: out for key, out in scores.items() if key[1] not in _EXACT}:
             super().read(probes, counts)

@@ -6,16 +6,20 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import Plan
+from neurosim.laws.named import PARAMETERS
 from neurosim.runs.blocks import Job
 from neurosim.runs.study import Study
 from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Arrivals, Sessions, Timetable
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.network_kinds import Traces
-from neurosim.scenario.tables.sections import Forgetting, Reinforcement
+from neurosim.scenario.tables.reinforcement import Reinforcement
 
 _OUTSIDE_THE_MODEL = ("schedules", "probes", "replicates")
-_OF_THE_CURVE = {f"forgetting.{key}" for key in ("curve", "stability", "half_life", "exponent", "hardwired")}
+_OF_THE_CURVE = {
+    f"forgetting.{key}" for key in ("curve", "stability", "half_life", "hardwired", *PARAMETERS["forgetting"])
+}
 _OF_THE_READ_OUT = {"task.tolerance"} | {
     f"network.{key}" for key in ("threshold", "minimum", "spread", "softness", "drift")
 }
@@ -51,7 +55,7 @@ def _changed_keys(study: Study, first: int, second: int) -> Iterator[str]:
 
 def _first_effect(key: str, metric: str, plan: Plan, timetable: Timetable) -> int:
     """The earliest tick at which a key can affect a metric."""
-    if plan.model.past or not isinstance(timetable, Sessions | ItemSessions | Arrivals):
+    if plan.model.has_history or not isinstance(timetable, Sessions | ItemSessions | Arrivals):
         return 0  # passes and fails decide what happens
     if key in _OF_THE_READ_OUT:
         return 0 if metric == "recall" else NEVER
@@ -60,7 +64,8 @@ def _first_effect(key: str, metric: str, plan: Plan, timetable: Timetable) -> in
     first, blank = int(timetable.ticks.min(initial=NEVER - 1)), plan.model.starts_blank
     if key in _OF_THE_CURVE:
         return first + 1 if blank else 0
-    if key in ("reinforcement.gain", "reinforcement.boost") and blank:  # the first practice has nothing to strengthen
+    only_strengthens = key in ("reinforcement.gain", "reinforcement.boost") and not plan.model.dynamics.law.is_checked
+    if only_strengthens and blank:  # a first study has nothing to strengthen
         again = np.diff(timetable.owners) == 0 if isinstance(timetable, ItemSessions) else slice(None)
         return int(timetable.ticks[1:][again].min(initial=NEVER))
     return first if key.partition(".")[0] in ("reinforcement", "learning") else 0

@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from neurosim.compiled.vectors import Array
-from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration
+from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration, ticks
 from neurosim.laws import schedulers
+from neurosim.laws.intervals import INTERVAL
 from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs6_weights, fsrs_numbers, sm2_ease_step
 from neurosim.scenario.schedules.calendars import NEVER, Calendar, weekday_number
 from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
@@ -37,7 +38,11 @@ class Reviews(Timetable):
     daily_limit: int | None
     policy: Policy
     decider: Goal | Callable[[Any], Any] | None
-    memo: Array | None = None
+    formula: str | None
+    """The user's own interval."""
+    numbers: tuple[tuple[str, float], ...]
+    """The values that it, or Leitner's formula, takes from the schedule's keys."""
+    scheduler_state: Array | None = None
     """What the scheduler knows of each item from `network.history`, as [row, item]."""
 
 
@@ -70,6 +75,9 @@ class _Course(ForItems):
 
     def _decider(self, frame: Frame) -> Goal | Callable[[Any], Any] | None:
         return None
+
+    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
+        return None, (("first", 0.0), ("factor", 0.0))  # unused, and lets all built-in schedulers share one kernel
 
     def _interval(self, frame: Frame, key: str) -> int:
         if (interval := frame.ticks(key, getattr(self, key))) < 1:
@@ -108,7 +116,8 @@ class _Course(ForItems):
         arrivals[order] = calendar.sittings(days[-1] + 1)[days]
         policy = Policy(*self._policy(frame), float(self._interval(frame, "longest")))
         limit = self.daily_limit and min(self.daily_limit, len(chosen))
-        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, policy, self._decider(frame))
+        scheduler = policy, self._decider(frame), *self._formula(frame)
+        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler)
 
 
 class Leitner(_Course):
@@ -123,7 +132,10 @@ class Leitner(_Course):
     factor: Number = Field(2.0, ge=1, description="what a pass multiplies the interval by.")
 
     def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.LEITNER, np.array([self._interval(frame, "first"), self.factor])
+        return schedulers.LEITNER, np.zeros(0)
+
+    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
+        return None, (("first", self._interval(frame, "first")), ("factor", self.factor))
 
 
 class SM2(_Course):
@@ -178,6 +190,29 @@ class Target(_Course):
 
     def _decider(self, frame: Frame) -> Goal:
         return Goal(self.recall, self._interval(frame, "shortest"))
+
+
+class FormulaSchedule(_Course):
+    """Your own scheduler as a formula, which runs as fast as the built-in ones.
+
+    >>> FormulaSchedule(interval="2 ** streak").kind
+    'formula'
+    """
+
+    kind: Literal["formula"] = "formula"
+    interval: str = Field(description=f"a formula for the time to the next review, of {', '.join(INTERVAL.variables)}.")
+
+    def numbers(self, place: str, unit: str) -> dict[str, float]:
+        """Its other keys that the formula may name."""
+        found = {key: getattr(self, key) for key in ("new_per_day", "daily_limit") if getattr(self, key)}
+        spans = {key: span for key in ("start", "until", "longest") if (span := getattr(self, key)) is not None}
+        return found | {key: checked(f"{place}.{key}", span, ticks, unit) / TICKS[unit] for key, span in spans.items()}
+
+    def _policy(self, frame: Frame) -> tuple[int, Array]:
+        return schedulers.FORMULA, np.zeros(0)
+
+    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
+        return self.interval, tuple(self.numbers(frame.place, frame.unit).items())
 
 
 class Function(_Course):

@@ -2,10 +2,21 @@
 
 from typing import TypeAlias
 
-from neurosim.scenario.schedules.adaptive import FSRS, SM2, Function, Leitner, Target
+from neurosim.scenario.schedules.adaptive import FSRS, SM2, FormulaSchedule, Function, Leitner, Target
 from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.schedules.series import Expanding, Massed, Poisson, Process, Uniform
 
 Schedule: TypeAlias = (
-    Fixed | Massed | Uniform | Expanding | Poisson | Leitner | SM2 | FSRS | Target | Function | Process
+    Fixed
+    | Massed
+    | Uniform
+    | Expanding
+    | Poisson
+    | Leitner
+    | SM2
+    | FSRS
+    | Target
+    | FormulaSchedule
+    | Function
+    | Process
 )

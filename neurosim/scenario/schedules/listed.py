@@ -20,7 +20,7 @@ from neurosim.io.tables import Table, read_table
 from neurosim.io.times import WHEN, has_units, read_times
 from neurosim.scenario.schedules.series import ForItems, Frame, Sessions, Timetable
 from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
-from neurosim.scenario.tables.sections import MOST_TIMES
+from neurosim.scenario.tables.probes import MOST_TIMES
 
 _COLUMNS = (ITEM, *WHEN, LEARNER)
 _NOTES = Column("note", "notes comment comments remark remarks session week weekday date day")

@@ -21,7 +21,7 @@ from neurosim.scenario.settings import (
     checked,
     python_object,
 )
-from neurosim.scenario.tables.sections import MOST_TIMES
+from neurosim.scenario.tables.probes import MOST_TIMES
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from neurosim.errors import InputError, refusal
 from neurosim.scenario.settings import Count, Number, Settings, python_object
-from neurosim.scenario.tables.sections import Forgetting
+from neurosim.scenario.tables.forgetting import Forgetting
 
 
 class Learning(Settings):

@@ -12,7 +12,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal
 from neurosim.io.arrays import finite_array
 from neurosim.scenario.settings import Count, Settings
-from neurosim.scenario.tables.sections import Forgetting
+from neurosim.scenario.tables.forgetting import Forgetting
 
 _WIDEST_EXACT_CHAIN = 2000
 

@@ -1,15 +1,20 @@
-"""A neuron as an agent: a face on the block's arrays, and a SimPy process that wakes at its own loss."""
+"""Neurons as agents. Each is a view of its block's arrays, and a SimPy process that wakes at its own loss."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 from simpy import Event
 
+from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Process, Rank
 from neurosim.engine.neurons.lanes import age_at_loss
+from neurosim.engine.plan import Plan
+from neurosim.engine.simulate import ScheduledBlock
+from neurosim.errors import require_memory
 from neurosim.io.durations import LAST_TICK, TICKS
 
-if TYPE_CHECKING:
-    from neurosim.engine.live.simulation import LiveBlock
+_BYTES_PER_AGENT = 2000
 
 
 class Neuron:
@@ -97,4 +102,58 @@ class Neuron:
         state = "retained" if self.retained else "not retained"
         return (
             f"<Neuron {self.index} of {self.vertex!r}: {state}, firings {self.firings}, stability {self.stability:.4g}>"
+        )
+
+
+class LiveBlock(ScheduledBlock):
+    """A block of one in which every neuron is an agent, and nothing runs ahead of the clock."""
+
+    def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
+        count = sum(plan.model.layers)
+        require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
+        super().__init__(plan, schedule, range(replicate, replicate + 1))
+        self.events: list[tuple[Any, ...]] = []
+        self._read_at: int | None = None
+        self.scaled = self.memory.exact if plan.model.dynamics.scales else None
+        self.graph = plan.model.graph()
+        for vertex, data in self.graph.nodes.items():
+            data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
+        agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
+        self.neurons = sorted(agents, key=lambda neuron: neuron.index)
+        self.lasting = plan.model.dynamics.losses_last
+        if self.lasting and (plan.model.has_history or not plan.model.starts_blank):
+            for neuron in (neuron for neuron in self.neurons if neuron.retained):
+                neuron._begin_life("learned")
+
+    def retained(self) -> Array:
+        """Who is retained now, or by how much, as [row, unit]."""
+        if self._read_at != (now := self.clock.tick):
+            self._read_at, self._retained = now, self.memory.retention(now)[:, 0]
+        return self._retained
+
+    def by_neuron(self, values: Array) -> Array:
+        """From what broadcasts to [row, replicate, unit], to [row, unit]."""
+        rows, units = self.plan.model.dynamics.initial.shape
+        return np.broadcast_to(values, (rows, 1, units))[:, 0]
+
+    def horizon(self) -> int:
+        return self.clock.tick
+
+    def window(self) -> int:
+        return 1
+
+    def session(self, practice: Callable[[], None]) -> None:
+        population = self.memory.population
+        before, sessions = self.retained(), population.state.sessions.copy()
+        practice()
+        self._read_at = None
+        if self.lasting:
+            renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
+            was_retained = before.T.ravel()
+            for index in np.flatnonzero(renewed.T).tolist():
+                self.neurons[index]._begin_life("reinforced" if was_retained[index] else "learned")
+
+    def log(self, event: str, neuron: Neuron) -> None:
+        self.events.append(
+            (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
         )

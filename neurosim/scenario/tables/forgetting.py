@@ -1,0 +1,130 @@
+"""The `[forgetting]` table of a scenario."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PlainValidator
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, refusal
+from neurosim.io.durations import as_written, lifespan_ticks
+from neurosim.laws.formulas import words_in
+from neurosim.laws.law import Law
+from neurosim.laws.named import CURVES
+from neurosim.scenario.settings import Filled, Listed, Number, as_list, checked, is_array
+from neurosim.scenario.tables.law_keys import law_keys
+
+Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Filled]
+
+
+def _nested_durations(value: Any) -> Any:
+    listed = as_list(value) if is_array(value) and np.ndim(value) else value
+    return tuple(map(_nested_durations, listed)) if isinstance(listed, list | tuple) else as_written(listed)
+
+
+Lifespans = Annotated[Any, PlainValidator(_nested_durations)]
+
+
+_Parameters: Any = law_keys("forgetting")
+
+
+class Forgetting(_Parameters):  # type: ignore[misc]
+    """How neurons are lost.
+
+    >>> Forgetting(curve="power", stability="5 days", exponent=0.5).mode
+    'bernoulli'
+    """
+
+    curve: str = Field("exponential", description=f"{', '.join(map(repr, CURVES))}, or a formula of age and stability.")
+    stability: Lifespans | None = Field(
+        None, description='the curve\'s S: a duration or "inf", or a list with one for each layer or each neuron.'
+    )
+    half_life: Lifespans | None = Field(None, description="the age at which half are lost, in place of `stability`.")
+    mode: Literal["bernoulli", "independent", "deterministic"] = Field(
+        "bernoulli", description="whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
+    )
+    decays: Annotated[Parameters | tuple[Parameters, ...], Listed] = Field(
+        ("a",),
+        min_length=1,
+        description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
+    )
+    compensate_bias: bool = Field(False, description="whether each bias follows the signal that is lost below it.")
+    noise: Number = Field(
+        0.0, ge=0, le=1e30, description="the standard deviation of the noise on each neuron's output."
+    )
+    hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
+
+    exclusive_keys = (("stability", "half_life"),)
+
+    @classmethod
+    def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if keys.get("mode") != "deterministic":
+            yield "decays", 'a random loss silences the whole neuron. Remove it, or set mode = "deterministic"'
+
+    def decays_in(self, layers: int) -> list[set[str]]:
+        """The parameters that are scaled in each layer."""
+        if isinstance(self.decays[0], str):
+            return [set(map(str, self.decays))] * layers
+        if len(self.decays) != layers:
+            raise refusal("forgetting.decays", self.decays, f"give one list, or one for each of the {layers} layers.")
+        return [set(parameters) for parameters in self.decays]
+
+    def check(self, unit: str) -> None:
+        """Refuse what is wrong whatever the network."""
+        needs_one = self.curve in CURVES or "stability" in words_in(self.curve)
+        if self.stability is None and self.half_life is None and needs_one:
+            raise InputError("forgetting.stability is missing. Give `stability` or `half_life`, or choose a `preset`.")
+        self._spans(unit)
+
+    def _spans(self, unit: str) -> tuple[str, Any]:
+        """The key that was given, and its durations in ticks."""
+        key = "stability" if self.half_life is None else "half_life"
+
+        def in_ticks(given: Any) -> Any:
+            if isinstance(given, tuple):
+                return list(map(in_ticks, given))
+            return checked(f"forgetting.{key}", given, lifespan_ticks, unit)
+
+        return key, in_ticks(1.0 if getattr(self, key) is None else getattr(self, key))
+
+    def stabilities(self, layers: Sequence[int], unit: str, law: Law) -> Array:
+        """The initial S in ticks of every neuron, for layers of these sizes. Hard-wiring is not applied."""
+        key, given = self._spans(unit)
+        try:
+            spans = _per_neuron(given, layers)
+        except ValueError:
+            problem = f"does not fit layers of {list(layers)} neurons. Give one value, one a layer, or one a neuron."
+            raise refusal(f"forgetting.{key}", list(getattr(self, key)), problem) from None
+        if key == "half_life":
+            spans = spans / self._half_life_of(law)
+        if spans.min() < 1e-19:  # float32 could not hold the lifetimes
+            key = "curve" if self.exponent is None else "exponent"
+            problem = "falls to a half too late, or never, to go with a half-life. Give `stability`."
+            raise refusal(f"forgetting.{key}", getattr(self, key), problem)
+        law.check_curve(spans)
+        return spans
+
+    def _half_life_of(self, law: Law) -> Array:
+        law.check_curve(np.array([law.unit]))
+        if not law.is_scale_free:
+            problem = "needs a curve that depends on age / stability alone. Give `stability`."
+            raise refusal("forgetting.half_life", self.half_life, problem)
+        return law.half_life()
+
+    def hardwired_in(self, layers: Sequence[int]) -> Array:
+        """Which neurons never forget: the first of each layer."""
+        wired = np.concatenate([np.arange(size) < math.floor(self.hardwired * size + 0.5) for size in layers])
+        if self.hardwired and not wired.any():
+            problem = f"has no effect: that share of {max(layers)} neurons rounds to none. Raise it or remove it."
+            raise refusal("forgetting.hardwired", self.hardwired, problem)
+        return wired
+
+
+def _per_neuron(spans: Any, layers: Sequence[int]) -> Array:
+    if not isinstance(spans, list):
+        return np.broadcast_to(spans, sum(layers))
+    if len(spans) == len(layers):
+        return np.concatenate([_per_neuron(part, [size]) for part, size in zip(spans, layers, strict=True)])
+    return np.reshape(spans, sum(layers))

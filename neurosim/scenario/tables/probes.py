@@ -1,0 +1,58 @@
+"""The `[probes]` table of a scenario."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, StrictBool
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, refusal
+from neurosim.io.durations import Duration, exact_ticks, multiples, ticks
+from neurosim.scenario.settings import Count, Filled, Listed, Settings, checked
+
+MOST_TIMES = 1_000_000
+"""The limit on the probes of a scenario, and on the sessions of a schedule."""
+
+Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog"]
+Times = Annotated[tuple[Duration, ...], Listed, Field(min_length=1, max_length=MOST_TIMES)]
+
+
+class Probes(Settings):
+    """When memory is read, and what is measured.
+
+    >>> Probes(every=3, until=10).ticks("microsecond").tolist()
+    [0, 3, 6, 9, 10]
+    """
+
+    times: Times | None = Field(None, description="a list of the times to probe, in place of `every` and `until`.")
+    every: Duration | None = Field(None, description="the gap between probes, which start at 0.")
+    until: Duration | None = Field(None, description="the time of the last probe.")
+    metrics: Annotated[tuple[Metric, ...], Listed, Filled] | None = Field(
+        None, description="a list of what to measure."
+    )
+    by: Annotated[tuple[Literal["layer", "item"], ...], Listed] = Field(
+        (), description='a list with "layer", "item" or both, to measure each of those too.'
+    )
+
+    events: StrictBool | Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Filled] = Field(
+        False, description="true to record every neuron's events in all replicates, or a list of their numbers."
+    )
+
+    exclusive_keys = (("times", "every"), ("times", "until"))
+
+    def ticks(self, unit: str) -> Array:
+        """The distinct times to probe, in order."""
+        if self.times is not None:
+            return np.unique(np.array([checked("probes.times", time, ticks, unit) for time in self.times], np.int64))
+        if self.every is None or self.until is None:
+            missing = "every" if self.every is None else "until"
+            raise InputError(f"probes.{missing} is missing. Give `every` and `until`, or a list of `times`.")
+        every, until = (
+            checked("probes.every", self.every, exact_ticks, unit),
+            checked("probes.until", self.until, ticks, unit),
+        )
+        if every < 1 or until / every > MOST_TIMES:
+            problem = f"too short. Give at least a microsecond, and at most {MOST_TIMES:,} probes up to `until`."
+            raise refusal("probes.every", self.every, problem)
+        grid = multiples(every, int(until / every) + 1)
+        return np.append(grid[grid < until], until)
