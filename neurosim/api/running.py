@@ -54,6 +54,7 @@ def run(
     """
     scenario = as_scenario(scenario)
     scenario.refuse_unused_reinforcement()
+    scenario.refuse_unused_new_per_day()
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise refusal("workers", workers, "should be a whole number from 1.")
     if executor is not None and not isinstance(executor, Executor):

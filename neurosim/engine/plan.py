@@ -161,7 +161,7 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
 def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Timetable:
     schedule = scenario.schedules[name]
     frame = Frame(
-        f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), model.items_with_history
+        f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), model.has_history
     )
     timetable = schedule.timetable(frame)
     match timetable:

@@ -154,6 +154,20 @@ class Scenario(Settings):
         dates = [day for own in self.schedules.values() if isinstance(own, Fixed) for day in own.dates()]
         return self.date or (min(dates)[:10] if dates and not getattr(self.network, "history", None) else None)
 
+    def refuse_unused_new_per_day(self) -> None:
+        """Not before a run, since new items may still be added to a scenario that goes on from a history."""
+        cells = [cell.scenario for cell in self.cells()]
+        for name, schedule in self.schedules.items():
+            if (count := getattr(schedule, "new_per_day", None)) and not any(cell._has_new(name) for cell in cells):
+                problem = "has no effect: every item has a history. Remove it, or add new items to network.items."
+                raise refusal(f"schedules.{name}.new_per_day", count, problem)
+
+    def _has_new(self, schedule: str) -> bool:
+        if not (isinstance(self.network, Traces) and self.network.history and schedule in self.schedules):
+            return True
+        items = self.schedules[schedule].named_items() or self.network.named_items().names
+        return not self.network.history.keys() >= set(map(str, items))
+
     def given(self) -> Keys:
         return dict(self._written) or super().given()
 

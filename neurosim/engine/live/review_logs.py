@@ -22,7 +22,8 @@ def review_log(
     >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
     [0.0, 7.0, 14.0, 21.0, 28.0]
     """
-    plan, name = plan_for_one(with_known_seed(scenario, seed), replicate, schedule)
+    (scenario := with_known_seed(scenario, seed)).refuse_unused_new_per_day()
+    plan, name = plan_for_one(scenario, replicate, schedule)
     block = ScheduledBlock(plan, name, range(replicate, replicate + 1))
     if not plan.model.has_outcomes:
         raise InputError(

@@ -231,7 +231,7 @@ def read_reviews(
     reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": recalled})
     for name, cells in log.details.iloc[order].reset_index(drop=True).items():
         if isinstance(cells.dtype, pd.CategoricalDtype):
-            reviews[name] = cells.cat.categories[cells.cat.codes]
+            reviews[name] = cells.cat.categories[cells.cat.codes.to_numpy()]
         else:
             reviews[name] = cells.astype("Int64").mask(cells == 0) if name == "grade" and not cells.all() else cells
     if log.starts:  # so that any part of the table says which of its items are old

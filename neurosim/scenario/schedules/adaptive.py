@@ -93,7 +93,7 @@ class _Course(ForItems):
             raise frame.refuse(key, given, "should be all names, or all numbers from 0 (that of day 0) to 6.")
         if len(days) == 7:
             raise frame.refuse(key, given, "leaves no day to practise on. Remove one.")
-        if names and not frame.date and frame.has_history is not None:
+        if names and not frame.date and frame.has_history:
             raise frame.refuse(key, given, "needs the date on which the history ends. Give the scenario a `date`.")
         if not (names and frame.date):
             return days, 0
@@ -107,9 +107,6 @@ class _Course(ForItems):
             raise frame.refuse("until", self.until, "comes before `start`. Give a later time.")
         calendar = Calendar(start, until, frozenset(self.skip_days), *self._weekdays(frame))
         chosen = self._chosen(frame)
-        if self.new_per_day and frame.has_history is not None and frame.has_history[chosen].all():
-            problem = "has no effect: every item has a history. Remove it, or add new items to network.items."
-            raise frame.refuse("new_per_day", self.new_per_day, problem)
         order = [frame.items.position(name) for name in dict.fromkeys(self.items)] if self.items else slice(None)
         days = np.arange(len(chosen[order])) // min(self.new_per_day or len(chosen), len(chosen))
         arrivals = np.full(len(chosen), NEVER)

@@ -64,7 +64,7 @@ class Frame:
     items: Items
     horizon: int | None  # the last probe; None while a scenario is only being checked
     date: str | None = None  # of time 0
-    has_history: Array | None = None  # for each item, if any has
+    has_history: bool = False
 
     def ticks(self, key: str, duration: object) -> int:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
