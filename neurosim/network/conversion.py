@@ -20,7 +20,7 @@ _ANY_MODULE = "Run it as it is with `TorchModule(module=model, layers=[...])`."
 
 
 @dataclass
-class Stack:
+class DenseStack:
     """Dense layers in the making. Maps with no activation between them merge into one."""
 
     weights: list[Array] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Stack:
             self.weights[-1] = np.diag(self.weights[-1])
         self.activations.append(name)
 
-    def finished(self, dtype: Any, classes: ArrayLike | None) -> "Stack":
+    def finished(self, dtype: Any, classes: ArrayLike | None) -> "DenseStack":
         """In the model's precision. The one logit of a binary classifier becomes two outputs: 0 and itself."""
         if classes is not None and len(self.biases[-1]) == 1:
             self.weights[-1], self.biases[-1] = (
@@ -58,10 +58,10 @@ class Stack:
                 np.pad(self.biases[-1], (1, 0)),
             )
         weights, biases = ([array.astype(dtype) for array in arrays] for arrays in (self.weights, self.biases))
-        return Stack(weights, biases, self.activations, classes, self.scaling)
+        return DenseStack(weights, biases, self.activations, classes, self.scaling)
 
 
-def sklearn_stack(model: Any) -> Stack:
+def sklearn_stack(model: Any) -> DenseStack:
     extra("sklearn", "Network.from_sklearn")
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import Pipeline
@@ -79,7 +79,7 @@ def sklearn_stack(model: Any) -> Stack:
         raise InputError(f"The {name} is multilabel, but recall needs one class for each example. Fit one per label.")
     if mlp.out_activation_ == "exp":
         raise InputError(f"The {name} has loss = 'poisson', whose read-out is not linear. Use 'squared_error'.")
-    stack = Stack()
+    stack = DenseStack()
     for scaler in scalers:
         if scaler not in (None, "passthrough"):
             stack.add_map(*_scaling(scaler))
@@ -123,12 +123,12 @@ def evaluation_copy(model: Any) -> Any:
     return own.eval().requires_grad_(False)
 
 
-def torch_stack(model: Any, classes: ArrayLike | None) -> Stack:
+def torch_stack(model: Any, classes: ArrayLike | None) -> DenseStack:
     torch = extra("torch", "Network.from_torch")
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"{type(model).__name__} is not a torch.nn.Module. Give the model itself.")
     double = any(parameter.dtype == torch.float64 for parameter in model.parameters())
-    own, stack = evaluation_copy(model).cpu().double(), Stack()
+    own, stack = evaluation_copy(model).cpu().double(), DenseStack()
     for name, kind, layer in _torch_steps(torch, own):
         if kind == "linear" and layer is not None:
             layer(torch.zeros(1, layer.in_features, dtype=torch.float64))  # a pruned layer works out its weights anew

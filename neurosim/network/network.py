@@ -13,7 +13,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed, refusal
 from neurosim.io.arrays import finite_array, require_order
 from neurosim.laws.activations import ACTIVATIONS, LINEAR, activate
-from neurosim.network.conversion import Stack, require_same_outputs, sklearn_stack, torch_stack
+from neurosim.network.conversion import DenseStack, require_same_outputs, sklearn_stack, torch_stack
 from neurosim.network.files import graph_from_layers, read_graph, write_graph
 from neurosim.network.validation import check_structure, checked_copy
 
@@ -125,7 +125,7 @@ class Network:
         return network
 
     @classmethod
-    def _from_stack(cls, stack: Stack, columns: Sequence[str] = ()) -> Self:
+    def _from_stack(cls, stack: DenseStack, columns: Sequence[str] = ()) -> Self:
         graph = graph_from_layers(stack.weights, stack.biases, stack.activations)
         graph.graph.update(classes=stack.classes, columns=columns, scaling=stack.scaling)
         return cls(graph)

@@ -33,7 +33,7 @@ def shallow_variance(evidence: NetworkEvidence) -> list[Comparison]:
 
 def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
     """`output` of a shallow network: a constant, a term for each neuron and masked bias, and noise (Eq. 124)."""
-    model, envelope, stages = evidence.model, evidence.envelope, evidence.envelope.stages
+    model, bounds, stages = evidence.model, evidence.bounds, evidence.bounds.stages
     if len(model.layers) > 1:
         raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
     evidence.measured("output")  # to refuse before the work
@@ -42,14 +42,14 @@ def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
     for stage, own in zip(stages[::-1], reach[::-1], strict=True):
         for source, weights in stage.blocks(stages):
             reach[source] += weights @ own
-    terms = envelope.levers(
+    terms = bounds.gates(
         [own * values.mean(0, dtype=np.float64) for own, values in zip(reach, model.values, strict=True)],
-        [reach[index] * stage.b * envelope.followed_layers(index) for index, stage in enumerate(stages)],
+        [reach[index] * stage.b * bounds.followed_layers(index) for index, stage in enumerate(stages)],
     )
-    a, p = np.concatenate([reach[index] for index in model.neuron_stages]), evidence.levers
+    a, p = np.concatenate([reach[index] for index in model.neuron_stages]), evidence.gates
     spread = p * (1 - p)
     variance = spread @ evidence.by_class(terms**2) + model.noise**2 * (a @ a)
-    size = envelope.limits[-1].size.max() + 10 * model.noise * np.abs(a).sum()
+    size = bounds.limits[-1].size.max() + 10 * model.noise * np.abs(a).sum()
     intact = evidence.score("output", model.values[-1])
     ends = intact - np.maximum(terms, 0).sum(), intact - np.minimum(terms, 0).sum()
     return IndependentSum(
@@ -59,7 +59,7 @@ def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
         fourth_moment=3 * variance**2 + spread * (1 - 6 * spread) @ evidence.by_class(terms**4),
         step=float(np.abs(terms).max()),
         possible=(-np.inf, np.inf) if model.noise else ends,
-        rounding=evidence.rounding("output", envelope.rounding, size) + DRAW_ROUNDING * np.abs(terms).sum(),
+        rounding=evidence.rounding("output", bounds.rounding, size) + DRAW_ROUNDING * np.abs(terms).sum(),
     )
 
 
@@ -67,13 +67,13 @@ def deep_lower_bound(evidence: NetworkEvidence) -> list[Comparison]:
     """E Σ ≥ (Πφ)Σ₀. The output is convex in the masks, so this is Jensen's inequality."""
     _require_convexity(evidence)
     bound = evidence.factors[-1] * evidence.score("output", evidence.model.values[-1])
-    observed, possible = evidence.measured("output"), evidence.envelope.outputs
-    return [Comparison("output", observed, ">=", bound, evidence.stray("output"), possible=possible)]
+    observed, possible = evidence.measured("output"), evidence.bounds.outputs
+    return [Comparison("output", observed, ">=", bound, evidence.margin("output"), possible=possible)]
 
 
 def deep_upper_bound(evidence: NetworkEvidence) -> list[Comparison]:
     """E Σ ≤ (Πφ)Σ⁺, where in Σ⁺ each ReLU above the losses sees only the positive terms of its input."""
-    stages, above = evidence.envelope.stages, _require_convexity(evidence)
+    stages, above = evidence.bounds.stages, _require_convexity(evidence)
     observed = evidence.measured("output")
     parts: list[Array] = []  # [2, unit]: the positive terms and the negative ones, as means over the examples
     for stage, values, is_above in zip(stages, evidence.model.values, above, strict=True):
@@ -85,7 +85,7 @@ def deep_upper_bound(evidence: NetworkEvidence) -> list[Comparison]:
             own[1] *= not stage.forgets
         parts.append(own if is_above else _signed_parts(values).mean(1, dtype=np.float64))
     bound = evidence.factors[-1] * (parts[-1][0] - parts[-1][1]).mean()
-    return [Comparison("output", observed, "<=", bound, evidence.stray("output"), possible=evidence.envelope.outputs)]
+    return [Comparison("output", observed, "<=", bound, evidence.margin("output"), possible=evidence.bounds.outputs)]
 
 
 def _signed_parts(values: Array) -> Array:
@@ -94,7 +94,7 @@ def _signed_parts(values: Array) -> Array:
 
 def _require_convexity(evidence: NetworkEvidence) -> list[bool]:
     """Test the hypotheses of Eq. 128, and say of each stage whether it stands above a loss."""
-    stages, factors = evidence.envelope.stages, evidence.factors
+    stages, factors = evidence.bounds.stages, evidence.factors
     above: list[bool] = []
     bent: list[bool] = []  # whether a ReLU stands between the masks and this stage's value
     for index, stage in enumerate(stages):
@@ -102,7 +102,7 @@ def _require_convexity(evidence: NetworkEvidence) -> list[bool]:
         for source, weights in blocks:
             if bent[source] and (weights < 0).any():
                 raise NotApplicable(f"a weight that leaves layer {stages[source].layer} is negative")
-        masked = stage.b.any() and (evidence.followed[:, evidence.envelope.followed_layers(index)] < 1).any()
+        masked = stage.b.any() and (evidence.followed[:, evidence.bounds.followed_layers(index)] < 1).any()
         above.append(bool(masked) or any((factors[source] < 1).any() for source, _ in blocks))
         bent.append((stage.forgets and above[-1]) or any(bent[source] for source, _ in blocks))
     return above

@@ -14,11 +14,10 @@ from neurosim.engine.plan import Plan
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.io.durations import TICKS
 from neurosim.runs.study import Study
-from neurosim.theory import bernoulli, scaling, vesicles
-from neurosim.theory import limit_theorems as fading
+from neurosim.theory import bernoulli, limit_theorems, scaling, vesicles
 from neurosim.theory.concentration import FALSE_ALARM
 from neurosim.theory.evidence import Comparison, Evidence
-from neurosim.theory.interval_bounds import Envelope
+from neurosim.theory.interval_bounds import IntervalBounds
 from neurosim.theory.network_evidence import NetworkEvidence
 from neurosim.theory.retention import NotApplicable
 
@@ -41,8 +40,8 @@ _OF_SCALING: dict[str, Claim] = {
     "Thm 6.2: sharp bounds on the error": scaling.error_bounds,
 }
 _OF_NETWORKS: dict[str, Claim] = {
-    "Thm 4.1: forgetting is gradual": fading.gradual,
-    "Thm 4.2: the output fades to nothing": fading.unavoidable,
+    "Thm 4.1: forgetting is gradual": limit_theorems.gradual,
+    "Thm 4.2: the output fades to nothing": limit_theorems.unavoidable,
 }
 _OF_VESICLES: dict[str, Claim] = {
     "Eq. 138-139: mean recall of vesicles": vesicles.mean,
@@ -60,7 +59,7 @@ def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
     if not isinstance(model, WeightedModel) or model.learns:
         return claims, Evidence
     claims |= (_OF_SCALING if model.dynamics.scales else _OF_LOSSES) | _OF_NETWORKS
-    return claims, partial(NetworkEvidence, envelope=Envelope(model))
+    return claims, partial(NetworkEvidence, bounds=IntervalBounds(model))
 
 
 def check_study(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
@@ -103,15 +102,15 @@ def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
         return {"verdict": "not applicable", "reason": "its bounds are too large for floating point"}
     probes = evidence.plan.probes
     checked = np.arange(len(probes))[comparisons[0].checked]
-    strain = np.array([comparison.strain[checked] for comparison in comparisons])
-    broken = np.count_nonzero(~(strain <= 1).all(0))
+    used_share = np.array([comparison.used_share[checked] for comparison in comparisons])
+    broken = np.count_nonzero(~(used_share <= 1).all(0))
     if not broken:
         # Time 0 counts only if it is all there is: an intact network tests no claim about forgetting.
         telling = checked[probes[checked] > 0] if probes[checked].any() else checked
         if not any(comparison.can_fail[telling].any() for comparison in comparisons):
             return {"verdict": "not applicable", "reason": _TOO_WIDE}
-        strain[:, probes[checked] == 0] = -np.inf  # every bound is tight before anything is forgotten
-    which, place = np.unravel_index(np.argmax(strain), strain.shape)
+        used_share[:, probes[checked] == 0] = -np.inf  # every bound is tight before anything is forgotten
+    which, place = np.unravel_index(np.argmax(used_share), used_share.shape)
     found, worst = comparisons[which], checked[place]
     everywhere = "every probe" if len(checked) == len(probes) else "every probe that it was tested on"
     return {

@@ -34,7 +34,7 @@ class Comparison:
         return np.asarray({"=": below | above, "<=": above, ">=": below}[self.relation])
 
     @property
-    def strain(self) -> Array:
+    def used_share(self) -> Array:
         """The share of the allowance that is used up. It is negative on the right side of a bound."""
         gap = self.observed - self.expected
         excess = {"=": np.abs(gap), "<=": gap, ">=": -gap}[self.relation]

@@ -1,7 +1,7 @@
 """Bounds on a network with weights that hold however much it has forgotten, on every example of its task.
 
-A *lever* is a number between 0 and 1 that forgetting moves: a neuron's retention or mask, or the factor or mask of a
-compensated bias. Arrays over levers list the neurons, and then the biases of every stage.
+A *gate* is a number between 0 and 1 that forgetting moves: a neuron's retention or mask, or the factor or mask of a
+compensated bias. Arrays over gates list the neurons, and then the biases of every stage.
 """
 
 from collections.abc import Sequence
@@ -21,14 +21,14 @@ _STEEP = 1e100  # the slope of a step; finite, so that 0 times it is 0
 class Limits(NamedTuple):
     """For each unit of a stage."""
 
-    sent: Array  # [2, unit]: the least and the most that it passes on
+    passed_on: Array  # [2, unit]: the least and the most that it passes on
     size: Array  # of σ(⟨w,x⟩ + b)
-    drive: Array  # the size of ⟨w,x⟩
+    weighted_sum: Array  # the size of ⟨w,x⟩
     slope: Array  # of σ, over the range of its argument
     steady: bool  # whether that argument never moves
 
 
-class Envelope:
+class IntervalBounds:
     """Interval arithmetic, which every activation allows since none ever falls."""
 
     def __init__(self, model: WeightedModel) -> None:
@@ -50,8 +50,8 @@ class Envelope:
         stage = self.stages[index]
         return stage.layer - stage.forgets if self.model.compensates else 0
 
-    def levers(self, of_neurons: Sequence[Array], of_biases: Sequence[Array]) -> Array:
-        """From two arrays for each stage to one over the levers."""
+    def gates(self, of_neurons: Sequence[Array], of_biases: Sequence[Array]) -> Array:
+        """From two arrays for each stage to one over the gates."""
         return np.concatenate([*(of_neurons[index] for index in self.model.neuron_stages), *of_biases])
 
     @cached_property
@@ -62,7 +62,7 @@ class Envelope:
         with np.errstate(all="ignore"):
             for index in range(len(self.stages)):
                 found.append(self._limits(index, found, self.followed_layers(index) > intact_layers))
-        if not all(np.abs(limits.sent).max() < _STEEP for limits in found):
+        if not all(np.abs(limits.passed_on).max() < _STEEP for limits in found):
             raise NotApplicable("the bounds on the network's values overflow")
         return found
 
@@ -72,30 +72,30 @@ class Envelope:
         steady = all(below[source].steady and not self.decays(source) for source in stage.sources)
         if steady:
             total = sum(values[source] @ weights for source, weights in blocks) if blocks else values[index]
-            drive = np.array([np.min(total, 0), np.max(total, 0)], np.float64)
+            weighted_sum = np.array([np.min(total, 0), np.max(total, 0)], np.float64)
         else:
-            middle = sum(below[source].sent.mean(0) @ weights for source, weights in blocks)
-            radius = sum(np.ptp(below[source].sent, axis=0) / 2 @ np.abs(weights) for source, weights in blocks)
-            drive = np.array([middle - radius, middle + radius])
+            middle = sum(below[source].passed_on.mean(0) @ weights for source, weights in blocks)
+            radius = sum(np.ptp(below[source].passed_on, axis=0) / 2 @ np.abs(weights) for source, weights in blocks)
+            weighted_sum = np.array([middle - radius, middle + radius])
         bias = np.array([stage.b, stage.b], np.float64)
-        argument = _down_to_zero(drive, "w" in decays) + _down_to_zero(bias, follows or "b" in decays)
+        argument = _down_to_zero(weighted_sum, "w" in decays) + _down_to_zero(bias, follows or "b" in decays)
         steady = steady and not follows and decays <= {"a"}
         value = np.array([values[index].min(0), values[index].max(0)], np.float64)
         value = value if steady else activate(stage.activation, argument)
         steepest = {SIGMOID: 0.25, STEP: _STEEP}.get(stage.activation, 1.0)
         slope = value[1] if stage.activation == EXP else np.full(stage.size, steepest)
-        sent = _down_to_zero(value, self.fades(index) & ("a" in decays))
-        return Limits(sent, np.abs(value).max(0), np.abs(drive).max(0), slope, steady)
+        passed_on = _down_to_zero(value, self.fades(index) & ("a" in decays))
+        return Limits(passed_on, np.abs(value).max(0), np.abs(weighted_sum).max(0), slope, steady)
 
     @property
     def span(self) -> float:
         """How far apart an output's values can be."""
-        return float(np.ptp(self.limits[-1].sent, axis=0).max())
+        return float(np.ptp(self.limits[-1].passed_on, axis=0).max())
 
     @property
     def outputs(self) -> tuple[float, float]:
         """The least and the most that the mean of the outputs can be."""
-        least, most = self.limits[-1].sent.mean(1)
+        least, most = self.limits[-1].passed_on.mean(1)
         return least, most
 
     def gains(self, through_neurons: bool) -> list[Array]:
@@ -110,17 +110,17 @@ class Envelope:
         return gains
 
     @cached_property
-    def pulls(self) -> Array:
-        """The most that an output moves for each 1 that a lever does."""
+    def sensitivities(self) -> Array:
+        """The most that an output moves for each 1 that a gate does."""
         neurons, biases = [], []
         for index, (limits, gain) in enumerate(zip(self.limits, self.gains(through_neurons=True), strict=True)):
             bias = limits.slope * np.abs(self.stages[index].b)
-            moved = {"a": limits.size, "w": limits.slope * limits.drive, "b": bias}
+            moved = {"a": limits.size, "w": limits.slope * limits.weighted_sum, "b": bias}
             neurons.append(gain * self.fades(index) * sum(moved[name] for name in self.decays(index)))
             biases.append(gain * bias * bool(self.followed_layers(index)))
-        pulls = self.levers(neurons, biases)
+        sensitivities = self.gates(neurons, biases)
         # A mask is either on or off, so it cannot do more than cross the whole range.
-        return pulls if self.model.dynamics.scales else np.minimum(pulls, self.span)
+        return sensitivities if self.model.dynamics.scales else np.minimum(sensitivities, self.span)
 
     @cached_property
     def rounding(self) -> float:

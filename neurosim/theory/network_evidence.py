@@ -1,4 +1,4 @@
-"""What the checks of a network with weights share: its levers over time, and how far its metrics may stray."""
+"""What the checks of a network with weights share: its gates over time, and how far its metrics may stray."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.laws.activations import ACTIVATIONS, RELU
 from neurosim.theory.concentration import DRAW_ROUNDING, mean_allowance, sample_allowance
 from neurosim.theory.evidence import Evidence
-from neurosim.theory.interval_bounds import Envelope
+from neurosim.theory.interval_bounds import IntervalBounds
 from neurosim.theory.retention import NotApplicable
 
 SIZES = ("output", "error", "max_error")
@@ -21,11 +21,11 @@ _SAME = 2e-15  # for neurons, which may cancel one another and so magnify any di
 
 @dataclass(frozen=True)
 class NetworkEvidence(Evidence):
-    envelope: Envelope
+    bounds: IntervalBounds
 
     @property
     def model(self) -> WeightedModel:
-        return self.envelope.model
+        return self.bounds.model
 
     def require_no_noise(self) -> None:
         if self.model.noise:
@@ -43,37 +43,37 @@ class NetworkEvidence(Evidence):
         return np.cumprod([np.ones(len(p)), *kept], axis=0).T
 
     @cached_property
-    def levers(self) -> Array:
-        """The mean of each class of levers, as [probe, class]."""
+    def gates(self) -> Array:
+        """The mean of each class of gates, as [probe, class]."""
         return np.hstack([self.retention[0], self.followed])
 
     def by_class(self, values: Array) -> Array:
-        """Add up a number for each lever within each class."""
+        """Add up a number for each gate within each class."""
         p, classes = self.retention
-        stages = self.envelope.stages
-        followed = np.repeat([*map(self.envelope.followed_layers, range(len(stages)))], [s.size for s in stages])
-        return np.bincount(np.concatenate([classes, p.shape[1] + followed]), values, self.levers.shape[1])
+        stages = self.bounds.stages
+        followed = np.repeat([*map(self.bounds.followed_layers, range(len(stages)))], [s.size for s in stages])
+        return np.bincount(np.concatenate([classes, p.shape[1] + followed]), values, self.gates.shape[1])
 
     def common_retention(self, index: int) -> Array:
         """The one φ(t) of a stage's neurons."""
         p, classes = self.retention
         own = p[:, np.unique(classes[self.model.units[index]])]
         if not _alike(own, own[:, :1], _SAME):
-            raise NotApplicable(f"the neurons of layer {self.envelope.stages[index].layer} do not all forget alike")
+            raise NotApplicable(f"the neurons of layer {self.bounds.stages[index].layer} do not all forget alike")
         return own[:, 0]
 
     @cached_property
     def factors(self) -> list[Array]:
         """For each stage, the one number that scales what it passes on, if each mask is replaced by its mean."""
         self.require_no_noise()
-        stages, one = self.envelope.stages, np.ones(len(self.plan.probes))
+        stages, one = self.bounds.stages, np.ones(len(self.plan.probes))
         factors: list[Array] = []
         for index, stage in enumerate(stages):
-            p, decays = self.common_retention(index) if stage.forgets else one, self.envelope.decays(index)
+            p, decays = self.common_retention(index) if stage.forgets else one, self.bounds.decays(index)
             a, w, b = (p if name in decays else one for name in "awb")
             place = f"layer {stage.layer}" if stage.forgets else "the read-out"
             paths = [w * factors[source] for source, weights in stage.blocks(stages) if weights.any()]
-            bias = [b * self.followed[:, self.envelope.followed_layers(index)]] if stage.b.any() else []
+            bias = [b * self.followed[:, self.bounds.followed_layers(index)]] if stage.b.any() else []
             factor = [*paths, *bias, one][0]
             if not all(_alike(path, factor) for path in paths):
                 raise NotApplicable(f"the paths into {place} have lost different shares of their signal")
@@ -107,22 +107,22 @@ class NetworkEvidence(Evidence):
         """At each probe, that of a metric of outputs which are this large and have this rounding themselves."""
         size = size + (0 if metric == "output" else np.abs(self.targets).max())
         underflow = np.full(len(self.plan.probes), float(np.finfo(self.model.network.dtype).tiny) ** 0.5)
-        relative = self.envelope.relative_rounding(self.targets.size / 16) + _ALIKE * len(self.envelope.stages)
+        relative = self.bounds.relative_rounding(self.targets.size / 16) + _ALIKE * len(self.bounds.stages)
         return np.asarray(of_outputs + relative * size + underflow)
 
-    def stray(self, metric: str) -> Array:
+    def margin(self, metric: str) -> Array:
         """How far the measured mean of one of `SIZES` may be from the true one, in any network without noise."""
-        envelope = self.envelope
-        rounding = self.rounding(metric, envelope.rounding, envelope.limits[-1].size.max())
+        bounds = self.bounds
+        rounding = self.rounding(metric, bounds.rounding, bounds.limits[-1].size.max())
         if self.is_deterministic:
             return rounding
-        # Masks are independent and each has a bounded pull, so Bernstein's bound holds in Freedman's form. In a deep
-        # network the pulls are loose, and the sample's own spread may give less.
-        pulls, risk = envelope.pulls, self.risk / (2 * len(SIZES))
-        variance = self.levers * (1 - self.levers) @ self.by_class(pulls**2)
-        by_pulls = mean_allowance(variance, pulls.max(), self.n, risk)
-        by_sample = sample_allowance(self.measured(metric, "sd"), envelope.span, self.n, risk)
-        return np.asarray(np.minimum(by_pulls, by_sample) + rounding + DRAW_ROUNDING * pulls.sum())
+        # Masks are independent and each has a bounded effect, so Bernstein's bound holds in Freedman's form. In a deep
+        # network the sensitivities are loose, and the sample's own spread may give less.
+        sensitivities, risk = bounds.sensitivities, self.risk / (2 * len(SIZES))
+        variance = self.gates * (1 - self.gates) @ self.by_class(sensitivities**2)
+        by_sensitivity = mean_allowance(variance, sensitivities.max(), self.n, risk)
+        by_sample = sample_allowance(self.measured(metric, "sd"), bounds.span, self.n, risk)
+        return np.asarray(np.minimum(by_sensitivity, by_sample) + rounding + DRAW_ROUNDING * sensitivities.sum())
 
 
 def _alike(first: Array, second: Array, within: float = _ALIKE) -> bool:

@@ -39,12 +39,12 @@ def error_bounds(evidence: NetworkEvidence) -> list[Comparison]:
 
 def _rounding(evidence: NetworkEvidence, metric: str) -> Array:
     factor, size = evidence.factors[-1], np.abs(evidence.model.values[-1]).max()
-    return evidence.rounding(metric, factor * evidence.envelope.intact_rounding, factor * size)
+    return evidence.rounding(metric, factor * evidence.bounds.intact_rounding, factor * size)
 
 
 def shrunken_input(evidence: NetworkEvidence) -> list[Comparison]:
     """Σ(x; t) = Σ₀(φx), so the Taylor coefficient of degree k is multiplied by φᵏ."""
-    model, stages = evidence.model, evidence.envelope.stages
+    model, stages = evidence.model, evidence.bounds.stages
     if len(model.layers) > 1:
         raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
     if model.decays != [{"w"}]:
@@ -53,7 +53,7 @@ def shrunken_input(evidence: NetworkEvidence) -> list[Comparison]:
     for index, stage in enumerate(stages):
         if not stage.forgets and stage.layer and any(not stages[source].layer for source in stage.sources):
             raise NotApplicable("an edge skips the neurons")
-        if not stage.forgets and stage.b.any() and (not stage.layer or evidence.envelope.followed_layers(index)):
+        if not stage.forgets and stage.b.any() and (not stage.layer or evidence.bounds.followed_layers(index)):
             raise NotApplicable("a bias changes too")
     p, *others = map(evidence.common_retention, model.neuron_stages)
     if any((other != p).any() for other in others):
@@ -64,7 +64,7 @@ def shrunken_input(evidence: NetworkEvidence) -> list[Comparison]:
     for metric, figures in _scores(evidence, (model.network.predict(share * x) for share in p[checked])).items():
         expected = np.zeros(len(p))
         expected[checked] = figures
-        found.append(Comparison(metric, evidence.measured(metric), "=", expected, evidence.stray(metric), checked))
+        found.append(Comparison(metric, evidence.measured(metric), "=", expected, evidence.margin(metric), checked))
     return found
 
 

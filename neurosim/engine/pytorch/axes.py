@@ -19,7 +19,16 @@ _UNITS_LAST = (
     "rnn_",
     "multi_head",
 )
-_CHANNELS_FIRST = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "group_norm", "instance_norm")
+_CHANNELS_FIRST = (
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose",
+    "pixel_",
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+)
 
 
 class UnitAxes(TorchFunctionMode):  # type: ignore[misc]
