@@ -36,7 +36,7 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
     except (ValueError, RecursionError):  # which the parser lets through
-        raise InputError(f"{path} has a number that is too long, or brackets nested too deep. Shorten it.") from None
+        raise InputError(f"{path} has a number with thousands of digits, or brackets as deep. Shorten it.") from None
     _refuse_deep(keys)
     _refuse_deep(changes or {})
     anchor = partial(_anchored, path.absolute().parent)

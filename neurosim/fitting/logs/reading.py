@@ -103,7 +103,7 @@ class Log:
 
     def times(self, ticks: Array) -> "pd.Index[Any]":
         """As dates in UTC, or else as days."""
-        return pd.to_datetime(ticks, unit="us", utc=True) if self.dated else pd.Index(ticks / TICKS["day"])
+        return pd.to_datetime(ticks.astype("M8[us]"), utc=True) if self.dated else pd.Index(ticks / TICKS["day"])
 
     def require_one_learner(self) -> None:
         if "learner" in self.details and (count := self.details["learner"].nunique()) > 1:

@@ -24,7 +24,7 @@ REPLICATES = 67
 
 def assert_like_twin(kernel, hidden, examples, changes, levels, monkeypatch):
     module, name = kernel.split(".")
-    module = import_module(f"neurosim.engine.{module}")
+    module = import_module(f"neurosim.engine.networks.{module}")
     monkeypatch.setattr(module, name, watched := Mock(wraps=getattr(module, name)))
     rng = np.random.default_rng([hidden, examples, len(changes)])
     network = ns.Network(graph := random_graph(rng, hidden))
@@ -49,7 +49,7 @@ def assert_like_twin(kernel, hidden, examples, changes, levels, monkeypatch):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("examples", [1, 12, 13, 64, 65, 200])
 def test_deep_graphs(examples, way, monkeypatch):
-    kernel = "abreast._forward" if examples <= 12 else "forward._forward"
+    kernel = "across_replicates._forward" if examples <= 12 else "forward._forward"
     assert_like_twin(kernel, 4, examples, WAYS[way], ["layer", "item"], monkeypatch)
 
 
