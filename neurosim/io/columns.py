@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from neurosim.errors import refusal
-from neurosim.io.durations import unit_name
+from neurosim.io.durations import known_unit
 
 HOW_TO_NAME = "(--column {0}={1}; in Python columns={{'{0}': '{1}'}}; in a scenario columns.{0} = '{1}')"
 
@@ -28,6 +28,7 @@ class Layout:
             raise refusal("columns", self.columns, 'should map roles to headers, as in {"item": "word"}.')
 
 
+@lru_cache(1024)
 def key_of(header: object) -> str:
     """A header without its letter case, spaces, signs, and anything in brackets."""
     return re.sub(r"[(\[].*|[\W_]", "", unicodedata.normalize("NFKC", str(header)).lower(), flags=re.DOTALL)
@@ -39,12 +40,13 @@ def note_of(header: str) -> str:
     return found[1] if found else ""
 
 
+@lru_cache(1024)
 def split_unit(header: str) -> tuple[str, str | None]:
     """The key of a header before its unit of time, and that unit: `time (h)`, `time_ms` and `time in hours`."""
     *stem, last = re.split(r"(?:_in)?[\W_]+", header)
     for key, word in ((key_of(header), note_of(header)), (key_of("".join(stem)), last)):
-        with suppress(ValueError):
-            return key, unit_name(word.rstrip("."))
+        if unit := known_unit(word.rstrip(".")):
+            return key, unit
     return key_of(header), None
 
 
@@ -58,7 +60,7 @@ class Column:
     unit: str | None = None
     """For times: the unit if the header names none. "" leaves that to the reader."""
     identifies: bool = False
-    """Whether it holds names. Its header may then end in `id` or `name`."""
+    """Whether it holds names. Its header may then end in `id`, `number` or the like."""
     only_with_unit: str = ""
     """Headers that count only if they name a unit."""
 
@@ -66,7 +68,7 @@ class Column:
         """How far down its names a header is, if it is one of them."""
         names = [key_of(name) for name in (self.role, *self.others.split())]
         if self.identifies:
-            names = [name + ending for name in names for ending in ("", "id", "name")]
+            names = [name + ending for name in names for ending in ("", "id", "no", "nr", "number", "code", "name")]
         key, (stem, unit) = key_of(header), split_unit(header)
         if key not in names and self.unit is not None and unit:
             key, names = stem, names + [key_of(name) for name in self.only_with_unit.split()]
@@ -79,7 +81,9 @@ class Column:
 
 
 ITEM = Column("item", "card word question term front stimulus fact", optional=True, identifies=True)
-LEARNER = Column("learner", "user student participant pupil person subject", optional=True, identifies=True)
+LEARNER = Column(
+    "learner", "user student participant pupil person uid pid subj subject", optional=True, identifies=True
+)
 PRACTICES = ("study", "recall", "review")
 
 

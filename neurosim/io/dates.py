@@ -29,7 +29,8 @@ _FORMATS = (
     "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y",
 )  # fmt: skip
 _WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-_WEEKDAY = rf"\b({'|'.join(_WEEKDAYS)})[a-z]*\b"
+_WEEKDAY = rf"\b({'|'.join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsday|urday)?\b"
+_MONTH = "january|february|march|april|june|july|august|september|sept|october|november|december"
 _ZONES = {  # hours ahead of UTC. CST and IST each stand for several zones.
     "": 0, "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3,
     "msk": 3, "hkt": 8, "sgt": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13,
@@ -37,9 +38,10 @@ _ZONES = {  # hours ahead of UTC. CST and IST each stand for several zones.
 }  # fmt: skip
 
 
-def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None = None) -> Array:
-    """Microseconds since 1970. A time without a zone is in UTC."""
-    if pd.api.types.is_datetime64_any_dtype(cells):
+def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None = None, note: str = "") -> Array:
+    """Microseconds since 1970. A time without a zone is in the one that the `note` names, or else in UTC."""
+    usual = np.nan_to_num(_hours_ahead(note))
+    if pd.api.types.is_datetime64_any_dtype(cells) and not usual:
         refuse(cells.isna(), _NOT_A_DATE)
         return _ticks(cells)
     cells = cells.astype(str).fillna("")
@@ -47,9 +49,9 @@ def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None 
         raise refusal("date_format", date_format, 'should be "serial", or codes with a year such as "%d/%m/%Y".')
     if date_format and re.search("%[HI]", date_format):
         refuse((moments := _parsed(cells, date_format)).isna(), f"is not a date of the form {date_format}.")
-        return _ticks(moments)
+        return np.asarray(_ticks(moments) - round(usual * TICKS["hour"] * ("%z" not in date_format.lower())))
     texts = pa.array(cells, pa.large_string())
-    for zone in () if date_format else ("UTC", None):
+    for zone in () if date_format or usual else ("UTC", None):
         with suppress(pa.ArrowInvalid):  # ISO 8601 is the usual case, and Arrow is quick at it but slow to give up
             texts[:100].cast(pa.timestamp("us", zone))
             return np.asarray(texts.cast(pa.timestamp("us", zone)).cast(pa.int64()))
@@ -63,7 +65,7 @@ def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None 
     hours, minutes, seconds = (_each(part, lambda text: float(text or 0)) for part in (hour, minute, second))
     noon = _each(half, lambda text: {"a": 0, "p": 12}.get(text[:1].lower(), np.nan))
     refuse((hours > np.where(np.isnan(noon), 23, 12)) | (minutes > 59) | (seconds >= 61), _NOT_A_DATE)
-    offsets = _each(zone, _hours_ahead)
+    offsets = _each(zone, lambda name: _hours_ahead(name) if name else usual)
     refuse(np.isnan(offsets), "has no zone that is known by that name alone. Write an offset such as +01:00.")
     hours = np.where(np.isnan(noon), hours, hours % 12 + noon) - offsets
     return np.asarray(midnights[codes] + np.rint((hours * 3600 + minutes * 60 + seconds) * 1e6).astype(np.int64))
@@ -100,7 +102,7 @@ def _midnights(days: "pd.Series[str]", refuse: Refuse, date_format: str | None) 
     days = days.str.lower()
     weekday = days.str.extract(_WEEKDAY)[0].map({name: number for number, name in enumerate(_WEEKDAYS)})
     days = days.str.replace(rf"{_WEEKDAY}|(?<=\d)(st|nd|rd|th)\b|\bof\b", "", regex=True).str.strip(" ,.()日")
-    words = days.str.findall(r"\d+|(?<![a-z])[a-z]{1,3}").str.join(" ")
+    words = days.str.replace(_MONTH, lambda name: name[0][:3], regex=True).str.findall(r"\d+|[a-z]+").str.join(" ")
     readings = {form: _parsed(words, form) for form in _FORMATS}
     refuse(pd.DataFrame(readings).isna().all(axis=1), _NOT_A_DATE)
     fits = {
@@ -118,7 +120,8 @@ def _midnights(days: "pd.Series[str]", refuse: Refuse, date_format: str | None) 
     fewest = min(found.dt.year.nunique() for found in readings.values())
     first, *others = (found for found in readings.values() if found.dt.year.nunique() <= fewest + 5)
     for other in others:
-        both = f"{first[(first != other).idxmax()]:%Y-%m-%d} or {other[(first != other).idxmax()]:%Y-%m-%d}"
+        row = int(np.argmax(first != other))
+        both = f"{first.iloc[row]:%Y-%m-%d} or {other.iloc[row]:%Y-%m-%d}"
         order = "the day or the month" if first.dt.year.equals(other.dt.year) else "the year or the day"
         fix = 'Write dates as 2024-03-30, or give a table\'s `date_format`, such as "%d/%m/%Y".'
         refuse(first != other, f"may have {order} first, so it is ambiguous: {both}. {fix}")

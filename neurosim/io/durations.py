@@ -28,8 +28,8 @@ TICKS = {
     "year": _YEAR,
 }
 _SHORT_NAMES = {
-    "us": "microsecond", "ms": "millisecond", "s": "second", "sec": "second", "min": "minute", "h": "hour",
-    "hr": "hour", "d": "day", "w": "week", "wk": "week", "mo": "month", "y": "year", "yr": "year",
+    "us": "microsecond", "ms": "millisecond", "msec": "millisecond", "s": "second", "sec": "second", "min": "minute",
+    "h": "hour", "hr": "hour", "d": "day", "w": "week", "wk": "week", "mo": "month", "y": "year", "yr": "year",
 }  # fmt: skip
 LAST_TICK = 100_000 * _YEAR
 """The end of time. Twice this still fits in an int64."""
@@ -37,13 +37,16 @@ LAST_TICK = 100_000 * _YEAR
 _AMOUNT_AND_UNIT = re.compile(r"\s*([-+]?(?:inf(?:inity)?|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))\s*([a-z]*)\s*")
 
 
-def unit_name(text: str) -> str:
+def known_unit(text: str) -> str | None:
     """The full name of a unit, from its short or plural form."""
-    word = text.lower()
-    for form in (word, word.removesuffix("s")):
-        if (name := _SHORT_NAMES.get(form, form)) in TICKS:
-            return name
-    raise ValueError(f"{text!r} is not a unit of time. {suggest(text, TICKS)}")
+    names = (_SHORT_NAMES.get(form, form) for form in (text.lower(), text.lower().removesuffix("s")))
+    return next((name for name in names if name in TICKS), None)
+
+
+def unit_name(text: str) -> str:
+    if (name := known_unit(text)) is None:
+        raise ValueError(f"{text!r} is not a unit of time. {suggest(text, TICKS)}")
+    return name
 
 
 def _split(duration: object) -> tuple[float, str | None]:

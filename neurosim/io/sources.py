@@ -3,10 +3,12 @@
 import csv
 import gzip
 import io
+import logging
 import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -15,6 +17,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from neurosim.errors import InputError, memory_budget, refusal, require_memory
 from neurosim.io.columns import tidy_header
@@ -22,6 +25,7 @@ from neurosim.io.columns import tidy_header
 Source: TypeAlias = str | Path | IO[Any] | pd.DataFrame
 Known: TypeAlias = Callable[[str], bool]
 
+NOTES = logging.getLogger("neurosim")  # which prints to standard error, unless the program has set up logging
 _ENCODINGS = (
     "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252",
     "cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "gb18030", "big5", "cp949",
@@ -75,6 +79,8 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
         raise InputError(f"{name} cannot be read: {error}. Save it in UTF-8, or name its `encoding`.") from None
     if "\0" in text:
         raise InputError(f"{name} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
+    if not encoding and not text.isascii() and "utf" not in str(found).lower():
+        NOTES.warning("%s: read as %s. If its words look wrong, save it in UTF-8 or name its `encoding`.", name, found)
     return text
 
 
@@ -146,23 +152,38 @@ def _from_text(data: bytes, name: str, known: Known) -> tuple[pd.DataFrame, str]
         found += [(header, separator) for header in _headers(rows, known)]
     if not found:
         raise _no_header(name)
-    (_, _, above, headers), separator = max(found, key=lambda pair: pair[0][:3])
+    (_, _, above, headers), separator = max(found, key=lambda pair: (*pair[0][:3], len(pair[0][3])))
     try:
-        cells = pd.read_csv(
-            io.BytesIO(data), sep=separator, header=None, skiprows=1 - above, dtype=str, na_filter=False,
-            skip_blank_lines=False, skipinitialspace=True, names=range(len(headers) + 1), index_col=False,
-        )  # fmt: skip
+        cells = _split(data, separator, 1 - above, len(headers))
     except pd.errors.ParserError as error:
         problem = (
             "a quotation mark that is never closed" if "EOF" in str(error) else "a row that does not fit its header"
         )
         raise InputError(f"{name} has {problem}: {str(error).strip()}") from None
     cells = _filled_rows(cells, 2 - above)
-    if (overlong := cells.pop(len(headers)) != "").any():
+    if (overlong := (cells.iloc[:, len(headers) :] != "").any(axis=1)).any():
         raise InputError(f"{name}, row {overlong.idxmax()}: it has more cells than the header. Remove the extra one.")
+    cells = cells.iloc[:, : len(headers)]
     if b'"' in data:
         _refuse_swallowed_rows(cells, name, separator)
-    return cells.set_axis(headers, axis=1), separator
+    return cells.set_axis(headers, axis=1), separator * (len(headers) > 1)
+
+
+def _split(data: bytes, separator: str, skipped: int, width: int) -> pd.DataFrame:
+    """Arrow's parser is several times as fast, but takes neither ragged rows nor a space before a quotation mark."""
+    names = [str(number) for number in range(width + 1)]
+    if b'"' not in data:
+        with suppress(pa.ArrowInvalid):
+            return pd.DataFrame(arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(skip_rows=skipped, column_names=names[:-1], use_threads=False),
+                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            ).to_pandas())  # fmt: skip
+    return pd.read_csv(
+        io.BytesIO(data), sep=separator, header=None, skiprows=skipped, dtype=str, na_filter=False,
+        skip_blank_lines=False, skipinitialspace=True, names=names, index_col=False,
+    )  # fmt: skip
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, name: str, separator: str) -> None:
@@ -178,7 +199,7 @@ def _refuse_swallowed_rows(cells: pd.DataFrame, name: str, separator: str) -> No
 
 def _filled_rows(cells: pd.DataFrame, first_row: int) -> pd.DataFrame:
     cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip()).set_axis(cells.index + first_row)
-    return cells[(cells != "").any(axis=1)]
+    return pd.DataFrame(cells[(cells != "").any(axis=1)])
 
 
 def _headers(rows: list[list[str]], known: Known) -> Iterator[tuple[int, int, int, list[str]]]:
@@ -187,14 +208,14 @@ def _headers(rows: list[list[str]], known: Known) -> Iterator[tuple[int, int, in
     usual = np.sort([count for count in filled if count] or [0])[sum(map(bool, filled)) // 2]
     seen = False  # below the first full row, only a row of words with a known name among them may be the header
     for number, row in enumerate(rows):
-        # pandas and R write their index under an empty name.
-        spans = filled[number] >= usual or (len(row) == usual == filled[number] + 1 and not row[0])
-        if spans and any(filled[number + 1 :]):
-            words = [tidy_header(cell[:200]) for cell in row if cell.strip() and not _NUMBER.fullmatch(cell.strip())]
-            matches = sum(map(known, words)) if len(words) == filled[number] or not seen else 0
-            if matches or (words and not seen):
-                yield matches, usual, -number, [tidy_header(cell) for cell in row]
-            seen = True
+        if not any(filled[number + 1 :]) or (filled[number] < usual and not len(row) >= usual == filled[number] + 1):
+            continue
+        words = [tidy_header(cell[:200]) for cell in row if cell.strip() and not _NUMBER.fullmatch(cell.strip())]
+        matches = sum(map(known, words)) if len(words) == filled[number] or not seen else 0
+        spans = filled[number] >= usual or not row[0]  # pandas and R write their index under an empty name
+        if matches or (words and spans and not seen):
+            yield matches, usual, -number, [tidy_header(cell) for cell in row]
+        seen |= spans
 
 
 def _no_header(name: str) -> InputError:

@@ -1,6 +1,5 @@
 """The one reader of the tables that users bring. A reader declares its columns, and then takes each by its role."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.columns import HOW_TO_NAME, Column, Layout, key_of, note_of, split_unit, tidy_header
 from neurosim.io.dates import read_dates
 from neurosim.io.durations import TICKS
-from neurosim.io.sources import Source, name_of, read_cells
+from neurosim.io.sources import NOTES, Source, name_of, read_cells
 
 _FLAGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "pass", "correct", "wahr", "vrai", "verdadero"), 1),
@@ -47,12 +47,13 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The header that is `name`, whatever its spelling and unit."""
-        alike = (header for header in self.cells if key_of(header) == key_of(name))
+        alike = (header for header in self.cells if key_of(header) == key_of(str(name)))
         return tidy_header(name) if tidy_header(name) in self else next(map(str, alike), None)
 
     def with_roles(self, columns: Sequence[Column], usual: Mapping[str, str] | None = None) -> Self:
         """Give each column its role: as the user named it, or as is `usual` in this format, or else by its header."""
-        given, found, units = dict(self.layout.columns or {}), {}, {}
+        given = {role: "" if name is None else str(name) for role, name in (self.layout.columns or {}).items()}
+        found, units = {}, {}
         for role, name in given.items():
             if role not in (roles := [column.role for column in columns]):
                 raise refusal("columns", role, f"is not the role of a column here. {suggest(role, roles)}")
@@ -64,7 +65,7 @@ class Table:
             str(header) for header in self.cells if header not in {self.find(name) for name in given.values() if name}
         ]
         for column in columns:
-            role, name = column.role, given.get(column.role)
+            role, name = column.role, given.get(column.role, "")
             if header := (name and self.find(name)) if role in given else self._choose(column, free):
                 found[role], free = header, [other for other in free if other != header]
                 if column.unit is not None:
@@ -98,9 +99,8 @@ class Table:
         return InputError(f"{self.source} has the columns {headers!s:.1000}. {context}{fix}")
 
     def report_unused(self) -> list[str]:
-        """Say which columns have no role, on standard error unless the program has set up logging."""
         if names := [str(header) for header in self.unused]:
-            logging.getLogger("neurosim").warning("%s: columns not used: %.1000s", self.source, repr(names)[1:-1])
+            NOTES.warning("%s: columns not used: %.1000s", self.source, repr(names)[1:-1])
         return names
 
     def with_cells(self, column: str, cells: "pd.Series[Any]") -> Self:
@@ -128,15 +128,27 @@ class Table:
             codes, found = pd.factorize(self.cells[column], use_na_sentinel=False)
         except TypeError:  # such as lists
             codes, found = pd.factorize(self.texts(column))
-        names = pd.Index(found.to_numpy())
-        if not pd.api.types.is_integer_dtype(names):  # an accent is the same letter however it was typed
-            written = names.astype(object).where(names.notna(), "")
-            merged, names = pd.factorize(
-                pd.Index([unicodedata.normalize("NFC", str(name).strip()) for name in written])
-            )
-            codes = merged[codes]
-            self.refuse(column, (names == "")[codes] & (not optional), "is empty. Fill it in, or remove the row.")
-        return pd.Categorical.from_codes(codes, names)
+        if pd.api.types.is_integer_dtype(whole := found.to_numpy()):
+            return pd.Categorical.from_codes(codes, pd.Index(whole))
+        # An accent is the same letter however it was typed.
+        written = [
+            unicodedata.normalize("NFC", str(name).strip()) for name in np.where(found.isna(), "", found.astype(object))
+        ]
+        merged, names = pd.factorize(np.array(written, object))
+        if not optional:
+            self.refuse(column, (names == "")[merged][codes], "is empty. Fill it in, or remove the row.")
+            self._report_near_misses(names)
+        return pd.Categorical.from_codes(merged[codes], pd.Index(names))
+
+    def _report_near_misses(self, names: Iterable[str]) -> None:
+        """Names that differ only in case, width or a final point may be two words, as Sie and sie are, or a slip."""
+        spellings: dict[str, str] = {}
+        for name in names:
+            if (other := spellings.setdefault(unicodedata.normalize("NFKC", name).lower().rstrip("."), name)) != name:
+                NOTES.warning(
+                    "%s: %.99r and %.99r are two names. If they are one, spell them alike.", self.source, other, name
+                )
+                return
 
     def numbers(self, column: str, optional: bool = False) -> Array:
         """A column of finite numbers, written with a decimal point or a decimal comma. An optional one may have NaN."""
@@ -147,10 +159,12 @@ class Table:
             return values
         if not pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_complex_dtype(cells):
             cells = self._with_decimal_points(column, self.texts(column).str.replace("−", "-"))
-        try:
-            values = cells.astype("float64[pyarrow]").to_numpy(dtype=np.float64, na_value=np.nan)
-        except ValueError:
-            values = np.array([_number(cell) for cell in cells])
+            try:
+                values = np.array(pa.array(cells).cast(pa.float64()))
+            except pa.ArrowInvalid:
+                values = np.array([_number(cell) for cell in cells])
+        else:
+            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         fix = "Correct it, or remove the row." if np.isfinite(values).any() else "Give numbers, or remove the column."
         self.refuse(column, ~np.isfinite(values), f"is not a number. {fix}")
         return values
@@ -183,7 +197,9 @@ class Table:
         names = self.names(column, optional=True)
         words = [str(word).lower() for word in names.categories]
         known = _FLAGS | dict.fromkeys(_GAPS, -1)
-        meanings = np.array([known.get(word, {0: 0, 1: 1}.get(_number(word.replace(",", ".")), -2)) for word in words])
+        meanings = np.array(
+            [known.get(word, {0.0: 0, 1.0: 1}.get(_number(word.replace(",", ".")), -2)) for word in words]
+        )
         bad = meanings[names.codes] < np.where(may_be_empty, -1, 0)
         self.refuse(column, bad, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
         return np.asarray(meanings[names.codes])
@@ -216,12 +232,17 @@ class Table:
         return self.units[column]
 
     def instants(self, column: str) -> Array:
-        """A column of dates, as microseconds since 1970."""
-        return read_dates(self.cells[column], partial(self.refuse, column), self.layout.date_format)
+        """A column of dates, as microseconds since 1970. Its header may name their zone in brackets."""
+        zone = note_of(self.headers[column])
+        return read_dates(self.cells[column], partial(self.refuse, column), self.layout.date_format, zone)
 
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
-        commas = cells.str.contains(r"\d,\d|^[-+]?,\d")
-        if not commas.any():
+        if not cells.str.contains(",", regex=False).any():
+            if self.decimal_comma_likely and (points := cells[cells.str.contains(".", regex=False)]).size:
+                doubtful = cells.isin(points) & points.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all()
+                self.refuse(column, doubtful, "the point may mark decimals or thousands. Write the number without it.")
+            return cells
+        if not (commas := cells.str.contains(r"\d,\d|^[-+]?,\d")).any():
             return cells
         mixed = cells.str.contains(".", regex=False)
         self.refuse(column, mixed & commas, "has a thousands mark. Write the number without it.")
@@ -241,7 +262,7 @@ def _number(text: str) -> float:
 
 def read_table(source: Source, columns: Iterable[Column], layout: Layout) -> Table:
     """Read a table in any format. The `columns` that it may have tell its header from a title above it."""
-    declared, named = list(columns), {key_of(name) for name in (layout.columns or {}).values() if name}
+    declared, named = list(columns), {key_of(str(name)) for name in (layout.columns or {}).values() if name}
     known = cache(lambda header: key_of(header) in named or any(one.rank(header) is not None for one in declared))
     name, (cells, separator) = name_of(source), read_cells(source, known, layout.encoding)
     if cells.empty:

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
@@ -14,17 +16,18 @@ from neurosim.io.tables import Table
 
 WHEN = (
     Column("time", "review_time when", optional=True, unit="", only_with_unit="t"),
-    Column("date", "datetime timestamp review_date reviewed_at day days", optional=True, unit=""),
+    Column("date", "datetime timestamp review_date reviewed_at day days hours minutes", optional=True, unit=""),
 )
 ROUNDED = "was rounded by a spreadsheet. Export the log again, and use it as it is."
 _UNLIKE = "is not a time like the others. Correct it, or remove it."
 _SERIAL_DATES = 32_874, 73_051  # the years 1990 to 2099
 _EARLIEST, _LATEST = 10 * TICKS["year"], 130 * TICKS["year"]  # of a count since 1970
+_TO_THE_HOUR = r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
 _ROWS_TO_INSPECT = 200
 
 
 def _mostly(table: Table, column: str, pattern: str) -> bool:
-    return bool(table.cells[column].iloc[:_ROWS_TO_INSPECT].astype(str).str.fullmatch(pattern).mean() > 0.5)
+    return bool(table.cells[column].iloc[:_ROWS_TO_INSPECT].astype(str).str.fullmatch(pattern).mean() >= 0.5)
 
 
 def _holds_numbers(table: Table, column: str) -> bool:
@@ -33,7 +36,9 @@ def _holds_numbers(table: Table, column: str) -> bool:
 
 def has_units(table: Table, column: str) -> bool:
     """Whether any cell has a unit of its own, as in `20 min`."""
-    return table.cells[column].dtype.kind == "O" and bool(table.texts(column).str.contains(r"[\d.]\s*[A-Za-z]+$").any())
+    if pd.api.types.is_numeric_dtype(table.cells[column]):
+        return False
+    return bool(pc.any(pc.match_substring_regex(pa.array(table.texts(column)), r"[\d.]\s*[A-Za-z]+$")).as_py())
 
 
 def _holds_durations(table: Table, column: str) -> bool:
@@ -94,13 +99,17 @@ def _dates(table: Table, column: str, unit: str | None) -> Array | None:
             column, np.array(["date" not in table.headers[column]]), f"may be a spreadsheet's serial date. {fix}"
         )
         return serial_ticks(numbers)
-    scale = TICKS[named] if named else 1e6 / 1000 ** int(np.log10(max(usual, 1e8) / 1e8) // 3)
+    scale = TICKS[named] if named else 1e6 / 1000 ** int(np.log10(np.clip(usual, 1e8, 1e19) / 1e8) // 3)
     if (scale > TICKS["second"] or usual * scale < 2 * _EARLIEST) if named else usual <= 1e8:
         return None
     if not pd.api.types.is_numeric_dtype(table.cells[column]):
-        table.refuse(column, table.texts(column).str.fullmatch(r"\d[.,]\d{1,6}[eE]\+?\d\d"), ROUNDED)
+        table.refuse(column, table.texts(column).str.fullmatch("[0-9][.,][0-9]{1,6}[eE][+]?[0-9]{2}"), ROUNDED)
     problem = "is too large for days, and is no count since 1970. Name its unit in the header, or give a `date_format`."
-    outside = (numbers * scale < _EARLIEST) | (numbers * scale > _LATEST)
+    outside = (numbers < _EARLIEST / scale) | (numbers > _LATEST / scale)
+    if not named and table.texts(column).iloc[:_ROWS_TO_INSPECT].str.fullmatch(_TO_THE_HOUR).all():
+        table.refuse(
+            column, numbers > 0, 'may be a date and an hour, or seconds since 1970. Give date_format = "%Y%m%d%H".'
+        )
     table.refuse(column, outside, problem if outside.mean() > 0.5 else _UNLIKE)
     return np.asarray(np.rint(numbers * scale).astype(np.int64))
 
@@ -110,7 +119,7 @@ def duration_ticks(table: Table, column: str, unit: str | None) -> Array:
     cells = table.cells[column]
     if pd.api.types.is_timedelta64_dtype(cells):
         table.refuse(column, cells.isna(), "is empty. Fill it in, or remove the row.")
-        return cells.dt.as_unit("us").astype(np.int64).to_numpy()
+        return np.asarray(cells.dt.as_unit("us").astype(np.int64))
     named = table.units[column] if unit else table.unit(column)
     if unit and named and unit != named:
         raise refusal("time_unit", unit, f"is not the unit of the header `{table.headers[column]}`. Remove it.")

@@ -15,7 +15,6 @@ from neurosim.engine.live.simulation import seeded
 from neurosim.engine.model import Model
 from neurosim.engine.plan import Plan, make_plan
 from neurosim.errors import InputError, refusal
-from neurosim.io.dates import is_date
 from neurosim.io.durations import TICKS, Duration
 from neurosim.planning.objective import ExactObjective, simulated_recall
 from neurosim.planning.search import Window, multistart_search, pattern_search
@@ -126,7 +125,7 @@ def optimize(
         raise refusal("network.kind", "vesicles", "cannot be practised. Optimise traces, or a network with weights.")
     term = term_of(scenario, sessions, exam, lead, min_gap, start, after)
     window, unit = term.window, scenario.time_unit
-    if window.start or is_date(exam):
+    if term.origin is not None or window.start:
         exam = term.exam / window.unit
     scenario = seeded(_with_schedules(scenario, window, {"massed": window.massed}), seed)
     scenario = scenario.replace({"probes": {"times": [exam]}})

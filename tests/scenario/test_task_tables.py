@@ -68,6 +68,7 @@ def test_numbered_columns_go_by_their_numbers(read):
 
 
 def test_numbers_keep_every_digit(read):
+    assert ns.Task(table=pd.DataFrame({"a": [True], "b": [2**60]})).examples().x.tolist() == [[1, 2**60]]
     x = np.random.default_rng(0).normal(size=(200, 2))
     assert (read(pd.DataFrame(x, columns=["a", "b"]).to_csv(index=False)).x == x).all()
 

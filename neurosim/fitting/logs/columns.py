@@ -41,8 +41,8 @@ _MORE_COLUMNS = {
 _NEEDED = (
     "A review log needs item, time and recalled (or grade), and a study table practice_days, test_day and recall. "
 )
-_WHOLE = r"0|-?[1-9]\d{0,17}"
-_ROUNDED = r"\d[.,]\d{1,9}[eE]\+?\d\d"
+_WHOLE = "0|-?[1-9][0-9]{0,17}"
+_ROUNDED = "[0-9][.,][0-9]{1,9}[eE][+]?[0-9]{2}"
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _within_days(table: Table, history: Array, days: Array) -> Array:
     if "elapsed_seconds" in table:
         gaps = pd.Series(table.numbers("elapsed_seconds")[order].clip(0, 1e10) * TICKS["second"]).astype(np.int64)
         since_first = gaps.groupby(history).cumsum()
-        earliest_start = (ticks - since_first).groupby(history).transform("max")
+        earliest_start = (-since_first + ticks).groupby(history).transform("max")
         ticks = np.minimum(earliest_start + since_first, ticks + DAY - TICKS["second"]).to_numpy()
     return np.asarray(ticks + pd.Series(ticks).groupby([history, ticks]).cumcount().to_numpy())[np.argsort(order)]
 

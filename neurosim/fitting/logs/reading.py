@@ -132,7 +132,8 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     table = read.table
     if read.dated and time_unit is not None:
         raise refusal("time_unit", time_unit, f"has no effect: the times of {table.source} are dates. Remove it.")
-    order = np.lexsort((read.ratings, read.ticks, read.history))
+    narrow = read.history.astype(np.min_scalar_type(read.history.max()))  # NumPy sorts 16 bits by radix
+    order = np.lexsort((read.ratings.astype(np.int8), read.ticks, narrow))
     rows, rated = Histories(read.history, read.ticks, read.ratings > 1).where(order), read.ratings[order] != 0
     order, same = _logged_twice(read, order, rows)
     reasons = {"logged twice": same, "set by hand, with no rating": ~rated}

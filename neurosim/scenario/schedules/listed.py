@@ -146,7 +146,9 @@ def _times_in(source: str | Path | pd.DataFrame, layout: Layout) -> dict[str, An
     table.report_unused()
     if "item" not in table:
         return {"times": times.tolist()}
-    return {"item_times": {name: own.tolist() for name, own in times.groupby(table.names("item"), observed=True)}}
+    return {
+        "item_times": {name: own.tolist() for name, own in times.groupby(pd.Series(table.names("item")), observed=True)}
+    }
 
 
 def _durations(table: Table) -> "pd.Series[Any]":
