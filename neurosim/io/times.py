@@ -106,7 +106,7 @@ def _dates(table: Table, column: str, unit: str | None) -> Array | None:
         table.refuse(column, table.texts(column).str.fullmatch("[0-9][.,][0-9]{1,6}[eE][+]?[0-9]{2}"), ROUNDED)
     problem = "is too large for days, and is no count since 1970. Name its unit in the header, or give a `date_format`."
     outside = (numbers < _EARLIEST / scale) | (numbers > _LATEST / scale)
-    if not named and table.texts(column).iloc[:_ROWS_TO_INSPECT].str.fullmatch(_TO_THE_HOUR).all():
+    if not named and _mostly(table, column, _TO_THE_HOUR):
         table.refuse(
             column, numbers > 0, 'may be a date and an hour, or seconds since 1970. Give date_format = "%Y%m%d%H".'
         )
