@@ -18,9 +18,11 @@ from neurosim.io.durations import TICKS, Duration, ticks
 from neurosim.reports.printing import new_table
 from neurosim.reports.wording import difference
 from neurosim.runs.statistics import Differences
+from neurosim.scenario.draws import LIFESPANS
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
+from neurosim.scenario.tables.probes import OwnMetric, metric_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,6 +44,8 @@ class LayerRanking:
     baseline: float
     time: float
     scenario: Scenario
+    label: str
+    """What `loss` is, in words. For a metric of your own it is the fall, or the rise if forgetting makes it rise."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A bar for each layer's loss, with its interval."""
@@ -54,15 +58,15 @@ class LayerRanking:
         axes.set_yticks(range(len(table)), labels, parse_math=False)
         axes.set_ylim(len(table) - 0.5, -0.5)
         axes.set_ylabel("Layer (neurons)")
-        axes.set_xlabel(f"{_LOSSES[self.metric]}{' (points)' if scale > 1 else ''}, with its 95% interval")
-        axes.set_title(self._heading("\n"), fontsize="medium")
+        axes.set_xlabel(f"{self.label}{' (points)' if scale > 1 else ''}, with its 95% interval", parse_math=False)
+        axes.set_title(self._heading("\n"), fontsize="medium", parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         return axes
 
     def _heading(self, gap: str) -> str:
         baseline = f"{self.baseline:.1%}" if self.metric == "recall" else f"{self.baseline:.3g}"
         return (
-            f"{_LOSSES[self.metric]} at {self.scenario.time_unit} {self.time:g} when each layer alone forgets{gap}"
+            f"{self.label} at {self.scenario.time_unit} {self.time:g} when each layer alone forgets{gap}"
             f"(from {baseline}; {self.scenario.replicates:,} replicates)"
         )
 
@@ -89,7 +93,7 @@ def rank_layers(
     scenario: Scenario | str | Path,
     *,
     time: Duration | None = None,
-    metric: str | None = None,
+    metric: str | OwnMetric | None = None,
     schedule: str | None = None,
     replicates: int | None = None,
     seed: int | None = None,
@@ -98,6 +102,7 @@ def rank_layers(
     """Let each layer alone forget as the scenario says, and rank the layers by the accuracy that this costs.
 
     By default `time` is the last probe, `schedule` is the first, and `metric` is `recall`, or without that `error`.
+    It may also be a function of your own, or the name of one in `probes.metrics`.
 
     >>> rank_layers("digits").table["name"].tolist()
     ['layer 2', 'layer 1']
@@ -106,6 +111,9 @@ def rank_layers(
     scenario.refuse_sweep()
     unit, schedule = scenario.time_unit, chosen_schedule(schedule, scenario.schedules)
     tick = scenario.probes.ticks(unit)[-1] if time is None else checked("time", time, ticks, unit)
+    if scenario._drawn().sources.keys() & LIFESPANS:
+        raise InputError("rank_layers sets each layer's stability itself, so it cannot be drawn. Give numbers.")
+    own = scenario.probes.own_metrics() | ({metric_name(metric): metric} if callable(metric) else {})
     key = "stability" if scenario.forgetting.half_life is None else "half_life"
     scenario = scenario.replace(
         {
@@ -117,17 +125,16 @@ def rank_layers(
     model = make_plan(scenario.replace({f"forgetting.{key}": "inf"}), 0).model
     if not isinstance(model, TaskModel):
         raise InputError("Only a network with weights has layers to rank. Give the scenario one, and a task.")
-    available = [name for name in _LOSSES if name in model.metrics["all"]]
-    if (metric := metric or available[0]) not in available:
+    available = [name for name in _LOSSES if name in model.metrics["all"]] + list(own)
+    if (metric := metric_name(metric or available[0])) not in available:
         raise refusal("metric", metric, f"cannot rank this network's layers. {suggest(metric, available)}")
-    scenario.forgetting.stabilities(model.layers, unit, scenario.law())  # refuses a list of the wrong length
+    scenario.forgetting.stabilities(model.layers, unit, model.dynamics.law)  # refuses a list of the wrong length
     spans = _by_layer(getattr(scenario.forgetting, key), list(model.layers))
 
     def score(forgets: int | None) -> Array:
-        """Each replicate's metric, with the sign that makes more of it better."""
-        own = [span if index == forgets else "inf" for index, span in enumerate(spans)]
-        result = run(scenario.replace({f"forgetting.{key}": own, "probes.metrics": [metric]}), workers=workers)
-        return result.trajectories[metric].to_numpy() * (1 if metric == "recall" else -1)
+        lifespans = [span if index == forgets else "inf" for index, span in enumerate(spans)]
+        changes = {f"forgetting.{key}": lifespans, "probes.metrics": [own.get(metric, metric)]}
+        return np.asarray(run(scenario.replace(changes), workers=workers).trajectories[metric])
 
     def paired(first: Array, second: Array) -> list[float]:
         differences = Differences(1)
@@ -139,12 +146,16 @@ def rank_layers(
         return [mean, mean - half, mean + half]
 
     baseline, scores = score(None), [score(index) for index in range(len(spans))]
-    order = np.argsort([own.mean() for own in scores], kind="stable")
+    rises = np.mean(scores) > baseline.mean() if metric in own else metric != "recall"
+    label, level = _LOSSES.get(metric, f"{'Rise' if rises else 'Fall'} in {metric}"), float(baseline.mean())
+    if rises:  # so that more is better
+        baseline, scores = -baseline, [-values for values in scores]
+    order = np.argsort([values.mean() for values in scores], kind="stable")
     leads = [paired(scores[below], scores[index]) for index, below in pairwise(order)]
     figures = np.hstack([[paired(baseline, scores[index]) for index in order], [*leads, [np.nan] * 3]])
     labels = {"layer": order + 1, "name": np.take(_names(model), order), "neurons": np.take(model.layers, order)}
     table = pd.DataFrame(labels | dict(zip(_COLUMNS, figures.T, strict=True)))
-    return LayerRanking(table, metric, abs(float(baseline.mean())), tick / TICKS[unit], scenario)
+    return LayerRanking(table, metric, level, tick / TICKS[unit], scenario, label)
 
 
 def _by_layer(spans: Any, layers: list[int]) -> list[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import pandas as pd
 
 from neurosim.engine.live.whole_log import remembered
@@ -62,6 +63,17 @@ class Result:
     def trajectories(self) -> pd.DataFrame:
         """For each schedule, replicate and time: a column for each metric."""
         return self._trajectories("all")
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """For each replicate: a column for each dotted key that it drew, or took from the table `draws`."""
+        study, tables = self._store.study, []
+        for labels, cell, count in zip(study.labels, study.scenarios, study.replicates, strict=True):
+            assert cell.seed is not None
+            drawn = cell._drawn().by_replicate(cell.seed, range(count))
+            front = {f"sweep.{key}" if key in drawn else key: label for key, label in labels.items()}
+            tables.append(pd.DataFrame(front | {"replicate": np.arange(count)} | drawn))
+        return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def checks(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from contextlib import nullcontext
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -33,6 +34,7 @@ def run(
     precision: float | None = None,
     max_replicates: int | None = None,
     seed: int | None = None,
+    draws: pd.DataFrame | str | Path | None = None,
     workers: int | None = None,
     out: str | Path | None = None,
     executor: Executor | None = None,
@@ -43,6 +45,8 @@ def run(
     `replicates` and `seed` override the scenario's. `workers` defaults to every core. With `out`, trajectories go to
     that folder as they are made, an unfinished run there is resumed, and a finished one is extended to more
     `replicates`. `executor` may be a Dask client's `get_executor()`. `progress(done, total)` follows the work.
+
+    `draws` is a table with dotted keys as columns: replicate k takes its parameters from row k.
 
     With `precision` in place of `replicates`, the run grows until no 95% interval of its first metric reaches further
     than that from its estimate, for any mean or paired difference at any probe, or until `max_replicates`. It then
@@ -63,8 +67,13 @@ def run(
     earlier = folder.earlier_run() if folder else None
     if seed is None and scenario.seed is None:
         seed = earlier["seed"] if earlier else fresh_seed()
-    changes = {"replicates": replicates, "precision": precision, "max_replicates": max_replicates, "seed": seed}
-    changes = {key: value for key, value in changes.items() if value is not None}
+    changes: dict[str, Any] = {
+        "replicates": replicates,
+        "precision": precision,
+        "max_replicates": max_replicates,
+        "seed": seed,
+    }
+    changes = {key: value for key, value in (changes | {"draws": draws}).items() if value is not None}
     study = Study(scenario := scenario.replace(changes) if changes else scenario)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))

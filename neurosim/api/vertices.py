@@ -50,7 +50,9 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
         raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
     name = chosen_schedule(schedule, plan.timetables)
     plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
-    if exact or (plan.model.dynamics.scales and isinstance(plan.timetables[name], Sessions)):
+    if exact or (
+        plan.model.dynamics.scales and not plan.model.dynamics.draws and isinstance(plan.timetables[name], Sessions)
+    ):
         retention, method = _exact(plan, name), "exact"
     else:
         retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"

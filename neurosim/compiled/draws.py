@@ -6,6 +6,7 @@ decision never moves another's numbers. `when` is a practice's number, or a tick
 
 import hashlib
 import math
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ from neurosim.compiled.vectors import (
 
 Words: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
+_UNIFORM, _EXPONENTIAL, _NORMAL, _LOGNORMAL = range(4)
 _LOW = 0xFFFFFFFF
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(6))
 
@@ -72,31 +74,31 @@ def normal(words: Words) -> Lanes:
 
 
 @kernel
-def _fill(key: int, rows: Array, columns: Array, gaussian: bool, out: Array) -> None:
+def _fill(key: int, rows: Array, columns: Array, kind: int, sigma: float, out: Array) -> None:
     """The counter of out[i, j] is rows[:, i] + columns[:, j]."""
     for row in range(len(out)):
         for at in range(0, out.shape[1], WIDTH):  # the last vector runs into the next row, which comes later
             replicate, unit = load(columns[0], at) + rows[0, row], load(columns[1], at) + rows[1, row]
             words = draw(key, replicate, unit, load(columns[2], at) + rows[2, row])
-            store(out[row], at, normal(words) if gaussian else -np.log(uniform(words[0])))
+            value = normal(words) if kind >= _NORMAL else uniform(words[0])
+            if kind == _EXPONENTIAL:
+                value = -np.log(value)
+            store(out[row], at, np.exp(sigma * value) if kind == _LOGNORMAL else value)
 
 
-def _sample(key: int, replicate: Array | int, unit: Array | int, when: Array | int, gaussian: bool) -> Array:
+def _sample(
+    kind: int, key: int, replicate: Array | int, unit: Array | int, when: Array | int, sigma: float = 1
+) -> Array:
+    """Draws in float32, as [replicate, unit]. `when` is one for all, or one for each replicate."""
     count, units = max(np.size(replicate), np.size(when)), np.size(unit)
     by_replicate, by_unit = np.zeros((3, padded(count)), np.int64), np.zeros((3, padded(units)), np.int64)
     by_replicate[0, :count], by_unit[1, :units], by_replicate[2, :count] = map(np.ravel, (replicate, unit, when))
     if 2 * units >= WIDTH:
-        _fill(key, by_replicate, by_unit, gaussian, out := aligned_empty((count, units), np.float32))
+        _fill(key, by_replicate, by_unit, kind, float(sigma), out := aligned_empty((count, units), np.float32))
         return out
-    _fill(key, by_unit, by_replicate, gaussian, out := aligned_empty((units, count), np.float32))
+    _fill(key, by_unit, by_replicate, kind, float(sigma), out := aligned_empty((units, count), np.float32))
     return np.ascontiguousarray(out.T)
 
 
-def normals(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
-    """Standard normal draws, as [replicate, unit]. `when` is one for all, or one for each replicate."""
-    return _sample(key, replicate, unit, when, gaussian=True)
-
-
-def exponentials(key: int, replicate: Array | int, unit: Array | int, when: Array | int) -> Array:
-    """Exponential draws of mean 1, as [replicate, unit]. `when` is one for all, or one for each replicate."""
-    return _sample(key, replicate, unit, when, gaussian=False)
+uniforms, exponentials, normals, lognormals = (partial(_sample, kind) for kind in range(4))
+"""Each takes the other arguments of `_sample`. A lognormal has the median 1, and an exponential the mean 1."""

@@ -9,6 +9,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Clock, Process, Rank
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
+from neurosim.engine.reading import Reading
 
 
 class Block:
@@ -41,10 +42,20 @@ class Block:
         """How many probes an event may read."""
         return self.memory.window()
 
+    def read(self, probes: Array, scores: Scores) -> None:
+        """Fill `scores` with the metrics at these ticks, between which nothing happens but losses."""
+        own = {key[1]: out for key, out in scores.items() if key[1] in self.plan.own_metrics}
+        if len(own) < len(scores):
+            self.memory.read(probes, {key: out for key, out in scores.items() if key[1] not in own})
+        for place, tick in enumerate(probes.tolist() if own else ()):
+            reading = Reading(self.memory, self.replicates, tick)
+            for name, out in own.items():
+                out[:, place, 0] = reading._measure(name, self.plan.own_metrics[name])
+
     def _probes(self) -> Process:
         probes = self.plan.probes
         while (first := self.probed) < len(probes):
             yield self.clock.at(int(probes[first]), Rank.PROBE)
             last = max(first + 1, min(first + self.window(), int(probes.searchsorted(self.clock.next_tick))))
-            self.memory.read(probes[first:last], {key: out[:, first:last] for key, out in self.scores.items()})
+            self.read(probes[first:last], {key: out[:, first:last] for key, out in self.scores.items()})
             self.probed = last

@@ -55,9 +55,10 @@ class Learner:
         return pd.Index(self._block.plan.model.items.names, name="item")
 
     def _read(self, level: Level, metric: str) -> Array:
-        available = self._block.plan.model.metrics.get(level, ())
+        plan = self._block.plan
+        available = [*plan.model.metrics.get(level, ()), *(plan.own_metrics if level == "all" else ())]
         if metric not in available:
             raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
         scores: Scores = {(level, metric): np.empty((1, 1, len(self._block.plan.groups(level))))}
-        self._block.memory.read(np.array([self.env.tick]), scores)
+        self._block.read(np.array([self.env.tick]), scores)
         return scores[level, metric].reshape(-1)

@@ -2,44 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
+from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.neurons.population import Population
-from neurosim.errors import refusal
-from neurosim.laws.law import Law
+from neurosim.errors import InputError, refusal
 from neurosim.network.network import Graph
 from neurosim.scenario.items import Items
 
 Level: TypeAlias = Literal["all", "layer", "item"]
 Scores: TypeAlias = dict[tuple[Level, str], Array]
 """For each level and metric, its values as [replicate, probe, group]."""
-
-
-@dataclass(frozen=True)
-class Dynamics:
-    """How neurons forget and are reinforced, and the seed of their draws."""
-
-    law: Law
-    mode: str
-    seed: int
-    initial: Array  # stabilities in ticks, as [row, unit]
-
-    @property
-    def losses_last(self) -> bool:
-        return self.mode == "bernoulli"
-
-    @property
-    def scales(self) -> bool:
-        """Whether neurons are scaled by their retention, and never lost."""
-        return self.mode == "deterministic"
-
-    def population(self, replicates: range, intact: bool) -> Population:
-        return Population(self.law, self.mode == "independent", self.seed, self.initial, replicates, intact)
 
 
 class Model(ABC):
@@ -67,8 +44,17 @@ class Model(ABC):
     is_random: bool = True
     """Whether replicates differ, given the times of their sessions."""
     noise: float = 0.0
+    task_y: Array | None = None
+    """The task's targets or class numbers, in the order of its examples."""
     learns: bool = False
     """Whether practice changes the weights."""
+
+    @property
+    def why_no_exact_retention(self) -> str | None:
+        """Why neurons are not each retained by themselves, with the chance that the exact solver gives."""
+        if self.dynamics.draws:
+            return "parameters are drawn"
+        return "the items start from a history of passes and fails" if self.has_history else None
 
     @property
     def has_history(self) -> bool:
@@ -126,6 +112,10 @@ class Memory(ABC):
         """How much there is of each neuron, as [row, replicate, unit]: 1 or 0, or its p(t) if neurons are scaled."""
         found = self.exact.at(now) if self.exact and self.model.dynamics.scales else self.population.retained(now)
         return np.broadcast_to(found, (len(self.model.dynamics.initial), *self.population.shape))
+
+    def outputs(self, now: int) -> Array:
+        """The network's outputs on its task, as [replicate, example, output]."""
+        raise InputError("Only a network with weights has `outputs`. Traces have `recalled`.")
 
     @abstractmethod
     def window(self) -> int:

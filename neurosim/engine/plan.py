@@ -1,7 +1,7 @@
 """From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
 from neurosim.engine.adaptive.python_schedulers import planned
 from neurosim.engine.adaptive.warm_start import resumed
-from neurosim.engine.model import Dynamics, Level, Model
+from neurosim.engine.dynamics import Dynamics, as_stabilities
+from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.deterministic import ScaledModel
 from neurosim.engine.networks.relearning import RelearningModel
 from neurosim.engine.networks.weighted_memory import MaskedModel
@@ -21,12 +22,13 @@ from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError, refusal, require_memory, suggest
-from neurosim.laws.law import Law
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Arrivals, Frame, Sessions, Timetable
+from neurosim.scenario.settings import python_object
 from neurosim.scenario.tables.network_kinds import Traces
+from neurosim.scenario.tables.probes import OwnMetric, metric_name
 from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
@@ -46,6 +48,7 @@ class Plan:
     metrics: dict[Level, list[str]]
     recorded: bool | tuple[int, ...] = False
     """Whether the events of all replicates are recorded, or the numbers of those that are."""
+    own_metrics: dict[str, OwnMetric] = field(default_factory=dict)
 
     def groups(self, level: Level) -> Sequence[int | str]:
         """The names of what is measured apart at a level."""
@@ -95,30 +98,39 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
     if scenario.probes.events:
         model.require_lasting_losses("probes.events")
     timetables = timetables or {NO_SCHEDULE: study}
-    plan = Plan(model, scenario.time_unit, probes, timetables, _metrics(scenario, model), scenario.probes.events)
+    own = {name: python_object("probes.metrics", metric) for name, metric in scenario.probes.own_metrics().items()}
+    plan = Plan(model, scenario.time_unit, probes, timetables, _metrics(scenario, model), scenario.probes.events, own)
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
     return plan
 
 
 def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
+    draws, scenario = scenario._drawn(), scenario.typical()
     forgetting, source, law = scenario.forgetting, scenario.network, scenario.law()
+    if draws.finer and not isinstance(source, Traces) and (draws.finer.per == "item" or isinstance(source, Vesicles)):
+        problem = 'this network has no neurons of that kind to draw for. Use per = "replicate", or traces.'
+        raise refusal("forgetting.stability.per", draws.finer.per, problem)
+
+    def dynamics(layers: Sequence[int], rows: int = 1) -> Dynamics:
+        """Each unit has `rows` neurons."""
+        initial = forgetting.stabilities(layers, scenario.time_unit, law).reshape(-1, rows)
+        hardwired = forgetting.hardwired_in([rows] if isinstance(source, Traces) else layers)
+        initial = np.where(hardwired.reshape(-1, rows), np.inf, initial).T
+        # Vesicles magnify any error with their depth.
+        dtype = np.float64 if forgetting.mode == "deterministic" or isinstance(source, Vesicles) else np.float32
+        return Dynamics(
+            law, forgetting.mode, seed, as_stabilities(initial, dtype), draws, forgetting.half_life is not None
+        )
+
     if isinstance(source, Traces):
         items, rows = source.item_count, source.neurons
         sizes = f"network.items = {items:,} and network.neurons = {rows:,}"
         require_memory(4 * padded(items) * (BYTES_PER_LANE + rows * BYTES_PER_NEURON), sizes, "Lower one of them.")
-        initial = forgetting.stabilities([items * rows], scenario.time_unit, law).reshape(items, rows)
-        initial = np.where(forgetting.hardwired_in([rows]), np.inf, initial).T
-        return TraceModel(source, _dynamics(scenario, law, seed, initial))
+        return TraceModel(source, dynamics([items * rows], rows))
     if isinstance(source, Vesicles):
-        initial = forgetting.stabilities([1], scenario.time_unit, law)
-        return VesicleModel(source, float(initial.item()), _dynamics(scenario, law, seed, initial[None]))
+        return VesicleModel(source, dynamics([1]))
     task = scenario.task or Task()
-
-    def dynamics(layers: Sequence[int]) -> Dynamics:
-        initial = forgetting.stabilities(layers, scenario.time_unit, law)
-        return _dynamics(scenario, law, seed, np.where(forgetting.hardwired_in(layers), np.inf, initial)[None])
-
     if isinstance(source, TorchModule):
         return ModuleModel(scenario, source, dynamics)
     network, examples = build(source, task)
@@ -128,27 +140,21 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
     return (ScaledModel if parts[-1].scales else MaskedModel)(*parts)
 
 
-def _dynamics(scenario: Scenario, law: Law, seed: int, initial: Array) -> Dynamics:
-    mode = scenario.forgetting.mode
-    initial = np.where(initial < np.finfo(np.float32).max, initial, np.inf)
-    return Dynamics(
-        law, mode, seed, np.ascontiguousarray(initial, np.float64 if mode == "deterministic" else np.float32)
-    )
-
-
 def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
     cost = ["practices"] if scenario.schedules else []
     if any(getattr(schedule, "daily_limit", None) for schedule in scenario.schedules.values()):
         cost.append("backlog")
-    wanted = list(dict.fromkeys(scenario.probes.metrics or [*model.default_metrics, *cost]))
+    wanted = list(dict.fromkeys(map(metric_name, scenario.probes.metrics or [*model.default_metrics, *cost])))
+    own = scenario.probes.own_metrics()
     for metric in wanted:
-        if metric not in model.metrics["all"]:
+        if metric not in model.metrics["all"] and metric not in own:
             problem = (
                 f"there is no {metric}, since {model.why_not(metric)} Choose from: {', '.join(model.metrics['all'])}."
             )
             raise refusal("probes.metrics", wanted, problem)
     levels: list[Level] = ["all", *scenario.probes.by]
     metrics = {level: [metric for metric in wanted if metric in model.metrics[level]] for level in levels}
+    metrics["all"] = wanted
     for level, found in metrics.items():
         if not found:
             problem = (
@@ -178,6 +184,11 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
                 problem = 'needs passes and fails. Use network.kind = "traces", in a mode that is not deterministic.'
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             assert isinstance(model, TraceModel)
+            if isinstance(timetable.decider, Goal) and model.dynamics.draws:
+                problem = (
+                    "follows the exact recall, which drawn parameters leave unknown. Use another kind of schedule."
+                )
+                raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             if isinstance(timetable.decider, Goal):
                 return planned(timetable, timetable.decider, model, horizon)
             if model.initial_state:

@@ -10,7 +10,8 @@ from neurosim.compiled.binomial import at_least, binomial
 from neurosim.compiled.draws import stream
 from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import WIDTH, Array, load, padded, splat, store
-from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Level, Memory, Model, Scores
 from neurosim.errors import refusal
 from neurosim.network.network import Graph
 from neurosim.scenario.items import Items
@@ -49,7 +50,7 @@ def _first_chances(stack: Stack, chances: Array) -> None:
 def _read(stack: Stack, replicates: Array, probes: Array, chances: Array, counts: Array, out: Array) -> None:
     for lane in range(0, len(out), WIDTH):
         for probe in range(len(probes)):
-            chance = splat(chances[probe])
+            chance = load(chances[probe], lane) if chances.shape[1] > 1 else splat(chances[probe, 0])
             for layer in range(stack.drawn_layers):
                 who, now = load(replicates, lane), splat(probes[probe])
                 count = binomial(stack.width, chance, stack.key, who, splat(np.int64(layer)), now)
@@ -66,9 +67,8 @@ class VesicleModel(Model):
     items = Items(["all"])
     default_metrics = ("recall",)
 
-    def __init__(self, vesicles: Vesicles, stability: float, dynamics: Dynamics) -> None:
+    def __init__(self, vesicles: Vesicles, dynamics: Dynamics) -> None:
         self.vesicles, self.dynamics = vesicles, dynamics
-        self.stability = stability  # in float64, since depth magnifies any error
         self.metrics = {"all": self.default_metrics}
         inputs, needed = vesicles.inputs, vesicles.needed
         drawn = vesicles.depth if vesicles.wiring == "sampled" else 1
@@ -113,6 +113,9 @@ class VesicleMemory(Memory):
 
     def __init__(self, model: VesicleModel, replicates: range) -> None:
         self.model, self.stack = model, model.stack
+        dynamics = model.dynamics
+        self.law, stability = dynamics.of_block(replicates, dynamics.drawn(replicates))
+        self.stability = stability[0]
         self.replicates = replicates.start + np.arange(padded(len(replicates)))
 
     def window(self) -> int:
@@ -122,7 +125,10 @@ class VesicleMemory(Memory):
         raise NotImplementedError("vesicles keep no state to practise")
 
     def read(self, probes: Array, scores: Scores) -> None:
-        chances = np.ones(padded(len(probes)))
-        chances[: len(probes)] = self.model.dynamics.law.retention(probes, self.model.stability)
-        _first_chances(self.stack, chances)
+        retention = self.law.retention(probes, self.stability).T  # [probe, replicate], or one column for all
+        shape = len(probes), len(self.replicates) if retention.shape[1] > 1 else 1
+        flat = np.ones(padded(math.prod(shape)))
+        chances = flat[: math.prod(shape)].reshape(shape)
+        chances[:, : retention.shape[1]] = retention
+        _first_chances(self.stack, flat)
         _read(self.stack, self.replicates, probes, chances, np.empty(WIDTH), scores["all", "recall"])

@@ -146,6 +146,8 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
     if names and "spread" in names and preset == "lab":
         changes.setdefault("network.spread", PARAMETERS["spread"].search.usual)
     base = Scenario(preset=preset, **_EXAMPLE).replace(changes)
+    for key in base._drawn().sources:
+        raise refusal(key, changes[key], "a fit takes no distribution. Give a number.")
     assert isinstance(base.network, Traces)
     require_count("network.neurons", base.network.neurons, 1, MOST_NEURONS)
     law, idle = base.law(), _without_effect(base, first_views)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, gammaln, ndtr, xlog1py, xlogy
 
-from neurosim.compiled.jit import inline
 from neurosim.compiled.vectors import Array, Lanes
 
 
@@ -17,7 +16,6 @@ class ReadOut(NamedTuple):
     persistence: float  # ρ = 1 − drift
 
 
-@inline
 def margin(read_out: ReadOut, retained: Lanes) -> Lanes:
     """By how much an item of average ease and luck clears the threshold."""
     return retained - (read_out.threshold - 0.5)
@@ -39,12 +37,13 @@ def recall_by_count(read_out: ReadOut, neurons: int) -> Array:
 
 def recall_chance(by_count: Array, retention: Array) -> Array:
     """The chance that an item is recalled, from its neurons' p as [neuron, ...]. One row stands for all alike."""
-    neurons = len(by_count) - 1
+    neurons = by_count.shape[-1] - 1
     if len(retention) == 1:
         k, p = np.arange(neurons + 1), retention[0][..., None]
         ways = gammaln(neurons + 1) - gammaln(k + 1) - gammaln(neurons - k + 1)
         binomial = np.exp(ways + xlogy(k, p) + xlog1py(neurons - k, -p))
-        return np.asarray(np.minimum(binomial @ by_count / binomial.sum(-1), 1))
+        total = binomial @ by_count if by_count.ndim == 1 else (binomial * by_count).sum(-1)
+        return np.asarray(np.minimum(total / binomial.sum(-1), 1))
     for p in retention[..., None]:  # average over one neuron at a time
         by_count = (1 - p) * by_count[..., :-1] + p * by_count[..., 1:]
     return by_count[..., 0]

@@ -133,7 +133,7 @@ def optimize(
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
     scorer = (
         ExactObjective(plan.model, term.exam)
-        if plan.model.recall_by_count is not None and not plan.model.has_history
+        if plan.model.recall_by_count is not None and not plan.model.why_no_exact_retention
         else None
     )
     if scorer:

@@ -154,7 +154,7 @@ class _Painter:
             place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "gid": "practices"}
             height = np.full(len(times), ROW * (row + 0.7))
             axes.scatter(times, height, s=16, marker="^", color=colour, linewidths=0, **place)
-        axes.set_ylabel(LABELS[panel.metric])
+        axes.set_ylabel(LABELS.get(panel.metric, panel.metric), parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         if panel.metric in SHARES:
             axes.set(ylim=(-0.02 - 1.04 * self._strip / (1 - self._strip), 1.02), yticks=np.linspace(0, 1, 6))

@@ -78,7 +78,7 @@ def _upward(chart: Chart, metric: str) -> _Axis:
 
 def _panel(panel: Panel, across: _Axis, up: _Axis, colours: dict[str, str]) -> dict[str, Any]:
     return {
-        "label": LABELS[panel.metric],
+        "label": LABELS.get(panel.metric, panel.metric),
         "titles": panel.title.splitlines(),
         "ticks": up.ticks(5, ".0%") if panel.metric in SHARES else up.ticks(3 if panel.metric in COSTS else 6, ".8g"),
         "curves": [_curve(curve, across, up) | {"colour": colours[curve.name]} for curve in panel.curves],

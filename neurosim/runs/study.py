@@ -1,7 +1,7 @@
 """A study: the cells of a seeded scenario, their plans, and their jobs."""
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from neurosim.runs.blocks import Job
 from neurosim.scenario.keys import KeyPath, lookup, plain, tables
 from neurosim.scenario.scenario import Scenario, in_cell
 from neurosim.scenario.sweep import Labels, chosen
+from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
 
@@ -206,11 +207,23 @@ class Study:
 def functions_of(scenario: Scenario) -> list[KeyPath]:
     """Where a scenario has the user's functions, or their names."""
     found = tables(plain(scenario))
-    return [(*place, key) for place, _, table in found for key in table.keys() & {"function", "process"}]
+    places = [(*place, key) for place, _, table in found for key in table.keys() & {"function", "process"}]
+    return places + [("probes", "metrics")] * bool(scenario.probes.own_metrics())
+
+
+def _stand_in(name: str) -> Callable[[Any], None]:
+    def function(_: Any) -> None:
+        pass
+
+    function.__name__ = name
+    return function
 
 
 def _with_stand_ins(scenario: Scenario) -> Scenario:
     keys, places = plain(scenario), functions_of(scenario)
     for place in places:
-        lookup(keys, place[:-1])[place[-1]] = lambda _: None
+        lookup(keys, place[:-1])[place[-1]] = _stand_in(place[-1])
+    if own := scenario.probes.own_metrics():
+        names = map(metric_name, scenario.probes.metrics or ())
+        keys["probes"]["metrics"] = [_stand_in(name) if name in own else name for name in names]
     return Scenario(**keys) if places else scenario

@@ -61,8 +61,8 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
 
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
     """The number of independent trials behind a share, in one replicate of a schedule."""
-    # Neurons that share random session times are not independent.
-    together = not isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    # Neurons that share random session times, or drawn parameters, are not independent.
+    together = plan.model.dynamics.draws or not isinstance(plan.timetables[schedule], Sessions | ItemSessions)
     return 1 if together else plan.model.independent_parts(level, metric)
 
 

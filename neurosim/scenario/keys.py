@@ -67,7 +67,7 @@ def _table_class(place: KeyPath, table: Keys) -> type[Settings]:
 
 
 def names_a_file(place: KeyPath) -> bool:
-    return place[-1:] == ("path",) and len(place) == (3 if place[0] == "schedules" else 2)
+    return place == ("draws",) or (place[-1:] == ("path",) and len(place) == (3 if place[0] == "schedules" else 2))
 
 
 def dotted(place: KeyPath) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from neurosim.errors import refusal
+from neurosim.errors import InputError, refusal
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.keys import (
     KeyPath,
@@ -31,6 +31,11 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     old_axes = sweeps.read_axes(keys.pop("sweep", None))
     axes, changes, pinned = sweeps.with_changes(old_axes, changes)
     new, whole, base = nested(changes), whole_tables(changes), plain(keys)
+    if new.get("draws") is not None:
+        new = {"replicates": None, "max_replicates": None} | new
+    elif "draws" not in new:
+        for key in {*changes, *axes}.intersection(getattr(keys.get("draws"), "columns", ())):
+            raise InputError(f"{key} has no effect: each replicate takes it from `draws`. Remove that column.")
     if new.get("precision") is not None:
         new = {"replicates": None} | new
     elif "precision" in new or new.get("replicates") is not None or "replicates" in axes.keys() - old_axes.keys():

@@ -16,11 +16,16 @@ from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
+from neurosim.scenario.distributions import Distribution, drawable
+from neurosim.scenario.draws import Draws, read_draws
 from neurosim.scenario.keys import (
     SECTIONS,
     Keys,
     arrays_to_lists,
     dotted,
+    lookup,
+    merged,
+    nested,
     plain,
     refuse_misplaced_keys,
     refuse_void_keys,
@@ -31,7 +36,7 @@ from neurosim.scenario.overrides import changed, drafts
 from neurosim.scenario.presets import PRESETS, with_preset
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.schedules.listed import Fixed
-from neurosim.scenario.settings import Count, Number, Settings, build
+from neurosim.scenario.settings import Count, Number, Settings, build, checked
 from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
@@ -78,8 +83,12 @@ class Scenario(Settings):
     task: Task | None = Field(None, description="a table with the examples of a network with weights.")
     forgetting: Forgetting = Field(description="a table with at least `stability` or `half_life`; a `preset` has one.")
     reinforcement: Reinforcement = Field(Reinforcement(), description="a table that says what practice does.")
-    parameters: dict[str, Number | Annotated[str, AfterValidator(as_written)]] = Field(
-        {}, description="a table of numbers or durations by name, for formulas to use."
+    parameters: dict[str, Annotated[Number | Annotated[str, AfterValidator(as_written)], drawable(duration=True)]] = (
+        Field({}, description="a table of numbers, durations or distributions by name, for formulas to use.")
+    )
+    draws: pd.DataFrame | None = Field(
+        None,
+        description="a table, or its path, with a column for each of some dotted keys and a row for each replicate.",
     )
     learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
     schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
@@ -112,8 +121,12 @@ class Scenario(Settings):
             problem = "has no effect without `precision`. Give one, or use `replicates`."
             raise refusal("max_replicates", self.max_replicates, problem)
         self.probes.ticks(self.time_unit)
-        self.law()
-        self.forgetting.check(self.time_unit)
+        key = "max_replicates" if self.precision else "replicates"
+        if self.draws is not None and getattr(self, key) > len(self.draws):
+            raise refusal(key, getattr(self, key), f"`draws` has only {len(self.draws):,} rows. Give at most so many.")
+        typical = self.typical()
+        typical.law()
+        typical.forgetting.check(self.time_unit)
         if isinstance(self.network, Vesicles):
             self.network.check(self.forgetting)
         for name, schedule in self.schedules.items():
@@ -127,6 +140,27 @@ class Scenario(Settings):
             problem = 'needs the exact p(t) of each layer, which recall practice does not have. Use practice = "study".'
             raise refusal("forgetting.compensate_bias", True, problem)
         return self
+
+    def _drawn(self) -> Draws:
+        tables = {name: vars(getattr(self, name)) for name in ("forgetting", "reinforcement", "network")}
+        sources: dict[str, Any] = {
+            f"{name}.{key}": value
+            for name, table in (tables | {"parameters": self.parameters}).items()
+            for key, value in table.items()
+            if type(value) is Distribution
+        }
+        if self.draws is not None:
+            sources |= {str(key): column.to_numpy() for key, column in self.draws.items()}
+        return Draws(sources, self.time_unit)
+
+    def typical(self) -> Self:
+        """The scenario with each parameter that is drawn held at its median."""
+        if not (medians := nested(self._drawn().medians())):
+            return self
+        changes = {"draws": None, "parameters": self.parameters | medians.pop("parameters", {})}
+        return self.model_copy(
+            update=changes | {name: getattr(self, name).model_copy(update=own) for name, own in medians.items()}
+        )
 
     def law(self) -> Law:
         return scenario_law(self.forgetting, self.reinforcement, self.parameters, self.schedules, self.time_unit)
@@ -233,12 +267,22 @@ def _built(keys: Keys) -> Keys:
         keys["task"] = {"table": keys["task"]}
     arrays_to_lists(keys)
     keys = with_preset(keys)
+    if keys.get("draws") is not None:
+        keys = _with_draws(keys)
     refuse_misplaced_keys(keys, Scenario.model_fields)
     refuse_void_keys(keys)
     for place, table_class, table in list(tables(keys)):
         (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
     _require_tables(keys)
     return keys
+
+
+def _with_draws(keys: Keys) -> Keys:
+    """Read the table. A key that only it gives gets a value too, so that it is checked like any other."""
+    table = read_draws(keys, checked("time_unit", str(keys.get("time_unit", "day")), unit_name))
+    keys.setdefault("max_replicates" if keys.get("precision") else "replicates", len(table))
+    absent = (key for key in map(str, table) if lookup(keys, tuple(key.split("."))) is None)
+    return merged(keys | {"draws": table}, nested({key: float(table[key].max()) for key in absent}))
 
 
 def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:

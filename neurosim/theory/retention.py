@@ -31,8 +31,8 @@ class _Histories(NamedTuple):
 
 def known_sessions(plan: Plan, schedule: str) -> Sessions | ItemSessions:
     timetable = plan.timetables[schedule]
-    if plan.model.has_history:
-        raise NotApplicable("the items start from a history of passes and fails")
+    if reason := plan.model.why_no_exact_retention:
+        raise NotApplicable(reason)
     if not isinstance(timetable, Sessions | ItemSessions):
         raise NotApplicable("the times of the sessions are random")
     return timetable

@@ -220,6 +220,7 @@ CASES = {
         "",
         {"parameters": {"shape": 2}},
     ),
+    "draws": Case(traces, "", {"draws": pd.DataFrame({"reinforcement.gain": np.arange(20.0)})}),
     "function": Case(
         course("function", function=lambda past: 1 + 9 * past.reviews), PLAN, COURSE | {"function": lambda _: 4}
     ),

@@ -118,5 +118,5 @@ def _gather_buffer(cards: Cards) -> Cards:
     state = cards.state._replace(**fields)._replace(
         initial=shared(cards.state.initial), constants=constants(cards.state.constants)
     )
-    readers = cards.readers._replace(ease=narrowed(cards.readers.ease))
+    readers = cards.readers._replace(ease=narrowed(cards.readers.ease), numbers=shared(cards.readers.numbers))
     return Cards(state, readers, narrowed(cards.due), narrowed(cards.known), constants(cards.constants))

@@ -97,6 +97,7 @@ def _gather(buffer: Cards, slots: Slots, places: Array, cards: Cards, lanes: Arr
     _copy_if_by_lane(buffer.state.initial, places, cards.state.initial, lanes)
     _copy_if_by_lane(buffer.state.constants.single, places, cards.state.constants.single, lanes)
     _copy_if_by_lane(buffer.state.constants.double, places, cards.state.constants.double, lanes)
+    _copy_if_by_lane(buffer.readers.numbers, places, cards.readers.numbers, lanes)
     _copy_if_by_lane(buffer.constants.double, places, cards.constants.double, lanes)
     for index in range(len(places)):
         slots.lane[places[index]], slots.taken[places[index]] = lanes[index], 1
@@ -182,10 +183,9 @@ def _review_buffer(
         interval = np.minimum(interval, rules.policy.longest)
         store(buffer.due, slot, now + convert(np.rint(interval), np.int64))
     practise_strip(state, law, rules.life_key, (0, used), Session(slots.now, slots.taken, rules.practice))
-    rho = buffer.readers.read_out.persistence
-    if rho < 1:
+    if buffer.readers.drifts:
         for slot in range(0, used, WIDTH):
-            drift_lanes(state, buffer.readers, rho, slot, load(slots.taken, slot) > 0)
+            drift_lanes(state, buffer.readers, slot, load(slots.taken, slot) > 0, False)
 
 
 @kernel

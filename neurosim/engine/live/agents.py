@@ -60,7 +60,7 @@ class Neuron:
             )
         held = (
             self._state.stability[self._row, self._lane]
-            or self._block.plan.model.dynamics.initial[self._row, self._lane]
+            or self._block.by_neuron(self._block.memory.population.initial)[self._row, self._lane]
         )
         return float(held) / TICKS[self._block.plan.unit]
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.engine.model import Dynamics, Memory
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Memory
 from neurosim.engine.networks.gradients import Batch, batch_of, gradients, values
 from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory

@@ -48,7 +48,10 @@ class TaskMemory(Memory):
         self.population = dynamics.population(replicates, intact=True)
         self.practices = np.zeros((len(replicates), len(model.items)))
         if model.compensates or dynamics.scales:
-            self.exact = ExactRetention(dynamics.law, dynamics.initial, intact=True)
+            initial = self.population.initial[0] + np.zeros(
+                (len(replicates) if dynamics.draws else 1, sum(model.layers))
+            )
+            self.exact = ExactRetention(self.population.law, initial, intact=True)
         self.only_losses = dynamics.losses_last and not (model.noise or model.compensates)
 
     def practise(self, now: Array | int, items: Array) -> None:
@@ -70,6 +73,15 @@ class TaskMemory(Memory):
                 out[...] = (self.practices if level == "item" else self.practices.mean(1, keepdims=True))[:, None]
         if scored := {key: out for key, out in scores.items() if key[1] in SCORED}:
             self.read_outputs(presence, probes, scored)
+
+    def outputs(self, now: int) -> Array:
+        probes, model = np.array([now]), self.model
+        found = self.output_values(self.presence(probes), probes)[..., : len(model.score_order)]
+        return np.asarray(found.mT[:, np.argsort(model.score_order)])
+
+    @abstractmethod
+    def output_values(self, presence: Array, probes: Array) -> Array:
+        """At one probe, as [replicate, output, example], in the order in which they are scored."""
 
     def presence(self, probes: Array) -> Array:
         """How much there is of each neuron, as [replicate, neuron]: the number of probes that it survives, or its p."""

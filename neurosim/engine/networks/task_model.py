@@ -5,7 +5,8 @@ from abc import abstractmethod
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.engine.model import Dynamics, Level, Model
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.scoring import SCORED, Targets, pad_targets
 from neurosim.errors import InputError, refusal
 from neurosim.io.arrays import finite_array
@@ -37,7 +38,7 @@ class TaskModel(Model):
         self.noise, self.compensates = forgetting.noise, forgetting.compensate_bias
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
-        self.is_random = bool(self.noise) or not dynamics.scales
+        self.is_random = bool(self.noise or dynamics.draws) or not dynamics.scales
         if not np.isfinite(intact).all():
             row = owners[np.argwhere(~np.isfinite(intact))[0, 0]]
             raise InputError(
@@ -61,6 +62,9 @@ class TaskModel(Model):
         self.targets, self._missing = _targets(intact[self.score_order], y, self.score_order, tolerance)
         self.has_classes = "error" in self._missing
         """Whether the targets are class numbers."""
+        scored_y = self.targets.classes.astype(np.intp) if self.has_classes else self.targets.values.T
+        self.task_y = scored_y[np.argsort(self.score_order)]
+        self.task_y.flags.writeable = False
         overall = [
             name for name in ("recall", "retained", *SCORED[:3], "firings", "practices") if name not in self._missing
         ]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from neurosim.compiled.vectors import TILE_BYTES, Array, padded
-from neurosim.engine.model import Dynamics
+from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.networks.across_replicates import MOST_EXAMPLES
 from neurosim.engine.networks.forward import STEADY, compile_circuit, depths, units_of
 from neurosim.engine.networks.scoring import Targets, pad_targets

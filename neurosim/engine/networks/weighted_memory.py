@@ -52,6 +52,11 @@ class WeightedMemory(TaskMemory):
                     fired[rows, model.units[index]] = np.einsum("rne,re->rn", firing, shown[rows], dtype=np.int32)
         return np.asarray(fired)
 
+    def output_values(self, presence: Array, probes: Array) -> Array:
+        return np.concatenate(
+            [values[:, 0] for _, values in self.passes(presence, 1, probes[0], self.model.output_units)]
+        )
+
     def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
         model, metrics = self.model, {metric for _, metric in scores}
         signals = model.signals if any(level == "layer" for level, _ in scores) else []

@@ -1,5 +1,6 @@
 """The neurons of a block of replicates, as Python sees them. `lanes` has their layout and their kernels."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -14,20 +15,34 @@ BYTES_PER_LANE, BYTES_PER_NEURON = 48, 16
 
 
 class Population:
-    """`initial` is the stability of each neuron of a replicate, as [row, unit]. They start `intact`, or else blank."""
+    """Stabilities are `initial`, broadcast to `shape`: [row, replicate, unit]. Neurons start `intact` or blank."""
 
-    def __init__(self, law: Law, independent: bool, seed: int, initial: Array, replicates: range, intact: bool) -> None:
+    def __init__(
+        self,
+        law: Law,
+        independent: bool,
+        seed: int,
+        initial: Array,
+        shape: tuple[int, int, int],
+        replicates: range,
+        intact: bool,
+        drawn: Mapping[str, Array],
+    ) -> None:
         self.law, self.independent, self.replicates, self.intact = law, independent, replicates, intact
-        self.shape = (len(replicates), initial.shape[1])
+        self.initial, self.shape = initial, shape[1:]
+        self.drawn = drawn
+        """By dotted key, the parameters that differ between replicates, as [replicate, 1]."""
         self.lanes = padded(self.shape[0] * self.shape[1])
         self.life_key, self.reading_key = stream(seed, "life"), stream(seed, "reading")
-        self._stabilities = initial = initial.astype(np.float32, copy=False)
-        self._life = (aligned_empty if intact else aligned_zeros)((len(initial), self.lanes), np.float32)
+        self._life = (aligned_empty if intact else aligned_zeros)((shape[0], self.lanes), np.float32)
         self._clock = self.spread(0, np.int64)
         self._constants = law.constants(self.shape)
         if intact:
             units = np.arange(padded(self.shape[1]), dtype=np.uint32)
-            stabilities, draws = aligned_zeros((1, len(units)), np.float32), aligned_empty((4, len(units)), np.float32)
+            stabilities, draws = (
+                aligned_zeros((initial.shape[1], len(units)), np.float32),
+                aligned_empty((4, len(units)), np.float32),
+            )
             stabilities[:, : self.shape[1]] = initial[0]
             self._life[0, -WIDTH:] = 0
             key, life = stream(seed, "first life"), self.unpadded(self._life[0])
@@ -40,12 +55,9 @@ class Population:
     def state(self) -> State:
         """Made when first needed: a network that is never practised needs only its lives."""
         self._clock = aligned_zeros((self.lanes,), np.int64)
-        alike = (self._stabilities == self._stabilities[:, :1]).all()
-        initial = (
-            np.repeat(self._stabilities[:, :1], WIDTH, 1)
-            if alike
-            else self.spread(self._stabilities[:, None], np.float32)
-        )
+        own = np.broadcast_to(self.initial, (len(self._life), *self.initial.shape[1:]))
+        alike = own.shape[1] == 1 and (own == own[..., :1]).all()
+        initial = np.repeat(own[:, 0, :1], WIDTH, 1).astype(np.float32) if alike else self.spread(own, np.float32)
         state = State(
             replicate=self.spread(np.arange(self.replicates.start, self.replicates.stop)[:, None], np.uint32),
             unit=self.spread(np.arange(self.shape[1]), np.uint32),

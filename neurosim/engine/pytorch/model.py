@@ -8,7 +8,8 @@ import networkx as nx
 import numpy as np
 
 from neurosim.compiled.vectors import Array, aligned_empty
-from neurosim.engine.model import Dynamics, Memory, Scores
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Memory, Scores
 from neurosim.engine.networks.scoring import SCORED
 from neurosim.engine.networks.task_memory import TaskMemory
 from neurosim.engine.networks.task_model import TaskModel
@@ -148,7 +149,8 @@ class ModuleMemory(TaskMemory):
             self.model.forward.firings(*self._gates(self.population.retained(now)[0], now), self.shown(items), fired)
         return fired
 
-    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+    def _distinct_outputs(self, presence: Array, probes: Array) -> tuple[Array, Array]:
+        """The outputs of each distinct network, and which of them each replicate has at each probe."""
         model = self.model
         if self.only_losses:
             presence = (presence[:, None] > np.arange(len(probes))[:, None]).reshape(-1, presence.shape[1])
@@ -165,8 +167,15 @@ class ModuleMemory(TaskMemory):
         outputs[-1] = model.intact
         if len(damaged):
             model.forward.outputs(factors[damaged], None if shifts is None else shifts[damaged], outputs[:-1, 0])
+        return outputs, np.where(distinct >= 0, np.cumsum(distinct >= 0) - 1, -1)[copies]
+
+    def output_values(self, presence: Array, probes: Array) -> Array:
+        outputs, places = self._distinct_outputs(presence, probes)
+        return np.asarray(outputs[places, 0])
+
+    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+        outputs, places = self._distinct_outputs(presence, probes)
         found = {key: np.empty((len(outputs), 1, out.shape[2])) for key, out in scores.items() if key[1] in SCORED}
         self.score_outputs(outputs, slice(None), found)
-        places = np.where(distinct >= 0, np.cumsum(distinct >= 0) - 1, -1)[copies]
         for key, figures in found.items():
             scores[key][...] = figures[places].reshape(scores[key].shape)

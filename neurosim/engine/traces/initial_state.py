@@ -8,7 +8,7 @@ import numpy as np
 from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
-from neurosim.engine.model import Dynamics
+from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.neurons.lanes import State
 from neurosim.engine.neurons.population import Population
 from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
@@ -33,6 +33,7 @@ class InitialState:
             or not law.relearns
             or not dynamics.losses_last
             or (initial != initial.min()).any()
+            or dynamics.draws.finer
             or np.isinf(initial).any()
         ):
             raise InputError(
@@ -49,13 +50,8 @@ class InitialState:
         beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
         self._beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
         self._key = stream(dynamics.seed, "past")
-        sessions, gaps = np.zeros((2, traces.item_count))
-        sessions[self.items], gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
-        recruit = law.recruit_chance(gaps, sessions, True, self.items)
-        # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
-        self._last_review = replace(law, rule="spacing", recruit="recruit").with_values(
-            dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": np.nan_to_num(recruit)}
-        )
+        sessions, self._gaps = np.zeros((2, traces.item_count))
+        sessions[self.items], self._gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
         self.law = law.with_values({EARLIER_SESSIONS: sessions}) if law.is_checked else law
         """The law from time 0 on."""
 
@@ -69,7 +65,10 @@ class InitialState:
             state, ease, population.shape[1], units, self._beliefs, self._grid.centres, self._grid.width, draws
         )
         population.unpadded(state.clock)[:] = self.ticks
-        practise(self.ticks, self.items, self._last_review)
+        # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
+        recruit = np.nan_to_num(population.law.recruit_chance(self._gaps, 0, True, self.items))
+        values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": recruit}
+        practise(self.ticks, self.items, replace(population.law, rule="spacing", recruit="recruit").with_values(values))
         population.unpadded(state.life)[~population.retained(0)] = 0
 
     def resume(self, reviews: Reviews, rows: Histories, decide: Callable[[Histories], Array]) -> Reviews:

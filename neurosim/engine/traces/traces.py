@@ -1,6 +1,5 @@
 """Traces: each item is held by neurons of its own, and recalled while enough of them are retained."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -10,8 +9,9 @@ import numpy as np
 
 from neurosim.compiled.draws import draw, logistic, normal, stream
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, convert, fetch, load, splat, store
-from neurosim.engine.model import Dynamics, Level, Memory, Model, Scores
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, by_lane, convert, fetch, load, splat, store
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Level, Memory, Model, Scores
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
 from neurosim.engine.neurons.lanes import State, age_at, is_retained
 from neurosim.engine.traces.initial_state import InitialState
@@ -26,10 +26,16 @@ _METRICS = ("recall", "retained", "firings", "practices", "backlog")
 _EXACT = ("recall", "retained")
 
 
+_THRESHOLD, _SPREAD, _SOFTNESS, _PERSISTENCE, _RENEWAL = range(5)  # the rows of `Readers.numbers`
+
+
 class Readers(NamedTuple):
     """All that kernels need to read traces, beside their neurons."""
 
-    read_out: ReadOut
+    minimum: int
+    numbers: Array  # of the read-out, as `by_lane` lays them out
+    has_luck: bool
+    drifts: bool
     ease: Array  # z, for each lane; empty without a spread
     ease_key: int
     luck_key: int
@@ -45,28 +51,29 @@ def count_retained(state: State, lane: int, now: Lanes) -> Lanes:
 
 @inline
 def is_recalled(state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
-    read_out = readers.read_out
-    strength = margin(read_out, convert(retained, np.float32))
-    if read_out.spread:
-        strength += read_out.spread * load(readers.ease, lane)
-    if read_out.softness:
+    strength = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
+    if len(readers.ease):
+        strength += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
+    if readers.has_luck:
         words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
-        strength += read_out.softness * logistic(words[0])
-    return (retained >= read_out.minimum) & (strength > 0)
+        strength += fetch(readers.numbers[_SOFTNESS], lane) * logistic(words[0])
+    return (retained >= readers.minimum) & (strength > 0)
 
 
 @inline
-def drift_lanes(state: State, readers: Readers, rho: float, lane: int, due: Lanes) -> None:
-    """z ← ρz + √(1−ρ²)·ε, in the lanes that have just been practised."""
+def drift_lanes(state: State, readers: Readers, lane: int, due: Lanes, first: bool) -> None:
+    """z ← ρz + √(1−ρ²)·ε, in the lanes that have just been practised. The `first` z is ε itself."""
     words = draw(readers.ease_key, load(state.replicate, lane), load(state.unit, lane), load(state.sessions, lane))
-    old = load(readers.ease, lane)
-    store(readers.ease, lane, np.where(due, rho * old + math.sqrt(1 - rho * rho) * normal(words), old))
+    old, new = load(readers.ease, lane), normal(words)
+    if not first:
+        new = fetch(readers.numbers[_PERSISTENCE], lane) * old + fetch(readers.numbers[_RENEWAL], lane) * new
+    store(readers.ease, lane, np.where(due, new, old))
 
 
 @kernel
-def _drift(state: State, readers: Readers, rho: float, fired: Array) -> None:
+def _drift(state: State, readers: Readers, fired: Array, first: bool) -> None:
     for lane in range(0, len(state.clock), WIDTH):
-        drift_lanes(state, readers, rho, lane, fetch(fired, lane) > 0)
+        drift_lanes(state, readers, lane, fetch(fired, lane) > 0, first)
 
 
 @kernel
@@ -117,8 +124,8 @@ class TraceModel(Model):
         self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
         self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
         self.read_out = traces.read_out()
-        self.is_random = not dynamics.scales
-        self.has_outcomes = self.is_random
+        self.has_outcomes = not dynamics.scales
+        self.is_random = self.has_outcomes or bool(dynamics.draws)
         self.initial_state = InitialState(traces, dynamics) if traces.history else None
         if self.initial_state:
             self.items_with_history = self.initial_state.items
@@ -129,7 +136,7 @@ class TraceModel(Model):
         return recall_by_count(self.read_out, self.traces.neurons)
 
     def start(self, replicates: range) -> Memory:
-        return (TraceMemory if self.is_random else ScaledTraces)(self, replicates)
+        return (TraceMemory if self.has_outcomes else ScaledTraces)(self, replicates)
 
     def graph(self) -> Graph:
         graph, size = self.traces.graph(), self.traces.neurons
@@ -151,13 +158,17 @@ class TraceMemory(Memory):
     model: TraceModel
 
     def __init__(self, model: TraceModel, replicates: range) -> None:
-        self.model, read_out, seed = model, model.read_out, model.dynamics.seed
+        self.model, seed = model, model.dynamics.seed
         self.population = population = model.dynamics.population(replicates, intact=False)
-        ease = aligned_zeros((population.lanes if read_out.spread else 0,), np.float32)
-        self.readers = Readers(read_out, ease, stream(seed, "ease"), stream(seed, "luck"))
+        self.read_out = minimum, _, spread, softness, rho = model.traces.read_out(population.drawn)
+        ease = aligned_zeros((population.lanes if np.any(spread) else 0,), np.float32)
+        rows = [-margin(self.read_out, 0), spread, softness, rho, np.sqrt(1 - rho * rho)]
+        numbers, drifts = by_lane(rows, population.shape, np.float32), bool(len(ease) and np.any(rho < 1))
+        keys = stream(seed, "ease"), stream(seed, "luck")
+        self.readers = Readers(minimum, numbers, bool(np.any(softness)), drifts, ease, *keys)
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
-        if read_out.spread:
-            _drift(population.state, self.readers, 0.0, population.spread(1, np.int32))
+        if len(ease):
+            _drift(population.state, self.readers, population.spread(1, np.int32), True)
         if model.initial_state:
             model.initial_state.restore(population, ease, self.practise)
 
@@ -171,8 +182,8 @@ class TraceMemory(Memory):
         self.population.practise(now, fired, law)
         if self.exact:
             self.exact.practise(now, fired)
-        if (rho := self.model.read_out.persistence) < 1:
-            _drift(self.population.state, self.readers, rho, self.population.spread(fired, np.int32))
+        if self.readers.drifts:
+            _drift(self.population.state, self.readers, self.population.spread(fired, np.int32), False)
 
     def _note(self, now: Array | int, items: Array, log: list[tuple[Array, Array, Array]]) -> None:
         population = self.population
@@ -208,8 +219,17 @@ class ScaledTraces(TraceMemory):
 
     def __init__(self, model: TraceModel, replicates: range) -> None:
         super().__init__(model, replicates)
-        initial = without_repeats(model.dynamics.initial, axes=(0, 1))[:, None]  # [row, replicate, item]
-        self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
+        population = self.population
+        initial = without_repeats(population.initial, axes=(0, 2))  # [row, replicate, item]
+        self.exact = ExactRetention(
+            population.law, initial + np.zeros((len(replicates), 1)) if population.drawn else initial, intact=False
+        )
+        self.by_count = model.recall_by_count
+        if any(map(np.ndim, self.read_out)):
+            each = np.broadcast(*self.read_out)
+            self.by_count = np.array([recall_by_count(ReadOut(*own), model.traces.neurons) for own in each])[
+                :, None, None
+            ]
 
     def window(self) -> int:
         assert self.exact
@@ -220,9 +240,7 @@ class ScaledTraces(TraceMemory):
         retention = self.exact.at(probes[:, None, None, None]).transpose(1, 2, 0, 3)  # [row, replicate, probe, item]
         for (level, metric), out in scores.items():
             if metric in _EXACT:
-                found = (
-                    recall_chance(self.model.recall_by_count, retention) if metric == "recall" else retention.mean(0)
-                )
+                found = recall_chance(self.by_count, retention) if metric == "recall" else retention.mean(0)
                 out[...] = found if level == "item" else found.mean(2, keepdims=True)
         if counts := {key: out for key, out in scores.items() if key[1] not in _EXACT}:
             super().read(probes, counts)

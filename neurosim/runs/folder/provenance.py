@@ -28,6 +28,7 @@ from neurosim.runs.study import Study, functions_of, shapes_the_inputs
 from neurosim.scenario.keys import KeyPath, Keys, dotted, names_a_file, plain
 from neurosim.scenario.settings import as_list
 from neurosim.scenario.sweep import Option, places, read_axes
+from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import module_name
 
@@ -94,6 +95,8 @@ class Provenance:
             return {"kind": "file", "path": self._input(place, ".npz", _saved(network.save))}
         if place == ("task",) and isinstance(value, pd.DataFrame):
             value = {"table": value}
+        if place == ("draws",) and isinstance(value, pd.DataFrame):
+            return self._input(place, ".csv", value.to_csv(index=False).encode())
         if names_a_file(place) and isinstance(value, str | os.PathLike):
             return self._input(place, Path(value).suffix, Path(value).expanduser().read_bytes())
         if not isinstance(value, dict):
@@ -115,6 +118,8 @@ class Provenance:
             return value
         if hasattr(value, "named_modules"):
             return module_name(value)
+        if callable(value) and place == ("probes", "metrics"):
+            return f"{metric_name(value)}()"
         if callable(value):
             return getattr(value, "__qualname__", type(value).__qualname__)
         if (entries := as_list(value)) and entries[0] is value:  # type: ignore[index]

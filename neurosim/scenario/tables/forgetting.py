@@ -13,6 +13,7 @@ from neurosim.io.durations import as_written, lifespan_ticks
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
 from neurosim.laws.named import CURVES
+from neurosim.scenario.distributions import drawable
 from neurosim.scenario.settings import Filled, Listed, Number, as_list, checked, is_array
 from neurosim.scenario.tables.law_keys import law_keys
 
@@ -24,7 +25,7 @@ def _nested_durations(value: Any) -> Any:
     return tuple(map(_nested_durations, listed)) if isinstance(listed, list | tuple) else as_written(listed)
 
 
-Lifespans = Annotated[Any, PlainValidator(_nested_durations)]
+Lifespans = Annotated[Any, PlainValidator(_nested_durations), drawable(0, duration=True, by_neuron=True)]
 
 
 _Parameters: Any = law_keys("forgetting")
@@ -39,7 +40,8 @@ class Forgetting(_Parameters):  # type: ignore[misc]
 
     curve: str = Field("exponential", description=f"{', '.join(map(repr, CURVES))}, or a formula of age and stability.")
     stability: Lifespans | None = Field(
-        None, description='the curve\'s S: a duration or "inf", or a list with one for each layer or each neuron.'
+        None,
+        description='the curve\'s S: a duration, "inf", a distribution, or a list by layer or by neuron.',
     )
     half_life: Lifespans | None = Field(None, description="the age at which half are lost, in place of `stability`.")
     mode: Literal["bernoulli", "independent", "deterministic"] = Field(

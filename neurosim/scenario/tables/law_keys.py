@@ -1,28 +1,34 @@
 """The parameters of the named curves and rules, as keys of a table."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import Field, WrapValidator, create_model
 
 from neurosim.io.durations import Duration
 from neurosim.laws.named import PARAMETERS
-from neurosim.scenario.settings import Number, Settings
+from neurosim.scenario.distributions import bounded, drawable
+from neurosim.scenario.settings import Settings
 
 
-def _number_or_formula(given: Any) -> Any:
+def _or_a_formula(given: Any, handler: Callable[[Any], Any]) -> Any:
     """Text that is a number stands for it, as it does in other keys."""
-    try:
-        return float(given) if isinstance(given, str) else given
-    except ValueError:
-        return given
+    if isinstance(given, str):
+        try:
+            float(given)
+        except ValueError:
+            return given
+    return handler(given)
 
 
 def law_keys(table: str) -> Any:
     """A base class that has the keys for this table."""
     fields: dict[str, Any] = {}
     for name, parameter in PARAMETERS[table].items():
-        kind: Any = Duration if parameter.is_duration else Annotated[Number, Field(**parameter.bounds)]
+        kind: Any = (
+            Annotated[Duration, drawable(0, duration=True)] if parameter.is_duration else bounded(**parameter.bounds)
+        )
         if name == "recruit":
-            kind = Annotated[kind | str, BeforeValidator(_number_or_formula)]
+            kind = Annotated[kind, WrapValidator(_or_a_formula)]
         fields[name] = kind | None, Field(parameter.default, description=parameter.description)
     return create_model(f"{table.title()}Parameters", __base__=Settings, **fields)

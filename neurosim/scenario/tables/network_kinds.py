@@ -1,7 +1,7 @@
 """The `[network]` table of a scenario, in each of its kinds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 import networkx as nx
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,11 +10,22 @@ from neurosim.errors import prefixed, refusal
 from neurosim.laws.activations import ActivationName
 from neurosim.laws.read_out import ReadOut
 from neurosim.network.network import Graph, Network
+from neurosim.scenario.distributions import bounded
 from neurosim.scenario.items import Items
 from neurosim.scenario.settings import Count, FilePath, Filled, Number, Settings, by_text
 from neurosim.scenario.tables.constructed_kinds import Constructed
 from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
+
+READ_OUT_BOUNDS: dict[str, dict[str, float]] = {
+    "threshold": {"ge": -1e9, "le": 1e9}, "spread": {"ge": 0, "le": 1e9}, "softness": {"ge": 0, "le": 1e9},
+    "drift": {"ge": 0, "le": 1},
+}  # fmt: skip
+"""The keys of the read-out that may differ between replicates."""
+if TYPE_CHECKING:
+    _Threshold = _Spread = _Softness = _Drift = float
+else:
+    _Threshold, _Spread, _Softness, _Drift = (bounded(**bounds) for bounds in READ_OUT_BOUNDS.values())
 
 
 class Traces(Settings):
@@ -29,15 +40,13 @@ class Traces(Settings):
         1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
     )
     neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
-    threshold: Number = Field(
-        1.0, ge=-1e9, le=1e9, description="the retained neurons that an item of average ease needs to be recalled."
+    threshold: _Threshold = Field(
+        1.0, description="the retained neurons that an item of average ease needs to be recalled."
     )
     minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
-    spread: Number = Field(
-        0.0, ge=0, le=1e9, description="how much items differ in ease: a standard deviation, in neurons."
-    )
-    softness: Number = Field(0.0, ge=0, le=1e9, description="the scale of the luck in each reading, in neurons.")
-    drift: Number = Field(0.0, ge=0, le=1, description="how far each practice moves an item's ease, from 0 to 1.")
+    spread: _Spread = Field(0.0, description="how much items differ in ease: a standard deviation, in neurons.")
+    softness: _Softness = Field(0.0, description="the scale of the luck in each reading, in neurons.")
+    drift: _Drift = Field(0.0, description="how far each practice moves an item's ease, from 0 to 1.")
     history: Annotated[dict[str, str], BeforeValidator(by_text), Filled] | None = Field(
         None,
         description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
@@ -57,7 +66,11 @@ class Traces(Settings):
         fix = f"an item has only {self.neurons} neurons, so none could be recalled. Lower it, or raise `neurons`."
         if self.minimum > self.neurons:
             raise refusal("network.minimum", self.minimum, fix)
-        if self.threshold - 0.5 >= self.neurons and not (self.spread or self.softness):
+        if (
+            isinstance(self.threshold, float)
+            and self.threshold - 0.5 >= self.neurons
+            and not (self.spread or self.softness)
+        ):
             raise refusal("network.threshold", self.threshold, fix)
         if isinstance(self.items, tuple) and len(set(self.items)) < len(self.items):
             raise refusal("network.items", list(self.items), "lists a name twice. Give each item its own.")
@@ -80,8 +93,12 @@ class Traces(Settings):
             elif key != "items" or not self.history or key in self.model_fields_set:
                 yield key, value
 
-    def read_out(self) -> ReadOut:
-        return ReadOut(self.minimum, self.threshold, self.spread, self.softness, 1 - self.drift)
+    def read_out(self, drawn: Mapping[str, Any] | None = None) -> ReadOut:
+        """`drawn` has values for some dotted keys, in place of the table's own."""
+        threshold, spread, softness, drift = (
+            (drawn or {}).get(f"network.{key}", getattr(self, key)) for key in READ_OUT_BOUNDS
+        )
+        return ReadOut(self.minimum, threshold, spread, softness, 1 - drift)
 
     def named_items(self) -> Items:
         return Items(self._names)

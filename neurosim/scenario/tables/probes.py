@@ -1,9 +1,10 @@
 """The `[probes]` table of a scenario."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, WrapValidator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
@@ -17,6 +18,26 @@ Metric = Literal["retained", "recall", "output", "error", "max_error", "firings"
 Times = Annotated[tuple[Duration, ...], Listed, Field(min_length=1, max_length=MOST_TIMES)]
 
 
+OwnMetric: TypeAlias = Callable[[Any], Any]
+_COLUMNS = ("schedule", "replicate", "time", "layer", "item")
+
+
+def metric_name(metric: OwnMetric | str) -> str:
+    """A run folder has a user's function by its name, with brackets after it."""
+    if isinstance(metric, str):
+        return metric.removesuffix("()")
+    function = getattr(metric, "func", metric)  # of a functools.partial
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _or_a_function(given: Any, handler: Callable[[Any], Any]) -> Any:
+    if not (callable(given) or (isinstance(given, str) and given.endswith("()"))):
+        return handler(given)
+    if metric_name(given) in (*get_args(Metric), *_COLUMNS):
+        raise ValueError("has the name of a built-in metric or column. Rename the function.")
+    return given
+
+
 class Probes(Settings):
     """When memory is read, and what is measured.
 
@@ -27,8 +48,8 @@ class Probes(Settings):
     times: Times | None = Field(None, description="a list of the times to probe, in place of `every` and `until`.")
     every: Duration | None = Field(None, description="the gap between probes, which start at 0.")
     until: Duration | None = Field(None, description="the time of the last probe.")
-    metrics: Annotated[tuple[Metric, ...], Listed, Filled] | None = Field(
-        None, description="a list of what to measure."
+    metrics: Annotated[tuple[Annotated[Metric, WrapValidator(_or_a_function)], ...], Listed, Filled] | None = Field(
+        None, description="a list of what to measure: names, or your own functions of a `Reading`."
     )
     by: Annotated[tuple[Literal["layer", "item"], ...], Listed] = Field(
         (), description='a list with "layer", "item" or both, to measure each of those too.'
@@ -39,6 +60,13 @@ class Probes(Settings):
     )
 
     exclusive_keys = (("times", "every"), ("times", "until"))
+
+    def own_metrics(self) -> dict[str, OwnMetric | str]:
+        own = dict.fromkeys(metric for metric in self.metrics or () if metric not in get_args(Metric))
+        named: dict[str, OwnMetric | str] = {metric_name(metric): metric for metric in own}
+        if len(named) < len(own):
+            raise refusal("probes.metrics", list(map(metric_name, own)), "has two functions of one name. Rename one.")
+        return named
 
     def ticks(self, unit: str) -> Array:
         """The distinct times to probe, in order."""

@@ -1,0 +1,129 @@
+"""Distributions, which a parameter may have in place of a number."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, ValidationError, WrapValidator, model_validator
+from scipy.special import betaincinv, ndtri
+
+from neurosim.compiled.draws import lognormals, normals, uniforms
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError
+from neurosim.io.durations import TICKS, Duration, exact_ticks
+from neurosim.scenario.error_messages import explained
+from neurosim.scenario.settings import Number, Settings, checked
+
+_KEYS = {"normal": ("mean", "sd"), "lognormal": ("median", "sigma"), "uniform": ("low", "high"), "beta": ("a", "b")}
+_LARGE, _SMALL = 1e6, 1e-3  # bounds beyond these only keep arithmetic finite, and a tail may be clipped to them
+
+
+class Distribution(Settings):
+    """In place of a number: a value that each replicate draws for itself. All schedules get the same draws."""
+
+    distribution: Literal["normal", "lognormal", "uniform", "beta"] = Field(description="its family.")
+    mean: Duration | None = Field(None, description="that of a normal distribution.")
+    sd: Duration | None = Field(None, description="the standard deviation of a normal distribution.")
+    median: Duration | None = Field(None, description="that of a lognormal distribution.")
+    sigma: Number | None = Field(None, ge=0, le=10, description="the standard deviation of a lognormal's logarithm.")
+    low: Duration | None = Field(None, description="the lower end of a uniform distribution.")
+    high: Duration | None = Field(None, description="its upper end.")
+    a: Number | None = Field(
+        None, gt=0, description="the first shape of a beta distribution, whose mean is a / (a + b)."
+    )
+    b: Number | None = Field(None, gt=0, description="its second shape.")
+    per: Literal["replicate", "item", "neuron"] = Field(
+        "replicate", description="what gets a draw of its own. Only a stability or a half-life may differ by more."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        own = _KEYS[self.distribution]
+        if self.given().keys() - {"distribution", "per"} != set(own):
+            raise InputError(f"a {self.distribution} distribution takes `{own[0]}` and `{own[1]}`. Give just those.")
+        first, second = self.shape("day")
+        if not math.isfinite(first + second) or (self.distribution == "lognormal" and first <= 0):
+            raise InputError(
+                f"`{own[0]}` and `{own[1]}` should be finite{', and above 0' * bool(self.median is not None)}."
+            )
+        if second < {"normal": 0, "uniform": first if type(self.low) is type(self.high) else second}.get(
+            self.distribution, 0
+        ):
+            raise InputError(f"`{own[1]}` should be at least {'`low`' if self.low is not None else 0}.")
+        return self
+
+    def shape(self, unit: str) -> list[float]:
+        """Its two numbers, with durations in `unit`."""
+        given = {key: getattr(self, key) for key in _KEYS[self.distribution]}
+        return [
+            float(checked(key, value, exact_ticks, unit) / TICKS[unit]) if isinstance(value, str) else value
+            for key, value in given.items()
+        ]
+
+    def quantile(self, share: Any, unit: str) -> Array:
+        first, second = self.shape(unit)
+        match self.distribution:
+            case "normal":
+                return np.asarray(first + second * ndtri(share))
+            case "lognormal":
+                return np.asarray(first * np.exp(second * ndtri(share)))
+            case "uniform":
+                return np.asarray(first + (second - first) * share)
+        return np.asarray(np.clip(betaincinv(first, second, share), 1e-30, 1))
+
+    def sample(self, key: int, replicates: Array, units: Array | int, unit: str, dtype: type = np.float64) -> Array:
+        """As [replicate, unit]."""
+        first, second = self.shape(unit)
+        if self.distribution == "lognormal":
+            return np.asarray(first * lognormals(key, replicates, units, 0, second).astype(dtype, copy=False))
+        if self.distribution == "normal":
+            return np.asarray(first + second * normals(key, replicates, units, 0).astype(dtype, copy=False))
+        return self.quantile(uniforms(key, replicates, units, 0).astype(dtype, copy=False), unit)
+
+    def require_within(self, low: float, high: float) -> None:
+        first, second = self.shape("day")
+        reach = {
+            "normal": (-math.inf, math.inf),
+            "lognormal": (0, math.inf),
+            "uniform": (first, second),
+            "beta": (0, 1),
+        }
+        if self.distribution != "uniform":
+            low, high = (
+                -math.inf if low <= -_LARGE else 0 if 0 < low <= _SMALL else low,
+                high if high < _LARGE else math.inf,
+            )
+        least, most = reach[self.distribution]
+        if least < low or most > high or (low > 0 and most <= 0):
+            fits = "beta or uniform" if high <= 1 else "lognormal or uniform" if high >= _LARGE else "uniform"
+            beyond = f"below {low:.3g}" if least < low else f"above {high:.3g}"
+            raise ValueError(
+                f"can give values {beyond}, which this key cannot take. Use a {fits} one that stays within."
+            )
+
+
+def drawable(low: float = -math.inf, high: float = math.inf, duration: bool = False, by_neuron: bool = False) -> Any:
+    """For the annotation of a key: it also takes a distribution that stays within these bounds."""
+
+    def validate(given: Any, handler: Callable[[Any], Any]) -> Any:
+        if not isinstance(given, Mapping | Distribution):
+            return handler(given)
+        try:
+            found = Distribution.model_validate(given)
+        except ValidationError as error:
+            raise ValueError(str(explained(Distribution, error))) from None
+        if found.per != "replicate" and not by_neuron:
+            raise ValueError(f"cannot differ by {found.per}: only a stability or a half-life can. Remove `per`.")
+        if not duration and any(isinstance(getattr(found, key), str) for key in _KEYS[found.distribution]):
+            raise ValueError("is not a duration. Give the distribution plain numbers.")
+        found.require_within(low, high)
+        return found
+
+    return WrapValidator(validate)
+
+
+def bounded(**bounds: float) -> Any:
+    """The type of a key that takes a number within bounds, as pydantic names them, or a distribution."""
+    low, high = bounds.get("ge", bounds.get("gt", -math.inf)), bounds.get("le", math.inf)
+    return Annotated[Number, Field(**bounds), drawable(low, high)]  # type: ignore[arg-type]
