@@ -64,7 +64,7 @@ def test_each_replicate_is_that_of_a_scenario_with_its_draws(build):
     assert result.draws.drop(columns="replicate").nunique().min() == 37
     for k in (0, 5, 36):
         plain = ns.run(scenario.replace(result.draws.iloc[k].drop("replicate").to_dict()), replicates=k + 1)
-        ours, theirs = (own.trajectories.query("replicate == @k").select_dtypes(float) for own in (result, plain))
+        ours, theirs = (own.trajectories.query(f"replicate == {k}").select_dtypes(float) for own in (result, plain))
         assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
 
 
