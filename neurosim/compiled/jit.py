@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,12 +22,25 @@ OPTIONS = {"_nrt": False, "error_model": "numpy"}
 INLINE_OPTIONS = OPTIONS | {"forceinline": True}
 
 
+_IMPORT = re.compile(r"^from (neurosim[\w.]*) import (\w*)", re.MULTILINE)
+
+
 @cache
-def _source_digest() -> str:
-    """Numba's cache misses edits to a callee in another file, so kernels are cached under a digest of them all."""
-    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
-    compiled = (text for path, text in sources.items() if path.parent.name == "compiled" or b"compiled.jit" in text)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+def _compiled_source(module: str) -> str:
+    """That of a module with compiled code, or else nothing."""
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    text = path.read_text("utf-8") if path.is_file() else ""
+    return text if module.startswith("neurosim.compiled.") or "compiled.jit" in text else ""
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Numba's cache misses edits to a callee in another file, so a kernel is cached under a digest of those too."""
+    modules = ["neurosim.compiled.elementary", module]
+    for reached in modules:  # which grows
+        for package, name in _IMPORT.findall(_compiled_source(reached)):
+            modules += [one for one in (package, f"{package}.{name}") if one not in modules]
+    return hashlib.sha256("".join(map(_compiled_source, modules)).encode()).hexdigest()[:12]
 
 
 class _CheckedFiles:
@@ -63,7 +77,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """Compile on the first call, keep the result on disk, and release the GIL while running."""
-    function.__qualname__ += f"_{_source_digest()}"
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     compiled = numba.njit(function, nogil=True, **OPTIONS)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _Cache(function)
