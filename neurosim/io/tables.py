@@ -239,7 +239,7 @@ class Table:
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
         if not cells.str.contains(",", regex=False).any():
             if self.decimal_comma_likely and (points := cells[cells.str.contains(".", regex=False)]).size:
-                doubtful = cells.isin(points) & points.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all()
+                doubtful = cells.isin(points) & bool(points.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all())
                 self.refuse(column, doubtful, "the point may mark decimals or thousands. Write the number without it.")
             return cells
         if not (commas := cells.str.contains(r"\d,\d|^[-+]?,\d")).any():

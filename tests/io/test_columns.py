@@ -130,6 +130,7 @@ def test_a_schedule_keeps_its_items(tmp_path, header):
         (["item,time", "a,1", "b,3", "Total,4"], "row 4: 'Total' looks like a row of totals"),
         ([",time", "0,1", "1,3", "Sum:,4"], "row of totals"),
         (["student,item,time", "ann,a,0", "bob,a,3"], "a schedule is one learner's"),
+        (["item;time", "a;7", "b;1.200"], "the point may mark decimals or thousands"),
         (["time", "46447", "46450"], "serial date"),
     ],
 )
