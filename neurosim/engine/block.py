@@ -27,8 +27,8 @@ class Block:
         self.probed = 0
         self.clock.process(self._probes())
 
-    def practise(self, now: Array | int, items: Array) -> None:
-        self.session(partial(self.memory.practise, now, items))
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
+        self.session(partial(self.memory.practise, now, items, practice))
 
     def session(self, practice: Callable[[], None]) -> None:
         """Every practice goes through here, so that a live block can watch."""

@@ -12,6 +12,7 @@ from neurosim.engine.block import Block
 from neurosim.engine.clock import Clock
 from neurosim.engine.model import Level, Scores
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.laws.law import practice_number
 from neurosim.laws.schedulers import MOST_REVIEWS
 from neurosim.scenario.settings import as_list, checked
 
@@ -19,8 +20,9 @@ from neurosim.scenario.settings import as_list, checked
 class Learner:
     """What a `Process` schedule is called with, once for each replicate. A `Simulation` is one too."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, practice: int | None = None) -> None:
         self._block = block
+        self._practice = block.plan.model.dynamics.law.practice if practice is None else practice
         self.env: Clock = block.clock
         """The SimPy environment, in the scenario's unit of time."""
         self.replicate = block.replicates[0]
@@ -31,8 +33,10 @@ class Learner:
         """Random numbers for the process's own use, which follow from the seed and the replicate alone."""
         return np.random.default_rng([stream(self._block.plan.model.dynamics.seed, "user"), self.replicate])
 
-    def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
-        """Hold a session now, on the named items or on all."""
+    def practice(self, items: Iterable[int | str] | int | str | None = None, kind: str | None = None) -> None:
+        """Hold a session now, on the named items or on all. Its `kind` is "study", "recall" or "review"."""
+        practice = self._practice if kind is None else checked("kind", kind, practice_number)
+        self._block.plan.model.require_practice("kind", practice)
         tick, count = self._sessions_at_once
         self._sessions_at_once = self.env.tick, count + 1 if tick == self.env.tick else 1
         if self._sessions_at_once[1] > MOST_REVIEWS:
@@ -40,7 +44,7 @@ class Learner:
                 f"There are over {MOST_REVIEWS:,} sessions at time {self.env.now:g}. Let time pass between."
             )
         names = None if items is None else as_list(items)
-        self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose))
+        self._block.practise(self.env.tick, checked("items", names, self._block.plan.model.items.choose), practice)
 
     def measure(self, metric: str) -> float:
         """A metric's value now. Reading changes nothing."""

@@ -11,6 +11,7 @@ from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.neurons.population import Population
 from neurosim.errors import InputError, refusal
+from neurosim.laws.law import RECALL
 from neurosim.network.network import Graph
 from neurosim.scenario.items import Items
 
@@ -46,6 +47,7 @@ class Model(ABC):
     noise: float = 0.0
     task_y: Array | None = None
     """The task's targets or class numbers, in the order of its examples."""
+    why_no_recall: str | None = None
     learns: bool = False
     """Whether practice changes the weights."""
 
@@ -88,6 +90,17 @@ class Model(ABC):
                 "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
             )
 
+    def require_practice(self, key: str, practice: int) -> None:
+        """Refuse a kind of session that this model cannot hold."""
+        law, mode, recalls = self.dynamics.law, self.dynamics.mode, practice == RECALL
+        if law.counts and recalls == law.relearns:
+            problem = 'under rule = "count" all sessions are recall or none is. Set reinforcement.practice instead.'
+            raise InputError(f"{key}: {problem}")
+        if recalls and not (self.dynamics.losses_last or (self.dynamics.scales and self.independent_items)):
+            raise refusal(key, "recall", f'needs losses that last, but forgetting.mode is "{mode}". Use "study".')
+        if recalls and self.why_no_recall:
+            raise refusal(key, "recall", self.why_no_recall)
+
     def why_not(self, metric: str) -> str:
         """Why a metric cannot be measured."""
         return "this kind of network has none."
@@ -122,7 +135,7 @@ class Memory(ABC):
         """How many probes `read` can take at once."""
 
     @abstractmethod
-    def practise(self, now: Array | int, items: Array) -> None:
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
         """Present the flagged items. The arguments may differ by replicate, as [replicate, 1] and [replicate, item]."""
 
     @abstractmethod

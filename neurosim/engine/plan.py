@@ -94,7 +94,8 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
     blank = model.items.choose(None) if model.items_with_history is None else ~model.items_with_history
-    study = Sessions(blank, np.zeros(int(model.starts_blank), np.int64))
+    at_once = np.zeros(int(model.starts_blank), np.int64)
+    study = Sessions(blank, at_once, at_once + model.dynamics.law.practice)
     if scenario.probes.events:
         model.require_lasting_losses("probes.events")
     timetables = timetables or {NO_SCHEDULE: study}
@@ -166,10 +167,10 @@ def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
 
 def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Timetable:
     schedule = scenario.schedules[name]
-    frame = Frame(
-        f"schedules.{name}", scenario.time_unit, model.items, horizon, scenario.first_date(), model.has_history
-    )
-    timetable = schedule.timetable(frame)
+    around = scenario.first_date(), model.has_history, model.dynamics.law.practice
+    timetable = schedule.timetable(Frame(f"schedules.{name}", scenario.time_unit, model.items, horizon, *around))
+    for practice in timetable.kinds():
+        model.require_practice(f"schedules.{name}.practice", practice)
     match timetable:
         case Sessions():
             _require_few_enough(len(timetable.ticks), name, timetable, scenario, model)

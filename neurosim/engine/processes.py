@@ -38,9 +38,9 @@ def schedule_process(block: Block, timetable: Timetable) -> Process:
 
 
 def _sessions(block: Block, sessions: Sessions) -> Process:
-    for tick in sessions.ticks.tolist():
+    for tick, practice in zip(sessions.ticks.tolist(), sessions.practices.tolist(), strict=True):
         yield block.clock.at(tick, Rank.PRACTICE)
-        block.practise(tick, sessions.items)
+        block.practise(tick, sessions.items, practice)
 
 
 def _item_sessions(block: Block, sessions: ItemSessions) -> Process:
@@ -52,7 +52,10 @@ def _item_sessions(block: Block, sessions: ItemSessions) -> Process:
     ) < NEVER:
         yield block.clock.at(tick, Rank.PRACTICE)
         who = due <= (block.horizon() if apart else tick)
-        block.practise(np.where(who, due, tick) if apart else tick, who)
+        practices = sessions.practices.take(following, mode="clip")
+        for practice in np.flatnonzero(np.bincount(practices[who])).tolist():
+            alike = who & (practices == practice)
+            block.practise(np.where(alike, due, tick) if apart else tick, alike, practice)
         following += who
 
 
@@ -71,7 +74,7 @@ def _arrivals(block: Block, arrivals: Arrivals) -> Process:
     while (tick := int(due.min())) <= arrivals.until:
         yield block.clock.at(tick, Rank.PRACTICE)
         who = due <= min(block.horizon(), arrivals.until)
-        block.practise(np.where(who, due, tick), who & arrivals.items)
+        block.practise(np.where(who, due, tick), who & arrivals.items, arrivals.practice)
         advance(who)
 
 

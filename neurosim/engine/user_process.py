@@ -24,7 +24,7 @@ def _fault(block: Block, script: Script, error: Exception) -> _ScriptError:
 
 def script_process(block: Block, script: Script) -> Process:
     try:
-        steps = script.function(Learner(block))
+        steps = script.function(Learner(block, script.practice))
         if not isinstance(steps, Generator):
             raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
         yield block.clock.process(steps)

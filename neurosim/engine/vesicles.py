@@ -121,7 +121,7 @@ class VesicleMemory(Memory):
     def window(self) -> int:
         return max(1, _DRAWS_IN_AN_EVENT // (len(self.replicates) * self.stack.drawn_layers))
 
-    def practise(self, now: Array | int, items: Array) -> None:
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
         raise NotImplementedError("vesicles keep no state to practise")
 
     def read(self, probes: Array, scores: Scores) -> None:

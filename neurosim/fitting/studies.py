@@ -40,7 +40,7 @@ class Conditions:
         initial = np.full(len(distinct), values["stability"] * TICKS["day"])
         exact = ExactRetention(family.law(values), initial, intact=False)
         for practices in distinct.T[:-1]:
-            exact.practise(practices, practices >= 0)
+            exact.practise(practices, practices >= 0, exact.law.practice)
         by_count = recall_by_count(family.read_out(values), family.traces.neurons)
         return np.asarray(recall_chance(by_count, exact.at(distinct[:, -1])[None])[rows])
 

@@ -6,7 +6,7 @@ Kernels, the exact solver, the filter and fits all take a law from here, whether
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numba
 import numpy as np
@@ -28,7 +28,9 @@ from neurosim.laws.lifetimes import NO_TABLE, find_lifetimes, tabulate
 from neurosim.laws.named import CURVES, PARAMETERS, RULES
 from neurosim.laws.own_curves import check_curve, is_scale_free
 
-PRACTICES = ("study", "recall", "review")
+Practice = Literal["study", "recall", "review"]
+"""An item is shown, or tested without feedback, or tested and then shown."""
+PRACTICES: tuple[Practice, ...] = get_args(Practice)
 STUDY, RECALL, REVIEW = range(3)
 
 _ROUNDING = 1e-6  # by which a chance in float32 may stray from 0 to 1
@@ -46,6 +48,12 @@ _DURATIONS = [name for table in PARAMETERS.values() for name, parameter in table
 _CERTAIN_LOSS = 1e30  # the hazard where a curve is 0
 _MOST_BOOST = 600.0  # e to the minus this is about the smallest retention that float64 holds
 _BOOSTS = Role(("firings",), (), f"at most {_MOST_BOOST:g} beside a curve of your own", -np.inf, _MOST_BOOST)
+
+
+def practice_number(name: Any) -> int:
+    if name not in PRACTICES:
+        raise ValueError('should be "study", "recall" or "review".')
+    return PRACTICES.index(name)
 
 
 class _Expressions(NamedTuple):

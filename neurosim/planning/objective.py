@@ -36,14 +36,19 @@ class ExactObjective:
     def _recall(self, candidates: Array) -> Array:
         exact = ExactRetention(self.law, np.repeat(self.stabilities[:, None], len(candidates), 1), intact=False)
         for times in candidates.T:
-            exact.practise(times, 1)
+            exact.practise(times, 1, exact.law.practice)
         return np.asarray(self.weights @ recall_chance(self.by_count, exact.at(self.exam)[self.places]))
 
 
 def simulated_recall(plan: Plan, replicates: int, candidates: Array) -> Array:
     """The mean recall at the plan's one probe. Every candidate meets the same draws."""
     everything = plan.model.items.choose(None)
-    timetables = {str(number): Sessions(items=everything, ticks=times) for number, times in enumerate(candidates)}
+    timetables = {
+        str(number): Sessions(
+            items=everything, ticks=times, practices=np.full(len(times), plan.model.dynamics.law.practice)
+        )
+        for number, times in enumerate(candidates)
+    }
     plan = replace(plan, timetables=dict(timetables), metrics={"all": ["recall"]})
     jobs = (job for name in timetables for job in split(Job(name, range(replicates)), plan.block_size))
     totals = np.zeros(len(candidates))

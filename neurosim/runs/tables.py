@@ -11,6 +11,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.model import Level
 from neurosim.engine.plan import Plan
 from neurosim.io.durations import TICKS
+from neurosim.laws.law import RECALL
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
@@ -74,7 +75,7 @@ def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
     if model.starts_blank or metric in SHARES:
         return plan.untouched
     if metric == "firings":
-        return np.asarray((plan.probes == 0) | (listed and model.dynamics.law.relearns))
+        return np.asarray((plan.probes == 0) | (listed and RECALL not in plan.timetables[schedule].kinds()))
     return np.asarray(plan.untouched | (listed and not model.noise and np.isinf(model.dynamics.initial[0]).all()))
 
 

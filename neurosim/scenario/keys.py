@@ -94,7 +94,9 @@ def void_keys(keys: Keys) -> dict[KeyPath, str]:
                 "it does not move the chance of recall, which is all that this mode gives. Remove it"
             )
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
-    elif lookup(keys, ("reinforcement", "practice")) == "recall":
+    elif lookup(keys, ("reinforcement", "practice")) == "recall" and not any(
+        place[0] == "schedules" and "practice" in table for place, _, table in tables(keys)
+    ):
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
     if not has_weights or lookup(keys, ("network", "kind")) == "vesicles":
         void["learning",] = "this network has no weights to learn. Remove the table, or use one that has"

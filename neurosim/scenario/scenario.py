@@ -133,7 +133,8 @@ class Scenario(Settings):
             schedule.check(f"schedules.{name}", self.time_unit)
         if self.schedules:
             self.reinforcement.require_complete()
-        if self.reinforcement.practice == "recall" and self.forgetting.mode != "bernoulli":
+        exact = self.forgetting.mode == "deterministic" and isinstance(self.network, Traces)
+        if self.reinforcement.practice == "recall" and self.forgetting.mode != "bernoulli" and not exact:
             problem = f'needs losses that last, but forgetting.mode is "{self.forgetting.mode}". Use "study".'
             raise refusal("reinforcement.practice", "recall", problem)
         if self.reinforcement.practice == "recall" and self.forgetting.compensate_bias:

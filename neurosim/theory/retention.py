@@ -9,6 +9,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.model import Model
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.plan import Plan
+from neurosim.laws.law import RECALL
 from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Sessions
@@ -26,6 +27,7 @@ class _Histories(NamedTuple):
 
     ticks: Array  # NEVER once a history has ended
     fired: Array
+    practices: Array
     of_units: Array
 
 
@@ -42,7 +44,7 @@ def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) ->
     """p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
     model, probes, sessions = plan.model, plan.probes, known_sessions(plan, schedule)
     law, initial = model.dynamics.law, model.dynamics.initial
-    if (sessions.ticks <= probes[-1]).any() and not law.relearns and (len(model.layers) > 1 or model.learns):
+    if RECALL in sessions.practices[sessions.ticks <= probes[-1]] and (len(model.layers) > 1 or model.learns):
         raise NotApplicable("under recall practice, who fires depends on the losses below")
     histories = _histories(model, sessions, probes[-1])
     stability_class, stabilities = pd.factorize(initial.T.ravel())
@@ -60,7 +62,7 @@ def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) ->
     for held, (start, stop) in enumerate(zip(starts, stops, strict=True)):
         if held:
             since = histories.ticks[held - 1, history]
-            exact.practise(since, histories.fired[held - 1, history])
+            exact.practise(since, histories.fired[held - 1, history], histories.practices[held - 1, history])
         step = exact.times_at_once()
         for first in range(start, stop, step):
             some = slice(first, min(first + step, stop))
@@ -79,20 +81,23 @@ def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Hi
     if isinstance(sessions, Sessions) or not held.any():
         of_units, fired = pd.factorize(model.firing_pattern(sessions.items) if held.any() else np.zeros(units))
         shape = int(held.sum()), len(fired)
-        return _Histories(np.broadcast_to(sessions.ticks[held, None], shape), np.broadcast_to(fired, shape), of_units)
-    ticks, items = sessions.ticks[held], sessions.owners[held]
+        parts = sessions.ticks[held, None], fired, sessions.practices[held, None]
+        ticks, fired, practices = (np.broadcast_to(part, shape) for part in parts)
+        return _Histories(ticks, fired, practices, of_units)
+    ticks, items, practices = sessions.ticks[held], sessions.owners[held], sessions.practices[held]
     if model.independent_items:  # they share no neurons, so a round gives each its next session
         rounds = np.arange(len(items)) - items.searchsorted(items)
         _require_small((rounds.max() + 1) * units, _MOST_VALUES)
-        when = np.full((rounds.max() + 1, units), NEVER)
-        when[rounds, items] = ticks
-        when, of_units = np.unique(when, axis=1, return_inverse=True)
-        return _Histories(when, when < NEVER, of_units.ravel())
-    # A round has the items of one instant. An item that is listed there twice is in two.
+        both = np.full((2, rounds.max() + 1, units), NEVER)
+        both[:, rounds, items] = ticks, practices
+        (when, practices), of_units = np.unique(both, axis=2, return_inverse=True)
+        return _Histories(when, when < NEVER, practices, of_units.ravel())
+    # A round has the items of one instant and one kind. An item that is listed there twice is in two.
     repeats = pd.Series(ticks).groupby([items, ticks]).cumcount()
-    instants, rounds = np.unique(np.column_stack([ticks, repeats]), axis=0, return_inverse=True)
+    instants, rounds = np.unique(np.column_stack([ticks, repeats, practices]), axis=0, return_inverse=True)
     _require_small(len(instants) * max(units, len(model.items)), _MOST_VALUES)
     shown = np.zeros((len(instants), len(model.items)), bool)
     shown[rounds.ravel(), items] = True
     fired, of_units = np.unique(model.firing_pattern(shown), axis=1, return_inverse=True)
-    return _Histories(np.broadcast_to(instants[:, :1], fired.shape), fired, of_units.ravel())
+    ticks, _, practices = np.broadcast_to(instants.T[..., None], (3, *fired.shape))
+    return _Histories(ticks, fired, practices, of_units.ravel())

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import neurosim as ns
 from neurosim.engine.plan import make_plan
 from neurosim.io.durations import DAY
+from neurosim.laws.law import STUDY
 from tests.reference import twin
 from tests.support.builders import layered, random_layers, traces
 
@@ -134,7 +135,7 @@ def test_the_error_of_one_output_is_the_same_alone_as_among_other_metrics():
 def test_probes_read_together_find_what_each_finds_alone(probes, share_practised):
     population = make_plan(layered({}, (2, 100, 1)), seed=1).model.start(range(9)).population
     if share_practised:
-        population.practise(DAY, np.random.default_rng(0).random(population.shape) < share_practised)
+        population.practise(DAY, np.random.default_rng(0).random(population.shape) < share_practised, STUDY)
     ticks = np.linspace(2 * DAY, 12 * DAY, probes).astype(np.int64)
     one_by_one = sum(population.retained(tick)[0].astype(int) for tick in ticks.tolist())
     assert {0, probes} <= set(one_by_one.flat)

@@ -73,9 +73,10 @@ def on_tokens():
     return layered({"network": network | {"layers": "0"}, "task": {"x": np.arange(48).reshape(6, 4, 2) / 20 - 1}})
 
 
-def at_once(learner):
+def twice(learner):
     learner.practice()
     yield learner.env.timeout(1)
+    learner.practice()
 
 
 def later(learner):
@@ -88,10 +89,11 @@ def halve(lesson):
 
 
 PLAN = "schedules.plan"
-SERIES = {"sessions": 2, "start": 1, "items": [0]}
+RECALLS = {"practice": "recall"}
+SERIES = {"sessions": 2, "start": 1, "items": [0]} | RECALLS
 COURSE = {
     "items": [0], "start": 1, "until": 2, "new_per_day": 1, "daily_limit": 1,
-    "skip_days": [1], "skip_weekdays": [1], "longest": 2,
+    "skip_days": [1], "skip_weekdays": [1], "longest": 2, **RECALLS,
 }  # fmt: skip
 HISTORY = {"cat": "9+ 2+", "dog": "9-"}
 TRAINING = {"kind": "trained", "units": 2, "starts": 1, "steps": 2}
@@ -203,13 +205,15 @@ CASES = {
         practised(),
         PLAN,
         {"times": [0, 3], "items": [0], "item_times": {0: [1]}, "path": "times.csv"}
-        | {"table": pd.DataFrame({"time": [1]})},
+        | {"table": pd.DataFrame({"time": [1]}), "practice": ["study", "recall"]},
     ),
     "massed": Case(practised(kind="massed", sessions=3), PLAN, SERIES | {"gap": 1}),
     "uniform": Case(practised(kind="uniform", sessions=3, gap=2), PLAN, SERIES | {"gap": 1}),
     "expanding": Case(practised(kind="expanding", sessions=3, first=2), PLAN, SERIES | {"first": 1, "factor": 3}),
-    "poisson": Case(practised(kind="poisson", rate=1), PLAN, {"rate": 2, "start": 1, "until": 3, "items": [0]}),
-    "process": Case(practised(process=at_once), PLAN, {"process": later}),
+    "poisson": Case(
+        practised(kind="poisson", rate=1), PLAN, {"rate": 2, "start": 1, "until": 3, "items": [0]} | RECALLS
+    ),
+    "process": Case(practised(process=twice), PLAN, {"process": later} | RECALLS),
     "leitner": Case(course("leitner"), PLAN, COURSE | {"first": 2, "factor": 3}),
     "sm2": Case(course("sm2"), PLAN, COURSE | {"pass_grade": 5, "fail_grade": 0}),
     "fsrs": Case(course("fsrs"), PLAN, COURSE | {"retention": 0.8, "weights": 0.9 * np.array(ns.FSRS().weights)}),

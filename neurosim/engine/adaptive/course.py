@@ -25,6 +25,7 @@ class Course:
     def __init__(self, memory: TraceMemory, reviews: Reviews, decider: Decider | None) -> None:
         self.memory, self.reviews, self.decider = memory, reviews, decider
         population, policy = memory.population, reviews.policy
+        population.prepare_for(reviews.practice)
         known = aligned_zeros((STATE_ROWS[policy.scheduler], population.lanes), np.float64)
         if reviews.scheduler_state is not None and decider is None:
             population.unpadded(known)[:] = reviews.scheduler_state[:, None]
@@ -38,7 +39,7 @@ class Course:
         types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
         self._rules = Rules(
-            population.law.practice, policy, population.independent, population.life_key, population.reading_key
+            reviews.practice, policy, population.independent, population.life_key, population.reading_key
         )
         self._queue = np.empty(len(self._due), np.uint32)
         self._resumes = reviews.calendar.start

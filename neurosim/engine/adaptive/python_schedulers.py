@@ -14,7 +14,7 @@ from neurosim.errors import InputError
 from neurosim.io.durations import TICKS
 from neurosim.laws import schedulers
 from neurosim.laws.intervals import History, streak_and_lapses
-from neurosim.laws.law import EARLIER_SESSIONS
+from neurosim.laws.law import EARLIER_SESSIONS, REVIEW
 from neurosim.laws.read_out import recall_chance
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.calendars import NEVER
@@ -75,13 +75,14 @@ class _TargetScheduler:
     def __init__(self, goal: Goal, reviews: Reviews, model: TraceModel) -> None:
         initial = without_repeats(model.dynamics.initial, axes=(0,))
         self.exact = ExactRetention(model.dynamics.law, initial, intact=False)
+        self.practice = REVIEW  # as a history's sessions are
         self.by_count = model.recall_by_count
         self.goal, self.reviews = goal, reviews
         self.intervals: list[list[float]] = [[] for _ in model.items.names]
 
     def __call__(self, items: Array, ticks: Array, _: Array) -> Array:
         exact = self.exact.take(items)
-        exact.practise(ticks, 1)
+        exact.practise(ticks, 1, self.practice)
         self.exact.put(items, exact)
 
         def interval(step: Array) -> Array:
@@ -120,6 +121,7 @@ def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Re
             reviews, model.initial_state.histories, lambda step: decider(step.item, step.tick, step.recalled)
         )
         decider.intervals = [[] for _ in model.items.names]
+    decider.practice = reviews.practice
     Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)
     rows = decider.intervals[: 1 if alike else None]
     table = np.full((len(rows), 1 + max(map(len, rows))), np.inf)

@@ -8,7 +8,7 @@ from simpy import Event
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Process, Rank
-from neurosim.engine.neurons.lanes import age_at_loss
+from neurosim.engine.neurons.lanes import State, age_at_loss
 from neurosim.engine.plan import Plan
 from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import require_memory
@@ -30,11 +30,15 @@ class Neuron:
         self.index, self.layer = index, layer
         self.vertex = vertex
         """Its vertex in the graph: for traces, its item."""
-        self._block, self._state = block, block.memory.population.state
+        self._block = block
         self._lane, self._row = divmod(index, len(self._state.life))
         self._lives = 0
         self._renewed: int | None = None
         self._lost: Event | None = None
+
+    @property
+    def _state(self) -> State:
+        return self._block.memory.population.state
 
     @property
     def retained(self) -> bool:
@@ -70,8 +74,7 @@ class Neuron:
         if not self._state.sessions[self._lane]:
             return None
         # Under recall practice the clock of its lane goes on restarting once it is lost, but its own does not.
-        relearns = self._block.plan.model.dynamics.law.relearns
-        tick = int(self._state.clock[self._lane]) if relearns else self._renewed
+        tick = int(self._state.clock[self._lane]) if self._block.memory.population.relearns else self._renewed
         return None if tick is None else tick / TICKS[self._block.plan.unit]
 
     @property

@@ -81,7 +81,7 @@ class _RecordedBlock(ScheduledBlock):
         super().__init__(plan, schedule, replicates)
         self.scores = {}  # the probes only mark the end
         self.memory.stepwise = True
-        self._state = state = self.memory.population.state
+        state = self.memory.population.state
         self._lanes = self.memory.population.shape[0] * self.memory.population.shape[1]
         firings = np.zeros(state.life.shape, np.int32)
         self._known = _Known(*map(np.zeros_like, (state.sessions, state.clock, firings, state.stability, state.life)))
@@ -94,14 +94,15 @@ class _RecordedBlock(ScheduledBlock):
         self._note(-1)
 
     def _note(self, end: int) -> None:
-        self._entries.append(self._room[: _note(self._state, self._known, self._lanes, end, self._room)].copy())
+        count = _note(self.memory.population.state, self._known, self._lanes, end, self._room)
+        self._entries.append(self._room[:count].copy())
 
     def entries(self, cancelled: Callable[[], bool]) -> Array:
         self.run(cancelled)
         self._note(int(self.plan.probes[-1]))
         found = np.concatenate([entries.view(np.uint8) for entries in self._entries]).view(_ENTRY)
         ordered = np.empty_like(found)
-        _sort_by_slot(found, np.zeros(self._state.life.size + 1, np.int64), ordered)
+        _sort_by_slot(found, np.zeros(self.memory.population.state.life.size + 1, np.int64), ordered)
         return ordered
 
 

@@ -58,11 +58,11 @@ class Simulation(Learner):
         self.env.run(self.env.at(last_probe, Rank.PAUSE) if until is None else until)
         return self
 
-    def practice(self, items: Iterable[int | str] | int | str | None = None) -> None:
-        """Hold a session now, on the named items or on all."""
+    def practice(self, items: Iterable[int | str] | int | str | None = None, kind: str | None = None) -> None:
+        """Hold a session now, on the named items or on all. Its `kind` is "study", "recall" or "review"."""
         self._block.plan.model.require_neurons("Practice")
         self.scenario.reinforcement.require_complete()
-        super().practice(items)
+        super().practice(items, kind)
 
     @property
     def trajectory(self) -> pd.DataFrame:

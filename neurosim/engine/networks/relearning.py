@@ -146,9 +146,9 @@ class RelearningMemory(WeightedMemory):
     def _retention(self, presence: Array) -> Array:
         return np.array(np.broadcast_to(presence, self.population.shape), self.parameters.dtype, order="C")
 
-    def practise(self, now: Array | int, items: Array) -> None:
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
         """First the rule acts, and may bring neurons back. Then those that are there learn."""
-        super().practise(now, items)
+        super().practise(now, items, practice)
         # A replicate with no session in this event may have had one later than `now`.
         self.practised_at[:, None] = np.maximum(self.practised_at[:, None], now)
         presence = self.exact.at(self.practised_at[:, None]) if self.exact else self.population.retained(now)[0]

@@ -11,6 +11,7 @@ from neurosim.engine.model import Level, Memory, Scores
 from neurosim.engine.networks.scoring import SCORED, score
 from neurosim.engine.networks.task_model import TaskModel
 from neurosim.engine.neurons.exact import ExactRetention
+from neurosim.laws.law import RECALL
 
 
 @kernel
@@ -54,12 +55,11 @@ class TaskMemory(Memory):
             self.exact = ExactRetention(self.population.law, initial, intact=True)
         self.only_losses = dynamics.losses_last and not (model.noise or model.compensates)
 
-    def practise(self, now: Array | int, items: Array) -> None:
-        relearns = self.population.law.relearns
-        fired = self.model.firing_pattern(items) if relearns else self.fired_as_it_stands(now, items)
-        self.population.practise(now, fired)
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
+        fired = self.fired_as_it_stands(now, items) if practice == RECALL else self.model.firing_pattern(items)
+        self.population.practise(now, fired, practice)
         if self.exact:
-            self.exact.practise(now, fired)
+            self.exact.practise(now, fired, practice)
         self.practices += items
 
     def read(self, probes: Array, scores: Scores) -> None:

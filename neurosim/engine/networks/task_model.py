@@ -36,6 +36,8 @@ class TaskModel(Model):
         owners = np.arange(len(intact)) if scored is None else np.nonzero(scored)[0]
         self.examples, self.dynamics = examples, dynamics
         self.noise, self.compensates = forgetting.noise, forgetting.compensate_bias
+        if self.compensates:
+            self.why_no_recall = 'leaves compensate_bias without the exact p(t) of each layer. Use "study".'
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
         self.is_random = bool(self.noise or dynamics.draws) or not dynamics.scales

@@ -64,25 +64,23 @@ class ExactRetention:
     def _log_cap(self, now: Array) -> Array:
         return np.asarray(np.minimum(self.law.surplus(now - self.born, self.initial, self.firings), 0))
 
-    def practise(self, now: Array | int, fired: Array | int) -> None:
-        """A session. `fired` counts the examples that each lane's neuron fires on, if it fires at all."""
-        fired = np.asarray(fired, np.int64)[..., None]
+    def practise(self, now: Array | int, fired: Array | int, practice: Array | int) -> None:
+        """A session of this kind. `fired` counts the examples that each lane's neuron fires on, if it fires at all."""
+        fired, practice = np.asarray(fired, np.int64)[..., None], np.asarray(practice)[..., None]
         due = fired > 0
         now = np.where(due, np.asarray(now)[..., None], self.clock)
         law, age, first, mass = self.law, now - self.clock, due & (self.sessions == 0), self._surviving(now)
-        studied = first | (due & (law.practice != RECALL))
+        studied = first | (due & (practice != RECALL))
         if law.counts:
             self.born, self.firings = np.where(first, now, self.born), self.firings + np.where(first, 0, fired)
             self.mass = np.where(studied, np.exp(self._log_cap(now)), mass)
         else:
             idle = studied * np.maximum(1 - mass.sum(-1, keepdims=True), 0)
-            chance = law.recruit_chance(np.where(first, 0, age), self.sessions, law.practice == REVIEW, idle > 1e-12)
+            chance = law.recruit_chance(np.where(first, 0, age), self.sessions, practice == REVIEW, idle > 1e-12)
             recruited = np.nan_to_num(chance) * idle
             if law.strengthens:
                 changes = due & (mass > _NEGLIGIBLE)
-                grown = law.strengthened(
-                    age, self.stability, self.initial, self.sessions, law.practice != STUDY, changes
-                )
+                grown = law.strengthened(age, self.stability, self.initial, self.sessions, practice != STUDY, changes)
                 grown = np.where(changes, grown, self.stability)
                 self.mass = _with_cohort(mass, recruited)
                 self.stability = _with_cohort(grown, np.broadcast_to(self.initial, recruited.shape))

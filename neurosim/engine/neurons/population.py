@@ -9,7 +9,7 @@ from neurosim.compiled.draws import stream
 from neurosim.compiled.vectors import WIDTH, Array, aligned_empty, aligned_zeros, padded
 from neurosim.engine.neurons import lanes
 from neurosim.engine.neurons.lanes import SCRATCH_ROWS, STRIP, Session, State, is_retained
-from neurosim.laws.law import Law
+from neurosim.laws.law import RECALL, Law
 
 BYTES_PER_LANE, BYTES_PER_NEURON = 48, 16
 
@@ -30,6 +30,8 @@ class Population:
     ) -> None:
         self.law, self.independent, self.replicates, self.intact = law, independent, replicates, intact
         self.initial, self.shape = initial, shape[1:]
+        self.relearns = True
+        """Whether lost neurons have fired in every session so far."""
         self.drawn = drawn
         """By dotted key, the parameters that differ between replicates, as [replicate, 1]."""
         self.lanes = padded(self.shape[0] * self.shape[1])
@@ -64,7 +66,7 @@ class Population:
             sessions=aligned_empty((self.lanes,), np.int32),
             clock=self._clock,
             born=aligned_zeros((self.lanes if self.law.counts else 0,), np.int64),
-            firings=aligned_zeros((1 if self.law.relearns else len(self._life), self.lanes), np.int32),
+            firings=aligned_zeros((1, self.lanes), np.int32),
             stability=aligned_empty(self._life.shape, np.float32),
             life=self._life,
             initial=initial,
@@ -88,13 +90,21 @@ class Population:
         """A view of [..., lane] as [..., replicate, unit]."""
         return spread[..., : self.shape[0] * self.shape[1]].reshape(*spread.shape[:-1], *self.shape)
 
-    def practise(self, now: Array | int, fired: Array | int, law: Law | None = None) -> None:
+    def prepare_for(self, practice: int) -> None:
+        """In a recall only retained neurons fire, so each needs a count of its own. This replaces `state`."""
+        if practice == RECALL and self.relearns:
+            firings = aligned_empty(self._life.shape, np.int32)
+            firings[:] = self.state.firings
+            self.state, self.relearns = self.state._replace(firings=firings), False
+
+    def practise(self, now: Array | int, fired: Array | int, practice: int, law: Law | None = None) -> None:
         """A session, under this `law` if one is given. `now` and `fired` broadcast to [replicate, unit]."""
+        self.prepare_for(practice)
         self.observe(now)
         state = self.state._replace(constants=law.constants(self.shape)) if law else self.state
         law = law or self.law
         fired = np.atleast_1d(fired) if law.is_checked else fired  # so that no check fails in the padding
-        session = Session(self.spread(now, np.int64), self.spread(fired, np.int32), law.practice)
+        session = Session(self.spread(now, np.int64), self.spread(fired, np.int32), practice)
         lanes.practise(state, law.compiled, self.life_key, session)
         law.raise_any_fault(state.constants)
 

@@ -60,7 +60,10 @@ class ModuleModel(TaskModel):
         self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
         """Whether each neuron's retention scales its a, its w and its b."""
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
-        masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns
+        said = [own.practice for own in scenario.schedules.values()]
+        masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns and not any(said)
+        if masks:
+            self.why_no_recall = "must be known when a module is loaded. Give it as a schedule's `practice` too."
         self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, scored, masks)
         self.values = self.forward.largest * len(scored)
         """How large a value one replicate has at one probe."""

@@ -15,7 +15,7 @@ from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import MOST_NEURONS, Filter, Posterior
 from neurosim.errors import InputError, require_count
 from neurosim.io.durations import DAY
-from neurosim.laws.law import EARLIER_SESSIONS, Law
+from neurosim.laws.law import EARLIER_SESSIONS, REVIEW
 from neurosim.laws.named import RULES
 from neurosim.scenario.histories import Histories, read_histories
 from neurosim.scenario.schedules.adaptive import Reviews
@@ -55,7 +55,7 @@ class InitialState:
         self.law = law.with_values({EARLIER_SESSIONS: sessions}) if law.is_checked else law
         """The law from time 0 on."""
 
-    def restore(self, population: Population, ease: Array, practise: Callable[[Array, Array, Law], None]) -> None:
+    def restore(self, population: Population, ease: Array, practise: Callable[..., None]) -> None:
         """Draw each item's state at its last reading, and hold the practice that followed it."""
         state, units = population.state, np.flatnonzero(self.items)
         uses = len(state.life) + 2  # a bin with its count, a place in the bin, and a cohort for each neuron
@@ -68,7 +68,8 @@ class InitialState:
         # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
         recruit = np.nan_to_num(population.law.recruit_chance(self._gaps, 0, True, self.items))
         values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": recruit}
-        practise(self.ticks, self.items, replace(population.law, rule="spacing", recruit="recruit").with_values(values))
+        recruiting = replace(population.law, rule="spacing", recruit="recruit").with_values(values)
+        practise(self.ticks, self.items, REVIEW, recruiting)
         population.unpadded(state.life)[~population.retained(0)] = 0
 
     def resume(self, reviews: Reviews, rows: Histories, decide: Callable[[Histories], Array]) -> Reviews:

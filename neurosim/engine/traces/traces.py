@@ -175,13 +175,13 @@ class TraceMemory(Memory):
     def window(self) -> int:
         return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
-    def practise(self, now: Array | int, items: Array, law: Law | None = None) -> None:
+    def practise(self, now: Array | int, items: Array, practice: int, law: Law | None = None) -> None:
         fired = 1 if items.all() else items
         if self.log is not None:
             self._note(now, items, self.log)
-        self.population.practise(now, fired, law)
+        self.population.practise(now, fired, practice, law)
         if self.exact:
-            self.exact.practise(now, fired)
+            self.exact.practise(now, fired, practice)
         if self.readers.drifts:
             _drift(self.population.state, self.readers, self.population.spread(fired, np.int32), False)
 

@@ -85,10 +85,12 @@ def _first_difference(one: Timetable, other: Timetable) -> int:
 
 
 def _in_order(sessions: Sessions | ItemSessions) -> Array:
-    """A row for each session: its tick, and its item if items differ."""
+    """A row for each session: its tick, its kind, and its item if items differ."""
     if isinstance(sessions, Sessions):
-        return sessions.ticks[:, None]
-    return np.column_stack([sessions.ticks, sessions.owners])[np.argsort(sessions.ticks, kind="stable")]
+        return np.column_stack([sessions.ticks, sessions.practices])
+    return np.column_stack([sessions.ticks, sessions.practices, sessions.owners])[
+        np.argsort(sessions.ticks, kind="stable")
+    ]
 
 
 def _alike(one: object, other: object) -> bool:

@@ -13,6 +13,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration, ticks
 from neurosim.laws import schedulers
 from neurosim.laws.intervals import INTERVAL
+from neurosim.laws.law import RECALL, REVIEW
 from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs6_weights, fsrs_numbers, sm2_ease_step
 from neurosim.scenario.schedules.calendars import NEVER, Calendar, weekday_number
 from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
@@ -42,6 +43,7 @@ class Reviews(Timetable):
     """The user's own interval."""
     numbers: tuple[tuple[str, float], ...]
     """The values that it, or Leitner's formula, takes from the schedule's keys."""
+    practice: int
     scheduler_state: Array | None = None
     """What the scheduler knows of each item from `network.history`, as [row, item]."""
 
@@ -69,6 +71,9 @@ class _Course(ForItems):
         "scenario's `date`, or numbers from 0 (that of day 0) to 6.",
     )
     longest: Duration = Field("100 years", description="the cap on an interval.")
+    practice: Literal["review", "recall"] | None = Field(
+        None, description="whether the answer is shown after each test (review) or not (recall)."
+    )
 
     def _policy(self, frame: Frame) -> tuple[int, Array]:
         return schedulers.EXTERNAL, np.zeros(0)
@@ -114,7 +119,8 @@ class _Course(ForItems):
         policy = Policy(*self._policy(frame), float(self._interval(frame, "longest")))
         limit = self.daily_limit and min(self.daily_limit, len(chosen))
         scheduler = policy, self._decider(frame), *self._formula(frame)
-        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler)
+        practice = RECALL if frame.one_practice(self.practice) == RECALL else REVIEW
+        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler, practice)
 
 
 class Leitner(_Course):

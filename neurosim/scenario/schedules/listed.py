@@ -18,7 +18,7 @@ from neurosim.io.dates import date_tick
 from neurosim.io.durations import as_written, exact_ticks
 from neurosim.io.tables import Table, read_table
 from neurosim.io.times import WHEN, has_units, read_times
-from neurosim.scenario.schedules.series import ForItems, Frame, Sessions, Timetable
+from neurosim.scenario.schedules.series import EACH_PRACTICE, ForItems, Frame, Practices, Sessions, Timetable
 from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
 from neurosim.scenario.tables.probes import MOST_TIMES
 
@@ -42,6 +42,7 @@ class ItemSessions(Timetable):
 
     ticks: Array
     bounds: Array
+    practices: Array
 
     @property
     def owners(self) -> Array:
@@ -65,6 +66,9 @@ class Fixed(ForItems):
     )
     item_times: TimesByItem | None = Field(
         None, description="a table with a list of times for each item, in place of `times`."
+    )
+    practice: Practices | Annotated[dict[str, Practices], BeforeValidator(by_text)] | None = Field(
+        None, description=f"{EACH_PRACTICE} With `item_times` it may be a table of those by item."
     )
     path: FilePath | None = Field(None, description="a table with the column `time`, and `item` if items differ.")
     table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
@@ -117,7 +121,8 @@ class Fixed(ForItems):
                     f"{frame.place}.times is missing. List the times, such as [0, 1, 7], or give a `kind`."
                 )
             ticks = np.array([self._tick(frame, "times", time) for time in self.times], np.int64)
-            return Sessions(self._chosen(frame), np.sort(ticks))
+            order = np.argsort(ticks, kind="stable")
+            return Sessions(self._chosen(frame), ticks[order], self._practices(frame, {None: self.times})[order])
         if self.items is not None:
             raise frame.refuse("items", list(self.items), "conflicts with the times given for each item. Remove it.")
         position = [checked(f"{frame.place}.item_times", name, frame.items.position) for name in self.item_times]
@@ -125,7 +130,18 @@ class Fixed(ForItems):
         distinct = {time: self._tick(frame, "item_times", time) for time in set().union(*self.item_times.values())}
         ticks = np.array([distinct[time] for times in self.item_times.values() for time in times])
         counts = np.bincount(owners, minlength=len(frame.items))
-        return ItemSessions(counts > 0, ticks[np.lexsort((ticks, owners))], np.cumsum([0, *counts]))
+        order, practices = np.lexsort((ticks, owners)), self._practices(frame, self.item_times)
+        return ItemSessions(counts > 0, ticks[order], np.cumsum([0, *counts]), practices[order])
+
+    def _practices(self, frame: Frame, times: Mapping[Any, Sequence[object]]) -> Array:
+        """The kind of each session, as they are listed."""
+        if not isinstance(given := self.practice, dict):
+            if not given or len(given) == 1:
+                return frame.practices(given, sum(map(len, times.values())))
+            given = dict.fromkeys(times, given)
+        for name in given.keys() - times.keys():
+            raise frame.refuse("practice", name, "has no list in `item_times`. Name only the items that have one.")
+        return np.concatenate([frame.practices(given.get(name), len(own)) for name, own in times.items()])
 
 
 def _times_in(source: str | Path | pd.DataFrame, layout: Layout) -> dict[str, Any]:

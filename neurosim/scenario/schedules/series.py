@@ -10,6 +10,7 @@ from pydantic import Field
 from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal
 from neurosim.io.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
+from neurosim.laws.law import PRACTICES, STUDY, Practice
 from neurosim.scenario.items import Items
 from neurosim.scenario.settings import (
     Count,
@@ -23,6 +24,10 @@ from neurosim.scenario.settings import (
 )
 from neurosim.scenario.tables.probes import MOST_TIMES
 
+Practices = Annotated[tuple[Practice, ...], Listed, Filled]
+EACH_PRACTICE = "'study', 'recall' or 'review', or a list with one for each session."
+_ONE_PRACTICE = "'study', 'recall' or 'review', for all its sessions."
+
 
 @dataclass(frozen=True)
 class Timetable:
@@ -30,12 +35,17 @@ class Timetable:
 
     items: Array
 
+    def kinds(self) -> list[int]:
+        """The kinds of practice that it is known to hold."""
+        return list(np.unique(vars(self).get("practices", vars(self).get("practice"))).tolist())
+
 
 @dataclass(frozen=True)
 class Sessions(Timetable):
-    """Practices at known ticks, in order."""
+    """Practices at known ticks, in order, and the kind of each."""
 
     ticks: Array
+    practices: Array
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class Arrivals(Timetable):
     start: int
     until: int
     mean_gap: float
+    practice: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Script(Timetable):
 
     place: str
     function: Callable[[Any], Any]
+    practice: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,7 @@ class Frame:
     horizon: int | None  # the last probe; None while a scenario is only being checked
     date: str | None = None  # of time 0
     has_history: bool = False
+    practice: int = STUDY  # of a session whose schedule does not say
 
     def ticks(self, key: str, duration: object) -> int:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
@@ -73,6 +86,16 @@ class Frame:
         if self.horizon is not None:
             python_object(f"{self.place}.{key}", given)
         return cast(Callable[[Any], Any], given)
+
+    def practices(self, given: Sequence[Practice] | None, sessions: int) -> Array:
+        """The kind of each session, from one for all or a list with one for each."""
+        if given and len(given) not in (1, sessions):
+            problem = f"lists {len(given):,} kinds for {sessions:,} sessions. Give one for each, or one for all."
+            raise self.refuse("practice", list(given), problem)
+        return np.full(sessions, [PRACTICES.index(name) for name in given] if given else self.practice, np.int8)
+
+    def one_practice(self, given: Practice | None) -> int:
+        return PRACTICES.index(given) if given else self.practice
 
     def refuse(self, key: str, value: object, problem: str) -> Exception:
         return refusal(f"{self.place}.{key}", value, problem)
@@ -107,6 +130,11 @@ class ForItems(Planned):
 class _Series(ForItems):
     sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
     start: Duration = Field(0.0, description="the time of the first session.")
+    practice: Practices | None = Field(None, description=EACH_PRACTICE)
+
+    def _sessions(self, frame: Frame, offsets: Array) -> Sessions:
+        ticks = frame.ticks("start", self.start) + offsets
+        return Sessions(self._chosen(frame), ticks, frame.practices(self.practice, self.sessions))
 
     def _require_in_time(self, frame: Frame, length: float, *gaps: str) -> None:
         if not frame.ticks("start", self.start) + length <= LAST_TICK:
@@ -117,7 +145,7 @@ class _Series(ForItems):
     def _evenly(self, frame: Frame, gap: object) -> Timetable:
         exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
         self._require_in_time(frame, float(exact_gap) * (self.sessions - 1), "gap")
-        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + multiples(exact_gap, self.sessions))
+        return self._sessions(frame, multiples(exact_gap, self.sessions))
 
 
 class Massed(_Series):
@@ -163,7 +191,7 @@ class Expanding(_Series):
         with np.errstate(all="ignore"):
             offsets = np.cumsum([0, *frame.ticks("first", self.first) * self.factor ** np.arange(self.sessions - 1)])
         self._require_in_time(frame, offsets[-1], "first", "factor")
-        return Sessions(self._chosen(frame), frame.ticks("start", self.start) + np.rint(offsets).astype(np.int64))
+        return self._sessions(frame, np.rint(offsets).astype(np.int64))
 
 
 class Poisson(ForItems):
@@ -177,6 +205,7 @@ class Poisson(ForItems):
     rate: Number = Field(gt=0, description="the mean number of sessions in one `time_unit`.")
     start: Duration = Field(0.0, description="the time from which sessions arrive.")
     until: Duration | None = Field(None, description="the time at which they stop. Without it, they go on.")
+    practice: Practice | None = Field(None, description=_ONE_PRACTICE)
 
     def timetable(self, frame: Frame) -> Timetable:
         start = frame.ticks("start", self.start)
@@ -187,7 +216,7 @@ class Poisson(ForItems):
         if mean_gap < 1000 or (min(until, frame.horizon or 0) - start) / mean_gap > MOST_TIMES:
             problem = f"too high. Keep to one session a millisecond, and {MOST_TIMES:,} up to the last probe."
             raise frame.refuse("rate", self.rate, problem)
-        return Arrivals(self._chosen(frame), start, until, mean_gap)
+        return Arrivals(self._chosen(frame), start, until, mean_gap, frame.one_practice(self.practice))
 
 
 class Process(Planned):
@@ -203,6 +232,8 @@ class Process(Planned):
 
     kind: Literal["process"] = "process"
     process: Callable[[Any], Any] | str = Field(description="a Python generator function that takes a `Learner`.")
+    practice: Practice | None = Field(None, description="the kind of a session for which the process names none.")
 
     def timetable(self, frame: Frame) -> Timetable:
-        return Script(frame.items.choose(None), frame.place, frame.python_object("process", self.process))
+        function = frame.python_object("process", self.process)
+        return Script(frame.items.choose(None), frame.place, function, frame.one_practice(self.practice))

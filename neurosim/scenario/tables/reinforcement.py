@@ -1,10 +1,11 @@
 """The `[reinforcement]` table of a scenario."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from neurosim.errors import InputError
+from neurosim.laws.law import Practice
 from neurosim.laws.named import RULES
 from neurosim.scenario.tables.law_keys import law_keys
 
@@ -21,8 +22,10 @@ class Reinforcement(_Parameters):  # type: ignore[misc]
     rule: str = Field(
         "spacing", description=f"{', '.join(map(repr, RULES))}, or a formula for a retained neuron's new stability."
     )
-    practice: Literal["study", "recall"] = Field(
-        "study", description="whether lost neurons can be relearned (study), or only survivors fire (recall)."
+    practice: Practice = Field(
+        "study",
+        description="the kind of a session, unless its schedule has one: shown (study), tested so that only "
+        "survivors fire (recall), or tested and then shown (review).",
     )
 
     def require_complete(self) -> None:
