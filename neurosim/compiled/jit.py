@@ -15,11 +15,14 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
+from neurosim.compiled.pipeline import InlineCompiler, KernelCompiler
+
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # No fastmath, so that every processor rounds alike. Kernels allocate nothing, and so need no reference counts.
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
-INLINE_OPTIONS = OPTIONS | {"forceinline": True}
+_SHARED = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = _SHARED | {"pipeline_class": KernelCompiler}
+INLINE_OPTIONS = _SHARED | {"forceinline": True, "pipeline_class": InlineCompiler}
 
 
 _IMPORT = re.compile(r"^from (neurosim[\w.]*) import (\w*)", re.MULTILINE)

@@ -17,8 +17,8 @@ _ENDLESS = 2.0**62  # ticks, which is past the end of time
 _FACTORS = tuple(2.0**2.0**power for power in range(5, -21, -1))  # from half a tick to endless, to 1 part in a million
 _FINE_FACTORS = tuple(2.0**2.0**power for power in range(7, -34, -1))
 
-# The leading bits of a float32 hazard are the number of its cell: 256 cells for each doubling, from 2⁻¹⁶ to 2⁵.
-_CELL_BITS = 15
+# The leading bits of a float32 hazard are the number of its cell: 512 cells for each doubling, from 2⁻¹⁶ to 2⁵.
+_CELL_BITS = 14
 _FIRST_CELL, _LAST_CELL = (int(np.float32(2.0**power).view(np.int32)) >> _CELL_BITS for power in (-16, 5))
 _CELLS = _LAST_CELL - _FIRST_CELL + 1
 _TOLERANCE = 3e-7  # of a cell's error in the retention, about that of a float32 draw
