@@ -51,7 +51,7 @@ def parse(text: str) -> Tree:
         with warnings.catch_warnings(action="ignore"):  # of Python's own syntax
             return _tree(ast.parse(" ".join(text.split()), mode="eval").body, 0)
     except (SyntaxError, OverflowError, MemoryError, RecursionError) as error:
-        problem = getattr(error, "msg", "a number or its nesting is too large")
+        problem = getattr(error, "msg", "a number or its nesting is too large").replace("invalid", "wrong")
         raise ValueError(f"is not a formula: {problem}. Write arithmetic such as exp(-age / stability).") from None
 
 

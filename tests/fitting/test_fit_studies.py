@@ -153,7 +153,7 @@ def test_per_cent_and_lists_in_any_spelling(cells, fitted):
         (lambda t: t.assign(n="1.000"), {}, "without a thousands mark"),
         (lambda t: t, {"free": ["stabilty"]}, "Did you mean 'stability'"),
         (lambda t: t, {"free": ["drift"]}, "has no effect"),
-        (lambda t: t, {"free": ["boost"]}, 'belongs to rule = "count"'),
+        (lambda t: t, {"free": ["boost"]}, 'only rule = "count" uses it'),
         (lambda t: t, {"preset": "labs"}, "Did you mean 'lab'"),
         (lambda t: t, {"changes": {"forgetting.mode": "independent"}}, "not a key that a fit takes"),
     ],

@@ -113,7 +113,8 @@ def test_any_value_of_any_key_is_taken_or_refused_in_our_words(case):
 
 def assert_well_worded(message, key):
     table, _, name = key.rpartition(".")
-    assert message.startswith(table or name) and re.search(rf"\b{name}\b", message), message
+    starts = (table or name, "forgetting.curve") if key == "parameters" else table or name  # which then lacks one
+    assert message.startswith(starts) and re.search(rf"\b{name}\b", message), message
     assert message.endswith((".", "?")), message
     assert not NOT_OUR_WORDS.search(message) and len(message) < 600, message
 
