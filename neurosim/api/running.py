@@ -59,6 +59,7 @@ def run(
     scenario = as_scenario(scenario)
     scenario.refuse_unused_reinforcement()
     scenario.refuse_unused_new_per_day()
+    scenario.refuse_unused_retrieval()
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise refusal("workers", workers, "should be a whole number from 1.")
     if executor is not None and not isinstance(executor, Executor):

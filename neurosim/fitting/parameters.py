@@ -47,6 +47,7 @@ PARAMETERS = {
 }
 _OF_LAWS = [name for name, parameter in PARAMETERS.items() if parameter.table != "network"]
 _FITTED_IN = {"lab": _OF_LAWS, "flashcards": list(PARAMETERS)}
+_FITTED_IN["facts"] = [*_FITTED_IN["lab"], "threshold", "spread"]
 _STRUCTURE = ("forgetting.curve", "forgetting.half_life", "reinforcement.rule", "network.neurons", "network.minimum")
 _EXAMPLE = {
     "replicates": 1000,
@@ -143,6 +144,8 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
             raise refusal("reinforcement.rule", "count", problem)
         if names is None or "boost" in names:
             changes.setdefault("reinforcement.boost", PARAMETERS["boost"].search.usual)
+    if names and "retrieval" in names:
+        changes.setdefault("reinforcement.retrieval", PARAMETERS["retrieval"].search.usual)
     if names and "spread" in names and preset == "lab":
         changes.setdefault("network.spread", PARAMETERS["spread"].search.usual)
     base = Scenario(preset=preset, **_EXAMPLE).replace(changes)
@@ -150,7 +153,7 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
         raise refusal(key, changes[key], "a fit takes no distribution. Give a number.")
     assert isinstance(base.network, Traces)
     require_count("network.neurons", base.network.neurons, 1, MOST_NEURONS)
-    law, idle = base.law(), _without_effect(base, first_views)
+    law, idle = base.law(), _without_effect(base, given, first_views)
     held = {**law.parameters, **dict(base.network), "familiarity": familiarity}
     held["stability"] = base.forgetting.stabilities([1], "day", law)[0] / TICKS["day"]
     values = {name: float(held[name]) for name in (*PARAMETERS, *own) if name not in idle or name == "stability"}
@@ -182,12 +185,14 @@ def _named(free: Iterable[str], own: list[str]) -> list[str]:
     return [name for name in known if name in listed or dotted_key(name) in listed]
 
 
-def _without_effect(base: Scenario, first_views: Array | None) -> dict[str, str]:
+def _without_effect(base: Scenario, given: set[str], first_views: Array | None) -> dict[str, str]:
     """The parameters that cannot bear on the data, each with the reason."""
     unused = void_parameters(plain(base))
     idle = {name: reason.partition(". ")[0] for (_, name), reason in unused if name not in base.parameters}
     if isinstance(base.reinforcement.recruit, str):
         idle["recruit"] = "it is a formula, whose own parameters can be fitted"
+    if not base.reinforcement.retrieval and base.reinforcement.rule == "spacing" and "retrieval" not in given:
+        idle["retrieval"] = "it is 0"
     if base.forgetting.curve not in named.CURVES and "stability" not in words_in(base.forgetting.curve):
         idle["stability"] = "the curve does not name it"
     if first_views is None:

@@ -88,6 +88,29 @@ RULES = {
                 Search("logit", 0.01, 0.999, 0.65),
                 default=1.0,
             ),
+            "retrieval": Parameter(
+                "how many times its own stability a retained neuron gains, at most, in a recall or a review.",
+                {"ge": 0, "le": 1e9},
+                Search("log", 1e-3, 1e3, 3),
+                default=0.0,
+            ),
+            "ceiling": Parameter(
+                "the stability at which `retrieval` has half its strength.",
+                {},
+                Search("log", 1e-3, 1e5, 14),
+                default="14 days",
+                is_duration=True,
+            ),
+            "refractory": Parameter(
+                "the time since the last session at which `retrieval` has half its strength.",
+                {},
+                Search("log", 1e-6, 1e3, 4 / 1440),
+                default="4 min",
+                is_duration=True,
+            ),
+        },
+        terms={
+            "retrieval": "retrieved * retrieval * stability / (1 + stability / ceiling) * (age / (age + refractory))"
         },
     ),
     "reset": NamedRule("stability + gain * age", held={"gain": 0, "recruit": 1}),  # so it shares the kernels of spacing

@@ -54,6 +54,10 @@ def void_parameters(keys: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], 
             owner = next(law for law, entry in named.items() if name in entry.parameters)
             reason = f'only {key} = "{owner}" uses it, or a formula that names it. Remove it, or choose that {key}'
             yield (table, name), reason
+        for parameter, term in named[chosen].terms.items() if chosen in named and named is RULES else ():
+            if _table(keys, table).get(parameter, 0) in (0, "0"):
+                for name in (words_in(term) & PARAMETERS[table].keys()).difference([parameter], *words[table]):
+                    yield (table, name), f"it shapes `{parameter}`, which is 0. Remove it, or give that a value"
     for name in _table(keys, "parameters").keys() - used:
         yield ("parameters", name), "no formula names it. Remove it, or use it in one"
 

@@ -16,6 +16,12 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "forgetting": {"curve": "power", "stability": "0.84 days", "exponent": 0.486},
         "reinforcement": {"rule": "spacing", "gain": 4.09, "recruit": 0.655},
     },
+    "facts": {
+        "network": {"kind": "traces", "neurons": 8, "threshold": 5.45, "spread": 1.1, "softness": 0.3},
+        "forgetting": {"curve": "power", "stability": "10.5 days", "exponent": 0.43},
+        "reinforcement": {"rule": "spacing", "gain": 6.6, "recruit": 0.925, "practice": "review"}
+        | {"retrieval": 3.0, "ceiling": "14 days", "refractory": "4 min"},
+    },
 }
 
 

@@ -14,6 +14,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, unit_name
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
+from neurosim.laws.named import RULES
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
@@ -76,7 +77,7 @@ class Scenario(Settings):
     date: Annotated[str, BeforeValidator(_iso_date)] | None = Field(
         None, description="the local date and time of time 0. By default a schedule's first date, or a Monday."
     )
-    preset: Literal["lab", "flashcards"] | None = Field(
+    preset: Literal["lab", "flashcards", "facts"] | None = Field(
         None, description="a set of parameters fitted to people. Keys given beside it win."
     )
     network: NetworkKind | Network = Field(description="a table that says what holds the memory; a `preset` has one.")
@@ -184,6 +185,15 @@ class Scenario(Settings):
                     f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."
                 )
 
+    def refuse_unused_retrieval(self) -> None:
+        """Not before a run, since a live simulation can hold a test at any time."""
+        own, cells = self.reinforcement.retrieval, [cell.scenario for cell in self.cells()]
+        inherited = PRESETS[self.preset]["reinforcement"].get("retrieval") if self.preset else None
+        swept = any(cell.reinforcement.retrieval != own for cell in cells)
+        if (swept or own not in (0, inherited)) and self.reinforcement.rule in RULES and all(map(_only_studies, cells)):
+            problem = 'has no effect: every session is study. Set practice = "review" or "recall", or remove it.'
+            raise refusal("reinforcement.retrieval", own, problem)
+
     def first_date(self) -> str | None:
         """That of time 0: the `date`, or else the first day that a schedule lists, if no history comes before it."""
         dates = [day for own in self.schedules.values() if isinstance(own, Fixed) for day in own.dates()]
@@ -255,6 +265,13 @@ def in_cell(labels: sweeps.Labels) -> Iterator[None]:
         if not labels:
             raise
         raise InputError(f"{error}\nThat is in the sweep's cell with {sweeps.described(labels)}.") from error.__cause__
+
+
+def _only_studies(scenario: Scenario) -> bool:
+    default = scenario.reinforcement.practice
+    return not getattr(scenario.network, "history", None) and all(
+        own.only_studies(default) for own in scenario.schedules.values()
+    )
 
 
 def _built(keys: Keys) -> Keys:

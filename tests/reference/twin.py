@@ -6,6 +6,7 @@ It shares with the engine only the addresses of the draws: (seed and stream, rep
 import hashlib
 import math
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from scipy.optimize import brentq
@@ -102,23 +103,28 @@ class Neuron:
         self.stability, self.sessions = self.initial, 1
         self.lost_at = self.age_when_curve_is(Dice(self.dice.seed, group).uniform("first life", self.unit, 0, word))
 
-    def practise(self, now, examples=1):
+    def practise(self, now, examples=1, kind=None):
         """One draw says whether it is retained after the session, and what is left of the draw says for how long."""
         u = self.dice.uniform("life", self.unit, self.sessions, self.row)
         learning, retained = self.sessions == 0, self.retained(now)
         self.sessions += 1
-        if not (retained or learning or self.rules.practice == "study"):
+        kind = kind or self.rules.practice
+        if kind == "recall" and not (retained or learning):
+            self.last = now
             return
         if self.rules.rule == "count":
             self._count(now, u, retained, learning, examples)
             return
         now_known = {"age": 0 if learning else now - self.last, "sessions": self.sessions - 1}
-        now_known["retrieved"] = self.rules.practice == "review" or (self.rules.practice == "recall" and not learning)
+        now_known["retrieved"] = kind == "review" or (kind == "recall" and not learning)
         chance = 1.0 if retained else self.own["recruit"](**now_known) if "recruit" in self.own else self.rules.recruit
         if retained and "rule" in self.own and self.stability < math.inf:
             self.stability = self.own["rule"](stability=self.stability, initial=self.initial, **now_known)
         elif retained:
-            self.stability += (self.rules.gain or 0) * (now - self.last)
+            rules, age, old = self.rules, now - self.last, self.stability
+            self.stability += (rules.gain or 0) * age
+            if rules.retrieval and kind != "study" and old < math.inf:
+                self.stability += rules.retrieval * old / (1 + old / rules.ceiling) * age / (age + rules.refractory)
         else:
             self.stability = self.initial if u < chance else None
         self.firings, self.last = self.firings + examples, now
@@ -151,6 +157,14 @@ def _timeline(scenario, dice, blank):
     return sorted([(time, False) for time in times] + [(time, True) for time in probes])
 
 
+def _kind(scenario, session):
+    """That of a listed schedule's session, counted in the order of time, if it says."""
+    schedule = scenario.schedules["plan"]
+    if not isinstance(schedule.practice, tuple):
+        return schedule.practice
+    return sorted(zip(schedule.times, cycle(schedule.practice)), key=lambda pair: pair[0])[session][1]
+
+
 def _is_hardwired(scenario, position, size):
     return position < round(scenario.forgetting.hardwired * size)
 
@@ -172,7 +186,7 @@ def run_traces(scenario, replicate):
                 rows.append({"replicate": replicate, "time": now, "item": item} | found)
             elif chosen is None or item in chosen:
                 for neuron in neurons:
-                    neuron.practise(now)
+                    neuron.practise(now, kind=_kind(scenario, practices))
                 practices += 1
                 ease = rho * ease + math.sqrt(1 - rho**2) * dice.normal("ease", item, practices)
     return rows
@@ -189,6 +203,7 @@ def run_layers(scenario, replicate, weights, biases, activation):
     pattern = np.hstack(intact[:-1]) > MIDPOINTS[activation]
     shown = np.isin(items, scenario.schedules["plan"].items or items)
     practices, rows = dict.fromkeys(items, 0), {"all": [], "layer": [], "item": []}
+    sessions = iter(range(10**6))
     for now, is_probe in _timeline(scenario, dice, blank=False):
         retained = np.array([neuron.retained(now) for neuron in neurons])
         sd = scenario.forgetting.noise
@@ -196,9 +211,10 @@ def run_layers(scenario, replicate, weights, biases, activation):
         values = forward(weights, biases, activation, x, retained, noise)
         if not is_probe:
             as_it_stands = (np.hstack(values[:-1]) > MIDPOINTS[activation]) & retained
-            fired = (pattern if scenario.reinforcement.practice == "study" else as_it_stands)[shown].sum(0)
+            kind = _kind(scenario, next(sessions)) or scenario.reinforcement.practice
+            fired = (as_it_stands if kind == "recall" else pattern)[shown].sum(0)
             for k in np.flatnonzero(fired):
-                neurons[k].practise(now, int(fired[k]))
+                neurons[k].practise(now, int(fired[k]), kind)
             practices = {item: count + (item in items[shown]) for item, count in practices.items()}
             continue
         firings = np.array([neuron.firings for neuron in neurons])

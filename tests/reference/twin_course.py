@@ -68,7 +68,7 @@ class Item:
     def review(self, now):
         passed, rho = self.recalled(now), 1 - self.network.drift
         for neuron in self.neurons:
-            neuron.practise(now)
+            neuron.practise(now, kind="recall" if neuron.rules.practice == "recall" else "review")
         self.practices += 1
         self.ease = rho * self.ease + math.sqrt(1 - rho**2) * self.dice.normal("ease", self.number, self.practices)
         self.due = now + self.card.interval(now, passed)

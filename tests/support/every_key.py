@@ -190,6 +190,11 @@ CASES = {
     "reinforcement": Case(
         practised(), "reinforcement", {"rule": "reset", "gain": 3, "recruit": 0.5, "practice": "recall"}
     ),
+    "retrieval": Case(
+        lambda: practised()().replace({"reinforcement.retrieval": 1, "reinforcement.practice": "review"}),
+        "reinforcement",
+        {"retrieval": 5, "ceiling": 1, "refractory": 9},
+    ),
     "counting": Case(from_a_file, "reinforcement", {"boost": 0.2, "practice": "recall"}),
     "learning": Case(
         lambda: layered({"learning": {"steps": 1, "rate": 0.1}, "task.y": np.ones((6, 2))}),

@@ -1,15 +1,30 @@
 """The review log of a replicate: what a flashcard program would have recorded."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import plan_for_one, with_known_seed
 from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import InputError
 from neurosim.io.durations import TICKS
+from neurosim.laws.law import PRACTICES, REVIEW
 from neurosim.scenario.scenario import Scenario
+
+
+class _KindsNoted(ScheduledBlock):
+    """Notes the kind of each entry of the log that no adaptive schedule made."""
+
+    @cached_property
+    def practices(self) -> dict[int, int]:
+        return {}
+
+    def practise(self, now: Array | int, items: Array, practice: int) -> None:
+        self.practices[len(self.memory.log or ())] = practice
+        super().practise(now, items, practice)
 
 
 def review_log(
@@ -17,6 +32,7 @@ def review_log(
 ) -> pd.DataFrame:
     """Every practice of one replicate of `run`: the item, the time, and whether it was recalled just before.
 
+    Unless all are reviews, it has the kind of each, as `practice`.
     After a `network.history` it also has `first_view`, and the `elapsed_days` since the item's last review.
 
     >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
@@ -24,7 +40,7 @@ def review_log(
     """
     (scenario := with_known_seed(scenario, seed)).refuse_unused_new_per_day()
     plan, name = plan_for_one(scenario, replicate, schedule)
-    block = ScheduledBlock(plan, name, range(replicate, replicate + 1))
+    block = _KindsNoted(plan, name, range(replicate, replicate + 1))
     if not plan.model.has_outcomes:
         raise InputError(
             'A review log needs outcomes. Use network.kind = "traces", in a mode that is not deterministic.'
@@ -35,6 +51,10 @@ def review_log(
     order = np.lexsort((items, ticks))
     names = pd.Index(plan.model.items.names).take(items[order])
     table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    adaptive = getattr(plan.timetables[name], "practice", REVIEW)
+    practices = np.repeat([block.practices.get(k, adaptive) for k in range(len(log))], [len(own[0]) for own in log])
+    if (practices != REVIEW).any():
+        table["practice"] = np.array(PRACTICES)[practices[order]]
     if past := getattr(plan.model, "initial_state", None):  # so that its items are not taken for new ones
         earlier = pd.Series(past.ticks).where(past.items).to_numpy()[items[order]]
         before = pd.Series(ticks[order]).groupby(items[order]).shift().fillna(pd.Series(earlier))

@@ -13,16 +13,17 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed
-from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, Column, Layout
+from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICES, Column, Layout
 from neurosim.io.dates import date_tick
 from neurosim.io.durations import as_written, exact_ticks
+from neurosim.io.sources import Source
 from neurosim.io.tables import Table, read_table
 from neurosim.io.times import WHEN, has_units, read_times
 from neurosim.scenario.schedules.series import EACH_PRACTICE, ForItems, Frame, Practices, Sessions, Timetable
 from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
 from neurosim.scenario.tables.probes import MOST_TIMES
 
-_COLUMNS = (ITEM, *WHEN, LEARNER)
+_COLUMNS = (ITEM, *WHEN, LEARNER, Column("practice", optional=True))
 _NOTES = Column("note", "notes comment comments remark remarks session week weekday date day")
 
 
@@ -54,7 +55,8 @@ class Fixed(ForItems):
     """Sessions at the times listed, in any order. A time listed twice is two sessions.
 
     `item_times` has a list for each item instead. A file (`path`) or a DataFrame (`table`) may give either, in the
-    column `time` and optionally `item`. Dates count from the scenario's `date`, or else from the first of their days.
+    column `time` and optionally `item` and `practice`. Dates count from the scenario's `date`, or else from
+    the first of their days.
 
     >>> Fixed(table=pd.DataFrame({"item": ["cat", "dog", "cat"], "time": [0, 1, 7]})).item_times
     {'cat': (0.0, 7.0), 'dog': (1.0,)}
@@ -92,7 +94,10 @@ class Fixed(ForItems):
         sources = [key for key in ("path", "table") if isinstance(keys.get(key), str | Path | pd.DataFrame)]
         if len(sources) == 1 and keys.get("times") is None and keys.get("item_times") is None:
             with prefixed(f"{sources[0]}: "):
-                keys |= _times_in(keys.pop(sources[0]), Layout(*(keys.pop(key, None) for key in vars(Layout()))))
+                found = times_in(keys.pop(sources[0]), Layout(*(keys.pop(key, None) for key in vars(Layout()))))
+            if "practice" in found and keys.get("practice"):
+                raise InputError("practice conflicts with the table's column `practice`. Keep one of them.")
+            keys |= found
         return keys
 
     def dates(self) -> set[str]:
@@ -144,8 +149,10 @@ class Fixed(ForItems):
         return np.concatenate([frame.practices(given.get(name), len(own)) for name, own in times.items()])
 
 
-def _times_in(source: str | Path | pd.DataFrame, layout: Layout) -> dict[str, Any]:
-    table, dates = read_times(read_table(source, _COLUMNS, layout).with_roles(_COLUMNS))
+def times_in(source: Source, layout: Layout, item: Column = ITEM) -> dict[str, Any]:
+    """The keys of a `Fixed` that say what a table says."""
+    columns = (item, *_COLUMNS[1:])
+    table, dates = read_times(read_table(source, columns, layout).with_roles(columns))
     times = _durations(table) if dates is None else pd.Series(pd.to_datetime(dates, unit="us")).astype(str)
     if "learner" in table:
         if "item" in table and table.cells.groupby("item", observed=True)["learner"].nunique().max() > 1:
@@ -160,11 +167,15 @@ def _times_in(source: str | Path | pd.DataFrame, layout: Layout) -> dict[str, An
                 fix = f"say so {HOW_TO_NAME.format('item', header)}. If sessions are for all items, name none."
                 raise InputError(f"{table.source} has no column `item`. If `{header}` names the items, {fix}")
     table.report_unused()
+    lists = {"item_times" if "item" in table else "times": times}
+    if "practice" in table:
+        lists["practice"] = kinds = table.texts("practice").str.strip().str.lower().reset_index(drop=True)
+        fix = f"If the column means something else, say so {HOW_TO_NAME.format('practice', '')}."
+        table.refuse("practice", ~kinds.isin(PRACTICES), f"should be study, recall or review. {fix}")
     if "item" not in table:
-        return {"times": times.tolist()}
-    return {
-        "item_times": {name: own.tolist() for name, own in times.groupby(pd.Series(table.names("item")), observed=True)}
-    }
+        return {key: values.tolist() for key, values in lists.items()}
+    items = pd.Series(table.names("item"))
+    return {key: values.groupby(items, observed=True).agg(list).to_dict() for key, values in lists.items()}
 
 
 def _durations(table: Table) -> "pd.Series[Any]":

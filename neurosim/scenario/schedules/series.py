@@ -26,6 +26,7 @@ from neurosim.scenario.tables.probes import MOST_TIMES
 
 Practices = Annotated[tuple[Practice, ...], Listed, Filled]
 EACH_PRACTICE = "'study', 'recall' or 'review', or a list with one for each session."
+_KNOWN_SESSIONS = ("fixed", "massed", "uniform", "expanding", "poisson")
 _ONE_PRACTICE = "'study', 'recall' or 'review', for all its sessions."
 
 
@@ -109,6 +110,11 @@ class Planned(Settings):
 
     def named_items(self) -> Sequence[int | str]:
         return ()
+
+    def only_studies(self, default: Practice) -> bool:
+        """Whether it is sure to hold no recall and no review."""
+        given = getattr(self, "practice", None) or (default,)
+        return self.kind in _KNOWN_SESSIONS and given in ("study", ("study",) * len(given))  # type: ignore[attr-defined]
 
     def check(self, place: str, unit: str) -> None:
         """Refuse what is wrong whatever the network."""
