@@ -26,7 +26,10 @@ def assert_like_twin(scenario):
     for replicate in (0, 89):
         log, rows = run_course(scenario, replicate)
         assert not all(passed for *_, passed in log) and any(passed for *_, passed in log)
-        assert list(ns.review_log(scenario, replicate).itertuples(index=False, name=None)) == log
+        assert (
+            list(ns.review_log(scenario, replicate)[["item", "time", "recalled"]].itertuples(index=False, name=None))
+            == log
+        )
         np.testing.assert_allclose(result.trajectories.query("replicate == @replicate")[METRICS], rows)
 
 
