@@ -53,7 +53,7 @@ class Dynamics:
         law, dtype = self.law.with_values(own), self.initial.dtype.type
         spans = next((drawn[key] for key in LIFESPANS if key in drawn), None)
         if self.draws.finer:
-            spans = self.draws.by_neuron(self.seed, replicates, *self.initial.shape, dtype)
+            spans = self.draws.by_neuron(self.seed, replicates, len(self.initial), self.initial.shape[1], dtype)
         initial = self.initial[:, None]
         if spans is not None:
             initial = np.maximum(spans * law.unit, 0.5)  # as short as a scenario may give

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationError, WrapValidator, model_validator
+from pydantic import Field, GetPydanticSchema, ValidationError, WrapValidator, model_validator
 from scipy.special import betaincinv, ndtri
 
 from neurosim.compiled.draws import lognormals, normals, uniforms
@@ -123,7 +123,8 @@ def drawable(low: float = -math.inf, high: float = math.inf, duration: bool = Fa
     return WrapValidator(validate)
 
 
-def bounded(**bounds: float) -> Any:
-    """The type of a key that takes a number within bounds, as pydantic names them, or a distribution."""
+def bounded(**bounds: Any) -> Any:
+    """For the annotation of a key: it takes a number within bounds, as pydantic names them, or a distribution."""
     low, high = bounds.get("ge", bounds.get("gt", -math.inf)), bounds.get("le", math.inf)
-    return Annotated[Number, Field(**bounds), drawable(low, high)]  # type: ignore[arg-type]
+    number = Annotated[Number, Field(**bounds), drawable(low, high)]
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(number))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def read_draws(keys: Mapping[str, Any], unit: str) -> pd.DataFrame:
     source = keys["draws"]
     if isinstance(source, Mapping) and all(np.ndim(column) == 1 for column in source.values()):
         source = pd.DataFrame({key: pd.Series(column) for key, column in source.items()})
-    if not isinstance(source, str | PathLike | pd.DataFrame):
+    if not isinstance(source, str | Path | pd.DataFrame):
         raise refusal("draws", source, "should be a DataFrame, or the path of a table, with dotted keys as columns.")
     tables = {name: keys.get(name) for name in ("forgetting", "reinforcement", "schedules")}
     own = {*(keys.get("parameters") or ()), *(word for text in _texts(tables) for word in words_in(text))}

@@ -75,7 +75,8 @@ def scenario_law(
         for name, value in parameters.items()
     }
     values: dict[str, Any] = {}
-    for table, settings in {"forgetting": forgetting, "reinforcement": reinforcement}.items():
+    tables: dict[str, Any] = {"forgetting": forgetting, "reinforcement": reinforcement}
+    for table, settings in tables.items():
         key, _, named, _ = _NAMED[table]
         entry, numbers = named.get(getattr(settings, key)), _numbers(table, settings, unit)
         for name in own.keys() & {*_RESERVED, *settings.given(), *(entry.parameters if entry else ())}:

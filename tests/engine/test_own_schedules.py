@@ -27,7 +27,7 @@ def test_items_of_a_network_that_meet_at_one_time_share_a_session():
             learner.practice(list(items))
 
     listed = layered({"schedules.plan": {"item_times": {"a": [0, 2, 5], "b": [2, 2]}}})
-    assert_same_run(ns.run(listed), ns.run(layered({"schedules.plan": {"process": by_hand}})))
+    assert ns.run(listed).trajectories.equals(ns.run(layered({"schedules.plan": {"process": by_hand}})).trajectories)
 
 
 @pytest.mark.parametrize(

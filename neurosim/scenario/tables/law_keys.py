@@ -8,7 +8,7 @@ from pydantic import Field, WrapValidator, create_model
 from neurosim.io.durations import Duration
 from neurosim.laws.named import PARAMETERS
 from neurosim.scenario.distributions import bounded, drawable
-from neurosim.scenario.settings import Settings
+from neurosim.scenario.settings import Number, Settings
 
 
 def _or_a_formula(given: Any, handler: Callable[[Any], Any]) -> Any:
@@ -26,7 +26,9 @@ def law_keys(table: str) -> Any:
     fields: dict[str, Any] = {}
     for name, parameter in PARAMETERS[table].items():
         kind: Any = (
-            Annotated[Duration, drawable(0, duration=True)] if parameter.is_duration else bounded(**parameter.bounds)
+            Annotated[Duration, drawable(0, duration=True)]
+            if parameter.is_duration
+            else Annotated[Number, bounded(**parameter.bounds)]
         )
         if name == "recruit":
             kind = Annotated[kind, WrapValidator(_or_a_formula)]

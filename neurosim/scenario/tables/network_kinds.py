@@ -1,7 +1,7 @@
 """The `[network]` table of a scenario, in each of its kinds."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import networkx as nx
 from pydantic import BeforeValidator, Field, model_validator
@@ -22,10 +22,7 @@ READ_OUT_BOUNDS: dict[str, dict[str, float]] = {
     "drift": {"ge": 0, "le": 1},
 }  # fmt: skip
 """The keys of the read-out that may differ between replicates."""
-if TYPE_CHECKING:
-    _Threshold = _Spread = _Softness = _Drift = float
-else:
-    _Threshold, _Spread, _Softness, _Drift = (bounded(**bounds) for bounds in READ_OUT_BOUNDS.values())
+_DRAWABLE = {key: bounded(**bounds) for key, bounds in READ_OUT_BOUNDS.items()}
 
 
 class Traces(Settings):
@@ -40,13 +37,19 @@ class Traces(Settings):
         1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
     )
     neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
-    threshold: _Threshold = Field(
+    threshold: Annotated[Number, _DRAWABLE["threshold"]] = Field(
         1.0, description="the retained neurons that an item of average ease needs to be recalled."
     )
     minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
-    spread: _Spread = Field(0.0, description="how much items differ in ease: a standard deviation, in neurons.")
-    softness: _Softness = Field(0.0, description="the scale of the luck in each reading, in neurons.")
-    drift: _Drift = Field(0.0, description="how far each practice moves an item's ease, from 0 to 1.")
+    spread: Annotated[Number, _DRAWABLE["spread"]] = Field(
+        0.0, description="how much items differ in ease: a standard deviation, in neurons."
+    )
+    softness: Annotated[Number, _DRAWABLE["softness"]] = Field(
+        0.0, description="the scale of the luck in each reading, in neurons."
+    )
+    drift: Annotated[Number, _DRAWABLE["drift"]] = Field(
+        0.0, description="how far each practice moves an item's ease, from 0 to 1."
+    )
     history: Annotated[dict[str, str], BeforeValidator(by_text), Filled] | None = Field(
         None,
         description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
