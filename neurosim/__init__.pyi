@@ -19,11 +19,11 @@ from neurosim.engine.live.review_logs import review_log as review_log
 from neurosim.engine.live.simulation import Simulation as Simulation
 from neurosim.engine.live.simulation import replay as replay
 from neurosim.errors import InputError as InputError
-from neurosim.fitting.fits import ReviewFit as ReviewFit
+from neurosim.fitting.fit import fit as fit
 from neurosim.fitting.fits import StudyFit as StudyFit
-from neurosim.fitting.fits import fit as fit
 from neurosim.fitting.logs.analysis import LogAnalysis as LogAnalysis
 from neurosim.fitting.logs.reading import read_reviews as read_reviews
+from neurosim.fitting.review_fit import ReviewFit as ReviewFit
 from neurosim.memo.table import paper as paper
 from neurosim.network.network import Network as Network
 from neurosim.planning.optimizing import Optimum as Optimum

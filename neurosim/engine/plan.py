@@ -185,7 +185,8 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
                 problem = 'needs passes and fails. Use network.kind = "traces", in a mode that is not deterministic.'
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             assert isinstance(model, TraceModel)
-            if isinstance(timetable.decider, Goal) and model.dynamics.draws:
+            # With a history, draws are doubts about one person, and the scheduler follows the typical values.
+            if isinstance(timetable.decider, Goal) and model.dynamics.draws and not model.initial_state:
                 problem = (
                     "follows the exact recall, which drawn parameters leave unknown. Use another kind of schedule."
                 )

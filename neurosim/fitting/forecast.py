@@ -4,14 +4,16 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from neurosim.api.running import run
-from neurosim.fitting.fits import ReviewFit
 from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
 from neurosim.fitting.logs.reading import in_words
+from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.dates import date_tick, is_today
 from neurosim.io.durations import DAY
-from neurosim.reports.printing import Printer, new_table, print_over_time, print_size, ranking_table
+from neurosim.reports.printing import Printer, new_table, print_over_time, print_ranges, print_size, ranking_table
+from neurosim.reports.ranges import recall_ranges
 
 _MOST_ITEMS, _LONGEST_TEXT = 20, 60
 _LONG_AGO = 2 * DAY
@@ -29,18 +31,20 @@ class Forecast:
         self._end = self._now if exam is None else tick_of_exam(log, self._now, exam)
         self.items = fitted.at_risk(now, exam)
         self.scenario = fitted.scenario if exam is None else fitted.going_on(exam, now=now)
+        self._unaided = None if self.items.empty else fitted._unaided(self._end).range()
+        self.learners = fitted.at_risk(now, exam, "learner") if "learners" in fitted.counts else None
         self.result = None if exam is None else run(self.scenario)
 
     def answer(self) -> str:
-        if self.items.empty:
+        if self._unaided is None:
             return "No item is in use."
-        date, unaided = when(self._log, self._end), f"{self.items['recall'].mean():.0%}"
+        date, whose = when(self._log, self._end), "your" if self.learners is None else "the class's"
+        unaided = "{:.0%} (95% range: {:.0%} to {:.0%})".format(*self._unaided)
         if not self.result:
-            return f"On {date}{', at the last review' * self._from_the_log}, your recall is {unaided}."
-        means = self.result.summary.groupby(["schedule", "metric"])["mean"].last().unstack().drop(NO_REVIEWS)
-        low, high = (f"{share:.0%}" for share in means["recall"].agg(["min", "max"]))
-        aided = f"{low if low == high else f'{low} to {high}'} under the schedules below"
-        return f"At the exam on {date}, your recall is {unaided} with no more reviews, and {aided}."
+            return f"On {date}{', at the last review' * self._from_the_log}, {whose} recall is {unaided}."
+        name, recall, low, high, *_ = next(recall_ranges(self.result._leaderboard).drop(NO_REVIEWS).itertuples())
+        aided = f'{recall:.0%} ({low:.0%} to {high:.0%}) under the best of the schedules below, "{name}"'
+        return f"At the exam on {date}, {whose} recall is {unaided} with no more reviews, and {aided}."
 
     def print_premises(self, console: Printer) -> None:
         """Which items the answer is about, and from when."""
@@ -59,17 +63,11 @@ class Forecast:
     def print_items(self, console: Printer) -> None:
         if self.items.empty:
             return
-        recall, date, texts = self.items["recall"], when(self._log, self._end), ["text"] * ("text" in self.items)
+        date = when(self._log, self._end)
         moment = f"at the exam on {date}, with no more reviews" if self.result else f"on {date}"
-        console.print(f"\nItems at risk {moment}", style="bold")
-        console.print(f"{(recall < 0.8).sum():,} of {len(recall):,} have a chance below 80%.")
-        table = new_table(*texts, "item", "recall", "reviews", "days since")
-        for row in self.items.head(_MOST_ITEMS).to_dict("records"):
-            figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
-            table.add_row(*(_one_line(row[name]) for name in (*texts, "item")), *figures)
-        console.print(table)
-        if len(recall) > _MOST_ITEMS:
-            console.print(f"Shown: {_MOST_ITEMS} of {len(recall):,}. --at-risk FILE saves them all.", style="dim")
+        if self.learners is not None:
+            _print_at_risk(self.learners, f"Learners at risk {moment}", 'at_risk(by="learner") has', console)
+        _print_at_risk(self.items, f"Items at risk {moment}", "--at-risk FILE saves", console)
 
     def print_schedules(self, console: Printer) -> None:
         if self.result:
@@ -77,7 +75,21 @@ class Forecast:
             print_size(self.result, console)
             console.print("\nAt the exam", style="bold")
             console.print(ranking_table(self.result))
+            print_ranges(self.result, console)
             print_over_time(self.result, console, "--out FILE writes the scenario, to run.")
+
+
+def _print_at_risk(rows: pd.DataFrame, title: str, rest: str, console: Printer) -> None:
+    names = [*["text"] * ("text" in rows), rows.columns[0]]
+    console.print(f"\n{title}", style="bold")
+    console.print(f"{(rows['recall'] < 0.8).sum():,} of {len(rows):,} have a chance below 80%.")
+    table = new_table(*names, "recall", "reviews", "days since")
+    for row in rows.head(_MOST_ITEMS).to_dict("records"):
+        figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
+        table.add_row(*(_one_line(row[name]) for name in names), *figures)
+    console.print(table)
+    if len(rows) > _MOST_ITEMS:
+        console.print(f"Shown: {_MOST_ITEMS} of {len(rows):,}. {rest} them all.", style="dim")
 
 
 def _one_line(text: object) -> str:

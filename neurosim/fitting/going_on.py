@@ -1,15 +1,23 @@
 """From the end of a review log onward: each item's chance now, and a scenario that starts there."""
 
+import math
 from collections.abc import Mapping
 from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
+from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
+from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
+from neurosim.fitting.people.ranges import Outlook
+from neurosim.fitting.search import LocalOptimum
 from neurosim.io.dates import date_tick, is_date, is_today
 from neurosim.io.durations import DAY, TICKS, ticks
+from neurosim.io.tables import Table
 from neurosim.scenario.histories import Histories
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
@@ -68,18 +76,54 @@ def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
     return now + span
 
 
-def with_a_reading(histories: Histories, now: int) -> Histories:
-    """One more row for each item, whose outcome is never used."""
-    ends = np.flatnonzero(histories.last)
-    return histories.inserted(ends + 1, item=histories.item[ends], tick=now)
+def readings(log: Log, table: Table) -> tuple[Array, Array]:
+    """The histories that a table asks about, in order, and the tick of each."""
+    read, end = read_rows(table, None if log.dated else "day", outcomes=False), int(log.histories.tick.max())
+    table, labels = read.table, pd.Index(np.asarray(read.item)).astype(str)
+    if read.dated != log.dated:
+        raise InputError(
+            f"{table.source} should give its times as {'dates' if log.dated else 'days'}, as the log does."
+        )
+    if log.logged.repeats_count:
+        if "learner" not in read.details:
+            raise table.lacks("learner", "The fit is of a class. ")
+        labels = pd.Index(np.asarray(read.details["learner"])).astype(str) + ": " + labels
+    found = log.labels.get_indexer(labels)
+    table.refuse("item", found < 0, "has no review in the log, so nothing is known of it. Leave it out.")
+    table.refuse("item", labels.duplicated(), "is there twice, and one review would change the next. Give its first.")
+    table.refuse("time", read.ticks < end, f"comes before the last review, on {when(log, end)}. Give a later time.")
+    return np.sort(found), read.ticks[np.argsort(found)]
 
 
-def continued(fitted: Scenario, log: Log, now: int, exam: int, schedules: Mapping[str, Any] | None) -> Scenario:
+def doubts(family: Family, optimum: LocalOptimum, unaided: Outlook) -> dict[str, Any]:
+    """Distributions for a scenario's keys, each with the fitted value as its median.
+
+    The threshold carries all that bears on the `unaided` recall at the exam: the person's form, and the parameters
+    together. What more reviews add to that is as doubtful as the parameters of reinforcement are.
+    """
+    values, drawn = optimum.values, {}
+    if family.free and unaided.slope:
+        sd = min(math.sqrt(unaided.from_form + unaided.from_parameters) / unaided.slope, family.traces.neurons / 2)
+        drawn["network.threshold"] = {"distribution": "normal", "mean": values["threshold"], "sd": round(sd, 3)}
+    for name, variance in zip(family.moving, np.diag(optimum.covariance).tolist(), strict=True):
+        value, key = values[name], dotted_key(name)
+        if key.startswith("reinforcement.") and not PARAMETERS[name].is_duration:
+            if family.search(name).scale == "logit":
+                a, b = (round(1 / 3 + 1 / (variance * rest), 3) for rest in (1 - value, value))
+                drawn[key] = {"distribution": "beta", "a": a, "b": b}
+            else:
+                drawn[key] = {"distribution": "lognormal", "median": value, "sigma": round(math.sqrt(variance), 3)}
+    return drawn
+
+
+def continued(
+    fitted: Scenario, log: Log, histories: Histories, now: int, exam: int, schedules: Mapping[str, Any] | None
+) -> Scenario:
     if not log.in_use.any():
         problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
         raise InputError(f"{problem} Unsuspend the cards of the exam, and export them again.")
-    names, days = list(map(str, log.names[log.in_use])), (exam - now) / DAY
-    histories = log.histories.where(log.in_use[log.histories.item])
+    names, days = log.labels[log.in_use].tolist(), (exam - now) / DAY
+    histories = histories.where(log.in_use[histories.item])
     if schedules is None:
         eve = max(days - 1, days / 2)
         schedules = {

@@ -1,13 +1,14 @@
 """The parameters of traces that can be fitted, and which of them a fit frees."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.filtering import MOST_NEURONS
 from neurosim.errors import refusal, require_count, suggest
 from neurosim.io.durations import TICKS
@@ -15,11 +16,12 @@ from neurosim.laws import named
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
 from neurosim.laws.named import Search
-from neurosim.laws.read_out import ReadOut
+from neurosim.laws.read_out import Evidence, ReadOut
+from neurosim.scenario.histories import Histories
 from neurosim.scenario.keys import plain
 from neurosim.scenario.law import void_parameters
 from neurosim.scenario.scenario import Scenario
-from neurosim.scenario.settings import as_list, build
+from neurosim.scenario.settings import as_list
 from neurosim.scenario.tables.network_kinds import Traces
 
 Values: TypeAlias = dict[str, float]
@@ -44,9 +46,23 @@ PARAMETERS = {
     "softness": Fittable("network", Search("log", 0.01, 100, 0.5)),
     "drift": Fittable("network", Search("logit", 1e-4, 0.99, 0.04)),
     "familiarity": Fittable("network", Search("plain", 0, 8, 3)),
+    "hard_below": Fittable("network", Search("plain", -64, 64, Evidence().hard_below)),
+    "grade_noise": Fittable("network", Search("log", 0.01, 100, Evidence().grade_noise)),
+    "slowness": Fittable("network", Search("plain", -10, 10, Evidence().slowness)),
+    "quickening": Fittable("network", Search("log", 1e-4, 10, Evidence().quickening)),
+    "form": Fittable("network", Search("log", 0.01, 100, 1)),
+    "ability": Fittable("network", Search("log", 0.01, 100, 1)),
+    "easiness": Fittable("network", Search("log", 0.01, 100, 1)),
 }
+_OF_CLASSES = ("ability", "easiness")
+_OF_LOGS = ("familiarity", *Evidence._fields, "form", *_OF_CLASSES)  # a preset has no value for these
+POOLED = {
+    "stability": 0.6, "exponent": 0.38, "gain": 2.0, "recruit": 0.8, "threshold": 3.3, "spread": 2.4, "softness": 0.9,
+    "drift": 0.016, "familiarity": 1.5,
+}  # fmt: skip
+"""Typical of several people's flashcards. What a fit to a log frees starts here, and its prior is centred here."""
 _OF_LAWS = [name for name, parameter in PARAMETERS.items() if parameter.table != "network"]
-_FITTED_IN = {"lab": _OF_LAWS, "flashcards": list(PARAMETERS)}
+_FITTED_IN = {"lab": [*_OF_LAWS, *_OF_CLASSES], "flashcards": list(PARAMETERS)}
 _FITTED_IN["facts"] = [*_FITTED_IN["lab"], "threshold", "spread"]
 _STRUCTURE = ("forgetting.curve", "forgetting.half_life", "reinforcement.rule", "network.neurons", "network.minimum")
 _EXAMPLE = {
@@ -112,21 +128,25 @@ class Family:
         return ReadOut(self.traces.minimum, *shape, 1 - values.get("drift", 0.0))
 
     def scenario(self, values: Values) -> Scenario:
-        """With five sessions, three ways, as an example to change."""
+        """With five sessions, three ways, as an example to change. In a class, each replicate is another learner."""
         keys: dict[str, Any] = {}
-        for name in values.keys() - {"familiarity"}:
+        for name in values.keys() - _OF_LOGS:
             own = self.base.parameters.get(name)
             is_duration = isinstance(own, str) if own is not None else PARAMETERS[name].is_duration
             # With its unit, so that the memory stays the same under another `time_unit`.
             key = dotted_key(name) if own is None else f"parameters.{name}"
             keys[key] = f"{float(values[name])!r} days" if is_duration else float(values[name])
+        if easiness := values.get("easiness"):
+            keys["network.spread"] = math.hypot(values["spread"], easiness)
+        if ability := values.get("ability"):
+            keys["network.threshold"] = {"distribution": "normal", "mean": values["threshold"], "sd": ability}
         return self.base.replace(dict(sorted(keys.items())))
 
 
-def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], first_views: Array | None) -> Family:
+def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], log: Histories | None) -> Family:
     """`changes` are dotted keys on top of the preset. A parameter among them is held, unless `free` names it.
 
-    `first_views` has their outcomes in a review log, and is None for a study.
+    `log` is None for a study.
     """
     known = [*map(dotted_key, PARAMETERS), *_STRUCTURE]
     for key, value in changes.items():
@@ -136,10 +156,13 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
             raise refusal(key, value, "has the name of a key that a fit takes. Rename it.")
     changes, own = dict(changes), [key.partition(".")[2] for key in changes if key.startswith("parameters.")]
     given = {key.partition(".")[2].replace("half_life", "stability") for key in changes}
-    familiarity = build(Traces, {"familiarity": changes.pop("network.familiarity", 3)}, "network").familiarity
+    of_logs = {name: float(PARAMETERS[name].search.usual) for name in _OF_LOGS}
+    for name in _OF_LOGS:
+        if (key := dotted_key(name)) in changes:
+            of_logs[name] = _within_bounds(key, changes.pop(key), PARAMETERS[name].search)
     names = None if free is None else _named(free, own)
     if changes.get("reinforcement.rule") == "count":
-        if first_views is not None:
+        if log is not None:
             problem = 'cannot be fitted to reviews. Use "spacing" or "reset", or fit a study table.'
             raise refusal("reinforcement.rule", "count", problem)
         if names is None or "boost" in names:
@@ -153,8 +176,8 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
         raise refusal(key, changes[key], "a fit takes no distribution. Give a number.")
     assert isinstance(base.network, Traces)
     require_count("network.neurons", base.network.neurons, 1, MOST_NEURONS)
-    law, idle = base.law(), _without_effect(base, given, first_views)
-    held = {**law.parameters, **dict(base.network), "familiarity": familiarity}
+    law, idle = base.law(), _without_effect(base, given, log)
+    held = {**law.parameters, **dict(base.network), **of_logs}
     held["stability"] = base.forgetting.stabilities([1], "day", law)[0] / TICKS["day"]
     values = {name: float(held[name]) for name in (*PARAMETERS, *own) if name not in idle or name == "stability"}
     if not np.isfinite(values["stability"]):
@@ -171,7 +194,18 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
     for name in set(names).difference(own):
         if not (search := PARAMETERS[name].search).low <= values[name] <= search.high:
             values[name] = float(search.usual)
+    if log is not None and preset == "flashcards":
+        values |= {name: POOLED[name] for name in names if name in POOLED and name not in {*given, *own}}
+    if not names:  # the preset is scored as it stands, on each item's passes and fails alone
+        values = {name: value for name, value in values.items() if name not in {"form", *Evidence._fields} - given}
     return Family(base, values, names)
+
+
+def _within_bounds(key: str, value: Any, search: Search) -> float:
+    low = 0 if search.scale == "log" and key != "network.grade_noise" else search.low
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= search.high:
+        raise refusal(key, value, f"should be a number from {low:g} to {search.high:g}.")
+    return float(value)
 
 
 def _named(free: Iterable[str], own: list[str]) -> list[str]:
@@ -185,7 +219,7 @@ def _named(free: Iterable[str], own: list[str]) -> list[str]:
     return [name for name in known if name in listed or dotted_key(name) in listed]
 
 
-def _without_effect(base: Scenario, given: set[str], first_views: Array | None) -> dict[str, str]:
+def _without_effect(base: Scenario, given: set[str], log: Histories | None) -> dict[str, str]:
     """The parameters that cannot bear on the data, each with the reason."""
     unused = void_parameters(plain(base))
     idle = {name: reason.partition(". ")[0] for (_, name), reason in unused if name not in base.parameters}
@@ -195,10 +229,16 @@ def _without_effect(base: Scenario, given: set[str], first_views: Array | None) 
         idle["retrieval"] = "it is 0"
     if base.forgetting.curve not in named.CURVES and "stability" not in words_in(base.forgetting.curve):
         idle["stability"] = "the curve does not name it"
-    if first_views is None:
-        idle |= dict.fromkeys(("drift", "familiarity"), "it shows only in the reviews of single items")
-    elif not getattr(base.network, "spread", 0):
+    if log is None:
+        return idle | dict.fromkeys(("drift", *_OF_LOGS), "it shows only in the reviews of single items")
+    if not getattr(base.network, "spread", 0):
         idle |= dict.fromkeys(("drift", "familiarity"), "it needs a `spread`")
-    elif first_views.all() or not first_views.any():
+    elif len(np.unique(log.recalled[log.first_view])) < 2:
         idle["familiarity"] = "the log's first views all have one outcome"
+    if log.grade is None or len(np.unique(log.grade[log.grade > 1])) < 2:
+        idle |= dict.fromkeys(("hard_below", "grade_noise"), "the log has no passes of different grades")
+    if log.pace is None or not (np.abs(log.pace) > 1e-6).any():
+        idle |= dict.fromkeys(("slowness", "quickening"), "the log has no answer times that differ")
+    if not log.repeats_count:
+        idle |= dict.fromkeys(_OF_CLASSES, "the log has one learner")
     return idle

@@ -23,6 +23,10 @@ class Findings(NamedTuple):
     residuals: pd.DataFrame | None = None
     calibration: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
+    backtest: pd.DataFrame | None = None
+    caution: str = ""
+    scored: str = ""
+    """Which reviews the scores are of."""
 
 
 def notebook_view(subject: str, parameters: dict[str, float]) -> str:
@@ -46,7 +50,15 @@ def answer(findings: Findings) -> str:
         errors = f"root mean square error is {100 * model:.1f} points, against {100 * constant:.1f}"
     else:
         errors = f"log loss is {model:.3f}, against {constant:.3f}"
-    return _doubt(findings.scores) or f"On held-out rows the model's {errors} for a constant."
+    scores = _doubt(findings.scores) or f"On held-out rows the model's {errors} for a constant."
+    return " ".join(filter(None, [findings.caution, scores, _backtest_in_short(findings.backtest)]))
+
+
+def _backtest_in_short(tests: pd.DataFrame | None) -> str:
+    if tests is None or tests.empty:
+        return ""
+    miss, held = 100 * (tests["forecast"] - tests["recalled"]).abs().mean(), f"{tests['held'].sum()} of {len(tests)}"
+    return f"In backtests its forecast missed by {miss:.1f} points on average, and the 95% range held in {held}."
 
 
 def _doubt(scores: pd.DataFrame) -> str:
@@ -63,8 +75,20 @@ def print_details(findings: Findings, console: Printer) -> None:
         _print_scores(findings.scores, "Root mean square error, in points", 100, 1, console)
         _print_residuals(findings.residuals, console)
     if findings.calibration is not None:
-        _print_scores(findings.scores, "Log loss, on reviews 6 hours or more after the item's last", 1, 3, console)
+        _print_scores(findings.scores, f"Log loss, on {findings.scored}", 1, 3, console)
         _print_calibration(findings.calibration, "held-out" if findings.scores["n"]["held out"] else "fitted", console)
+    if findings.backtest is not None and len(findings.backtest):
+        _print_backtest(findings.backtest, console)
+
+
+def _print_backtest(tests: pd.DataFrame, console: Printer) -> None:
+    console.print("\nBacktest: the log up to a day forecasts each item's next review", style="bold")
+    table = new_table("day", "reviews", "forecast", "95% range", "recalled", "")
+    for start, count, forecast, low, high, recalled, held in tests.itertuples(index=False):
+        shares = f"{forecast:.1%}", f"{low:.1%} to {high:.1%}", f"{recalled:.1%}"
+        day = f"{start:%Y-%m-%d}" if isinstance(start, pd.Timestamp) else f"{start:.6g}"
+        table.add_row(day, f"{count:,}", *shares, "" if held else "missed")
+    console.print(table)
 
 
 def _print_calibration(groups: pd.DataFrame, reviews: str, console: Printer) -> None:

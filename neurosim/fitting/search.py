@@ -63,6 +63,8 @@ class Problem:
 class LocalOptimum(NamedTuple):
     values: Values
     cost: float
+    covariance: Array
+    """Of the transformed parameters that move, by Laplace's approximation."""
 
 
 class Iterate(NamedTuple):
@@ -182,7 +184,8 @@ def search(problem: Problem, starts: list[Values]) -> list[LocalOptimum]:
         starts = [start | {"threshold": float(threshold)} for threshold in whole for start in starts]
     for start in starts:
         objective = Objective(problem, start, family.moving)
-        iterate, _ = objective.minimize(objective.at(objective.point(start)))
-        optima.append(LocalOptimum(objective.values(iterate.point), iterate.cost))
+        iterate, jacobian = objective.minimize(objective.at(objective.point(start)))
+        precision = jacobian.rows @ jacobian.rows.T + np.diag(objective.prior_precision(iterate.point))
+        optima.append(LocalOptimum(objective.values(iterate.point), iterate.cost, np.linalg.pinv(precision)))
     least = min(optimum.cost for optimum in optima)
     return sorted(optima, key=lambda optimum: optimum.cost > least + problem.tolerance)

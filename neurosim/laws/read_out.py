@@ -7,6 +7,20 @@ from scipy.special import expit, gammaln, ndtr, xlog1py, xlogy
 
 from neurosim.compiled.vectors import Array, Lanes
 
+FORM_SDS, FORM_DAYS = (0.6, 0.5), (60.0, 0.1)
+"""Form is the sum of a slow and a fast Ornstein-Uhlenbeck process, with these sds and time constants."""
+
+
+class Evidence(NamedTuple):
+    """What a logged pass says of its margin m, beyond being one. The defaults are pooled over people."""
+
+    hard_below: float = 1.0
+    grade_noise: float = 1.5
+    """A pass is above Hard with chance logistic((m − hard_below) / grade_noise)."""
+    slowness: float = 0.6
+    quickening: float = 0.14
+    """The log of its answer time, over the learner's usual, is slowness − quickening·m, with some scatter."""
+
 
 class ReadOut(NamedTuple):
     minimum: int

@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 
 from neurosim.reports.leaderboard import Leaderboard
+from neurosim.reports.ranges import recall_ranges
 from neurosim.reports.wording import difference, spread_out, written
 from neurosim.runs.precision import Precision
 from neurosim.runs.tables import COSTS, SHARES
@@ -50,8 +51,24 @@ def print_result(result: FinishedRun, console: Printer) -> None:
         if len(scenario.schedules) > 1:
             console.print(f"\n{answer(result)}", style="bold")
             console.print(ranking_table(result))
+        print_ranges(result, console)
         print_over_time(result, console, _STORE_THEM)
     print_checks(result.checks, console)
+
+
+def print_ranges(result: FinishedRun, console: Printer) -> None:
+    """If the run goes on from someone's history, then what they want to know is where they alone may land."""
+    scenario, leaderboard = result.scenario, result._leaderboard
+    if not getattr(scenario.network, "history", None) or leaderboard.metric != "recall" or scenario.replicates < 2:
+        return
+    ranges = recall_ranges(leaderboard)
+    table = new_table("schedule", "recall", "95% range", *["points from the best", "95% range"] * (len(ranges) > 1))
+    for place, (name, recall, low, high, *gaps) in enumerate(ranges.itertuples()):
+        behind = "{:+.1f}|{:+.1f} to {:+.1f}".format(*(100 * gap for gap in gaps)).split("|") if place else []
+        table.add_row(name, f"{recall:.0%}", f"{low:.0%} to {high:.0%}", *behind)
+    console.print("\nWhere one person may land, at the last probe", style="bold")
+    console.print(table)
+    console.print("These ranges hold 95% of replicates. A ± is only the simulation's error in a mean.", style="dim")
 
 
 def print_size(result: FinishedRun, console: Printer) -> None:

@@ -58,6 +58,7 @@ def _add_findings(page: Page, result: FinishedRun, rest: str, plots: int) -> Non
             page.print(f"Shown: the best {_MOST_RANKED} of {count:,} schedules. {rest}", style="dim")
     else:
         printing.print_over_time(result, page, rest)
+    printing.print_ranges(result, page)
     _add_plots(page, result, plots)
 
 

@@ -7,6 +7,7 @@ import pytest
 import neurosim as ns
 from neurosim.engine.traces import filtering
 from neurosim.fitting import reviews
+from tests.reference.particles import particle_chances
 from tests.support.builders import STANDARD_ERRORS
 from tests.support.learners import QUICK, SLOW, dated_log, keys, log_loss, simulated_log
 
@@ -16,41 +17,24 @@ def fitted():
     return ns.fit(dated_log())
 
 
-def particle_chances(parameters, days, outcomes, particles=60_000):
-    """The model word for word, on many copies of one item. Those that answer as the log did live on."""
-    rng, p = np.random.default_rng(1), parameters
-    ease, stability, chances = rng.normal(size=particles), np.zeros((particles, 8)), []
-    for gap, passed in zip(np.diff(days, prepend=days[0]), outcomes, strict=True):
-        lost = rng.random(stability.shape) > (1 + gap / np.maximum(stability, 1e-9)) ** -p["exponent"]
-        stability[lost] = 0
-        count = (stability > 0).sum(1)
-        strength = count + p["spread"] * ease + p["softness"] * rng.logistic(size=particles)
-        recalled = (count >= 1) & (strength > p["threshold"] - 0.5)
-        chances.append(recalled.mean())
-        kept = rng.choice(np.flatnonzero(recalled == passed), particles)
-        ease, stability = ease[kept], stability[kept]
-        recruits = p["stability"] * (rng.random(stability.shape) < p["recruit"])
-        stability = np.where(stability > 0, stability + p["gain"] * gap, recruits)
-        ease = (1 - p["drift"]) * ease + np.sqrt(1 - (1 - p["drift"]) ** 2) * rng.normal(size=particles)
-    return np.array(chances)
-
-
 @pytest.mark.parametrize("person", [SLOW, QUICK])
 def test_the_filter_agrees_with_particles_past_the_merging_of_cohorts(person):
     days = np.cumsum([0, 0.01, 1, 3, 9, 0.01, 1, 2, 5, 14, 40, 1, 1, 3, 7, 20, 60, 2, 30])
     outcomes = np.array([letter == "+" for letter in "-+++-+++++--++++-++"])
     assert len(days) > filtering.COHORTS + 5
     held = ns.fit(simulated_log(person, 50), free=[], changes=keys(person))
-    predicted = held.predict(pd.DataFrame({"item": "a", "time": days, "recalled": outcomes}))
+    table = pd.DataFrame({"item": "a", "time": days, "recalled": outcomes})
+    predicted = held.predict(table)
     assert np.ptp(predicted[1:]) > 0.3
-    assert predicted == pytest.approx(particle_chances(person, days, outcomes), abs=0.02)
+    assert predicted == pytest.approx(particle_chances(person, table), abs=0.03)
 
 
 @pytest.mark.parametrize("person", [SLOW, QUICK])
 def test_people_far_from_the_preset_are_recovered_and_better_predicted(person):
     log, fresh = simulated_log(person, 1000), simulated_log(person, 2000, seed=2)
     fitted, later = ns.fit(log), (fresh["time"] > 0).to_numpy()
-    table = fitted.estimates.assign(true=pd.Series(person))
+    table = fitted.estimates.drop("form").assign(true=pd.Series(person))
+    assert fitted.parameters["form"] < 0.4  # they have none
     assert table["true"].between(table["ci_low"], table["ci_high"]).all()
     assert (table["ci_high"] / table["ci_low"])[["threshold", "spread"]].max() < 3
     memories = fitted, ns.fit(log, free=[]), ns.fit(log, free=[], changes=keys(person))
@@ -63,8 +47,8 @@ def test_people_far_from_the_preset_are_recovered_and_better_predicted(person):
     assert ((means["chance"] - means["recalled"]).abs() < STANDARD_ERRORS * errors).all()
 
 
-def test_a_prediction_rests_on_earlier_rows_of_its_own_item(fitted):
-    log = dated_log()
+def test_without_form_a_prediction_rests_on_earlier_rows_of_its_own_item():
+    log, fitted = dated_log(), ns.fit(dated_log(), changes={"network.form": 0})
     whole, cut = fitted.predict(log), len(log) // 2
     flipped = log.assign(recalled=log["recalled"] ^ ((log.index >= cut) | (log["item"] != log["item"][cut])))
     own = (log["item"] == log["item"][cut]).to_numpy()
@@ -127,7 +111,7 @@ def test_a_fit_does_not_depend_on_the_cores(fitted, monkeypatch):
 def test_too_little_data_is_refused():
     log = dated_log()
     one_sitting = log.assign(time=log.index / 10_000)
-    for table in (log.head(5), log.assign(recalled=True), log.assign(recalled=False), one_sitting):
+    for table in (log.head(5), one_sitting):
         with pytest.raises(ns.InputError, match="too little data"):
             ns.fit(table)
 

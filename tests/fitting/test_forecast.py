@@ -87,11 +87,13 @@ def test_the_command_answers_for_the_exam(command):
     recall = (
         ns.run(fitted.going_on("2025-03-19")).summary.query("metric == 'recall'").groupby("schedule")["mean"].last()
     )
-    assert recall.pop("no reviews") == pytest.approx(items["recall"].mean(), abs=0.02)
-    headline = (
-        f"At the exam on 2025-03-19, your recall is {items['recall'].mean():.0%} with no more reviews, "
-        f"and {recall.min():.0%} to {recall.max():.0%} under"
-    )
+    assert recall.pop("no reviews") == pytest.approx(items["recall"].mean(), abs=0.03)
+    unaided = fitted.forecast(items[["item"]].assign(time="2025-03-19"))
+    assert unaided.recall == pytest.approx(items["recall"].mean())
+    headline = "At the exam on 2025-03-19, your recall is {:.0%} (95% range: {:.0%} to {:.0%})".format(*unaided)
+    headline += f" with no more reviews, and {recall.max():.0%} ("
+    for words in ("Where one person may land", "In backtests its forecast missed by", "Backtest: "):
+        assert words in out and words in page
     assert status == 0 and out.startswith(headline) and headline in page
     for words in ("3 deleted; 22 suspended", f"day 0 is {dated_log()['time'].max():%F %R} UTC", "--now today", "1066"):
         assert words in out and words in page

@@ -133,6 +133,11 @@ CASES = {
         "network",
         {"history": HISTORY | {"cat": "9- 2-"}, "familiarity": 0},
     ),
+    "graded history": Case(
+        lambda: traces({"network": {"spread": 2, "threshold": 4, "history": {"cat": "9- 5hx3 2gx0.4"}}}),
+        "network",
+        {"hard_below": 6, "grade_noise": 0.2, "slowness": -2, "quickening": 1},
+    ),
     "file": Case(from_a_file, "network", {"path": "other.npz", "activation": "tanh"}),
     "vesicles": Case(
         alone({"kind": "vesicles", "inputs": 3, "depth": 2, "width": 4}),

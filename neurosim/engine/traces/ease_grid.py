@@ -7,11 +7,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from neurosim.compiled.vectors import Array
-from neurosim.laws.read_out import ReadOut, margin, recall_by_count
+from neurosim.laws.read_out import Evidence, ReadOut, margin, recall_by_count
 
 _BINS, _STEP = 17, 0.45
 _CERTAINTY = 1e-6  # no outcome is quite impossible, so one slip cannot empty the filter
 _LOGISTIC_VARIANCE = math.pi**2 / 3
+# These matter little to predictions, so they are not fitted.
+_EASY_ABOVE = 5.0  # how far the cut of Easy lies above that of Hard
+_FIRST_HARD_BELOW = 3.0  # a first view has a cut of its own, on its logit
+_SHARPNESS = 1 / (0.4 * math.sqrt(5))  # log answer times scatter as 0.4 times Student's t with 5 degrees of freedom
 
 
 class FirstViews(NamedTuple):
@@ -35,9 +39,14 @@ class EaseGrid(NamedTuple):
     chance: Array  # of recall, as [bin, neurons retained]
     moves: Array  # the drift of one practice, as [to, from]
     reach: int  # the most bins that it moves z by
+    slope: Array  # of `chance`, in the margin
+    first_grades: Array  # the chances of Hard, Good and Easy in a pass, as [bin, grade]
+    grades: Array  # as [bin, neurons retained, grade]
+    pace: Array  # the log of the answer time that is expected, times `sharpness`
+    sharpness: float
 
 
-def ease_grid(read_out: ReadOut, neurons: int, first_views: FirstViews) -> EaseGrid:
+def ease_grid(read_out: ReadOut, neurons: int, first_views: FirstViews, evidence: Evidence) -> EaseGrid:
     centres: Array
     prior: Array
     moves: Array
@@ -53,10 +62,24 @@ def ease_grid(read_out: ReadOut, neurons: int, first_views: FirstViews) -> EaseG
     first_chance = _first_chance(prior, first_views.familiarity * centres, first_views.rate)
     first_chance, chance = (np.clip(values, _CERTAINTY, 1 - _CERTAINTY) for values in (first_chance, chance))
     reach = int(np.abs(np.subtract(*np.nonzero(moves > 1e-5))).max())
-    prior, first_chance, chance, moves = (
-        np.ascontiguousarray(values, np.float32) for values in (prior, first_chance, chance, moves)
+    lead = margin(read_out, np.arange(neurons + 1)) + read_out.spread * centres[:, None]
+    # Luck and the width of a bin set the scale on which the chance rises.
+    slope = chance * (1 - chance) / max(math.hypot(read_out.softness, read_out.spread * _STEP / 4), 0.25)
+    first_grades = _grade_chances(logit(first_chance), _FIRST_HARD_BELOW, evidence.grade_noise)
+    grades = _grade_chances(lead, evidence.hard_below, evidence.grade_noise)
+    pace = (evidence.slowness - evidence.quickening * lead) * _SHARPNESS
+    prior, first_chance, chance, moves, slope, first_grades, grades, pace = (
+        np.ascontiguousarray(values, np.float32)
+        for values in (prior, first_chance, chance, moves, slope, first_grades, grades, pace)
     )
-    return EaseGrid(centres, width, prior, first_chance, chance, moves, reach)
+    return EaseGrid(
+        centres, width, prior, first_chance, chance, moves, reach, slope, first_grades, grades, pace, _SHARPNESS
+    )
+
+
+def _grade_chances(lead: Array, cut: float, scale: float) -> Array:
+    above_hard, above_good = expit((lead - cut) / scale), expit((lead - cut - _EASY_ABOVE) / scale)
+    return np.maximum(np.stack([1 - above_hard, above_hard - above_good, above_good], -1), _CERTAINTY)
 
 
 def _averaged_over_bins(read_out: ReadOut, neurons: int, centres: Array) -> tuple[Array, float]:

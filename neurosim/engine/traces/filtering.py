@@ -27,7 +27,7 @@ from neurosim.compiled.vectors import (
 )
 from neurosim.engine.traces.ease_grid import EaseGrid
 from neurosim.io.durations import TICKS
-from neurosim.laws.law import CompiledLaw, Law
+from neurosim.laws.law import RECALL, STUDY, CompiledLaw, Law
 from neurosim.scenario.histories import Histories
 
 MOST_NEURONS = 32
@@ -36,6 +36,17 @@ COHORTS = 12
 _ABREAST = 4  # sums that `_drift` keeps going, so that none waits for its last addition
 _LEAST_SURVIVAL = 1e-6
 _NEGLIGIBLE = 1e-18  # keeps sums off zero, and off the slow subnormal numbers
+_NO_ANSWER, _FAIL, _PASS, _HARD, _GOOD, _EASY = range(-1, 5)  # a row's outcome
+
+
+class Predictions(NamedTuple):
+    """For each row, from its item's earlier rows."""
+
+    chance: Array
+    slope: Array
+    """Of the chance, in something that is added to the margin in this row alone."""
+    lasting_slope: Array
+    """Of the chance, in the mean of z. It shrinks as the item's own rows tell its ease."""
 
 
 class Posterior(NamedTuple):
@@ -63,13 +74,18 @@ class _Memory(NamedTuple):
     grid: EaseGrid
 
 
+class _Columns(NamedTuple):
+    gap: Array
+    outcome: Array
+    pace: Array  # NaN where the answer time says nothing
+    practice: Array
+
+
 class _Row(NamedTuple):
     """A review of each item. A vector of items has rows up to its longest history, so some are not `real`."""
 
     number: int
-    gap: Lanes
-    gap_before: Lanes
-    passed: Lanes
+    place: int  # in the columns
     real: Lanes
 
 
@@ -83,31 +99,34 @@ class Filter:
         self._lengths = np.pad(lengths[order], (0, padded(len(order)) - len(order)))
         starts = np.cumsum([0, *self._lengths[::WIDTH]]) * WIDTH
         lanes = np.repeat(self._lanes, lengths)
-        self._places = starts[lanes // WIDTH] + histories.number * WIDTH + lanes % WIDTH
-        self._gaps, self._outcomes = (aligned_zeros((starts[-1],), np.float32) for _ in range(2))
-        self._gaps[self._places], self._outcomes[self._places] = histories.gap / TICKS["day"], histories.recalled
-        self._outcomes[self._places[histories.first & ~histories.real]] = -1  # a first view that nobody saw
+        self.places = starts[lanes // WIDTH] + histories.number * WIDTH + lanes % WIDTH
+        """Where each row is in the `predictions`."""
+        outcome = histories.recalled if histories.grade is None else histories.recalled * histories.grade.clip(_PASS)
+        self._columns = _Columns(*(aligned_zeros((starts[-1],), np.float32) for _ in _Columns._fields))
+        self._columns.pace.fill(np.nan)
+        given = histories.gap / TICKS["day"], np.where(histories.answered, outcome, _NO_ANSWER), histories.pace
+        for column, values in zip(self._columns, (*given, histories.practices), strict=True):
+            column[self.places] = np.nan if values is None else values
 
-    def chances(self, law: Law, initial: float, grid: EaseGrid) -> Array:
-        """Each row's chance of recall, from its item's earlier rows."""
-        return np.asarray(self._run(law, initial, grid, 0)[0].take(self._places))
+    def predictions(self, law: Law, initial: float, grid: EaseGrid) -> Predictions:
+        return self._run(law, initial, grid, 0)[0]
 
     def beliefs(self, law: Law, initial: float, grid: EaseGrid) -> Posterior:
         """For each item that has rows, in order."""
         return Posterior(*(part[..., self._lanes] for part in self._run(law, initial, grid, len(self._lengths))[1]))
 
-    def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Array, Posterior]:
+    def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Predictions, Posterior]:
         bins, counts = grid.chance.shape
         joint, cohorts, scratch = (bins, counts + COHORTS), (COHORTS,), (max(_ABREAST * bins, COHORTS),)
         vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in (joint, cohorts, cohorts, scratch)]
         desk = _Desk._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
         beliefs = Posterior(*(np.zeros((*shape, kept), np.float32) for shape in (joint, cohorts)))
-        chances = np.empty_like(self._gaps)
+        predictions = Predictions(*np.empty((3, len(self._columns.gap)), np.float32))
         law = replace(law, unit=law.unit / TICKS["day"])
         memory = _Memory(law.constants(), float(initial), grid)
-        _filter(law.expressions, memory, desk, self._lengths, self._gaps, self._outcomes, chances, beliefs)
+        _filter(law.expressions, memory, desk, self._lengths, self._columns, predictions, beliefs)
         law.raise_any_fault(memory.constants)
-        return chances, beliefs
+        return predictions, beliefs
 
 
 @inline
@@ -121,18 +140,28 @@ def _set(rows: Array, row: int, value: Lanes) -> None:
 
 
 @inline
-def _first_view(grid: EaseGrid, desk: _Desk, outcome: Lanes) -> Lanes:
+def _of_grade(outcome: Lanes, chances: Array, place: int) -> Lanes:
+    """The chance of each lane's grade, given a pass; 1 if it has none."""
+    hard, good, easy = chances.flat[3 * place], chances.flat[3 * place + 1], chances.flat[3 * place + 2]
+    graded = np.where(outcome == _HARD, hard, np.where(outcome == _GOOD, good, splat(easy)))
+    return np.where(outcome > _PASS, graded, 1)
+
+
+@inline
+def _first_view(grid: EaseGrid, desk: _Desk, outcome: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """No neuron is retained yet, so the outcome bears on the ease alone."""
-    chance = splat(np.float32(0))
+    chance = lasting = zero = splat(np.float32(0))
     for z in range(len(grid.prior)):
         chance += grid.prior[z] * grid.first_chance[z]
+        lasting += grid.prior[z] * grid.first_chance[z] * grid.centres[z]
     for z in range(len(grid.prior)):
         own = splat(grid.first_chance[z])
         for count in range(len(desk.counts)):
-            _set(desk.joint[z], count, splat(np.float32(_NEGLIGIBLE)))
-        evidence = np.where(outcome > 0, own / chance, (1 - own) / (1 - chance))
-        _set(desk.joint[z], 0, grid.prior[z] * np.where(outcome < 0, 1, evidence))
-    return chance
+            _set(desk.joint[z], count, zero + _NEGLIGIBLE)
+        passing = own / chance * _of_grade(outcome, grid.first_grades, z)
+        evidence = np.where(outcome > _FAIL, passing, (1 - own) / (1 - chance))
+        _set(desk.joint[z], 0, grid.prior[z] * np.where(outcome == _NO_ANSWER, 1, evidence))
+    return chance, zero, lasting
 
 
 @inline
@@ -161,9 +190,13 @@ def _thin(chances: Array, counts: tuple[float, ...], gone: Lanes, joined: Lanes)
 
 
 @inline
-def _review(law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, row: _Row) -> Lanes:
-    """Recruit a cohort beside the `old` ones, let the gap pass, and weigh by the outcome. Gives a pass's chance."""
-    (constants, initial, grid), (number, gap, gap_before, passed, real) = memory, row
+def _review(
+    law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, columns: _Columns, row: _Row
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Recruit a cohort beside the `old` ones, let the gap pass, and weigh by the outcome. Gives `Predictions`."""
+    (constants, initial, grid), (number, place, real) = memory, row
+    gap, outcome, pace = load(columns.gap, place), load(columns.outcome, place), load(columns.pace, place)
+    retrieved, before = load(columns.practice, place) > STUDY, load(columns.practice, place - WIDTH)
     zero, counts, survival = splat(np.float32(0)), len(desk.counts), desk.scratch
     _set(desk.stability, old, zero + initial)
     _set(desk.age, old, zero)
@@ -171,12 +204,15 @@ def _review(law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, row: _Row)
         stability = _get(desk.stability, cohort)
         kept = np.exp(-evaluate(law.hazard, constants, 0, (gap, stability, real)))
         survives = real & (kept > _LEAST_SURVIVAL)
-        grown = evaluate(law.rule, constants, 0, (gap, stability, initial, number, True, survives))
+        grown = evaluate(law.rule, constants, 0, (gap, stability, initial, number, retrieved, survives))
         _set(survival, cohort, np.where(real, np.maximum(kept, _LEAST_SURVIVAL), 1))
         _set(desk.stability, cohort, np.where(real & (grown > 0), grown, stability))
         _set(desk.age, cohort, _get(desk.age, cohort) + gap)
-    recruit = np.where(real, evaluate(law.recruit, constants, 0, (gap_before, number - 1, True, real)), 1)
-    joined, passes, fails = recruit * _get(survival, old), zero, zero
+    recruit = evaluate(law.recruit, constants, 0, (load(columns.gap, place - WIDTH), number - 1, before > STUDY, real))
+    joined = np.where(real, np.where(before == RECALL, 0, recruit), 1) * _get(survival, old)
+    passes = fails = slope = ease = ease_of_passes = zero
+    timed, pace = pace == pace, pace * grid.sharpness
+    any_graded, any_timed = any_lane(outcome > _PASS), any_lane(timed)
     for z in range(len(grid.prior)):
         own, held, left, idle = desk.joint[z], zero + _NEGLIGIBLE, zero, zero
         for cohort in range(old):
@@ -196,20 +232,32 @@ def _review(law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, row: _Row)
                 _set(own, count, np.where(weaker, many, few))
                 _set(own, counts - 1 - count, np.where(weaker, few, many))
         _thin(own, desk.counts, np.minimum(gone, 1), joins)
-        expected = zero
+        expected = own_passes = own_fails = zero
         for count in range(counts):
             chance, prior = grid.chance[z, count], _get(own, count)
             passing, failing = prior * chance, prior * (np.float32(1) - chance)
-            weight = np.maximum(np.where(passed, passing, failing), _NEGLIGIBLE)
-            passes, fails = passes + passing, fails + failing
+            own_passes, own_fails = own_passes + passing, own_fails + failing
+            slope = multiply_add(grid.slope[z, count], prior, slope)
+            if any_graded:
+                passing *= _of_grade(outcome, grid.grades, z * counts + count)
+            if any_timed:
+                miss = pace - grid.pace[z, count]
+                tail = multiply_add(miss, miss, 1)
+                passing = np.where(timed, passing / (tail * tail * tail), passing)
+            weight = np.where(outcome > _FAIL, passing, np.where(outcome == _FAIL, failing, prior))
+            weight = np.maximum(weight, _NEGLIGIBLE)
             expected = multiply_add(desk.counts[count], weight, expected)
             _set(own, count, weight)
+        passes, fails = passes + own_passes, fails + own_fails
+        ease += (own_passes + own_fails) * grid.centres[z]
+        ease_of_passes += own_passes * grid.centres[z]
         scale = expected / multiply_add(idle, joined, left + _NEGLIGIBLE)
         for cohort in range(old):
             mass = _get(own, counts + cohort) * _get(survival, cohort) * scale
             _set(own, counts + cohort, np.maximum(mass, _NEGLIGIBLE))
         _set(own, counts + old, idle * joined * scale)
-    return passes / (passes + fails)
+    total = passes + fails
+    return passes / total, slope / total, (ease_of_passes - ease * passes / total) / total
 
 
 @inline
@@ -278,20 +326,22 @@ def _keep(desk: _Desk, seat: int, beliefs: Posterior, lane: int, counts: int, co
 
 @kernel
 def _filter(
-    law: CompiledLaw, memory: _Memory, desk: _Desk, lengths: Array, gaps: Array, outcomes: Array,
-    chances: Array, beliefs: Posterior,
+    law: CompiledLaw, memory: _Memory, desk: _Desk, lengths: Array, columns: _Columns,
+    predictions: Predictions, beliefs: Posterior,
 ) -> None:  # fmt: skip
     place, counts, grid = 0, len(desk.counts), memory.grid
     for lane in range(0, len(lengths), WIDTH):
         cohorts = 0
         for number in range(lengths[lane]):
             if number == 0:
-                store(chances, place, _first_view(grid, desk, load(outcomes, place)))
+                chance, slope, lasting = _first_view(grid, desk, load(columns.outcome, place))
             else:
-                passed, real = load(outcomes, place) > 0, load(lengths, lane) > number
-                row = _Row(number, load(gaps, place), load(gaps, place - WIDTH), passed, real)
-                store(chances, place, _review(law, memory, desk, cohorts, row))
+                row = _Row(number, place, load(lengths, lane) > number)
+                chance, slope, lasting = _review(law, memory, desk, cohorts, columns, row)
                 cohorts += 1
+            store(predictions.chance, place, chance)
+            store(predictions.slope, place, slope)
+            store(predictions.lasting_slope, place, lasting)
             if cohorts == COHORTS:
                 _merge_closest(desk, counts)
                 cohorts -= 1

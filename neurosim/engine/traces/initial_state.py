@@ -15,7 +15,7 @@ from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import MOST_NEURONS, Filter, Posterior
 from neurosim.errors import InputError, require_count
 from neurosim.io.durations import DAY
-from neurosim.laws.law import EARLIER_SESSIONS, REVIEW
+from neurosim.laws.law import EARLIER_SESSIONS, RECALL, REVIEW, STUDY
 from neurosim.laws.named import RULES
 from neurosim.scenario.histories import Histories, read_histories
 from neurosim.scenario.schedules.adaptive import Reviews
@@ -46,12 +46,14 @@ class InitialState:
         self.ticks = np.zeros(traces.item_count, np.int64)
         self.ticks[self.items] = rows.tick[rows.last]
         first_views = FirstViews(pass_rate(rows.recalled[rows.first_view]), traces.familiarity)
-        self._grid = ease_grid(traces.read_out(), traces.neurons, first_views)
+        self._grid = ease_grid(traces.read_out(), traces.neurons, first_views, traces.evidence())
         beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
         self._beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
         self._key = stream(dynamics.seed, "past")
         sessions, self._gaps = np.zeros((2, traces.item_count))
         sessions[self.items], self._gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
+        self._practices = np.full(traces.item_count, REVIEW)
+        self._practices[self.items] = rows.practices[rows.last]
         self.law = law.with_values({EARLIER_SESSIONS: sessions}) if law.is_checked else law
         """The law from time 0 on."""
 
@@ -66,7 +68,8 @@ class InitialState:
         )
         population.unpadded(state.clock)[:] = self.ticks
         # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
-        recruit = np.nan_to_num(population.law.recruit_chance(self._gaps, 0, True, self.items))
+        recruit = population.law.recruit_chance(self._gaps, 0, self._practices != STUDY, self.items)
+        recruit = np.where(self._practices == RECALL, 0, np.nan_to_num(recruit))
         values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": recruit}
         recruiting = replace(population.law, rule="spacing", recruit="recruit").with_values(values)
         practise(self.ticks, self.items, REVIEW, recruiting)

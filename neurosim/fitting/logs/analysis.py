@@ -17,7 +17,7 @@ class LogAnalysis:
     """Tables of a real log, in any form that `read_reviews` takes, or of a simulated one from `review_log`.
 
     A *review* comes 6 hours or more after the item's last, and a *repeat* sooner. Intervals are in days. An item that
-    is older than the log is not new, and its reviews have no number.
+    is older than the log is not new, and its reviews have no number. In a class, repeats count as reviews too.
 
     >>> import neurosim as ns
     >>> log = LogAnalysis(ns.review_log("spacing", schedule="weekly"))
@@ -27,8 +27,6 @@ class LogAnalysis:
 
     def __init__(self, reviews: Source) -> None:
         self._log = read_log(reviews)
-        self._log.require_one_learner()
-        self._log.require_reviews()
 
     def forgetting_curve(self, review: int = 1) -> pd.DataFrame:
         """Recall by interval at each item's first review, or another: `interval`, `n`, `recall` and its 95% band.
@@ -36,13 +34,15 @@ class LogAnalysis:
         All of its items have had as many reviews. In `retention` they have not, and the stronger ones wait longer.
         """
         require_count("review", review, 1, 10**9)
-        rows = self._log.logged.spaced & (log_tables.review_numbers(self._log) == review)
+        rows = log_tables.are_reviews(self._log) & (log_tables.review_numbers(self._log) == review)
         return log_tables.by_interval(self._log, rows)
 
-    def retention(self, by: Literal["interval", "review"] = "interval") -> pd.DataFrame:
-        """The share recalled, with its 95% band: by the interval before, repeats included, or by review number."""
+    def retention(self, by: Literal["interval", "review", "learner"] = "interval") -> pd.DataFrame:
+        """The share recalled, with its 95% band: by the interval before, repeats included; by review; or by learner."""
+        if by == "learner" and self._log.learners is not None:
+            return log_tables.by_learner(self._log)
         if by not in ("interval", "review"):
-            raise refusal("by", by, 'should be "interval" or "review".')
+            raise refusal("by", by, 'should be "interval" or "review", or "learner" in a log that has learners.')
         if by == "review":
             return log_tables.by_review(self._log)
         return log_tables.by_interval(self._log, self._log.elapsed >= 0)
@@ -58,4 +58,4 @@ class LogAnalysis:
         return plot_log(self.forgetting_curve(), self.retention(), self.retention("review"), self.workload(), ax)
 
     def __repr__(self) -> str:
-        return f"<LogAnalysis of {len(self._log.logged):,} reviews of {len(self._log.names):,} items>"
+        return f"<LogAnalysis of {len(self._log.logged):,} reviews of {self._log.names.nunique():,} items>"

@@ -60,11 +60,12 @@ class ReviewRows:
     details: pd.DataFrame
 
 
-def read_rows(table: Table, unit: str | None) -> ReviewRows:
+def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRows:
+    """Without `outcomes`, the rows are only asked about, and their ratings are −1."""
     kind = next((kind for kind, headers in FORMATS.items() if all(map(table.find, [*headers.values()][:3]))), None)
     unit = unit or table.cells.attrs.get("time_unit")
     table = table.with_roles([*LOG_COLUMNS, *_MORE_COLUMNS.get(kind or "", ())], FORMATS.get(kind or ""))
-    for roles in (["item"], ["time", "date"], ["recalled", "grade"]):
+    for roles in (["item"], ["time", "date"], ["recalled", "grade"])[: 2 + outcomes]:
         if not any(role in table for role in roles):
             raise table.lacks(roles[0], _NEEDED)
     if kind and "date" in table:
@@ -89,7 +90,7 @@ def read_rows(table: Table, unit: str | None) -> ReviewRows:
         )
         fix = f"If the column means something else, say so {HOW_TO_NAME.format('practice', '')}."
         table.refuse("practice", practice.isna(), f"should be study, recall or review. {fix}")
-    ratings = _ratings(table, details, by_anki=kind == "anki")
+    ratings = _ratings(table, details, by_anki=kind == "anki") if outcomes else np.full(len(ticks), -1)
     return ReviewRows(table, kind, item, history, ticks, dates is not None, ratings, details)
 
 

@@ -23,11 +23,12 @@ from neurosim.io.columns import HOW_TO_NAME, Column, Layout
 from neurosim.io.durations import TICKS, unit_name
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table, read_table
-from neurosim.scenario.histories import Histories
+from neurosim.scenario.histories import Histories, Pairs
 from neurosim.scenario.settings import checked
 
 _ABOUT_ITEMS = ("status", "text")
 _OUT_OF_USE = ("deleted", "suspended", "reset")
+_SECONDS = 0.3, 60  # beyond these, an answer time tells of a slip or a pause
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")  # zip files, like Anki's exports
 
 
@@ -105,15 +106,22 @@ class Log:
         """As dates in UTC, or else as days."""
         return pd.to_datetime(ticks.astype("M8[us]"), utc=True) if self.dated else pd.Index(ticks / TICKS["day"])
 
-    def require_one_learner(self) -> None:
-        if "learner" in self.details and (count := self.details["learner"].nunique()) > 1:
-            fix = f"Give the rows of one. If that column is not of people, say so {HOW_TO_NAME.format('learner', '')}."
-            raise InputError(f"{self.source} has {count:,} learners, who cannot be pooled. {fix}")
+    @property
+    def learners(self) -> "pd.Index[Any] | None":
+        """The names of those whom `logged.pairs` numbers, if the source has learners."""
+        return self.details["learner"].cat.categories if "learner" in self.details else None
 
-    def require_reviews(self) -> None:
-        if "practice" in self.details and (self.details["practice"] != "review").any():
-            problem = "has rows whose `practice` is not review, and only reviews can be fitted"
-            raise InputError(f"{self.source} {problem}. Remove the column to take every row for one.")
+    @property
+    def learner_names(self) -> "pd.Index[Any]":
+        """For each history, in a log that has learners."""
+        assert self.learners is not None and self.logged.pairs
+        return self.learners.take(self.logged.pairs.learner)
+
+    @property
+    def labels(self) -> "pd.Index[str]":
+        """A text for each history: its item's name, in a class after its learner's."""
+        names = self.names.astype(str)
+        return pd.Index(self.learner_names.astype(str) + ": " + names) if self.logged.repeats_count else names
 
 
 def open_table(source: Source, layout: Layout | None = None, columns: Iterable[Column] = ()) -> Table:
@@ -152,8 +160,7 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     rows, sources = rows.where(kept), order[kept]
     names, about = read.item.categories[read.item.codes[sources[rows.first]]], _about_items(table, sources[rows.last])
     details, answered = read.details.iloc[sources].reset_index(drop=True), read.ratings[sources] > 0
-    evidence: dict[str, Any] = {name: details[name].to_numpy() for name in ("grade", "seconds") if name in details}
-    logged = Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled, **evidence)
+    logged = _with_details(Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled), details, answered, names)
     if (starts := read_starts(read, logged, sources)) is None and "elapsed_days" in table:
         table = table.with_role("elapsed_days", None)
     collection = table.collection if isinstance(table, anki.Revlog) else None
@@ -161,6 +168,28 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
         table.source, names, logged, read.dated, dropped, places, about, details, answered, table.report_unused(),
         starts, collection, _zone(read, collection),
     )  # fmt: skip
+
+
+def _with_details(rows: Histories, details: pd.DataFrame, answered: Array, names: "pd.Index[Any]") -> Histories:
+    """What the model reads of a log beside its passes and fails."""
+    more: dict[str, Any] = {"silent": None if answered.all() else ~answered}
+    learner = details["learner"].cat.codes.to_numpy() if "learner" in details else np.zeros(len(rows), np.int8)
+    if "learner" in details:
+        more["pairs"] = Pairs(learner[rows.first].astype(np.int64), pd.factorize(names, sort=True)[0])
+        more["repeats_count"] = bool(np.ptp(learner))
+    if "grade" in details:
+        more["grade"] = details["grade"].to_numpy(np.int8)
+    if "practice" in details:
+        more["practice"] = details["practice"].cat.codes.to_numpy()
+    if "seconds" in details:
+        seconds, pace = details["seconds"].to_numpy(), np.full(len(rows), np.nan, np.float32)
+        timed = np.flatnonzero(rows.recalled & (rows.spaced | more.get("repeats_count", False)) & (seconds > 0))
+        timed = timed[np.argsort(rows.tick[timed], kind="stable")]
+        logs = pd.Series(np.log(seconds[timed].clip(*_SECONDS)))
+        own = logs.groupby(learner[timed])
+        pace[timed] = logs - own.cumsum() / (own.cumcount() + 1)  # the usual so far, so that no later row is seen
+        more["pace"] = pace
+    return replace(rows, **more)
 
 
 def _zone(read: ReviewRows, collection: Collection | None) -> tzinfo:

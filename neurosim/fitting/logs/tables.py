@@ -29,28 +29,48 @@ def recall_by(groups: Array, recalled: Array, items: Array, **means: Array) -> p
     return table.assign(ci_low=low, ci_high=high).reset_index(drop=True)
 
 
+def _clusters(log: Log) -> Array:
+    """For each row, what its outcome goes together with: its item, or in a class its learner."""
+    rows = log.logged
+    return rows.pairs.learner[rows.item] if rows.pairs and rows.repeats_count else rows.item
+
+
+def are_reviews(log: Log) -> Array:
+    """The spaced rows, and in a class the repeats too."""
+    return np.asarray(log.logged.counts & ~log.logged.first & log.answered)
+
+
 def by_interval(log: Log, rows: Array) -> pd.DataFrame:
     """In bins that double in width, centred on 1, 2, 4, ... days; below 6 hours each is eight times the last."""
+    rows = rows & log.answered
     days = log.elapsed[rows]
     doublings = np.log2(np.maximum(days, 1e-4))
     bins = np.where(days >= SITTING / DAY, np.rint(doublings), np.floor(doublings / 3) * 3)
-    return recall_by(bins, log.logged.recalled[rows], log.logged.item[rows], interval=days)
+    return recall_by(bins, log.logged.recalled[rows], _clusters(log)[rows], interval=days)
 
 
 def review_numbers(log: Log) -> Array:
-    """For each row, how many spaced reviews its item has had, itself included; 0 if the log missed some."""
-    so_far = np.cumsum(log.logged.spaced)
+    """For each row, how many reviews its item has had, itself included; 0 if the log missed some."""
+    so_far = np.cumsum(are_reviews(log))
     return np.where(log.old[log.logged.item], 0, so_far - so_far[log.logged.first][log.logged.item])
 
 
 def by_review(log: Log) -> pd.DataFrame:
     numbers = review_numbers(log)
-    rows = log.logged.spaced & (numbers > 0)
+    rows = are_reviews(log) & (numbers > 0)
     days = log.logged.gap[rows] / DAY
     table = recall_by(
-        numbers[rows], log.logged.recalled[rows], log.logged.item[rows], review=numbers[rows], interval=days
+        numbers[rows], log.logged.recalled[rows], _clusters(log)[rows], review=numbers[rows], interval=days
     )
     return table.astype({"review": np.int64})
+
+
+def by_learner(log: Log) -> pd.DataFrame:
+    rows, own = are_reviews(log), log.logged
+    groups, names = pd.factorize(log.learner_names[own.item[rows]], sort=True)
+    table = recall_by(groups, own.recalled[rows], own.item[rows], interval=own.gap[rows] / DAY)
+    table.insert(0, "learner", names)
+    return table
 
 
 def day_start(log: Log) -> int:
@@ -67,7 +87,9 @@ def workload(log: Log) -> pd.DataFrame:
     days = (histories.tick - start) // DAY
     new, repeats = log.first_views, log.elapsed < SITTING / DAY
     kinds = {"new": new, "reviews": ~new & ~repeats, "repeats": repeats}
-    counts = pd.DataFrame(kinds | {"total": True, "fails": ~histories.recalled & ~new}).groupby(days).sum()
+    counts = (
+        pd.DataFrame(kinds | {"total": True, "fails": ~histories.recalled & log.answered & ~new}).groupby(days).sum()
+    )
     counts = counts.reindex(np.arange(days.min(), days.max() + 1), fill_value=0)
     counts.index = log.times(counts.index.to_numpy() * DAY + start)
     return counts.rename_axis("day").reset_index()

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from neurosim.errors import prefixed, refusal
 from neurosim.laws.activations import ActivationName
-from neurosim.laws.read_out import ReadOut
+from neurosim.laws.read_out import Evidence, ReadOut
 from neurosim.network.network import Graph, Network
 from neurosim.scenario.distributions import bounded
 from neurosim.scenario.items import Items
@@ -56,11 +56,25 @@ class Traces(Settings):
         "Without `items`, these are the items.",
     )
     familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view in `history` says of the ease.")
+    hard_below: Number = Field(
+        Evidence().hard_below, ge=-64, le=64, description="the margin below which most passes in `history` are Hard."
+    )
+    grade_noise: Number = Field(
+        Evidence().grade_noise, ge=0.01, le=100, description="the scale of the noise in the grades of `history`."
+    )
+    slowness: Number = Field(
+        Evidence().slowness, ge=-10, le=10, description="the log of the answer time in `history` at a margin of 0."
+    )
+    quickening: Number = Field(
+        Evidence().quickening, ge=0, le=10, description="how far that falls with each neuron of margin."
+    )
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if not keys.get("spread") or keys.get("history") is None:
             yield "familiarity", "it reads an item's ease from a `history`, given a `spread`. Remove it, or give both"
+        for key in Evidence._fields if keys.get("history") is None else ():
+            yield key, "it says how a `history` is read. Remove it, or give one"
         if not keys.get("spread"):
             yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
 
@@ -102,6 +116,9 @@ class Traces(Settings):
             (drawn or {}).get(f"network.{key}", getattr(self, key)) for key in READ_OUT_BOUNDS
         )
         return ReadOut(self.minimum, threshold, spread, softness, 1 - drift)
+
+    def evidence(self) -> Evidence:
+        return Evidence._make(getattr(self, key) for key in Evidence._fields)
 
     def named_items(self) -> Items:
         return Items(self._names)

@@ -81,7 +81,7 @@ def test_a_state_that_is_none_is_refused_and_days_alone_are_not_used():
 def test_since_fits_the_recent_reviews_and_keeps_the_history():
     early, late = simulated_log(QUICK, 200, days=99), simulated_log(SLOW, 200, days=99)
     late = late.assign(item=late["item"] + 200, time=late["time"] + 100)
-    log, options = pd.concat([early, late]), {"free": ["stability"], "changes": keys(SLOW)}
+    log, options = pd.concat([early, late]), {"free": ["stability"], "changes": keys(SLOW | {"form": 0})}
     recent, alone, whole = ns.fit(log, since=100, **options), ns.fit(late, **options), ns.fit(log, **options)
     assert recent.parameters == pytest.approx(alone.parameters, rel=0.02) != whole.parameters
     np.testing.assert_allclose(recent.scores, alone.scores, rtol=0.02)

@@ -1,0 +1,1 @@
+"""What review logs say of people: form, ability and easiness, and the ranges of forecasts."""

@@ -1,0 +1,51 @@
+"""Each row's chance of recall from the rows before it: the filter of its item, and then what items share."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neurosim.compiled.vectors import Array
+from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
+from neurosim.engine.traces.filtering import Filter
+from neurosim.fitting.parameters import Family, Values
+from neurosim.fitting.people.form import Timeline, Tracked
+from neurosim.laws.read_out import Evidence
+from neurosim.scenario.histories import Histories
+
+
+def first_view_rate(histories: Histories) -> float:
+    return pass_rate(histories.recalled[histories.first_view])
+
+
+def as_read(histories: Histories, values: Values) -> Histories:
+    """Without the grades or the answer times, if the parameters that read them are absent."""
+    grade, pace = histories.grade if "hard_below" in values else None, histories.pace if "slowness" in values else None
+    return replace(histories, grade=grade, pace=pace)
+
+
+class Predictor:
+    """A log, laid out once for any values of the parameters. `asked` marks rows at its end that have no outcome."""
+
+    def __init__(self, family: Family, histories: Histories, first_rate: float, asked: Array | None = None) -> None:
+        self._family, self._first_rate = family, first_rate
+        self._filter = Filter(as_read(histories, family.values))
+        asked = np.zeros(len(histories), np.bool_) if asked is None else asked
+        self._timeline = Timeline(histories, self._filter.places, asked)
+        self.order = self._timeline.order
+        """The rows of the histories, in order of time."""
+
+    def track(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Tracked:
+        """`easiness` has each item's mean and variance, if something is known of them before the log."""
+        family, first_views = self._family, FirstViews(self._first_rate, values.get("familiarity", 0.0))
+        evidence = Evidence(**{name: values[name] for name in Evidence._fields if name in values})
+        grid = ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
+        predictions = self._filter.predictions(family.law(values), values["stability"], grid)
+        easiness = easiness or (np.zeros(1), np.square([values.get("easiness", 0.0)]))
+        form, ability = values.get("form", 0.0), values.get("ability", 0.0)
+        return self._timeline.track(predictions, values["spread"], form, ability, easiness)
+
+    def chances(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Array:
+        """In the order of the histories."""
+        chances = np.empty(len(self.order))
+        chances[self.order] = self.track(values, easiness).chances
+        return chances

@@ -1,0 +1,244 @@
+"""What `fit` gives back for a review log, of one person or of a class."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, refusal
+from neurosim.fitting import going_on, reviews
+from neurosim.fitting.fits import Fit, score_table
+from neurosim.fitting.going_on import Moment
+from neurosim.fitting.logs.reading import Log, in_words, open_table
+from neurosim.fitting.logs.tables import recall_by
+from neurosim.fitting.parameters import Family
+from neurosim.fitting.people.form import ABILITY, Beliefs
+from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate
+from neurosim.fitting.people.ranges import Outlook, RecallRange, outlook, with_readings
+from neurosim.fitting.printing import Findings
+from neurosim.fitting.search import Problem
+from neurosim.io.columns import Layout
+from neurosim.io.durations import TICKS
+from neurosim.io.sources import Source
+from neurosim.laws.read_out import Evidence
+from neurosim.scenario.histories import Pairs
+from neurosim.scenario.scenario import Scenario
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FEW = 30  # with fewer fails or passes than this, the prior says more than the log
+
+
+class ReviewFit(Fit):
+    """The fit to a review log. Its `scores` are log losses, on reviews 6 hours or more after the item's last.
+
+    In a class, every answer is scored.
+
+    >>> import neurosim as ns
+    >>> ns.fit(ns.review_log("schedulers", schedule="sm2")).at_risk().columns.tolist()
+    ['item', 'recall', 'reviews', 'days_since']
+    """
+
+    def __init__(self, memories: Family, log: Log) -> None:
+        reviews.require_enough(log.histories, log.source)
+        self._log, self._first_rate = log, first_view_rate(log.histories)
+        self._review_rate = reviews.usual_rate(log.histories)
+        self.counts = {"reviews": int((log.logged.tick >= log.logged.since).sum()), "items": log.names.nunique()}
+        if log.logged.repeats_count:
+            self.counts["learners"] = log.details["learner"].nunique()
+        self.not_started = log.not_started
+        """How many cards of a collection are still to be studied. `at_risk` and `going_on` omit them."""
+        self.dropped = log.dropped
+        """The rows that did not count, by reason."""
+        self.left_out = log.left_out
+        """How many items are deleted, suspended or reset. They were fitted, but `at_risk` and `going_on` omit them."""
+        super().__init__(log.source, memories)
+        self._optima = reviews.fit_reviews(self._problem, log.histories)
+
+    @property
+    def _problem(self) -> Problem:
+        return reviews.review_problem(self._family, self._log.histories)
+
+    @property
+    def _findings(self) -> Findings:
+        log = self._log
+        notes = (f"Rows dropped: {in_words(self.dropped)}.",) * bool(self.dropped)
+        if earlier := len(log.logged) - self.counts["reviews"]:
+            notes += (
+                f"Kept as history, but not fitted: {earlier:,} reviews before {going_on.when(log, log.logged.since)}.",
+            )
+        if log.old.any():
+            notes += (f"Items that were learned before the log begins, and are given a usual past: {log.old.sum():,}.",)
+        calibration = self.calibration(held_out=bool(self.scores["n"]["held out"]))
+        scored = "every answer" if "learners" in self.counts else "reviews 6 hours or more after the item's last"
+        tables = self.estimates, self.scores, None, calibration
+        return Findings(self._subject, *tables, notes, self.backtest, self.caution, scored)
+
+    @property
+    def _size(self) -> str:
+        learners = " by {learners:,} learners" * ("learners" in self.counts)
+        return ("{reviews:,} reviews of {items:,} items" + learners).format_map(self.counts)
+
+    @property
+    def caution(self) -> str:
+        """A sentence, if the log has so few fails or passes that the fit leans on its prior; else empty."""
+        outcomes = self._fitted["recalled"]
+        count, kind = min((int((~outcomes).sum()), "fail"), (int(outcomes.sum()), "pass"))
+        if count >= _FEW or not self._family.free:
+            return ""
+        few = f"{count} {kind if count == 1 else {'fail': 'fails', 'pass': 'passes'}[kind]}"
+        return f"With {few} in {len(outcomes):,} reviews, this fit leans on its prior, pooled over other people."
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}{'; it leans on its prior' * bool(self.caution)}>"
+
+    @cached_property
+    def _folds(self) -> list[reviews.Fold]:
+        return reviews.fit_folds(self._family, self._log.histories)
+
+    @cached_property
+    def _held_out(self) -> pd.DataFrame:
+        rows = reviews.held_out_chances(self._family, self._log.histories, self._folds)
+        return rows.assign(recalled=self._log.histories.recalled[rows["row"]])
+
+    @cached_property
+    def _fitted(self) -> pd.DataFrame:
+        rows = self._log.histories
+        model, recalled = self._chances(self._log)[rows.scored], rows.recalled[rows.scored]
+        return pd.DataFrame({"model": model, "constant": self._review_rate, "recalled": recalled})
+
+    @cached_property
+    def _beliefs(self) -> Beliefs:
+        return Predictor(self._family, self._log.histories, self._first_rate).track(self.parameters).beliefs
+
+    def _chances(self, log: Log) -> Array:
+        """A learner whom the fit never saw meets the items as easy as it found them.
+
+        For those that it saw, their own later rows would be in that, so the easiness is learned anew from the table.
+        """
+        own, rows = self._log, replace(log.histories, repeats_count=self._log.histories.repeats_count)
+        if "learners" not in self.counts or log is own:
+            return Predictor(self._family, rows, self._first_rate).chances(self.parameters)
+        assert own.learners is not None
+        pairs = rows.pairs or Pairs(np.zeros(len(log.names), np.int64), np.arange(len(log.names)))
+        is_new = log.learners is None or ~log.learners.astype(str).isin(own.learners.astype(str))[pairs.learner]
+        items = own.names.unique().sort_values().astype(str)
+        known = np.where(is_new, items.get_indexer(log.names.astype(str)), -1)
+        rows = replace(rows, pairs=Pairs(pairs.learner, np.where(known < 0, len(items) + pairs.item, known)))
+        assert rows.pairs
+        size, variance = int(rows.pairs.item.max()) + 1, self.parameters["easiness"] ** 2
+        mean = np.concatenate([self._beliefs.easiness, np.zeros(size)])[:size]
+        variances = np.concatenate([self._beliefs.variance, np.full(size, variance)])[:size]
+        return Predictor(self._family, rows, self._first_rate).chances(self.parameters, (mean, variances))
+
+    def _of_a_class(self, by: str, column: str, values: Array) -> pd.DataFrame:
+        log, rows = self._log, self._log.logged
+        if "learners" not in self.counts:
+            raise InputError(f"{log.source} has one learner. Fit a log with a `learner` column, or see `at_risk`.")
+        assert rows.pairs and log.learners is not None
+        names = log.learners if by == "learner" else log.names.unique().sort_values()
+        outcomes = pd.Series(rows.recalled).where(log.answered).astype(float)
+        table: pd.DataFrame = outcomes.groupby(getattr(rows.pairs, by)[rows.item]).agg(reviews="size", recall="mean")
+        table.insert(0, column, values[table.index])
+        return table.set_index(names[table.index].rename(by)).sort_values(column, kind="stable").reset_index()
+
+    @property
+    def learners(self) -> pd.DataFrame:
+        """Of a class: each `learner`'s `ability` in neurons, lowest first, with `reviews` and the `recall` in them."""
+        return self._of_a_class("learner", "ability", self._beliefs.learners[:, ABILITY])
+
+    @property
+    def items(self) -> pd.DataFrame:
+        """Of a class: each `item`'s `easiness` in neurons, lowest first, with `reviews` and the `recall` in them."""
+        return self._of_a_class("item", "easiness", self._beliefs.easiness)
+
+    @cached_property
+    def backtest(self) -> pd.DataFrame:
+        """How `forecast` did from the `start` of each held-out part, on the next review of each of `n` items.
+
+        It has the `forecast` with its `low` and `high`, the share `recalled`, and whether the range `held` it.
+        """
+        table = reviews.backtests(self._family, self._log.histories, self._folds)
+        return table.assign(start=self._log.times(table["start"].to_numpy(np.int64)))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The reviews are cut by time into six parts, and each but the first is predicted by a fit to all before it."""
+
+        def losses(rows: pd.DataFrame) -> tuple[float, ...]:
+            model, constant, recalled = (rows[name].to_numpy() for name in ("model", "constant", "recalled"))
+            return len(rows), *(reviews.log_loss(p, recalled) if len(rows) else np.nan for p in (model, constant))
+
+        return score_table(losses(self._fitted), losses(self._held_out))
+
+    def calibration(self, held_out: bool = True) -> pd.DataFrame:
+        """In ten groups of about equal size: the mean chance `predicted`, `n`, and the `recall` seen, with its band."""
+        rows, histories = self._held_out if held_out else self._fitted, self._log.histories
+        chances = rows["model"].to_numpy()
+        groups = np.sort(chances).searchsorted(chances) * 10 // max(len(rows), 1)
+        return recall_by(
+            groups,
+            rows["recalled"].to_numpy(),
+            histories.item[rows["row"] if held_out else histories.scored],
+            predicted=chances,
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        from neurosim.fitting.plots import plot_calibration  # matplotlib is slow to import
+
+        return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
+
+    def _outlook(self, items: Array, ticks: Array | int) -> Outlook:
+        return outlook(self._family, self._optima[0], self._log.histories, items, ticks)
+
+    def _unaided(self, tick: int) -> Outlook:
+        """Of the items in use, at one moment."""
+        return self._outlook(np.flatnonzero(self._log.in_use), tick)
+
+    def forecast(self, rows: Source, **layout: Any) -> RecallRange:
+        """The share of some items that will be recalled: `.recall`, and its 95% range from `.low` to `.high`.
+
+        `rows` has `item` and `time`, and in a class `learner`. Each is an item's next review after the log's end.
+        It takes `columns`, `date_format` and `encoding`, as `fit` does.
+        """
+        return self._outlook(*going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
+
+    def at_risk(
+        self, now: Moment | None = None, exam: Moment | None = None, by: Literal["item", "learner"] = "item"
+    ) -> pd.DataFrame:
+        """Each item's chance of `recall`, lowest first: at `now`, or at an `exam` with no reviews before it.
+
+        `now` is a date, "today", or by default the last review. Items have their `text` if the log has it. In a class
+        a row is the mean over the learners who have met the item, or `by` learner over the items that they have met.
+        """
+        log, tick = self._log, going_on.tick_of_now(self._log, now)
+        if by != "item" and (by != "learner" or log.learners is None):
+            raise refusal("by", by, 'should be "item", or "learner" in a log that has learners.')
+        tick = tick if exam is None else going_on.tick_of_exam(log, tick, exam)
+        rows, asked = with_readings(log.histories, np.arange(len(log.names)), tick)
+        chances = Predictor(self._family, rows, self._first_rate, asked).chances(self.parameters)[asked]
+        table = pd.DataFrame({by: log.names if by == "item" else log.learner_names, "recall": chances})
+        table = table.assign(reviews=np.bincount(log.logged.item), days_since=rows.gap[asked] / TICKS["day"])
+        table = table.join(log.about.filter(["text"] * (by == "item")))[log.in_use]
+        if log.learners is not None:
+            how = {"recall": "mean", "reviews": "sum", "days_since": "mean", "text": "first"}
+            table = table.groupby(by, as_index=False).agg({name: how[name] for name in table.columns[1:]})
+        return table.sort_values("recall", kind="stable", ignore_index=True)
+
+    def going_on(self, exam: Moment, schedules: Mapping[str, Any] | None = None, now: Moment | None = None) -> Scenario:
+        """A scenario that starts at `now` with the log's items, as their reviews have left them, and ends at `exam`.
+
+        `exam` is a duration from now, or a date. Without `schedules`, it compares five usual ones.
+        Its replicates differ in form and in the parameters, so that their spread is the doubt about the real exam.
+        """
+        tick, values = going_on.tick_of_now(self._log, now), self._of_strangers
+        end = going_on.tick_of_exam(self._log, tick, exam)
+        rows = as_read(self._log.histories, values)
+        scenario = going_on.continued(self._family.scenario(values), self._log, rows, tick, end, schedules)
+        reading = {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)}
+        return scenario.replace(reading | going_on.doubts(self._family, self._optima[0], self._unaided(end)))
