@@ -142,10 +142,10 @@ class ReviewFit(Fit):
             raise InputError(f"{log.source} has one learner. Fit a log with a `learner` column, or see `at_risk`.")
         assert rows.pairs and log.learners is not None
         names = log.learners if by == "learner" else log.names.unique().sort_values()
-        outcomes = pd.Series(rows.recalled).where(log.answered).astype(float)
-        table: pd.DataFrame = outcomes.groupby(getattr(rows.pairs, by)[rows.item]).agg(reviews="size", recall="mean")
-        table.insert(0, column, values[table.index])
-        return table.set_index(names[table.index].rename(by)).sort_values(column, kind="stable").reset_index()
+        numbers, outcomes = getattr(rows.pairs, by)[rows.item], np.where(log.answered, rows.recalled, np.nan)
+        table = pd.DataFrame({by: names[numbers], column: values[numbers], "recall": outcomes})
+        table = table.groupby([column, by]).agg(reviews=("recall", "size"), recall=("recall", "mean"))
+        return table.reset_index()[[by, column, "reviews", "recall"]]
 
     @property
     def learners(self) -> pd.DataFrame:
