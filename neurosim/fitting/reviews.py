@@ -18,6 +18,7 @@ from neurosim.scenario.histories import Histories
 FEWEST_REVIEWS = 20
 _MINOR_WEIGHT = 0.1  # of first views and repeats, which draw on a short-term memory that the model lacks
 _ROWS_IN_A_SKETCH, _ROWS_IN_A_FOLD = 30_000, 100_000
+_ROWS_IN_ALL_STEPS = 2_000_000  # further steps on a long log creep along ridges, and hardly change a prediction
 _FOLDS = 5
 
 
@@ -51,24 +52,24 @@ def review_problem(family: Family, histories: Histories) -> Problem:
     return Problem(
         family, lambda values: predictor.track(values).chances, histories.recalled[predictor.order], weights,
         binomial=True, prior_scale=1, difference_step=2e-3, tolerance=max(0.1, weights.sum() / 200_000),
-        threads=available_cores(),
+        threads=available_cores(), most_steps=max(3, _ROWS_IN_ALL_STEPS // len(histories)),
     )  # fmt: skip
 
 
 def _thinned(histories: Histories, rows: int) -> Histories:
-    """Every so many items, or in a large class learners, so that about `rows` or more are left."""
+    """A seeded sample of the items, or in a large class of the learners, with about `rows` or more."""
     if (stride := int(histories.fitted.sum()) // rows) <= 1:
         return histories
     numbers = np.cumsum(histories.first)
     if histories.pairs and histories.pairs.learner.max() > 20 * stride:
         numbers = histories.pairs.learner[histories.item]
-    sample = histories.where(numbers % stride == 0)
+    sample = histories.where(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % stride == 0)
     return sample if is_enough(sample) else histories
 
 
 def fit_reviews(problem: Problem, histories: Histories) -> list[LocalOptimum]:
     """A long log is first sketched on some of its items, which leaves few steps to take on all of them."""
-    start, sample = problem.family.values, _thinned(histories, _ROWS_IN_A_SKETCH)
+    start, sample = problem.family.values, _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))
     if sample is not histories:
         start = fit_reviews(review_problem(problem.family, sample), sample)[0].values
     return search(problem, [start])

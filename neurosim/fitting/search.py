@@ -13,7 +13,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.fitting.parameters import Family, Values
 from neurosim.laws.formulas import FormulaError
 
-_MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 200, 10, 1.5
+_MOST_TRIALS, _LONGEST_STEP = 10, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
 _NEAR = 10  # over a step that gains less log likelihood than this, the cost is close to a parabola
 
@@ -35,6 +35,7 @@ class Problem:
     """The search stops once a step is predicted to gain less log likelihood than this."""
     threads: int = 1
     """More threads help only if `predict` releases the GIL."""
+    most_steps: int = 200
 
     @property
     def has_outcomes(self) -> bool:
@@ -137,7 +138,7 @@ class Objective:
     def minimize(self, iterate: Iterate, pinned: int | None = None) -> tuple[Iterate, Jacobian]:
         """A local minimum, with the parameter `pinned` held fixed, and the last Jacobian that was computed."""
         damping, observed, earlier = 0.0, self.problem.observed, None
-        for _ in range(_MOST_STEPS):
+        for _ in range(self.problem.most_steps):
             point, jacobian = iterate.point, self.jacobian(iterate, pinned)
             score, precision = jacobian.score(observed, iterate.chances), self.prior_precision(point)
             curvature = jacobian.rows @ jacobian.rows.T + np.diag(precision)
