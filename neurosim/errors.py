@@ -81,6 +81,9 @@ def require_count(key: str, value: int, least: int, most: int) -> None:
         raise refusal(key, value, f"should be a whole number from {least} to {most:,}.")
 
 
+_ALWAYS_THERE = 2**24  # bytes; asking the system takes longer than a job this small
+
+
 @cache
 def _container_limits(root: Path = Path("/")) -> list[int]:
     """The memory limits of this process's Linux control groups, version 1 or 2, and of the groups above them."""
@@ -105,7 +108,7 @@ def memory_budget() -> int:
 
 def require_memory(needed: float, sizes: str, fix: str) -> None:
     """Refuse a job before it allocates more than the budget."""
-    if needed > (budget := memory_budget()):
+    if needed > _ALWAYS_THERE and needed > (budget := memory_budget()):
         raise InputError(
             f"{sizes}: this needs about {needed / 1e9:,.1f} GB of memory, "
             f"and a run may use {budget / 1e9:,.1f} GB here. {fix}"

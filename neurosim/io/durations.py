@@ -4,6 +4,7 @@ import math
 import re
 from datetime import timedelta
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Real
 from typing import Annotated
 
@@ -37,6 +38,7 @@ LAST_TICK = 100_000 * _YEAR
 _AMOUNT_AND_UNIT = re.compile(r"\s*([-+]?(?:inf(?:inity)?|nan|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))\s*([a-z]*)\s*")
 
 
+@lru_cache(64)
 def known_unit(text: str) -> str | None:
     """The full name of a unit, from its short or plural form."""
     names = (_SHORT_NAMES.get(form, form) for form in (text.lower(), text.lower().removesuffix("s")))
@@ -72,6 +74,11 @@ def exact_ticks(duration: object, unit: str) -> Fraction:
     scale = TICKS[own_unit or unit]
     if not 0 <= amount * scale <= LAST_TICK:
         raise ValueError("is not a time. Give one from 0 to 100,000 years.")
+    return _exactly(amount, scale)
+
+
+@lru_cache(1024)
+def _exactly(amount: float, scale: int) -> Fraction:
     return Fraction(repr(amount)) * scale  # the decimal that was typed, not its binary neighbour
 
 

@@ -67,11 +67,15 @@ def _read_bytes(source: Any) -> bytes:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', '') or error}. Check the path.") from None
 
 
-def _decode(data: bytes, name: str, encoding: str | None) -> str:
-    import chardet  # only files need it
+def _detected(data: bytes) -> str | None:
+    import chardet  # slow to import
 
+    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+
+
+def _decode(data: bytes, name: str, encoding: str | None) -> str:
     try:
-        found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+        found = encoding or _detected(data)
         text = data.decode(found).removeprefix("\ufeff") if found else "\0"
     except LookupError:
         raise refusal("encoding", encoding, "is not an encoding. Give one such as utf-8, cp1251 or gbk.") from None
@@ -84,8 +88,8 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
     return text
 
 
-def read_text(path: Path) -> str:
-    return _decode(_read_bytes(path), str(path), None)
+def read_text(path: Path, encoding: str | None = None) -> str:
+    return _decode(_read_bytes(path), str(path), encoding)
 
 
 def read_cells(source: Source, known: Known, encoding: str | None) -> tuple[pd.DataFrame, str]:

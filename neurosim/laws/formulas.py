@@ -36,8 +36,10 @@ _INSTEAD = {
 
 def words_in(text: object) -> set[str]:
     """The names that a formula seems to use, functions aside. It need not be valid."""
-    found = re.findall(r"(?<![\w.])([^\W\d]\w*+)(?!\s*\()", text[:LONGEST]) if isinstance(text, str) else ()
-    return set(found)
+    return set(_words(text[:LONGEST])) if isinstance(text, str) else set()
+
+
+_words = lru_cache(256)(re.compile(r"(?<![\w.])([^\W\d]\w*+)(?!\s*\()").findall)
 
 
 @lru_cache(256)

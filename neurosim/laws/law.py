@@ -4,6 +4,7 @@ Kernels, the exact solver, the filter and fits all take a law from here, whether
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -162,7 +163,7 @@ class Law:
         """Whether the rule is Eq. 15, under which no clock restarts."""
         return self.expressions.rule is None
 
-    @property
+    @cached_property
     def strengthens(self) -> bool:
         """Whether practice can change a neuron's stability."""
         if self.rule not in RULES:
@@ -197,7 +198,7 @@ class Law:
         return [compute(tree, self._values) for tree in self._translation.constants]
 
     def _evaluate(self, name: str, *inputs: Any) -> Array:
-        with explaining(self._translation.formulas):
+        with explaining(self._translation.formulas) if self.is_checked else nullcontext():
             return np.asarray(evaluate(getattr(self.expressions, name), self._constants, 0, inputs))
 
     def retention(self, age: Any, stability: Any) -> Array:

@@ -27,10 +27,17 @@ _IMPLIED_KINDS = {
     "network": {"path": "file", "module": "torch"},
     "schedules": {"interval": "formula", "function": "function", "process": "process"},
 }
+_HOMES: dict[str, list[Collection[str]]] = {
+    **{f"in [{name}]": [section.model_fields] for name, section in SECTIONS.items()},
+    "in [network]": [kind.model_fields for kind in _KINDS["network"].values()],
+    "in [schedules.NAME]": [kind.model_fields for kind in _KINDS["schedules"].values()],
+}
 
 
 def plain(value: Any) -> Any:
     """A copy in which typed tables have become dictionaries of the keys that were given."""
+    if type(value) in (str, float, int):  # the commonest, and the tests below are slow
+        return value
     if isinstance(value, Settings):
         value = value.given()
     return {key: plain(inner) for key, inner in value.items()} if isinstance(value, Mapping) else value
@@ -107,15 +114,12 @@ def void_keys(keys: Keys) -> dict[KeyPath, str]:
 
 def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
     """Say where a key belongs, if it stands in the wrong table. In TOML that takes only a line too far down."""
-    homes: dict[str, list[Collection[str]]] = {"above the first table": [top_level]}
-    homes |= {f"in [{name}]": [section.model_fields] for name, section in SECTIONS.items()}
-    for name, header in {"network": "in [network]", "schedules": "in [schedules.NAME]"}.items():
-        homes[header] = [kind.model_fields for kind in _KINDS[name].values()]
+    homes = {"above the first table": [top_level], **_HOMES}
     found = [((), top_level, keys), *((place, kind.model_fields, table) for place, kind, table in tables(keys))]
     for place, known, table in found:
-        for key in table:
+        for key in (key for key in table if key not in known):
             owners = [home for home, fields in homes.items() if any(key in names for names in fields)]
-            if owners and key not in known and not (place and _kinds_with(place, key)):
+            if owners and not (place and _kinds_with(place, key)):
                 raise refusal(dotted((*place, key)), table[key], f"belongs {' or '.join(owners)}. Move it there.")
 
 
@@ -150,7 +154,7 @@ def refuse_void_keys(keys: Keys) -> None:
 def overlay(base: Keys, changes: Keys, whole: Iterable[KeyPath] = ()) -> Keys:
     """`merged`, less the keys of `base` that the changes make void."""
     keys = merged(base, changes, whole)
-    newly_void = void_keys(keys).keys() - void_keys(base).keys()
+    newly_void = void.keys() - void_keys(base).keys() if (void := void_keys(keys)) else ()
     return remove(keys, (place for place in newly_void if lookup(changes, place) is None))
 
 

@@ -25,7 +25,7 @@ _RESERVED = {*CURVE.variables, *RULE.variables, *INTERVAL.variables, "recruit"}
 
 def _table(keys: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     found = keys.get(name)
-    return found if isinstance(found, Mapping) else {}
+    return found if isinstance(found, dict) else {}
 
 
 def _own_formulas(table: str, keys: Mapping[str, Any]) -> Iterator[Formula]:

@@ -28,7 +28,7 @@ def load(source: str | Path, changes: Mapping[str, Any] | None = None) -> Scenar
     20
     """
     path = _locate(source)
-    text = read_text(path)
+    text = read_text(path, "utf-8" if path in bundled_scenarios().values() else None)
     if _ENDLESS_KEY.search(text):  # the parser's time and memory grow with the square of a key's dots
         raise InputError(f"{path} has a key with over {DEEPEST} dots. Shorten it.")
     try:

@@ -57,7 +57,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
     asked = {place for key, place in sweeps.places(axes).items() if axes[key] is not old_axes.get(key)}
     if asked or axes.keys() != old_axes.keys() or new.keys() - _NEVER_VOIDING:
-        newly_void = drafts(base, axes)[1].keys() - drafts(keys, old_axes)[1].keys() - asked
+        newly_void = _unused(base, axes) - _unused(keys, old_axes) - asked
         dropped = {place for place in newly_void if lookup(new, place) is None or place in pinned}
         axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
         remove(base, dropped)
@@ -94,6 +94,16 @@ def _refuse_shadowed(versions: list[Keys]) -> None:
         raise refusal(
             "preset", keys["preset"], f"has no effect, since the scenario's own keys win: {names}. Remove those."
         )
+
+
+def _unused(base: Keys, axes: sweeps.Axes) -> set[KeyPath]:
+    """The keys that no cell uses. No number but 0 or 1 makes a key void, so one of the others stands for them all."""
+
+    def kind(option: sweeps.Option) -> object:
+        return None if type(option.value) in (int, float) and option.value not in (0, 1) else option.label
+
+    telling = {key: list({kind(option): option for option in options}.values()) for key, options in axes.items()}
+    return set(drafts(base, telling)[1])
 
 
 def drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[KeyPath, str]]:

@@ -92,7 +92,8 @@ class Settings(BaseModel, metaclass=_ExplainsErrors):
 
     def given(self) -> dict[str, Any]:
         """The keys that were set, with the table's kind."""
-        return {key: value for key, value in self if key in self.model_fields_set | {"kind"} and value is not None}
+        given = self.model_fields_set | {"kind"}
+        return {key: value for key, value in vars(self).items() if key in given and value is not None}
 
 
 def build(table: type[Converted], keys: Mapping[str, Any], place: str) -> Converted:

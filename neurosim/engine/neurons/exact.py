@@ -22,7 +22,7 @@ def without_repeats(values: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _with_cohort(old: Array, new: Array) -> Array:
-    return np.concatenate([np.broadcast_to(old, (*new.shape[:-1], old.shape[-1])), new], axis=-1)
+    return np.concatenate([old + np.zeros(new.shape), new], axis=-1)
 
 
 class ExactRetention:
@@ -77,13 +77,13 @@ class ExactRetention:
         else:
             idle = studied * np.maximum(1 - mass.sum(-1, keepdims=True), 0)
             chance = law.recruit_chance(np.where(first, 0, age), self.sessions, practice == REVIEW, idle > 1e-12)
-            recruited = np.nan_to_num(chance) * idle
+            recruited = np.fmax(chance, 0) * idle  # a formula may give NaN where nothing is idle
             if law.strengthens:
                 changes = due & (mass > _NEGLIGIBLE)
                 grown = law.strengthened(age, self.stability, self.initial, self.sessions, practice != STUDY, changes)
                 grown = np.where(changes, grown, self.stability)
                 self.mass = _with_cohort(mass, recruited)
-                self.stability = _with_cohort(grown, np.broadcast_to(self.initial, recruited.shape))
+                self.stability = _with_cohort(grown, self.initial + np.zeros(recruited.shape))
             else:  # all cohorts have one stability
                 self.mass = mass + recruited
         self.clock, self.sessions = now, self.sessions + due
