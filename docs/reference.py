@@ -9,6 +9,7 @@ import neurosim as ns
 from neurosim.scenario.keys import SECTIONS
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, kinds
+from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind
 
 DOCS = Path(__file__).parent
@@ -40,7 +41,7 @@ def summary(thing):
 
 
 def scenario_keys():
-    above = key_table(ns.Scenario, {*SECTIONS, "network", "schedules", "sweep"})
+    above = key_table(ns.Scenario, {*SECTIONS, "network", "schedules", "lesions", "sweep"})
     parts = ["## Above the first table", above, "## `[network]`"]
     for kind, table in kinds(NetworkKind).items():
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table)]
@@ -53,6 +54,7 @@ def scenario_keys():
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table, shared)]
     parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target` and `function`"]
     parts += [key_table(ns.SM2, ns.SM2.model_fields.keys() - course)]
+    parts += ["## `[lesions.NAME]`", summary(Lesion), key_table(Lesion)]
     return "\n\n".join([*parts, "## `[sweep]`", SWEEP])
 
 

@@ -25,7 +25,7 @@ Columns: TypeAlias = str | list[str] | None
 _NEEDED = ("time", "event", "neuron", "firings")
 _PLACES = ("layer", "item", "vertex")
 _OF_A_LIFE = ("start", "duration", "lost", "reinforcements")
-_LOST, _LEARNED, _REINFORCED = range(3)  # their order at one instant
+_LEARNED, _REINFORCED, _LOST = range(3)  # their order at one instant, after as many firings
 _MOST_DRAWN = 2000
 _LAST_LOSSES = 20
 
@@ -56,9 +56,9 @@ class _ByNeuron:
         self._keys = events[[name for name in events.columns if name in naming or name in _PLACES]]
         neuron = events.groupby(list(naming & {*events}), sort=False, observed=True, dropna=False).ngroup().to_numpy()
         kind = np.select([events["event"] == "lost", events["event"] == "learned"], [_LOST, _LEARNED], _REINFORCED)
-        columns: list[Array] = [events["firings"].to_numpy(), kind.astype(np.int8), events["time"].to_numpy(), neuron]
+        columns: list[Array] = [kind.astype(np.int8), events["firings"].to_numpy(), events["time"].to_numpy(), neuron]
         self._order = None if _in_order(columns) else np.lexsort(columns)
-        self.firings, self.kind, self.time, self.neuron = map(self.sorted, columns)
+        self.kind, self.firings, self.time, self.neuron = map(self.sorted, columns)
         self.goes_on = self.neuron[1:] == self.neuron[:-1]
         """Whether the next row is of the same neuron."""
         learned_twice = (self.kind[1:] == _LEARNED) & (self.kind[:-1] == _LEARNED) & (self.time[1:] == self.time[:-1])
@@ -70,8 +70,11 @@ class _ByNeuron:
 
     def table(self, rows: Array, figures: dict[str, Array]) -> pd.DataFrame:
         """The figures, after the columns that say whose events these rows are."""
-        keys = self._keys.iloc[rows if self._order is None else self._order[rows]]
-        return keys.reset_index(drop=True).assign(**figures)
+        return self._keys.iloc[self.positions(rows)].reset_index(drop=True).assign(**figures)
+
+    def positions(self, rows: Array) -> Array:
+        """Where these rows stand in the table."""
+        return rows if self._order is None else self._order[rows]
 
 
 def _in_order(columns: list[Array]) -> bool:
@@ -108,6 +111,8 @@ def _is_cut(events: pd.DataFrame, until: float, log: _ByNeuron) -> bool:
         return not later.empty and not later.merge(events[keys].drop_duplicates()).empty
     # A log from a file has only its rows to go by: at the pace of its last losses, many more would have followed.
     losses, alive = np.flatnonzero(log.kind == _LOST), np.append(~log.goes_on, True) & (log.kind != _LOST)
+    if "cause" in events:  # other losses come in bursts
+        losses = losses[~log.sorted(events["cause"].isin(["lesion", "contagion"]).to_numpy())[losses]]
     losses = losses[np.argsort(log.time[losses])[-_LAST_LOSSES:]]
     rates = 1 / log.sorted(events["stability"].to_numpy(float)) if "stability" in events else np.ones(len(events))
     left, gone, span = rates[alive].sum(), rates[losses].sum(), last - log.time[losses].min(initial=last)
@@ -118,8 +123,8 @@ def _is_cut(events: pd.DataFrame, until: float, log: _ByNeuron) -> bool:
 def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.DataFrame:
     """A row for each time that a neuron was learned: its `start`, its `duration`, and its `reinforcements` meanwhile.
 
-    `until` is the end of the watch, usually the last probe. A life that goes on past it is censored: `lost` is false.
-    `by` names columns of your own to keep apart, as in logs that you have joined.
+    `until` is the end of the watch, usually the last probe. A life that goes on past it is censored: `lost` is false,
+    and it has no `cause`. `by` names columns of your own to keep apart, as in logs that you have joined.
 
     >>> import neurosim as ns
     >>> lives = lifetimes(ns.replay("ebbinghaus"), until=10)
@@ -128,7 +133,8 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     """
     _require_log(events)
     _require_watched(events, until)
-    log = _ByNeuron(events[events["time"] <= until] if events["time"].max() > until else events, by)
+    watched = events[events["time"] <= until] if events["time"].max() > until else events
+    log = _ByNeuron(watched, by)
     retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
     if (retained == (log.kind == _LEARNED)).any():
         raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
@@ -141,7 +147,8 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     last = np.append(first[1:], len(retained))[: len(first)] - 1
     start, lost = log.time[first], log.kind[last] == _LOST
     figures = start, np.where(lost, log.time[last], until) - start, lost, last - first - lost
-    return log.table(first, dict(zip(_OF_A_LIFE, figures, strict=True)))
+    lives = log.table(first, dict(zip(_OF_A_LIFE, figures, strict=True)))
+    return lives.assign(cause=watched["cause"].array.take(log.positions(last))) if "cause" in events else lives
 
 
 def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
@@ -226,7 +233,7 @@ def plot_raster(events: pd.DataFrame, until: float, ax: "Axes | None" = None) ->
     from neurosim.reports.plots import new_axes  # matplotlib is slow to import
 
     lives = lifetimes(events, until)
-    for name in lives.columns.difference(["neuron", *_PLACES, *_OF_A_LIFE]):
+    for name in lives.columns.difference(["neuron", "cause", *_PLACES, *_OF_A_LIFE]):
         if lives[name].nunique() > 1:
             raise InputError(f"The log has several values of {name}. Select one: events[events[{name!r}] == ...].")
     if lives["neuron"].nunique() > _MOST_DRAWN:

@@ -9,7 +9,7 @@ from neurosim.api.result import Result
 from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import Simulation
 from neurosim.engine.plan import NO_SCHEDULE, Plan, chosen_schedule, make_plan
-from neurosim.engine.simulate import ScheduledBlock
+from neurosim.engine.simulate import ScheduledBlock, in_blocks
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS, ticks
 from neurosim.network.network import Graph
@@ -77,9 +77,10 @@ def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
     (rows, units), now = plan.model.dynamics.initial.shape, int(plan.probes[0])
     counts = np.zeros((rows, units))
     for job in split(Job(schedule, range(replicates)), plan.block_size):
-        block = ScheduledBlock(plan, schedule, job.replicates)
-        block.run()
-        counts += block.memory.retention(now).sum(1)
+        for some in in_blocks(plan, schedule, job.replicates):
+            block = ScheduledBlock(plan, schedule, some)
+            block.run()
+            counts += block.memory.retention(now).sum(1)
     return counts.T.ravel() / replicates
 
 

@@ -1,15 +1,20 @@
-"""A block of replicates on one clock. Its probes are a SimPy process, and so is whatever practises it."""
+"""A block of replicates on one clock. Its probes are a SimPy process, and so are its lesions and its schedule."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from neurosim.compiled.draws import stream
 from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Clock, Process, Rank
 from neurosim.engine.model import Scores
+from neurosim.engine.neurons.contagion import Contagion
+from neurosim.engine.neurons.interventions import lesion, set_stabilities
 from neurosim.engine.plan import Plan
 from neurosim.engine.reading import Reading
+from neurosim.errors import refusal
+from neurosim.io.durations import LAST_TICK
 
 
 class Block:
@@ -26,17 +31,59 @@ class Block:
         }
         self.probed = 0
         self.clock.process(self._probes())
+        self._unharmed_until = LAST_TICK
+        self._contagion = None
+        if (model := plan.model).lesions:
+            self.clock.process(self._lesions())
+        if model.links:
+            rate = self.memory.population.drawn.get("forgetting.contagion", model.contagion) / model.dynamics.law.unit
+            self._contagion = Contagion(self.memory.population, model.links, rate, model.dynamics.seed)
+
+    @property
+    def own_life(self) -> Array:
+        """Each neuron's life if no loss spread to it, as [row, lane]."""
+        return self._contagion.own_life if self._contagion else self.memory.population.state.life
 
     def practise(self, now: Array | int, items: Array, practice: int) -> None:
-        self.session(partial(self.memory.practise, now, items, practice))
+        self.session(partial(self._change, now, partial(self.memory.practise, now, items, practice)))
+
+    def lesion(self, struck: Array, permanent: bool) -> None:
+        """Strike the flagged neurons now. Arrays of neurons are [row, replicate, unit]."""
+        self.intervention(
+            partial(self._change, self.clock.tick, partial(lesion, self.memory.population, struck, permanent))
+        )
+
+    def set_stabilities(self, feature: str, wanted: Callable[[Array], Array]) -> None:
+        """Change those of the retained neurons now. `wanted` gives the new from the old, in ticks."""
+        model, now = self.plan.model, self.clock.tick
+        model.require_lasting_losses(feature)
+        if model.dynamics.law.counts:
+            raise refusal("reinforcement.rule", "count", f"keeps each stability fixed. Use another rule for {feature}.")
+        model.require_lesions(feature, permanent=False)
+        population, key = self.memory.population, stream(model.dynamics.seed, "stability")
+        with np.errstate(over="ignore", invalid="ignore"):  # an idle neuron's is 0
+            new = np.maximum(wanted(population.unpadded(population.state.stability)), 0.5).astype(np.float32)
+        self.intervention(
+            partial(self._change, now, partial(set_stabilities, population, key, now, new, self.own_life))
+        )
+
+    def _change(self, now: Array | int, change: Callable[[], None]) -> None:
+        change()
+        if self._contagion:
+            self._contagion.spread(now)
 
     def session(self, practice: Callable[[], None]) -> None:
-        """Every practice goes through here, so that a live block can watch."""
+        """Every practice goes through here, so that a block that keeps a log can watch."""
         practice()
 
+    def intervention(self, change: Callable[[], None]) -> None:
+        """And so does every other change of the neurons. Those happen at the clock's own tick."""
+        change()
+
     def horizon(self) -> int:
-        """How far an event may run ahead of the clock: up to the next probe."""
-        return max(self.clock.tick, int(self.plan.probes[min(self.probed, len(self.plan.probes) - 1)]))
+        """How far an event may run ahead of the clock: up to the next probe, and short of the next lesion."""
+        probe = int(self.plan.probes[min(self.probed, len(self.plan.probes) - 1)])
+        return max(self.clock.tick, min(probe, self._unharmed_until))
 
     def window(self) -> int:
         """How many probes an event may read."""
@@ -51,6 +98,13 @@ class Block:
             reading = Reading(self.memory, self.replicates, tick)
             for name, out in own.items():
                 out[:, place, 0] = reading._measure(name, self.plan.own_metrics[name])
+
+    def _lesions(self) -> Process:
+        for planned in self.plan.model.lesions:
+            self._unharmed_until = planned.tick - 1
+            yield self.clock.at(planned.tick, Rank.LESION)
+            self.lesion(planned.struck(self.memory.population), planned.permanent)
+        self._unharmed_until = LAST_TICK
 
     def _probes(self) -> Process:
         probes = self.plan.probes

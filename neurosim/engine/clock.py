@@ -17,7 +17,8 @@ Process: TypeAlias = Generator[Event, None, None]
 class Rank(IntEnum):
     """The order of events at one instant. SimPy's own priorities, 0 and 1, put users' events after the practices."""
 
-    LOSS = -2
+    LOSS = -3
+    LESION = -2
     PRACTICE = -1
     PROBE = 2
     PAUSE = 3

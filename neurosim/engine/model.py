@@ -8,7 +8,9 @@ import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.neurons.contagion import Link
 from neurosim.engine.neurons.exact import ExactRetention
+from neurosim.engine.neurons.interventions import SetLesion
 from neurosim.engine.neurons.population import Population
 from neurosim.errors import InputError, refusal
 from neurosim.laws.law import RECALL
@@ -50,12 +52,25 @@ class Model(ABC):
     why_no_recall: str | None = None
     learns: bool = False
     """Whether practice changes the weights."""
+    compensates: bool = False
+    lesions: Sequence[SetLesion] = ()
+    """In the order of their times."""
+    links: Sequence[Link] = ()
+    """Those along which losses spread, at the rate `contagion`."""
+    contagion: float = 0.0
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether neurons are lost in other ways than by their own curve."""
+        return bool(self.lesions or self.links)
 
     @property
     def why_no_exact_retention(self) -> str | None:
         """Why neurons are not each retained by themselves, with the chance that the exact solver gives."""
         if self.dynamics.draws:
             return "parameters are drawn"
+        if self.is_damaged:
+            return "losses spread from neuron to neuron" if self.links else "lesions strike neurons"
         return "the items start from a history of passes and fails" if self.has_history else None
 
     @property
@@ -88,6 +103,16 @@ class Model(ABC):
         if not self.dynamics.losses_last:
             raise refusal(
                 "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
+            )
+
+    def require_lesions(self, feature: str, permanent: bool) -> None:
+        """Refuse `feature` if neurons cannot be lost from outside."""
+        self.require_neurons(feature)
+        if self.dynamics.scales or not permanent:
+            self.require_lasting_losses(feature)
+        if self.compensates:
+            raise refusal(
+                "forgetting.compensate_bias", True, f"needs the exact p(t), which {feature} breaks. Remove it."
             )
 
     def require_practice(self, key: str, practice: int) -> None:

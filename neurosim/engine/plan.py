@@ -11,6 +11,7 @@ from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
 from neurosim.engine.adaptive.python_schedulers import planned
 from neurosim.engine.adaptive.warm_start import resumed
+from neurosim.engine.damage import with_damage
 from neurosim.engine.dynamics import Dynamics, as_stabilities
 from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.deterministic import ScaledModel
@@ -25,7 +26,7 @@ from neurosim.errors import InputError, refusal, require_memory, suggest
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.listed import ItemSessions
-from neurosim.scenario.schedules.series import Arrivals, Frame, Sessions, Timetable
+from neurosim.scenario.schedules.series import Arrivals, Frame, Script, Sessions, Timetable
 from neurosim.scenario.settings import python_object
 from neurosim.scenario.tables.network_kinds import Traces
 from neurosim.scenario.tables.probes import OwnMetric, metric_name
@@ -63,9 +64,17 @@ class Plan:
         return self.model.is_random or not isinstance(self.timetables[schedule], Sessions | ItemSessions)
 
     @property
+    def may_strike_at_once(self) -> bool:
+        """Whether a lesion may come before the probe at time 0."""
+        batches = (isinstance(timetable, Script) and timetable.batch for timetable in self.timetables.values())
+        return any(batches) or any(lesion.tick == 0 for lesion in self.model.lesions)
+
+    @property
     def untouched(self) -> Array:
         """The probes that no chance of the model's has yet reached: time 0, in an intact network without noise."""
-        return np.asarray((self.probes == 0) & (not (self.model.starts_blank or self.model.noise)))
+        return np.asarray(
+            (self.probes == 0) & (not (self.model.starts_blank or self.model.noise or self.may_strike_at_once))
+        )
 
     @property
     def scores_in_a_replicate(self) -> int:
@@ -90,7 +99,7 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
     scenario.refuse_sweep()
     # A threaded product would leave BLAS spinning on the cores that the blocks are about to need.
     with serial_blas():
-        model = _model(scenario, seed, build)
+        model = with_damage(_model(scenario, seed, build), scenario)
     probes = scenario.probes.ticks(scenario.time_unit)
     timetables = {name: _timetable(name, scenario, model, int(probes[-1])) for name in scenario.schedules}
     blank = model.items.choose(None) if model.items_with_history is None else ~model.items_with_history
@@ -186,10 +195,10 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             assert isinstance(model, TraceModel)
             # With a history, draws are doubts about one person, and the scheduler follows the typical values.
-            if isinstance(timetable.decider, Goal) and model.dynamics.draws and not model.initial_state:
-                problem = (
-                    "follows the exact recall, which drawn parameters leave unknown. Use another kind of schedule."
-                )
+            drawn = model.dynamics.draws and not model.initial_state
+            if isinstance(timetable.decider, Goal) and (drawn or model.lesions):
+                cause = "drawn parameters" if drawn else "lesions"
+                problem = f"follows the exact recall, which {cause} leave unknown. Use another kind of schedule."
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
             if isinstance(timetable.decider, Goal):
                 return planned(timetable, timetable.decider, model, horizon)

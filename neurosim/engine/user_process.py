@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 
 from neurosim.engine.block import Block
 from neurosim.engine.clock import Process
-from neurosim.engine.learner import Learner
+from neurosim.engine.learner import Batch, Learner
 from neurosim.errors import InputError
 from neurosim.scenario.schedules.series import Script
 
@@ -19,12 +19,14 @@ class _ScriptError(InputError):
 def _fault(block: Block, script: Script, error: Exception) -> _ScriptError:
     if isinstance(error, InputError):
         return _ScriptError(f"In {script.place}.process: {error}")
-    return _ScriptError(f"{script.place}.process raised {error!r}, in replicate {block.replicates[0]}.")
+    first, last = block.replicates[0], block.replicates[-1]
+    where = f"replicates {first} to {last}" if last > first else f"replicate {first}"
+    return _ScriptError(f"{script.place}.process raised {error!r}, at time {block.clock.now:g} in {where}.")
 
 
 def script_process(block: Block, script: Script) -> Process:
     try:
-        steps = script.function(Learner(block, script.practice))
+        steps = script.function((Batch if script.batch else Learner)(block, script.practice))
         if not isinstance(steps, Generator):
             raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
         yield block.clock.process(steps)

@@ -198,7 +198,8 @@ def _search_by_simulation(scenario: Scenario, plan: Plan, window: Window) -> Arr
     if window.sessions > MOST_SIMULATED_SESSIONS:
         problem = f"too many to search by simulation. Give at most {MOST_SIMULATED_SESSIONS}."
         raise refusal("sessions", window.sessions, problem)
-    if not window.slack or (law.counts and law.relearns and not model.learns) or np.isinf(model.dynamics.initial).all():
+    timeless = (law.counts and law.relearns and not model.learns) or np.isinf(model.dynamics.initial).all()
+    if not window.slack or (timeless and not model.is_damaged):
         return None
     replicates = min(scenario.replicates, _MOST_SEARCH_REPLICATES) if model.is_random else 1
     return pattern_search(lambda times: simulated_recall(plan, replicates, window.whole(times)), window)
@@ -220,7 +221,7 @@ def _notes(model: Model, window: Window, found: Array | None, table: pd.DataFram
     touched = "; ".join(_BOUNDS[name] for name in window.bounds(found))
     notes = [f"The answer lies on a bound: {touched}."] if touched else []
     has_gaps = window.sessions + len(window.fixed) > 1
-    forgets_gaps = has_gaps and law.relearns and not model.learns  # learned weights remember every session
+    forgets_gaps = has_gaps and law.relearns and not (model.learns or model.is_damaged)
     if forgets_gaps and law.counts:
         notes.append('Under rule = "count" the gaps cannot matter: only the time of the first session does.')
     elif forgets_gaps and not law.strengthens and law.always_recruits:

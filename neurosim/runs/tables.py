@@ -62,9 +62,9 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
 
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
     """The number of independent trials behind a share, in one replicate of a schedule."""
-    # Neurons that share random session times, or drawn parameters, are not independent.
-    together = plan.model.dynamics.draws or not isinstance(plan.timetables[schedule], Sessions | ItemSessions)
-    return 1 if together else plan.model.independent_parts(level, metric)
+    # Neurons that share random session times or drawn parameters, or that pass on their losses, are not independent.
+    model, listed = plan.model, isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    return 1 if model.dynamics.draws or model.links or not listed else model.independent_parts(level, metric)
 
 
 def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
@@ -75,8 +75,10 @@ def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
     if model.starts_blank or metric in SHARES:
         return plan.untouched
     if metric == "firings":
-        return np.asarray((plan.probes == 0) | (listed and RECALL not in plan.timetables[schedule].kinds()))
-    return np.asarray(plan.untouched | (listed and not model.noise and np.isinf(model.dynamics.initial[0]).all()))
+        at_once = (plan.probes == 0) & (not plan.may_strike_at_once)
+        return np.asarray(at_once | (listed and RECALL not in plan.timetables[schedule].kinds()))
+    unchanging = not (model.noise or model.lesions) and np.isinf(model.dynamics.initial[0]).all()
+    return np.asarray(plan.untouched | (listed and unchanging))
 
 
 class Summary:

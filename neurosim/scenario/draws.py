@@ -29,6 +29,7 @@ BOUNDS: dict[str, Mapping[str, float]] = {
         for table, parameters in PARAMETERS.items()
         for name, parameter in parameters.items()
     },
+    "forgetting.contagion": {"ge": 0.0},
     **{f"network.{name}": bounds for name, bounds in READ_OUT_BOUNDS.items()},
 }
 """The keys that can be drawn, beside those of `[parameters]`."""

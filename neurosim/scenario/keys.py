@@ -9,6 +9,7 @@ from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, as_list, kinds
 from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
+from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
@@ -22,6 +23,7 @@ DEEPEST = 24  # levels of tables and lists; no valid scenario comes near it
 SECTIONS: dict[str, type[Settings]] = {
     "task": Task, "forgetting": Forgetting, "reinforcement": Reinforcement, "learning": Learning, "probes": Probes,
 }  # fmt: skip
+NAMED_TABLES = ("schedules", "lesions")
 _KINDS = {"network": kinds(NetworkKind), "schedules": kinds(Schedule)}
 _IMPLIED_KINDS = {
     "network": {"path": "file", "module": "torch"},
@@ -46,8 +48,9 @@ def plain(value: Any) -> Any:
 def tables(keys: Keys) -> Iterator[tuple[KeyPath, type[Settings], Keys]]:
     """Each table of a scenario: where it stands, its class and its keys."""
     found: dict[KeyPath, Any] = {(name,): keys.get(name) for name in ("network", *SECTIONS)}
-    if isinstance(keys.get("schedules"), dict):
-        found |= {("schedules", name): table for name, table in keys["schedules"].items()}
+    for group in NAMED_TABLES:
+        if isinstance(keys.get(group), dict):
+            found |= {(group, name): table for name, table in keys[group].items()}
     for place, table in found.items():
         if isinstance(table, dict):
             yield place, _table_class(place, table), table
@@ -65,6 +68,8 @@ def arrays_to_lists(keys: Keys) -> None:
 def _table_class(place: KeyPath, table: Keys) -> type[Settings]:
     if place[0] in SECTIONS:
         return SECTIONS[place[0]]
+    if place[0] == "lesions":
+        return Lesion
     choices = _KINDS[place[0]]
     implied = _IMPLIED_KINDS[place[0]]
     kind = table.get("kind", next((implied[key] for key in implied if key in table), next(iter(choices))))
@@ -96,6 +101,7 @@ def void_keys(keys: Keys) -> dict[KeyPath, str]:
     if not has_weights:
         void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
         void["forgetting", "decays"] = void["forgetting", "compensate_bias"] = "traces have no weights. Remove it"
+        void["forgetting", "contagion"] = "no neuron of a trace feeds another. Remove it, or use a network with weights"
         if lookup(keys, ("forgetting", "mode")) == "deterministic":
             void["network", "drift"] = (
                 "it does not move the chance of recall, which is all that this mode gives. Remove it"
@@ -116,7 +122,7 @@ def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
     """Say where a key belongs, if it stands in the wrong table. In TOML that takes only a line too far down."""
     homes = {"above the first table": [top_level], **_HOMES}
     found = [((), top_level, keys), *((place, kind.model_fields, table) for place, kind, table in tables(keys))]
-    for place, known, table in found:
+    for place, known, table in (one for one in found if one[0][:1] != ("lesions",)):  # there `times` is misspelt
         for key in (key for key in table if key not in known):
             owners = [home for home, fields in homes.items() if any(key in names for names in fields)]
             if owners and not (place and _kinds_with(place, key)):
@@ -198,11 +204,11 @@ def _merge(base: Any, changes: Any) -> Any:
 
 
 def place_of(name: str, value: object) -> KeyPath:
-    """The parts of a dotted key. A schedule's name may have dots, and may be quoted as in TOML."""
+    """The parts of a dotted key. The name of a schedule or a lesion may have dots, and may be quoted as in TOML."""
     first, *rest = name.split(".")
     if len(rest) > DEEPEST:
         raise InputError(f"{name:.40}... has over {DEEPEST} dots, and no key does. Shorten it.")
-    if first != "schedules" or not rest:
+    if first not in NAMED_TABLES or not rest:
         return first, *rest
     if "item_times" in rest[1:-1]:
         end = rest.index("item_times", 1)

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from neurosim.errors import InputError, refusal
-from neurosim.io.durations import as_written, unit_name
+from neurosim.io.durations import as_written, ticks, unit_name
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
 from neurosim.laws.named import RULES
@@ -20,6 +20,7 @@ from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
 from neurosim.scenario.draws import Draws, read_draws
 from neurosim.scenario.keys import (
+    NAMED_TABLES,
     SECTIONS,
     Keys,
     arrays_to_lists,
@@ -40,6 +41,7 @@ from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.settings import Count, Number, Settings, build, checked
 from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
+from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
@@ -93,6 +95,7 @@ class Scenario(Settings):
     )
     learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
     schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
+    lesions: dict[str, Lesion] = Field({}, description="a table of lesions by name, as in [lesions.stroke].")
     probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
     sweep: dict[str, tuple[Any, ...]] = Field({}, description="a table of dotted keys, each with a list of values.")
 
@@ -132,6 +135,8 @@ class Scenario(Settings):
             self.network.check(self.forgetting)
         for name, schedule in self.schedules.items():
             schedule.check(f"schedules.{name}", self.time_unit)
+        for name, lesion in self.lesions.items():
+            checked(f"lesions.{name}.time", lesion.time, ticks, self.time_unit)
         if self.schedules:
             self.reinforcement.require_complete()
         exact = self.forgetting.mode == "deterministic" and isinstance(self.network, Traces)
@@ -318,13 +323,12 @@ def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
 
 def _require_tables(keys: Keys) -> None:
     """Say it in a scenario's terms when a value stands where a table belongs."""
-    schedules = keys.get("schedules", {})
     found = {name: keys.get(name) for name in ("network", *SECTIONS)}
-    if not isinstance(schedules, dict):
-        raise refusal(
-            "schedules", schedules, "should be tables with names. Write [schedules.NAME] above each one's keys."
-        )
-    for name, value in (found | {f"schedules.{name}": value for name, value in schedules.items()}).items():
+    for group in NAMED_TABLES:
+        if not isinstance(named := keys.get(group, {}), dict):
+            raise refusal(group, named, f"should be tables with names. Write [{group}.NAME] above each one's keys.")
+        found |= {f"{group}.{name}": value for name, value in named.items()}
+    for name, value in found.items():
         if value is not None and not isinstance(value, Settings | Network):
-            header = "schedules.NAME" if name.startswith("schedules") else name
+            header = f"{name.partition('.')[0]}.NAME" if "." in name else name
             raise refusal(name, value, f"should be a table. Write [{header}] with its keys below it.")

@@ -138,7 +138,7 @@ class Neuron:
         else:
             self.firings += examples
         after = self.retention(now)
-        chance = 1.0 if retained else (after - before) / (1 - before)
+        chance = 1.0 if retained or after == 1 else (after - before) / (1 - before)
         if u < chance:
             level = u / chance * after * math.exp(-self.rules.boost * self.firings)
             self.lost_at = self.first + self.age_when_curve_is(level)

@@ -6,6 +6,7 @@ import pytest
 import neurosim as ns
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import kinds
+from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 from tests.support.every_key import CASES, module, their_files  # noqa: F401
@@ -37,12 +38,13 @@ def test_each_key_changes_the_output(case):
 @pytest.mark.usefixtures("their_files")
 def test_every_key_of_the_schema_has_a_case():
     pytest.importorskip("torch")
-    schema = [ns.Scenario, ns.Task, ns.Forgetting, ns.Reinforcement, ns.Learning, ns.Probes]
+    schema = [ns.Scenario, ns.Task, ns.Forgetting, ns.Reinforcement, ns.Learning, ns.Probes, Lesion]
     schema += [*kinds(NetworkKind).values(), *kinds(Schedule).values()]
     covered = set()
     for case in CASES.values():
         scenario = case.build()
-        table = scenario.schedules["plan"] if "." in case.table else getattr(scenario, case.table, scenario)
+        group, _, name = case.table.partition(".")
+        table = getattr(scenario, group)[name] if name else getattr(scenario, group, scenario)
         covered |= {(type(table), key) for key in case.others}
     assert {(table, key) for table in schema for key in table.model_fields if key not in ELSEWHERE} == covered
 

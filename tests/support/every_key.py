@@ -84,6 +84,12 @@ def later(learner):
     learner.practice()
 
 
+def if_alone(learner):
+    if hasattr(learner, "rng"):
+        learner.practice()
+    yield learner.env.timeout(1)
+
+
 def halve(lesson):
     lesson.weights[0] /= 2
 
@@ -188,7 +194,9 @@ CASES = {
             "hardwired": 0.2,
         },
     ),
-    "forgetting weights": Case(layered, "forgetting", {"noise": 0.1, "stability": [4, 5], "hardwired": 0.5}),
+    "forgetting weights": Case(
+        layered, "forgetting", {"noise": 0.1, "stability": [4, 5], "hardwired": 0.5, "contagion": 1}
+    ),
     "deterministic": Case(
         lambda: layered({"forgetting.mode": "deterministic"}), "forgetting", {"decays": ["w"], "compensate_bias": True}
     ),
@@ -224,6 +232,7 @@ CASES = {
         practised(kind="poisson", rate=1), PLAN, {"rate": 2, "start": 1, "until": 3, "items": [0]} | RECALLS
     ),
     "process": Case(practised(process=twice), PLAN, {"process": later} | RECALLS),
+    "batch": Case(practised(process=if_alone), PLAN, {"batch": True}),
     "leitner": Case(course("leitner"), PLAN, COURSE | {"first": 2, "factor": 3}),
     "sm2": Case(course("sm2"), PLAN, COURSE | {"pass_grade": 5, "fail_grade": 0}),
     "fsrs": Case(course("fsrs"), PLAN, COURSE | {"retention": 0.8, "weights": 0.9 * np.array(ns.FSRS().weights)}),
@@ -234,6 +243,13 @@ CASES = {
         "",
         {"parameters": {"shape": 2}},
     ),
+    "lesion": Case(
+        lambda: layered({"lesions.stroke": {"time": 1, "share": 0.5}}),
+        "lesions.stroke",
+        {"time": 3, "share": 0.9, "layer": 2, "vertices": ["layer 1"], "items": ["a"], "neurons": [0]}
+        | {"permanent": False},
+    ),
+    "lesions": Case(traces, "", {"lesions": {"stroke": {"time": 1}}}),
     "draws": Case(traces, "", {"draws": pd.DataFrame({"reinforcement.gain": np.arange(20.0)})}),
     "function": Case(
         course("function", function=lambda past: 1 + 9 * past.reviews), PLAN, COURSE | {"function": lambda _: 4}

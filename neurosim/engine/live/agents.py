@@ -1,18 +1,19 @@
 """Neurons as agents. Each is a view of its block's arrays, and a SimPy process that wakes at its own loss."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from simpy import Event
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Process, Rank
+from neurosim.engine.learner import ReadOnlyError
+from neurosim.engine.live.recording import SteppedBlock
 from neurosim.engine.neurons.lanes import State, age_at_loss
 from neurosim.engine.plan import Plan
-from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import require_memory
-from neurosim.io.durations import LAST_TICK, TICKS
+from neurosim.io.durations import LAST_TICK, TICKS, lifespan_ticks
+from neurosim.scenario.settings import checked
 
 _BYTES_PER_AGENT = 2000
 
@@ -26,15 +27,22 @@ class Neuron:
     (True, 1, 2.885)
     """
 
+    index: int
+    layer: int
+    vertex: object
+    """Its vertex in the graph: for traces, its item."""
+    _block: "LiveBlock"
+    _lane: int
+    _row: int
+
     def __init__(self, block: "LiveBlock", index: int, vertex: object, layer: int) -> None:
-        self.index, self.layer = index, layer
-        self.vertex = vertex
-        """Its vertex in the graph: for traces, its item."""
-        self._block = block
-        self._lane, self._row = divmod(index, len(self._state.life))
-        self._lives = 0
-        self._renewed: int | None = None
-        self._lost: Event | None = None
+        lane, row = divmod(index, len(block.plan.model.dynamics.initial))
+        vars(self).update(index=index, layer=layer, vertex=vertex, _block=block, _lane=lane, _row=row)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "stability":
+            raise ReadOnlyError(f"Neuron.{name} cannot be set. Set its `stability`, or call `lesion()`.")
+        super().__setattr__(name, value)
 
     @property
     def _state(self) -> State:
@@ -56,7 +64,7 @@ class Neuron:
 
     @property
     def stability(self) -> float:
-        """S. An idle neuron shows the one that it would be recruited with, and a deterministic one its mean."""
+        """S. It can be set while retained. An idle neuron shows its initial S, and a deterministic one its mean."""
         if self._block.scaled:
             return (
                 float(self._block.by_neuron(self._block.scaled.mean_stability())[self._row, self._lane])
@@ -68,38 +76,48 @@ class Neuron:
         )
         return float(held) / TICKS[self._block.plan.unit]
 
+    @stability.setter
+    def stability(self, value: float | str) -> None:
+        new = checked("Neuron.stability", value, lifespan_ticks, self._block.plan.unit)
+        if self._block.lasting and not self.retained:
+            raise ReadOnlyError(f"Neuron {self.index} is not retained, so it has no stability to set. Practise first.")
+        self._block.set_stabilities("Neuron.stability", lambda old: np.where(self._flag(), new, old))
+
+    def lesion(self, permanent: bool = True) -> None:
+        """Strike it now. Unless that is `permanent`, practice can bring it back."""
+        self._block.plan.model.require_lesions("Neuron.lesion" + " with permanent=False" * (not permanent), permanent)
+        self._block.lesion(self._flag(), permanent)
+
+    def _flag(self) -> Array:
+        flags = np.zeros((len(self._state.life), *self._block.memory.population.shape), bool)
+        flags[self._row, 0, self._lane] = True
+        return flags
+
     @property
     def last_reinforced(self) -> float | None:
         """When its clock last restarted, or None if it has yet to start."""
         if not self._state.sessions[self._lane]:
             return None
         # Under recall practice the clock of its lane goes on restarting once it is lost, but its own does not.
-        tick = int(self._state.clock[self._lane]) if self._block.memory.population.relearns else self._renewed
-        return None if tick is None else tick / TICKS[self._block.plan.unit]
+        if self._block.memory.population.relearns:
+            return int(self._state.clock[self._lane]) / TICKS[self._block.plan.unit]
+        tick = int(self._block.renewed[self._row, self._lane])
+        return None if tick < 0 else tick / TICKS[self._block.plan.unit]
 
     @property
     def lost(self) -> Event:
         """A SimPy event for its next loss, which a process can yield."""
         self._block.plan.model.require_lasting_losses("Neuron.lost")
-        if self._lost is None:
-            self._lost = self._block.clock.event()
-        return self._lost
-
-    def _begin_life(self, event: str) -> None:
-        """It has just been learned or reinforced, which gave it a new life."""
-        self._lives += 1
-        self._renewed = self._block.clock.tick
-        self._block.log(event, self)
-        if (life := float(self._state.life[self._row, self._lane])) <= LAST_TICK:
-            self._block.clock.process(self._live(self._lives, int(self._state.clock[self._lane]) + age_at_loss(life)))
+        return self._block.awaited.setdefault(self.index, self._block.clock.event())
 
     def _live(self, number: int, until: int) -> Process:
         yield self._block.clock.at(until, Rank.LOSS)
-        if number == self._lives:  # otherwise a practice has replaced this life
-            self._block.log("lost", self)
-            if self._lost is not None:
-                self._lost.succeed(self)
-                self._lost = None
+        if number == self._block.lives[self.index]:  # otherwise another life has replaced this one
+            self._announce_loss()
+
+    def _announce_loss(self) -> None:
+        if (event := self._block.awaited.pop(self.index, None)) is not None:
+            event.succeed(self)
 
     def __repr__(self) -> str:
         state = "retained" if self.retained else "not retained"
@@ -108,14 +126,13 @@ class Neuron:
         )
 
 
-class LiveBlock(ScheduledBlock):
-    """A block of one in which every neuron is an agent, and nothing runs ahead of the clock."""
+class LiveBlock(SteppedBlock):
+    """A block of one in which every neuron is an agent."""
 
     def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
         count = sum(plan.model.layers)
         require_memory(count * _BYTES_PER_AGENT, f"The network has {count:,} neurons", "Use fewer in a live run.")
-        super().__init__(plan, schedule, range(replicate, replicate + 1))
-        self.events: list[tuple[Any, ...]] = []
+        super().__init__(plan, schedule, replicate)
         self._read_at: int | None = None
         self.scaled = self.memory.exact if plan.model.dynamics.scales else None
         self.graph = plan.model.graph()
@@ -123,10 +140,15 @@ class LiveBlock(ScheduledBlock):
             data["neurons"] = [Neuron(self, index, vertex, data["layer"]) for index in data["neurons"]]
         agents = (neuron for data in self.graph.nodes.values() for neuron in data["neurons"])
         self.neurons = sorted(agents, key=lambda neuron: neuron.index)
-        self.lasting = plan.model.dynamics.losses_last
-        if self.lasting and (plan.model.has_history or not plan.model.starts_blank):
-            for neuron in (neuron for neuron in self.neurons if neuron.retained):
-                neuron._begin_life("learned")
+        self.lasting = plan.model.dynamics.losses_last and count > 0
+        self.lives = [0] * count
+        """How many times each neuron's life has changed."""
+        self.awaited: dict[int, Event] = {}
+        self.renewed = np.full(plan.model.dynamics.initial.shape, -1)
+        """The tick at which each neuron was last learned or reinforced, as [row, unit]."""
+        if self.lasting:
+            self.renewed[self.retained()] = 0
+            self._begin_lives(self.retained())
 
     def retained(self) -> Array:
         """Who is retained now, or by how much, as [row, unit]."""
@@ -139,24 +161,32 @@ class LiveBlock(ScheduledBlock):
         rows, units = self.plan.model.dynamics.initial.shape
         return np.broadcast_to(values, (rows, 1, units))[:, 0]
 
-    def horizon(self) -> int:
-        return self.clock.tick
-
     def window(self) -> int:
         return 1
 
     def session(self, practice: Callable[[], None]) -> None:
+        self._watch(super().session, practice)
+
+    def intervention(self, change: Callable[[], None]) -> None:
+        self._watch(super().intervention, change)
+
+    def _watch(self, record: Callable[[Callable[[], None]], None], change: Callable[[], None]) -> None:
         population = self.memory.population
-        before, sessions = self.retained(), population.state.sessions.copy()
-        practice()
+        before, sessions, life = self.retained(), population.state.sessions.copy(), population.state.life.copy()
+        record(change)
         self._read_at = None
         if self.lasting:
             renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
-            was_retained = before.T.ravel()
-            for index in np.flatnonzero(renewed.T).tolist():
-                self.neurons[index]._begin_life("reinforced" if was_retained[index] else "learned")
+            self.renewed[renewed] = self.clock.tick
+            self._begin_lives(renewed | (before & population.unpadded(population.state.life != life)[:, 0]))
 
-    def log(self, event: str, neuron: Neuron) -> None:
-        self.events.append(
-            (self.clock.now, event, neuron.index, neuron.layer, neuron.vertex, neuron.firings, neuron.stability)
-        )
+    def _begin_lives(self, changed: Array) -> None:
+        """Start a process for each flagged neuron, which wakes at its loss."""
+        state, (lanes, rows) = self.memory.population.state, np.nonzero(changed.T)
+        indices, lives, clocks = lanes * len(changed) + rows, state.life[rows, lanes], state.clock[lanes]
+        for index, life, clock in zip(indices.tolist(), lives.tolist(), clocks.tolist(), strict=True):
+            self.lives[index] += 1
+            if life <= 0:  # a lesion has struck it
+                self.neurons[index]._announce_loss()
+            elif life <= LAST_TICK:
+                self.clock.process(self.neurons[index]._live(self.lives[index], clock + age_at_loss(life)))

@@ -1,17 +1,20 @@
-"""Event logs in bulk: what `replay` gives for one replicate, for many at the speed of the kernels.
+"""Event logs, at the speed of the kernels.
 
-No agent wakes at a loss here. A recorder keeps its own copy of every life. When a session replaces one, or the run
-ends, it works out whether that life had run out, and when.
+No agent wakes at a loss here. A recorder keeps its own copy of every life. When a session or a lesion replaces one, or
+the log ends, it works out whether that life had run out, and when.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
+from neurosim.engine.live.whole_log import remembered
+from neurosim.engine.model import Model
 from neurosim.engine.neurons.lanes import State, age_at_loss, is_retained
 from neurosim.engine.plan import Plan
 from neurosim.engine.simulate import ScheduledBlock, in_blocks
@@ -19,48 +22,58 @@ from neurosim.io.durations import TICKS
 
 EVENTS = ("learned", "reinforced", "lost")
 _LEARNED, _REINFORCED, _LOST = range(3)
+CAUSES = ("forgetting", "lesion", "contagion")
+_FORGETTING, _LESION, _CONTAGION, _NO_CAUSE = 0, 1, 2, -1
+_SESSION, _ANY_CHANGE, _END = range(3)  # what a note follows
 _ENTRY = np.dtype(
-    [("tick", np.int64), ("slot", np.int64), ("firings", np.int32), ("stability", np.float32), ("event", np.int8)],
+    [("tick", "i8"), ("slot", "i8"), ("firings", "i4"), ("stability", "f4"), ("event", "i1"), ("cause", "i1")],
     align=True,
 )
 
 
 class _Known(NamedTuple):
-    """Each neuron as of its last event."""
+    """Each neuron as of its last change."""
 
     sessions: Array
     clock: Array
     firings: Array
     stability: Array
     life: Array
+    cause: Array  # of the end of that life
 
 
 @inline
-def _enter(entries: Array, count: int, event: int, tick: int, known: _Known, row: int, lane: int) -> int:
+def _enter(entries: Array, count: int, event: int, cause: int, tick: int, known: _Known, row: int, lane: int) -> int:
     entry = entries[count]
-    entry.tick, entry.slot, entry.event = tick, lane * len(known.life) + row, event
+    entry.tick, entry.slot, entry.event, entry.cause = tick, lane * len(known.life) + row, event, cause
     entry.firings, entry.stability = known.firings[row, lane], known.stability[row, lane]
     return count + 1
 
 
 @kernel
-def _note(state: State, known: _Known, lanes: int, end: int, entries: Array) -> int:
-    """Enter the events of the lanes practised since the last call; or, if `end` is a tick, the losses up to it."""
+def _note(state: State, own_life: Array, known: _Known, lanes: int, after: int, tick: int, entries: Array) -> int:
+    """Enter the events that the changes since the last call have settled; or at the end, the losses up to `tick`."""
     count = 0
     for lane in range(lanes):
-        if end < 0 and state.sessions[lane] == known.sessions[lane]:
+        practised = state.sessions[lane] != known.sessions[lane]
+        if after == _SESSION and not practised:
             continue
-        now = state.clock[lane] if end < 0 else end
+        now = state.clock[lane] if practised else tick
         for row in range(len(known.life)):
-            life = known.life[row, lane]
-            retained = is_retained(life, np.float32(now - known.clock[lane]))
-            if life > 0 and not retained:
-                count = _enter(entries, count, _LOST, known.clock[lane] + age_at_loss(life), known, row, lane)
-            known.life[row, lane], known.stability[row, lane] = state.life[row, lane], state.stability[row, lane]
+            old, new = known.life[row, lane], state.life[row, lane]
+            retained = old > 0 and is_retained(old, np.float32(now - known.clock[lane]))
+            if old > 0 and not retained and (practised or new <= 0 or after == _END):
+                end = known.clock[lane] + age_at_loss(old)
+                count = _enter(entries, count, _LOST, known.cause[row, lane], end, known, row, lane)
+            elif retained and new <= 0:
+                count = _enter(entries, count, _LOST, _LESION, now, known, row, lane)
+            known.life[row, lane], known.stability[row, lane] = new, state.stability[row, lane]
+            known.cause[row, lane] = _CONTAGION if new < own_life[row, lane] else _FORGETTING
             known.firings[row, lane] = state.firings[row % len(state.firings), lane]
-            if end < 0 and state.life[row, lane] > 0:
-                count = _enter(entries, count, _REINFORCED if retained else _LEARNED, max(now, 0), known, row, lane)
-        known.sessions[lane], known.clock[lane] = state.sessions[lane], now
+            if practised and new > 0:
+                event = _REINFORCED if retained else _LEARNED
+                count = _enter(entries, count, event, _NO_CAUSE, max(now, 0), known, row, lane)
+        known.sessions[lane], known.clock[lane] = state.sessions[lane], state.clock[lane]
     return count
 
 
@@ -76,60 +89,106 @@ def _sort_by_slot(entries: Array, starts: Array, out: Array) -> None:
         starts[entry.slot] += 1
 
 
-class _RecordedBlock(ScheduledBlock):
+class RecordedBlock(ScheduledBlock):
+    """A block that keeps an event log, if its losses last."""
+
     def __init__(self, plan: Plan, schedule: str, replicates: range) -> None:
         super().__init__(plan, schedule, replicates)
-        self.scores = {}  # the probes only mark the end
-        self.memory.stepwise = True
-        state = self.memory.population.state
-        self._lanes = self.memory.population.shape[0] * self.memory.population.shape[1]
-        firings = np.zeros(state.life.shape, np.int32)
-        self._known = _Known(*map(np.zeros_like, (state.sessions, state.clock, firings, state.stability, state.life)))
-        self._room = np.empty(2 * state.life.size, _ENTRY)
         self._entries: list[Array] = []
-        self._note(-1)
+        if plan.model.dynamics.losses_last and plan.model.layers:
+            self.memory.stepwise = True
+            state = self.memory.population.state
+            by_neuron = (np.zeros(state.life.shape, dtype) for dtype in (np.int32, np.float32, np.float32, np.int8))
+            self._known = _Known(np.zeros_like(state.sessions), np.zeros_like(state.clock), *by_neuron)
+            self._room = np.empty(2 * state.life.size, _ENTRY)
+            self._entries.append(self._noted(_SESSION, 0))
 
     def session(self, practice: Callable[[], None]) -> None:
         practice()
-        self._note(-1)
+        if self._entries:  # contagion also changes the lives of neurons that were not practised
+            self._entries.append(self._noted(_ANY_CHANGE if self.plan.model.links else _SESSION, self.clock.tick))
 
-    def _note(self, end: int) -> None:
-        count = _note(self.memory.population.state, self._known, self._lanes, end, self._room)
-        self._entries.append(self._room[:count].copy())
+    def intervention(self, change: Callable[[], None]) -> None:
+        change()
+        if self._entries:
+            self._entries.append(self._noted(_ANY_CHANGE, self.clock.tick))
 
-    def entries(self, cancelled: Callable[[], bool]) -> Array:
-        self.run(cancelled)
-        self._note(int(self.plan.probes[-1]))
-        found = np.concatenate([entries.view(np.uint8) for entries in self._entries]).view(_ENTRY)
-        ordered = np.empty_like(found)
-        _sort_by_slot(found, np.zeros(self.memory.population.state.life.size + 1, np.int64), ordered)
-        return ordered
+    def _noted(self, after: int, tick: int) -> Array:
+        population = self.memory.population
+        lanes = population.shape[0] * population.shape[1]
+        return self._room[: _note(population.state, self.own_life, self._known, lanes, after, tick, self._room)].copy()
+
+    def entries(self, until: int) -> Array:
+        """Each neuron's are in their order. The block may go on afterwards."""
+        parts = [*self._entries, self._noted(_END, until)]
+        return np.concatenate([entries.view(np.uint8) for entries in parts]).view(_ENTRY)
+
+
+class SteppedBlock(RecordedBlock):
+    """One replicate, in which no session runs ahead of the clock, so that its log has the order of its events."""
+
+    def __init__(self, plan: Plan, schedule: str, replicate: int) -> None:
+        super().__init__(plan, schedule, range(replicate, replicate + 1))
+
+    def horizon(self) -> int:
+        return self.clock.tick
+
+    def log(self, until: int) -> pd.DataFrame:
+        model, entries = self.plan.model, self.entries(until)
+        # Lives that run out come first at their instant. They were entered only when the next change came.
+        ran_out = (entries["event"] == _LOST) & (entries["cause"] != _LESION)
+        places = np.where(ran_out, entries["slot"] - sum(model.layers), np.arange(len(entries)))
+        entries = entries.take(np.lexsort((places, entries["tick"])))
+        columns = _columns(self.plan, entries, entries["slot"], *_vertices(model), _as_series)
+        log = pd.DataFrame(columns)
+        log.attrs["until"] = until / TICKS[self.plan.unit]
+        return remembered(log)
+
+
+def _vertices(model: Model) -> tuple[list[Any], Array, Array]:
+    """The names of the vertices; and for each neuron the position of its vertex, and its layer."""
+    graph, positions = model.graph(), np.empty(sum(model.layers), np.int32)
+    for position, data in enumerate(graph.nodes.values()):
+        positions[data["neurons"]] = position
+    return list(graph), positions, np.array([data["layer"] for data in graph.nodes.values()])[positions]
+
+
+def _columns(
+    plan: Plan, entries: Array, neuron: Array, names: list[Any], vertices: Array, layers: Array,
+    named: Callable[[Sequence[Any], Array], Any],
+) -> dict[str, Any]:  # fmt: skip
+    return {
+        "time": entries["tick"] / TICKS[plan.unit],
+        "event": named(EVENTS, entries["event"].copy()),
+        "neuron": neuron,
+        "layer": layers[neuron],
+        "item" if plan.model.starts_blank else "vertex": named(names, vertices[neuron]),
+        "firings": entries["firings"].astype(np.int64),
+        "stability": entries["stability"].astype(np.float64) / TICKS[plan.unit],
+        "cause": named(CAUSES, entries["cause"].copy()),
+    }
+
+
+def _as_series(names: Sequence[Any], codes: Array) -> Any:
+    return pd.Series(names, dtype=object).infer_objects().array.take(codes, allow_fill=True)
+
+
+def _as_arrow(names: Sequence[Any], codes: Array) -> Any:
+    if all(type(name) is int for name in names):
+        return np.array(names)[codes]
+    return pa.DictionaryArray.from_arrays(codes, list(map(str, names)), mask=codes < 0)
 
 
 def record(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> pa.Table:
     """The columns of `replay` after a `replicate` column, in the order of replicate, neuron and time."""
-    graph, count = plan.model.graph(), sum(plan.model.layers)
-    vertices = np.empty(count, np.int32)
-    for position, data in enumerate(graph.nodes.values()):
-        vertices[data["neurons"]] = position
-    layers = np.array([data["layer"] for data in graph.nodes.values()])[vertices]
-    names = pa.array(list(graph) if all(type(name) is int for name in graph) else list(map(str, graph)))
-    tables = []
-    for block in in_blocks(plan, schedule, replicates):
-        entries = _RecordedBlock(plan, schedule, block).entries(cancelled)
+    vertices, count, tables = _vertices(plan.model), sum(plan.model.layers), []
+    for some in in_blocks(plan, schedule, replicates):
+        block = RecordedBlock(plan, schedule, some)
+        block.scores = {}  # the probes only mark the end
+        block.run(cancelled)
+        found = block.entries(int(plan.probes[-1]))
+        _sort_by_slot(found, np.zeros(len(some) * count + 1, np.int64), entries := np.empty_like(found))
         replicate, neuron = np.divmod(entries["slot"], count)
-        vertex = pa.DictionaryArray.from_arrays(vertices[neuron], names)
-        columns = {
-            "replicate": replicate + block.start,
-            "time": entries["tick"] / TICKS[plan.unit],
-            "event": pa.DictionaryArray.from_arrays(entries["event"].copy(), EVENTS),
-            "neuron": neuron,
-            "layer": layers[neuron],
-            "item" if plan.model.starts_blank else "vertex": vertex
-            if names.type == pa.string()
-            else vertex.dictionary_decode(),
-            "firings": entries["firings"].astype(np.int64),
-            "stability": entries["stability"].astype(np.float64) / TICKS[plan.unit],
-        }
-        tables.append(pa.table(columns))
+        columns = _columns(plan, entries, neuron, *vertices, _as_arrow)
+        tables.append(pa.table({"replicate": replicate + some.start} | columns))
     return pa.concat_tables(tables)

@@ -11,18 +11,13 @@ import pandas as pd
 from neurosim.engine.clock import Rank
 from neurosim.engine.learner import Learner
 from neurosim.engine.live.agents import LiveBlock
-from neurosim.engine.live.whole_log import remembered
+from neurosim.engine.live.recording import SteppedBlock
 from neurosim.engine.plan import Plan, chosen_schedule, make_plan
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS
 from neurosim.network.network import Graph
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
-
-_EVENT_COLUMNS = {
-    "time": float, "event": str, "neuron": np.int64, "layer": np.int64, "vertex": object, "firings": np.int64,
-    "stability": float,
-}  # fmt: skip
 
 
 class Simulation(Learner):
@@ -77,9 +72,7 @@ class Simulation(Learner):
     def events(self) -> pd.DataFrame:
         """The log so far, with each neuron's firings and stability just after its event."""
         self._block.plan.model.require_lasting_losses("An event log")
-        log = pd.DataFrame(self._block.events, columns=list(_EVENT_COLUMNS)).astype(_EVENT_COLUMNS).infer_objects()
-        log.attrs["until"] = self.env.now
-        return remembered(log.rename(columns={"vertex": "item"}) if self._block.plan.model.starts_blank else log)
+        return self._block.log(self.env.tick)
 
 
 def fresh_seed() -> int:
@@ -116,10 +109,14 @@ def replay(
     """The event log of one replicate of `run`, up to the last probe.
 
     A neuron is `learned` when it becomes retained, `reinforced` when it fires while retained, and `lost`.
+    The `cause` of a loss is `forgetting`, `lesion` or `contagion`.
 
     >>> replay("spacing", replicate=7, schedule="weekly").columns.tolist()
-    ['time', 'event', 'neuron', 'layer', 'item', 'firings', 'stability']
+    ['time', 'event', 'neuron', 'layer', 'item', 'firings', 'stability', 'cause']
     """
-    simulation = Simulation(with_known_seed(scenario, seed), replicate, schedule)
-    _ = simulation.events  # refuses a mode without a log, before the work
-    return simulation.run().events
+    plan, name = plan_for_one(with_known_seed(scenario, seed), replicate, schedule)
+    plan.model.require_lasting_losses("An event log")
+    block = SteppedBlock(plan, name, int(replicate))
+    block.scores = {}  # the probes only mark the end
+    block.run()
+    return block.log(int(plan.probes[-1]))

@@ -20,6 +20,7 @@ from neurosim.laws.law import RECALL, REVIEW, STUDY, CompiledLaw, return_chance
 from neurosim.laws.lifetimes import lifetime
 
 STRIP = 512
+DESTROYED = -np.inf  # the life of a neuron that a permanent lesion has struck
 _AGE, _HEAD_START, SCRATCH_ROWS = 4, 5, 6  # rows of the scratch array; the first four hold draws
 
 
@@ -68,6 +69,12 @@ def age_at_loss(life: float) -> int:
     while is_retained(np.float32(life), np.float32(age)):
         age += 1
     return int(age)
+
+
+@inline
+def _renew(life: Array, lane: int, due: Lanes, new: Lanes) -> None:
+    old = load(life, lane)
+    store(life, lane, np.where(due & (old > DESTROYED), new, old))
 
 
 @inline
@@ -125,7 +132,7 @@ def _restart(rule: Expression | None, state: State, law: CompiledLaw, row: int, 
     _to_hazards(draws, stop - start)
     for lane in range(start, stop, WIDTH):
         new = lifetime(law, constants, lane, load(draws, lane - start), load(stability, lane), splat(np.float32(0)))
-        store(life, lane, np.where(fetch(fired, lane) > 0, new, load(life, lane)))
+        _renew(life, lane, fetch(fired, lane) > 0, new)
 
 
 @inline
@@ -165,7 +172,7 @@ def _count(
         drawn, age = load(draws, lane - start), convert(fetch(now, lane) - load(state.born, lane), np.float64)
         drawn = np.where(drawn > 0, drawn + load(scratch[_HEAD_START], lane - start), 0)
         new = lifetime(law, state.constants, lane, drawn, fetch(state.initial[row], lane), age)
-        store(life, lane, np.where(fetch(fired, lane) > 0, new, load(life, lane)))
+        _renew(life, lane, fetch(fired, lane) > 0, new)
 
 
 @inline
@@ -203,8 +210,9 @@ def redraw_strip(state: State, law: CompiledLaw, key: int, start: int, stop: int
             if law.rule is None:
                 inputs = fetch(now, lane) - load(state.born, lane), stability, load(state.firings, lane)
                 log_chance = _surplus(law.surplus, state, lane, inputs, log_chance)
-            retained = (stability > 0) & (np.log(load(draws, lane - start)) < log_chance)
-            store(state.life[row], lane, np.where(retained, splat(np.float32(np.inf)), 0))
+            retained = np.log(load(draws, lane - start)) < log_chance
+            new = np.where(retained & (stability > 0), splat(np.float32(np.inf)), 0)
+            _renew(state.life[row], lane, stability >= 0, new)
 
 
 @kernel

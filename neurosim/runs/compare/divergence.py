@@ -34,7 +34,8 @@ def certain(study: Study, first: Job, second: Job, metric: str, probes: Array) -
         return True
     timetable = ours.timetables[first.schedule]
     first_effects = [
-        _first_effect(key, metric, ours, timetable) for key in _changed_keys(study, first.cell, second.cell)
+        _first_lesion(ours, theirs) if key.startswith("lesions") else _first_effect(key, metric, ours, timetable)
+        for key in _changed_keys(study, first.cell, second.cell)
     ]
     divergence = min([_first_difference(timetable, theirs.timetables[second.schedule]), *first_effects])
     return np.asarray((probes < divergence) | ((probes == 0) & ours.untouched[0] & theirs.untouched[0]))
@@ -51,6 +52,10 @@ def _changed_keys(study: Study, first: int, second: int) -> Iterator[str]:
             yield from (f"{name}.{field}" for field, value in one if not _alike(value, getattr(other, field)))
         else:
             yield key
+
+
+def _first_lesion(*plans: Plan) -> int:
+    return min((lesion.tick for plan in plans for lesion in plan.model.lesions), default=NEVER)
 
 
 def _first_effect(key: str, metric: str, plan: Plan, timetable: Timetable) -> int:

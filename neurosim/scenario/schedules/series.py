@@ -66,6 +66,7 @@ class Script(Timetable):
     place: str
     function: Callable[[Any], Any]
     practice: int
+    batch: bool
 
 
 @dataclass(frozen=True)
@@ -238,8 +239,11 @@ class Process(Planned):
 
     kind: Literal["process"] = "process"
     process: Callable[[Any], Any] | str = Field(description="a Python generator function that takes a `Learner`.")
+    batch: bool = Field(
+        False, description="whether it takes a `Batch` of many replicates instead, which is far faster."
+    )
     practice: Practice | None = Field(None, description="the kind of a session for which the process names none.")
 
     def timetable(self, frame: Frame) -> Timetable:
         function = frame.python_object("process", self.process)
-        return Script(frame.items.choose(None), frame.place, function, frame.one_practice(self.practice))
+        return Script(frame.items.choose(None), frame.place, function, frame.one_practice(self.practice), self.batch)

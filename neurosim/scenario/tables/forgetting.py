@@ -13,7 +13,7 @@ from neurosim.io.durations import as_written, lifespan_ticks
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
 from neurosim.laws.named import CURVES
-from neurosim.scenario.distributions import drawable
+from neurosim.scenario.distributions import bounded, drawable
 from neurosim.scenario.settings import Filled, Listed, Number, as_list, checked, is_array
 from neurosim.scenario.tables.law_keys import law_keys
 
@@ -28,6 +28,7 @@ def _nested_durations(value: Any) -> Any:
 Lifespans = Annotated[Any, PlainValidator(_nested_durations), drawable(0, duration=True, by_neuron=True)]
 
 
+Rate: Any = bounded(ge=0, le=1e30)
 _Parameters: Any = law_keys("forgetting")
 
 
@@ -57,6 +58,9 @@ class Forgetting(_Parameters):  # type: ignore[misc]
         0.0, ge=0, le=1e30, description="the standard deviation of the noise on each neuron's output."
     )
     hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
+    contagion: Rate = Field(
+        0.0, description="the extra rate of loss, per `time_unit`, of a neuron whose feeding neurons are all lost."
+    )
 
     exclusive_keys = (("stability", "half_life"),)
 
