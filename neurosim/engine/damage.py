@@ -29,6 +29,8 @@ def with_damage(model: Model, scenario: Scenario) -> Model:
         if not model.links:
             problem = "has no effect: no neuron of this network feeds another. Remove it, or use a deeper network."
             raise refusal("forgetting.contagion", model.contagion, problem)
+    if model.is_damaged or any(getattr(schedule, "batch", False) for schedule in scenario.schedules.values()):
+        model.expose_all()
     return model
 
 

@@ -115,6 +115,9 @@ class Model(ABC):
                 "forgetting.compensate_bias", True, f"needs the exact p(t), which {feature} breaks. Remove it."
             )
 
+    def expose_all(self) -> None:  # noqa: B027
+        """Get ready to lose even neurons that never forget. Only for a model that no other block is using."""
+
     def require_practice(self, key: str, practice: int) -> None:
         """Refuse a kind of session that this model cannot hold."""
         law, mode, recalls = self.dynamics.law, self.dynamics.mode, practice == RECALL

@@ -168,6 +168,7 @@ class LiveBlock(SteppedBlock):
         self._watch(super().session, practice)
 
     def intervention(self, change: Callable[[], None]) -> None:
+        self.plan.model.expose_all()
         self._watch(super().intervention, change)
 
     def _watch(self, record: Callable[[Callable[[], None]], None], change: Callable[[], None]) -> None:

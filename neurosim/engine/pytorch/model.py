@@ -72,6 +72,12 @@ class ModuleModel(TaskModel):
         affordable = min(scale * _VALUES_IN_AN_EVENT // self.values, _MOST_OUTPUTS // intact.size)
         self.window = max(1, int(affordable) // self.block_size)
 
+    def expose_all(self) -> None:
+        if len((forward := self.forward).changing) < len(self.layers):
+            forward.prepare(
+                range(len(self.layers)), np.arange(len(self.order)), forward.scored, bool(self.why_no_recall)
+            )
+
     def _bias(self, index: int) -> Array:
         layer, bias = self.forward.layers[index], self.forward.bias(index)
         if self.decays[index] == {"a"}:

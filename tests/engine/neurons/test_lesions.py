@@ -95,6 +95,16 @@ def test_an_items_neurons_are_those_that_fire_on_it():
     assert ns.replay(scenario).query("event == 'lost'")["neuron"].tolist() == np.flatnonzero(fires).tolist()
 
 
+def test_a_layer_of_a_module_that_never_forgets_can_be_struck():
+    scenario = KINDS["module"]().replace(ENDLESS | {"schedules.plan.times": [0], "probes.times": [1]})
+    silenced = ns.run(scenario.replace({"forgetting.stability": 1e-6}), replicates=1).trajectories["error"].item()
+    live = ns.Simulation(scenario)
+    for neuron in live.neurons:
+        neuron.lesion()
+    struck = ns.run(scenario.replace({"lesions.a.time": 1}), replicates=1).trajectories["error"].item()
+    assert silenced > 0 and [struck, live.measure("error")] == pytest.approx([silenced] * 2)
+
+
 def test_lives_that_begin_and_end_at_one_instant():
     scenario = layered(ENDLESS | {"lesions.a": {"time": 0, "neurons": [1], "permanent": False}})
     lives = ns.lifetimes(ns.replay(scenario).sample(frac=1, random_state=0), until=12).query("neuron == 1")
