@@ -62,6 +62,7 @@ class ModuleModel(TaskModel):
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
         said = [own.practice for own in scenario.schedules.values()]
         masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns and not any(said)
+        self._masks = masks
         if masks:
             self.why_no_recall = "must be known when a module is loaded. Give it as a schedule's `practice` too."
         self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, scored, masks)
@@ -74,9 +75,7 @@ class ModuleModel(TaskModel):
 
     def expose_all(self) -> None:
         if len((forward := self.forward).changing) < len(self.layers):
-            forward.prepare(
-                range(len(self.layers)), np.arange(len(self.order)), forward.scored, bool(self.why_no_recall)
-            )
+            forward.prepare(range(len(self.layers)), np.arange(len(self.order)), forward.scored, self._masks)
 
     def _bias(self, index: int) -> Array:
         layer, bias = self.forward.layers[index], self.forward.bias(index)
