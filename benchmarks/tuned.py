@@ -1,4 +1,4 @@
-"""The four workloads in tuned NumPy: float32, blocks that fit the cache, every core, and no avoidable arithmetic.
+"""The workloads in tuned NumPy: float32, blocks that fit the cache, every core, and no avoidable arithmetic.
 
 Like the peers, each takes a scenario of `workloads` and gives a job that returns scores[replicate, probe].
 """
@@ -68,6 +68,24 @@ def deep(scenario: ns.Scenario):
         return (np.stack(logits[::-1]).argmax(1) == classes).mean(1)
 
     return _job(lambda rng, count: [replicate(rng) for _ in range(count)], scenario, 8)
+
+
+def synapses(scenario: ns.Scenario):
+    """Masked weights. One 16-bit draw a weight serves all probes."""
+    weights, biases, hidden, outputs, retention = layers_of(scenario)
+    levels, classes = np.minimum(retention * 2**16, 2**16 - 1).astype(np.uint16), outputs.argmax(1)
+
+    def replicate(rng):
+        draws = [rng.integers(2**16, size=w.shape, dtype=np.uint16) for w in weights]
+        for level in levels:
+            values = hidden
+            for w, b, drawn in zip(weights, biases, draws, strict=True):
+                z = values @ (w * (drawn <= level))
+                z += b
+                values = np.maximum(z, 0)
+            yield (z.argmax(1) == classes).mean()
+
+    return _job(lambda rng, count: [list(replicate(rng)) for _ in range(count)], scenario, 4)
 
 
 class _Traces:

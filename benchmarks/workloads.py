@@ -1,4 +1,4 @@
-"""Time the five workloads against tuned NumPy and the peers: python -m benchmarks.workloads [PATTERN ...]"""
+"""Time the workloads against tuned NumPy and the peers: python -m benchmarks.workloads [PATTERN ...]"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -29,6 +29,8 @@ WORKLOADS = {
     "shallow, odd": lambda: weighted([7, 777, 1], 30_011, examples=45, probes=uneven(37, 110)),
     "deep": lambda: weighted([64, 256, 256, 256, 10], 500, examples=64, probes=even(0, 60, 20), metrics="recall"),
     "deep, odd": lambda: weighted([51, 203, 301, 157, 7], 503, examples=45, probes=uneven(17, 60), metrics="recall"),
+    "synapses": lambda: WORKLOADS["deep"]().replace({"forgetting.unit": "synapse", "replicates": 200}),
+    "synapses, odd": lambda: WORKLOADS["deep, odd"]().replace({"forgetting.unit": "synapse", "replicates": 203}),
     "fixed": lambda: traces(10_000, {"times": even(0, 345, 24)}, items=128, neurons=8, probes=even(7, 364, 52)),
     "fixed, odd": lambda: traces(11_003, {"times": uneven(21, 360)}, items=101, neurons=7, probes=uneven(47, 365)),
     "leitner": lambda: traces(5000, LEITNER, items=100, neurons=8, probes=even(30, 360, 12)),

@@ -122,7 +122,7 @@ def rank_layers(
             "schedules": {name: own for name, own in scenario.schedules.items() if name == schedule},
         }
     )
-    model = make_plan(scenario.replace({f"forgetting.{key}": "inf"}), 0).model
+    model = make_plan(scenario.replace({f"forgetting.{key}": "inf", "forgetting.unit": None}), 0).model
     if not isinstance(model, TaskModel):
         raise InputError("Only a network with weights has layers to rank. Give the scenario one, and a task.")
     available = [name for name in _LOSSES if name in model.metrics["all"]] + list(own)

@@ -31,6 +31,8 @@ class Dynamics:
     draws: Draws
     by_half_life: bool
     """Whether the scenario gives half-lives, so that a stability follows from the curve's other parameters."""
+    owners: Array | None = None
+    """If the units are synapses, the neuron of each."""
 
     @property
     def losses_last(self) -> bool:
@@ -53,7 +55,9 @@ class Dynamics:
         law, dtype = self.law.with_values(own), self.initial.dtype.type
         spans = next((drawn[key] for key in LIFESPANS if key in drawn), None)
         if self.draws.finer:
-            spans = self.draws.by_neuron(self.seed, replicates, len(self.initial), self.initial.shape[1], dtype)
+            units = self.initial.shape[1] if self.owners is None else self.owners.max() + 1
+            spans = self.draws.by_neuron(self.seed, replicates, len(self.initial), units, dtype)
+            spans = spans if self.owners is None else spans[..., self.owners]
         initial = self.initial[:, None]
         if spans is not None:
             initial = np.maximum(spans * law.unit, 0.5)  # as short as a scenario may give

@@ -16,6 +16,7 @@ from neurosim.engine.dynamics import Dynamics, as_stabilities
 from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.deterministic import ScaledModel
 from neurosim.engine.networks.relearning import RelearningModel
+from neurosim.engine.networks.synapses import SynapseModel
 from neurosim.engine.networks.weighted_memory import MaskedModel
 from neurosim.engine.neurons.exact import MOST_EXACT_SESSIONS
 from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
@@ -147,6 +148,8 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
     parts = network, examples, task.tolerance, forgetting, dynamics(network.layers)
     if scenario.learning:
         return RelearningModel(*parts, scenario.learning, scenario.time_unit)
+    if forgetting.unit == "synapse":
+        return SynapseModel(*parts)
     return (ScaledModel if parts[-1].scales else MaskedModel)(*parts)
 
 

@@ -21,7 +21,7 @@ _REPLICATES_IN_A_BLOCK = 2**13
 _DRAWS_IN_AN_EVENT = 2**19
 
 
-class Stack(NamedTuple):
+class VesicleStack(NamedTuple):
     """The vesicles as kernels take them. In a tree only the top layer is drawn: the rest just set its chance."""
 
     width: int
@@ -35,7 +35,7 @@ class Stack(NamedTuple):
 
 
 @kernel
-def _first_chances(stack: Stack, chances: Array) -> None:
+def _first_chances(stack: VesicleStack, chances: Array) -> None:
     """From the chance that an input is on, to the chance that a vesicle of the lowest drawn layer fires."""
     for lane in range(0, len(chances), WIDTH):
         chance = load(chances, lane)
@@ -47,7 +47,7 @@ def _first_chances(stack: Stack, chances: Array) -> None:
 
 
 @kernel
-def _read(stack: Stack, replicates: Array, probes: Array, chances: Array, counts: Array, out: Array) -> None:
+def _read(stack: VesicleStack, replicates: Array, probes: Array, chances: Array, counts: Array, out: Array) -> None:
     for lane in range(0, len(out), WIDTH):
         for probe in range(len(probes)):
             chance = load(chances[probe], lane) if chances.shape[1] > 1 else splat(chances[probe, 0])
@@ -72,7 +72,7 @@ class VesicleModel(Model):
         self.metrics = {"all": self.default_metrics}
         inputs, needed = vesicles.inputs, vesicles.needed
         drawn = vesicles.depth if vesicles.wiring == "sampled" else 1
-        self.stack = Stack(
+        self.stack = VesicleStack(
             width=vesicles.width,
             inputs=inputs,
             needed=needed,

@@ -42,6 +42,7 @@ RULE = Role(
     "a positive stability", 1e-37, np.inf, gives_a_time=True,
 )  # fmt: skip
 RECRUIT = Role(("age", "sessions", "retrieved"), ("age",), *_CHANCE)
+FACTOR = Role(("retention", "age", "stability"), ("age", "stability"), "a factor from 0 to 1", *_CHANCE[1:])
 
 EARLIER_SESSIONS = "earlier sessions"
 """The parameter that counts an item's sessions before the run, which `sessions` includes."""
@@ -275,6 +276,13 @@ class Law:
         if self.is_checked:
             with explaining(self._translation.formulas):
                 constants.raise_any_fault()
+
+
+def curve_factors(curve: Formula, law: Law, retention: Any, age: Any, stability: Array) -> Array:
+    """What a curve of Def. 2.3 leaves of each neuron's a, w or b. It leaves all of a hard-wired one's."""
+    inputs = {"retention": retention, "age": age, "stability": stability, MATTERS: stability < np.inf, UNIT: law.unit}
+    with explaining([curve]):
+        return np.where(stability < np.inf, compute(curve.on_the_clock(0), {**law.parameters, **inputs}), 1.0)
 
 
 @lru_cache(32)

@@ -7,7 +7,7 @@ from neurosim.errors import InputError, refusal, suggest
 from neurosim.scenario.law import void_parameters
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, as_list, kinds
-from neurosim.scenario.tables.forgetting import Forgetting
+from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind
@@ -100,8 +100,9 @@ def void_keys(keys: Keys) -> dict[KeyPath, str]:
             has_weights = table_class is not _KINDS["network"]["traces"]
     if not has_weights:
         void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
-        void["forgetting", "decays"] = void["forgetting", "compensate_bias"] = "traces have no weights. Remove it"
         void["forgetting", "contagion"] = "no neuron of a trace feeds another. Remove it, or use a network with weights"
+        for key in ("unit", "decays", "compensate_bias", "bias_drop", *CURVE_KEYS):
+            void["forgetting", key] = "traces have no weights. Remove it"
         if lookup(keys, ("forgetting", "mode")) == "deterministic":
             void["network", "drift"] = (
                 "it does not move the chance of recall, which is all that this mode gives. Remove it"

@@ -7,11 +7,11 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS, lifespan_ticks, ticks
 from neurosim.laws.formulas import Formula, Role, words_in
 from neurosim.laws.intervals import INTERVAL
-from neurosim.laws.law import CURVE, PRACTICES, RECRUIT, RULE, Law
+from neurosim.laws.law import CURVE, FACTOR, PRACTICES, RECRUIT, RULE, Law
 from neurosim.laws.named import CURVES, PARAMETERS, RULES
 from neurosim.scenario.schedules.adaptive import FormulaSchedule
 from neurosim.scenario.settings import checked
-from neurosim.scenario.tables.forgetting import Forgetting
+from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
 from neurosim.scenario.tables.reinforcement import Reinforcement
 
 _NAMED: dict[str, tuple[str, str, Mapping[str, Any], Role]] = {
@@ -32,6 +32,9 @@ def _own_formulas(table: str, keys: Mapping[str, Any]) -> Iterator[Formula]:
     key, default, named, role = _NAMED[table]
     if isinstance(text := keys.get(key, default), str) and text not in named:
         yield Formula(f"{table}.{key}", text, role)
+    for key in CURVE_KEYS if table == "forgetting" else ():
+        if isinstance(text := keys.get(key), str):
+            yield Formula(f"forgetting.{key}", text, FACTOR)
     if table == "reinforcement" and isinstance(text := keys.get("recruit"), str):
         yield Formula("reinforcement.recruit", text, RECRUIT)
 
@@ -42,7 +45,7 @@ def void_parameters(keys: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], 
     intervals = [words_in(_table(schedules, name).get("interval")) for name in schedules]
     words = {table: [words_in(own.text) for own in _own_formulas(table, _table(keys, table))] for table in _NAMED}
     used = set().union(*intervals, *words["forgetting"], *words["reinforcement"])
-    known = {*_RESERVED, *_table(keys, "parameters"), *_OTHER_NUMBERS, *FormulaSchedule.model_fields}
+    known = {*_RESERVED, *FACTOR.variables, *_table(keys, "parameters"), *_OTHER_NUMBERS, *FormulaSchedule.model_fields}
     if not used <= known.union(*(_table(keys, table) for table in _NAMED), *PARAMETERS.values()):
         return  # a formula has a misspelt name, which is the more useful thing to say
     for table, (key, default, named, _) in _NAMED.items():
@@ -83,7 +86,7 @@ def scenario_law(
             raise refusal(f"parameters.{name}", parameters[name], "has the name of a key or a variable. Rename it.")
         for formula in _own_formulas(table, settings.given()):
             _require_numbers(table, formula.names - own.keys(), numbers, f"{formula.key} names it")
-            formula.require_known([*numbers, *own], named if formula.role is not RECRUIT else ())
+            formula.require_known([*numbers, *own], named if formula.role in (CURVE, RULE) else ())
         if entry and table == "forgetting":
             _require_numbers(table, entry.parameters.keys(), numbers, f"The {forgetting.curve} curve needs one")
         values |= dict.fromkeys(PARAMETERS[table], 0.0) | numbers  # without practice, a rule needs none of its own

@@ -59,7 +59,13 @@ def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
     if not isinstance(model, WeightedModel) or model.learns:
         return claims, Evidence
     claims |= (_OF_SCALING if model.dynamics.scales else _OF_LOSSES) | _OF_NETWORKS
+    if reason := model.why_not_the_memos:
+        return claims | dict.fromkeys(list(claims)[1:], partial(_ruled_out, reason)), Evidence
     return claims, partial(NetworkEvidence, bounds=IntervalBounds(model))
+
+
+def _ruled_out(reason: str, evidence: Evidence) -> list[Comparison]:
+    raise NotApplicable(reason)
 
 
 def check_study(study: Study, summary: pd.DataFrame) -> pd.DataFrame:

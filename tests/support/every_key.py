@@ -197,8 +197,12 @@ CASES = {
     "forgetting weights": Case(
         layered, "forgetting", {"noise": 0.1, "stability": [4, 5], "hardwired": 0.5, "contagion": 1}
     ),
+    "synapses": Case(layered, "forgetting", {"unit": "synapse"}),
     "deterministic": Case(
-        lambda: layered({"forgetting.mode": "deterministic"}), "forgetting", {"decays": ["w"], "compensate_bias": True}
+        lambda: layered({"forgetting.mode": "deterministic"}),
+        "forgetting",
+        {"decays": ["w"], "compensate_bias": True, "bias_drop": 1}
+        | dict.fromkeys(["curve_a", "curve_w", "curve_b"], "retention ** 2"),
     ),
     "reinforcement": Case(
         practised(), "reinforcement", {"rule": "reset", "gain": 3, "recruit": 0.5, "practice": "recall"}

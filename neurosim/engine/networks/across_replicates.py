@@ -15,13 +15,20 @@ MOST_EXAMPLES = 12
 
 @kernel
 def _forward(
-    circuit: Circuit, survivals: Array, bias: Array, wanted: Array, every: Array, sums: Array, values: Array, out: Array
+    circuit: Circuit,
+    probes_alive: Array,
+    bias: Array,
+    wanted: Array,
+    every: Array,
+    sums: Array,
+    values: Array,
+    out: Array,
 ) -> None:
-    """`survivals` and `bias` are [tile, unit, replicate], and `out` is [tile, probe, unit, example, replicate]."""
+    """`probes_alive` and `bias` are [tile, unit, replicate], and `out` is [tile, probe, unit, example, replicate]."""
     tiles, probes, _, examples, tile = out.shape
     first_biased = len(values) - bias.shape[1]
     for part in range(tiles):
-        survived = survivals[part]
+        survived = probes_alive[part]
         fewest = load_tile(survived, 0)
         for neuron in range(circuit.neurons):
             fewest = np.minimum(fewest, load_tile(survived, neuron * tile))
@@ -47,12 +54,12 @@ def _forward(
                     store(out[part, probe, row, example], 0, value)
 
 
-def forward_abreast(
-    circuit: Circuit, examples: int, survivals: Array, probes: int, bias: Array | None, wanted: Array
+def forward_across_replicates(
+    circuit: Circuit, examples: int, probes_alive: Array, probes: int, bias: Array | None, wanted: Array
 ) -> Array:
     """As `forward`."""
     _, units, tile = circuit.intact.shape
-    replicates, dtype = len(survivals), circuit.intact.dtype
+    replicates, dtype = len(probes_alive), circuit.intact.dtype
     tiles = padded(replicates, tile) // tile
 
     def in_tiles(rows: Array) -> Array:
@@ -63,7 +70,7 @@ def forward_abreast(
     sums, values = aligned_empty((2, units, tile), dtype)
     biases = aligned_empty((tiles, 0, tile), dtype) if bias is None else in_tiles(bias)
     found = aligned_empty((tiles, probes, len(wanted), examples, tile), dtype)
-    _forward(circuit, in_tiles(survivals), biases, wanted, np.arange(units, dtype=np.uint32), sums, values, found)
+    _forward(circuit, in_tiles(probes_alive), biases, wanted, np.arange(units, dtype=np.uint32), sums, values, found)
     out = aligned_empty((tiles, tile, probes, len(wanted), examples), dtype)
     out[...] = np.moveaxis(found, -1, 1)
     return out.reshape(-1, *out.shape[2:])[:replicates]

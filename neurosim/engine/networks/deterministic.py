@@ -26,7 +26,7 @@ class _Factors(NamedTuple):
 @kernel
 def _forward(circuit: Circuit, factors: _Factors, wanted: Array, every: Array, work: Array, out: Array) -> None:
     """Here `circuit.intact` holds the sums of the steady units, before their biases."""
-    sums, values, sent, tile = work[0], work[1], work[2], work.shape[2]
+    sums, values, outputs, tile = work[0], work[1], work[2], work.shape[2]
     for first in range(0, out.shape[3], tile):
         for replicate in range(len(out)):
             a, w = factors.a[replicate], factors.w[replicate]
@@ -35,11 +35,11 @@ def _forward(circuit: Circuit, factors: _Factors, wanted: Array, every: Array, w
                 found = circuit.intact[first // tile]
                 if stage.depth > STEADY:
                     found = sums
-                    sum_all_inputs(circuit, stage, every, sent, sums)
+                    sum_all_inputs(circuit, stage, every, outputs, sums)
                 for unit in range(stage.start, stage.start + stage.size):
                     total = multiply_add(w[unit], load_tile(found, unit * tile), bias[unit])
                     value = a[unit] * activate(stage.activation, total)
-                    store(sent, unit * tile, value + noise[unit])
+                    store(outputs, unit * tile, value + noise[unit])
                     store(values, unit * tile, value)
             for row in range(len(wanted)):
                 store(out[replicate, 0, row], first, load_tile(values, wanted[row, 0] * tile))
@@ -71,21 +71,21 @@ class ScaledNetwork(WeightedMemory):
             probes, scores = probes[None, :, None], {key: out.swapaxes(0, 1) for key, out in scores.items()}
         super().read(probes, scores)
 
-    def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
+    def passes(self, masks: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         model, circuit = self.model, self.model.circuit
         tiles, units, tile = circuit.intact.shape
-        scaled = np.ones((4, len(presence), units), model.network.dtype)
-        for position, name in enumerate("awb"):
-            decays = np.repeat([name in names for names in model.decays], model.layers)
-            np.copyto(scaled[position, :, : circuit.neurons], presence, where=decays, casting="same_kind")
+        scaled = np.ones((4, len(masks), units), model.network.dtype)
+        *factors, drop = self.scaling(masks, now)
+        scaled[:3, :, : circuit.neurons] = factors
         scaled[2] *= circuit.bias * self.compensation(now) if model.compensates else circuit.bias
+        scaled[2, :, : circuit.neurons] -= drop
         scaled[3] = 0
         if model.noise:
             scaled[3, :, : circuit.neurons] = scaled[0, :, : circuit.neurons] * self.noise(now)
         every, work = np.arange(units, dtype=np.uint32), aligned_empty((3, units, tile), scaled.dtype)
         step = max(1, OUTPUT_BYTES // (len(wanted) * circuit.intact[:, 0].nbytes))
-        for first in range(0, len(presence), step):
-            factors = _Factors(*scaled[:, first : first + step])
-            out = aligned_empty((len(factors.a), 1, len(wanted), tiles * tile), scaled.dtype)
-            _forward(circuit, factors, wanted, every, work, out)
+        for first in range(0, len(masks), step):
+            some = _Factors(*scaled[:, first : first + step])
+            out = aligned_empty((len(some.a), 1, len(wanted), tiles * tile), scaled.dtype)
+            _forward(circuit, some, wanted, every, work, out)
             yield slice(first, first + step), out

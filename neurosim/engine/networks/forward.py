@@ -25,7 +25,7 @@ from neurosim.network.network import Network
 
 _STAGE = np.dtype([(name, np.intp) for name in ("start", "size", "activation", "first_edge", "last_edge", "depth")])
 _EDGE = np.dtype([("source", np.intp), ("weights", np.intp)])
-STEADY, _GROWING = 1, 2  # depths: stages up to 1 see intact inputs, and those at 2 see only steady ones
+STEADY, GROWING = 1, 2  # depths: stages up to 1 see intact inputs, and those at 2 see only steady ones
 
 
 class Circuit(NamedTuple):
@@ -73,39 +73,42 @@ def compile_circuit(network: Network, values: list[Array]) -> Circuit:
     return Circuit(sum(network.layers), stages, np.array(edges, _EDGE), np.concatenate(weights), bias, intact)
 
 
-class _Workspace(NamedTuple):
+class _ForwardScratch(NamedTuple):
     order: Array  # [replicate, unit]: within each stage, the longest-lived first
     live: Array  # [replicate, stage, probe], with a 0 after the last probe
     sums: Array  # [unit, example]
     values: Array
 
 
+@inline
+def sort_by_survival(probes_alive: Array, ranked: Array, live: Array) -> None:
+    """A counting sort: list the longest-lived first, and count those alive at each probe. If none is given, all are."""
+    probes = len(live) - 1
+    live[:] = 0 if len(probes_alive) else len(ranked)
+    for unit in range(0 if len(probes_alive) else len(ranked)):
+        ranked[unit] = unit
+    if len(probes_alive):
+        for unit in range(len(ranked)):
+            live[np.uintp(probes_alive[unit])] += 1
+        ahead = 0
+        for probe in range(probes, -1, -1):
+            live[probe], ahead = ahead, ahead + live[probe]
+        # Each count is now where its units begin, and placing them moves it on to where they end.
+        for unit in range(len(ranked)):
+            count = np.uintp(probes_alive[unit])
+            ranked[np.uintp(live[count])] = unit
+            live[count] += 1
+        for probe in range(probes):
+            live[probe] = live[probe + 1]
+    live[probes] = 0
+
+
 @kernel
-def _sort_by_survival(circuit: Circuit, survivals: Array, order: Array, live: Array) -> None:
-    probes = live.shape[2] - 1
+def _sort_stages(circuit: Circuit, probes_alive: Array, order: Array, live: Array) -> None:
     for replicate in range(len(order)):
-        for index in range(len(circuit.stages)):
-            stage, counts = circuit.stages[index], live[replicate, index]
-            ranked = order[replicate, stage.start : stage.start + stage.size]
-            if stage.start >= circuit.neurons:
-                counts[:probes] = stage.size
-                for unit in range(stage.size):
-                    ranked[unit] = unit
-                continue
-            survived = survivals[replicate, stage.start : stage.start + stage.size]
-            for unit in range(stage.size):
-                counts[np.uintp(survived[unit])] += 1
-            ahead = 0
-            for probe in range(probes, -1, -1):
-                counts[probe], ahead = ahead, ahead + counts[probe]
-            # Each count is now where its neurons begin, and placing them moves it on to where they end.
-            for unit in range(stage.size):
-                count = np.uintp(survived[unit])
-                ranked[np.uintp(counts[count])] = unit
-                counts[count] += 1
-            for probe in range(probes):
-                counts[probe] = counts[probe + 1]
-            counts[probes] = 0
+        for index, stage in enumerate(circuit.stages):
+            own = slice(stage.start, stage.start + stage.size)  # past the neurons, it takes none of them
+            sort_by_survival(probes_alive[replicate, own], order[replicate, own], live[replicate, index])
 
 
 @inline
@@ -156,13 +159,13 @@ def sum_all_inputs(circuit: Circuit, stage: Any, every: Array, values: Array, su
 
 @inline
 def _evaluate_stage(
-    circuit: Circuit, work: _Workspace, intact: Array, bias: Array, index: int, replicate: int, probe: int
+    circuit: Circuit, work: _ForwardScratch, intact: Array, bias: Array, index: int, replicate: int, probe: int
 ) -> None:
     """Bring one stage's live values from the next probe back to this one."""
     stage, order, live = circuit.stages[index], work.order[replicate], work.live[replicate]
     sums, values, tile = work.sums[stage.start :], work.values[stage.start :], intact.shape[1]
     outputs = order[stage.start : stage.start + live[index, probe]]
-    kept = live[index, probe + 1] if stage.depth == _GROWING else 0  # sums that lack only the new inputs
+    kept = live[index, probe + 1] if stage.depth == GROWING else 0  # sums that lack only the new inputs
     for unit in outputs[kept:]:
         store(sums, unit * tile, full_like(load_tile(sums, 0), 0))
     for edge in circuit.edges[stage.first_edge : stage.last_edge]:
@@ -180,7 +183,13 @@ def _evaluate_stage(
 
 @kernel
 def _forward(
-    circuit: Circuit, work: _Workspace, survivals: Array, bias: Array, disturbed: bool, wanted: Array, out: Array
+    circuit: Circuit,
+    work: _ForwardScratch,
+    probes_alive: Array,
+    bias: Array,
+    disturbed: bool,
+    wanted: Array,
+    out: Array,
 ) -> None:
     replicates, probes, _, examples = out.shape
     tile = circuit.intact.shape[2]
@@ -198,7 +207,7 @@ def _forward(
                 for row in range(len(wanted)):
                     unit, steady = wanted[row]
                     value = load_tile(work.values if damaged and not steady else intact, unit * tile)
-                    if unit < circuit.neurons and survivals[replicate, unit] <= probe:
+                    if unit < circuit.neurons and probes_alive[replicate, unit] <= probe:
                         value = full_like(value, 0)
                     store(out[replicate, probe, row], first, value)
 
@@ -210,21 +219,21 @@ def units_of(circuit: Circuit, stages: list[int]) -> Array:
     return np.column_stack([units, np.repeat(rows["depth"] <= STEADY, rows["size"])])
 
 
-def forward(circuit: Circuit, survivals: Array, probes: int, bias: Array | None, wanted: Array) -> Array:
+def forward(circuit: Circuit, probes_alive: Array, probes: int, bias: Array | None, wanted: Array) -> Array:
     """The values of the `wanted` units as [replicate, probe, unit, padded example], with 0 for a lost neuron.
 
-    `survivals[replicate, neuron]` counts the probes that each survives. `bias[replicate, unit]` replaces the network's;
-    it may leave out the first units, if they are steady.
+    `probes_alive[replicate, neuron]` counts the probes that each survives. `bias[replicate, unit]` replaces the
+    network's; it may leave out the first units, if they are steady.
     """
     tiles, units, tile = circuit.intact.shape
-    replicates, dtype = len(survivals), circuit.intact.dtype
-    work = _Workspace(
+    replicates, dtype = len(probes_alive), circuit.intact.dtype
+    work = _ForwardScratch(
         np.empty((replicates, units), np.uint32),
-        np.zeros((replicates, len(circuit.stages), probes + 1), np.int32),
+        np.empty((replicates, len(circuit.stages), probes + 1), np.int32),
         aligned_empty((units, tile), dtype),
         aligned_empty((units, tile), dtype),
     )
     out = aligned_empty((replicates, probes, len(wanted), tiles * tile), dtype)
-    _sort_by_survival(circuit, survivals, work.order, work.live)
-    _forward(circuit, work, survivals, circuit.bias if bias is None else bias, bias is not None, wanted, out)
+    _sort_stages(circuit, probes_alive, work.order, work.live)
+    _forward(circuit, work, probes_alive, circuit.bias if bias is None else bias, bias is not None, wanted, out)
     return out

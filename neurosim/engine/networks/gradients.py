@@ -24,7 +24,7 @@ from neurosim.compiled.vectors import (
 from neurosim.engine.networks.forward import Circuit, multiply
 from neurosim.laws.activations import activate, derivative
 
-_ROWS_TO_TURN = 8  # at once, so that they stay in the cache
+_ROWS_TO_TRANSPOSE = 8  # at once, so that they stay in the cache
 
 
 class Batch(NamedTuple):
@@ -51,22 +51,22 @@ def batch_of(x: Array, y: Array, outputs: int) -> Batch:
     return Batch(count, tiled(x), tiled(targets), ((places < count) / count).astype(x.dtype), y.ndim == 1)
 
 
-class _Workspace(NamedTuple):
+class _GradientScratch(NamedTuple):
     order: Array  # [unit]: within each stage, the numbers of the live ones first
     live: Array  # [stage]
     kept: Array  # [unit]: the retention
-    turned: Array  # for each edge the weights, as [output, input]
+    transposed: Array  # for each edge the weights, as [output, input]
     whole: Array  # [unit, example]: what each computes,
-    sent: Array  # what it passes on,
+    outputs: Array  # what it passes on,
     slopes: Array  # and the derivative of the loss by that
     every: Array  # 0, 1, 2 and so on
     across: Array  # [example, unit]: some of a stage's live values
     sums: Array  # [row, input]: for each edge, each vector of live inputs and each output, the gradient so far
 
 
-def _workspace(circuit: Circuit, rows: int) -> _Workspace:
+def _scratch(circuit: Circuit, rows: int) -> _GradientScratch:
     (_, units, tile), dtype = circuit.intact.shape, circuit.intact.dtype
-    return _Workspace(
+    return _GradientScratch(
         np.empty(units, np.uint32),
         np.empty(len(circuit.stages), np.intp),
         np.ones(units, dtype),
@@ -81,13 +81,13 @@ def _workspace(circuit: Circuit, rows: int) -> _Workspace:
 
 
 @inline
-def _live(circuit: Circuit, work: _Workspace, index: int) -> slice:
+def _live(circuit: Circuit, work: _GradientScratch, index: int) -> slice:
     start = circuit.stages[index].start
     return slice(start, start + work.live[index])
 
 
 @kernel
-def _prepare(circuit: Circuit, work: _Workspace, parameters: Array, retention: Array) -> None:
+def _prepare(circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array) -> None:
     for neuron in range(circuit.neurons):
         work.kept[neuron] = retention[neuron]
     for index in range(len(circuit.stages)):
@@ -97,13 +97,13 @@ def _prepare(circuit: Circuit, work: _Workspace, parameters: Array, retention: A
             count += work.kept[stage.start + unit] > 0
         work.live[index] = count
         for edge in circuit.edges[stage.first_edge : stage.last_edge]:
-            w, turned = parameters[edge.weights :], work.turned[edge.weights :]
+            w, transposed = parameters[edge.weights :], work.transposed[edge.weights :]
             inputs = work.order[_live(circuit, work, edge.source)]
             rows, columns = np.uintp(circuit.stages[edge.source].size), np.uintp(stage.size)
-            for first in range(0, len(inputs), _ROWS_TO_TURN):
+            for first in range(0, len(inputs), _ROWS_TO_TRANSPOSE):
                 for output in work.order[_live(circuit, work, index)]:
-                    for unit in inputs[first : first + _ROWS_TO_TURN]:
-                        turned[output * rows + unit] = w[unit * columns + output]
+                    for unit in inputs[first : first + _ROWS_TO_TRANSPOSE]:
+                        transposed[output * rows + unit] = w[unit * columns + output]
 
 
 @kernel
@@ -112,36 +112,42 @@ def _add_products(weights: Array, width: int, values: Array, inputs: Array, sums
 
 
 @kernel
-def _forward(circuit: Circuit, work: _Workspace, parameters: Array, x: Array) -> None:
+def _forward(circuit: Circuit, work: _GradientScratch, parameters: Array, x: Array) -> None:
     tile, bias = x.shape[1], parameters[len(circuit.weights) :]
     for column in range(len(x)):
-        store(work.sent[circuit.neurons + column], 0, load_tile(x[column], 0))
+        store(work.outputs[circuit.neurons + column], 0, load_tile(x[column], 0))
     for index in range(len(circuit.stages)):
         stage = circuit.stages[index]
         if stage.first_edge == stage.last_edge:
             continue
-        live, whole, sent = work.order[_live(circuit, work, index)], work.whole[stage.start :], work.sent[stage.start :]
+        live, whole, passed_on = (
+            work.order[_live(circuit, work, index)],
+            work.whole[stage.start :],
+            work.outputs[stage.start :],
+        )
         for unit in live:
             store(whole, unit * tile, full_like(load_tile(x, 0), bias[stage.start + unit]))
         for edge in circuit.edges[stage.first_edge : stage.last_edge]:
             source, inputs = circuit.stages[edge.source], work.order[_live(circuit, work, edge.source)]
-            _add_products(work.turned[edge.weights :], source.size, work.sent[source.start :], inputs, whole, live)
+            _add_products(
+                work.transposed[edge.weights :], source.size, work.outputs[source.start :], inputs, whole, live
+            )
         for unit in live:
             value = activate(stage.activation, load_tile(whole, unit * tile))
             store(whole, unit * tile, value)
-            store(sent, unit * tile, value * work.kept[stage.start + unit])
+            store(passed_on, unit * tile, value * work.kept[stage.start + unit])
 
 
 @kernel
 def _values(
-    circuit: Circuit, work: _Workspace, parameters: Array, retention: Array, x: Array, wanted: Array, out: Array
+    circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array, x: Array, wanted: Array, out: Array
 ) -> None:
     for replicate in range(len(out)):
         _prepare(circuit, work, parameters[replicate], retention[replicate])
         for part in range(len(x)):
             _forward(circuit, work, parameters[replicate], x[part])
             for row in range(len(wanted)):
-                value = load_tile(work.sent[wanted[row]], 0)
+                value = load_tile(work.outputs[wanted[row]], 0)
                 value = value if work.kept[wanted[row]] > 0 else full_like(value, 0)
                 store(out[replicate, row], part * x.shape[2], value)
 
@@ -149,7 +155,7 @@ def _values(
 def values(circuit: Circuit, parameters: Array, retention: Array, batch: Batch, wanted: Array) -> Array:
     """What the `wanted` units pass on, as [replicate, unit, padded example]."""
     out = aligned_empty((len(parameters), len(wanted), batch.shares.size), parameters.dtype)
-    _values(circuit, _workspace(circuit, 0), parameters, retention, batch.x, np.ascontiguousarray(wanted), out)
+    _values(circuit, _scratch(circuit, 0), parameters, retention, batch.x, np.ascontiguousarray(wanted), out)
     return out
 
 
@@ -170,7 +176,7 @@ def _residuals(outputs: Array, y: Array, shares: Array, classes: bool, out: Arra
 
 
 @kernel
-def _backward(circuit: Circuit, work: _Workspace, parameters: Array, examples: int, by_biases: Array) -> None:
+def _backward(circuit: Circuit, work: _GradientScratch, parameters: Array, examples: int, by_biases: Array) -> None:
     """From the slopes of the outputs down, add one tile's part to `work.sums` and `by_biases`."""
     tile, row = len(work.every), 0
     for index in range(len(circuit.stages) - 1, -1, -1):
@@ -190,15 +196,15 @@ def _backward(circuit: Circuit, work: _Workspace, parameters: Array, examples: i
             # The sum is now over the examples, so here the vectors run across the inputs.
             for first in range(0, len(inputs), tile):
                 for lane in range(min(tile, len(inputs) - first)):
-                    sent = work.sent[source.start + inputs[first + lane]]
+                    passed_on = work.outputs[source.start + inputs[first + lane]]
                     for example in range(examples):
-                        work.across[example, lane] = sent[example]
+                        work.across[example, lane] = passed_on[example]
                 _add_products(own.reshape(-1), tile, work.across, work.every[:examples], work.sums[row:], live)
                 row += stage.size
 
 
 @inline
-def _gather(circuit: Circuit, work: _Workspace, out: Array) -> None:
+def _gather(circuit: Circuit, work: _GradientScratch, out: Array) -> None:
     """Put `work.sums` in the places of the weights."""
     tile, row = len(work.every), 0
     for index in range(len(circuit.stages) - 1, -1, -1):
@@ -215,7 +221,7 @@ def _gather(circuit: Circuit, work: _Workspace, out: Array) -> None:
 
 @kernel
 def _gradients(
-    circuit: Circuit, work: _Workspace, parameters: Array, retention: Array, batch: Batch, out: Array
+    circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array, batch: Batch, out: Array
 ) -> None:
     tile, top = len(work.every), circuit.stages[-1].start
     zero = full_like(load_tile(batch.shares, 0), 0)
@@ -227,7 +233,7 @@ def _gradients(
             _forward(circuit, work, parameters[replicate], batch.x[part])
             for unit in range(top):
                 store(work.slopes[unit], 0, zero)
-            _residuals(work.sent[top:], batch.y[part], batch.shares[part], batch.classes, work.slopes[top:])
+            _residuals(work.outputs[top:], batch.y[part], batch.shares[part], batch.classes, work.slopes[top:])
             examples = min(tile, batch.size - part * tile)
             _backward(circuit, work, parameters[replicate], examples, out[replicate, len(circuit.weights) :])
         _gather(circuit, work, out[replicate])
@@ -239,5 +245,5 @@ def gradients(circuit: Circuit, parameters: Array, retention: Array, batch: Batc
     fed = np.repeat(sizes, circuit.stages["last_edge"] - circuit.stages["first_edge"])
     rows = int(fed @ -(-sizes[circuit.edges["source"]] // tile))
     out = np.zeros_like(parameters)
-    _gradients(circuit, _workspace(circuit, rows), parameters, retention, batch, out)
+    _gradients(circuit, _scratch(circuit, rows), parameters, retention, batch, out)
     return out

@@ -34,7 +34,7 @@ class Lesson:
     True
     """
 
-    def __init__(self, memory: "RelearningMemory", rows: Array, examples: Array, presence: Array):
+    def __init__(self, memory: "RelearningMemory", rows: Array, examples: Array, masks: Array):
         self._model = memory.model
         self.replicates: Array = memory.replicates[rows, 0]
         """Their numbers. The first axis of every array below runs over them, but for `x` and `y`."""
@@ -43,7 +43,7 @@ class Lesson:
         self.weights = arrays[: len(arrays) // 2]
         """For each layer and the read-out, as [replicate, input, unit]."""
         self.biases = arrays[len(arrays) // 2 :]
-        self._retention = presence[rows]
+        self._retention = masks[rows]
         self.retained = np.split(self._retention, np.cumsum(self._model.layers)[:-1], axis=1)
         """For each layer, how much there is of each neuron: 1 or 0, or its p(t) when deterministic."""
         self.x: Array = self._model.x[examples]
@@ -143,16 +143,16 @@ class RelearningMemory(WeightedMemory):
     def window(self) -> int:
         return 1
 
-    def _retention(self, presence: Array) -> Array:
-        return np.array(np.broadcast_to(presence, self.population.shape), self.parameters.dtype, order="C")
+    def _retention(self, masks: Array) -> Array:
+        return np.array(np.broadcast_to(masks, self.population.shape), self.parameters.dtype, order="C")
 
     def practise(self, now: Array | int, items: Array, practice: int) -> None:
         """First the rule acts, and may bring neurons back. Then those that are there learn."""
         super().practise(now, items, practice)
         # A replicate with no session in this event may have had one later than `now`.
         self.practised_at[:, None] = np.maximum(self.practised_at[:, None], now)
-        presence = self.exact.at(self.practised_at[:, None]) if self.exact else self.population.retained(now)[0]
-        model, retention, shown = self.model, self._retention(presence), self.shown(items)
+        masks = self.exact.at(self.practised_at[:, None]) if self.exact else self.population.retained(now)[0]
+        model, retention, shown = self.model, self._retention(masks), self.shown(items)
         # Some replicates may have no session, but those that have one are shown the same items.
         practising, examples = np.flatnonzero(shown.any(1)), np.flatnonzero(shown.any(0))
         if not len(examples):
@@ -182,8 +182,8 @@ class RelearningMemory(WeightedMemory):
             raise refusal("learning.rate", rate, f"{problem} Lower it.")
         self.parameters[rows] = parameters
 
-    def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
-        model, retention = self.model, self._retention(presence)
+    def passes(self, masks: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
+        model, retention = self.model, self._retention(masks)
         step = max(1, OUTPUT_BYTES // (len(wanted) * model.batch.shares.nbytes))
         for first in range(0, len(retention), step):
             rows = slice(first, first + step)

@@ -25,7 +25,7 @@ from neurosim.network.network import Network
 
 _MOST_OUTPUTS = 3  # with more, `forward` gains by reusing each neuron's values
 _MOST_COLUMNS = 256  # unless the examples are too few to fill its tiles
-_ABREAST = 4  # replicates that share each load of a neuron
+_TOGETHER = 4  # replicates that share each load of a neuron
 
 
 class Shares(NamedTuple):
@@ -63,22 +63,22 @@ def shares_of(network: Network, values: list[Array]) -> Shares | None:
 
 
 @inline
-def _abreast(first: int, replicates: int) -> tuple[int, int, int, int]:
+def _group(first: int, replicates: int) -> tuple[int, int, int, int]:
     """Past the end the last replicate repeats, and stores the same result again."""
     return first, min(first + 1, replicates - 1), min(first + 2, replicates - 1), min(first + 3, replicates - 1)
 
 
 @kernel
-def _add_up(shares: Shares, survivals: Array, fewest: Array, buckets: Array, out: Array) -> None:
+def _add_up(shares: Shares, probes_alive: Array, fewest: Array, buckets: Array, out: Array) -> None:
     lines, probes = shares.lines, out.shape[1]
     width = len(lines) * CACHE_LINE // out.itemsize
     of_a, of_b, of_c, of_d = buckets[0], buckets[1], buckets[2], buckets[3]
     for slab in range(len(shares.neurons)):
         rows, rest = shares.neurons[slab], shares.rest[slab]
         bare, intact = load_lines(rest[0], 0, lines), load_lines(rest[1], 0, lines)
-        for first in range(0, len(out), _ABREAST):
-            a, b, c, d = group = _abreast(first, len(out))
-            in_a, in_b, in_c, in_d = survivals[a], survivals[b], survivals[c], survivals[d]
+        for first in range(0, len(out), _TOGETHER):
+            a, b, c, d = group = _group(first, len(out))
+            in_a, in_b, in_c, in_d = probes_alive[a], probes_alive[b], probes_alive[c], probes_alive[d]
             for neuron in range(len(rows)):
                 share = load_lines(rows, neuron * width, lines)
                 at_a, at_b = in_a[neuron] * width, in_b[neuron] * width
@@ -90,7 +90,7 @@ def _add_up(shares: Shares, survivals: Array, fewest: Array, buckets: Array, out
                 store(of_b, at_b, sum_b)
                 store(of_c, at_c, sum_c)
                 store(of_d, at_d, sum_d)
-            for step in range(_ABREAST):
+            for step in range(_TOGETHER):
                 replicate, running = group[step], bare
                 intact_for = fewest[replicate]
                 for probe in range(probes - 1, -1, -1):
@@ -101,15 +101,15 @@ def _add_up(shares: Shares, survivals: Array, fewest: Array, buckets: Array, out
 
 
 @kernel
-def _add_up_once(shares: Shares, survivals: Array, fewest: Array, out: Array) -> None:
+def _add_up_once(shares: Shares, probes_alive: Array, fewest: Array, out: Array) -> None:
     """For one probe the sums fit in registers."""
     lines, width = shares.lines, shares.neurons.shape[2]
     for slab in range(len(shares.neurons)):
         rows, rest = shares.neurons[slab], shares.rest[slab]
         bare, intact = load_lines(rest[0], 0, lines), load_lines(rest[1], 0, lines)
-        for first in range(0, len(out), _ABREAST):
-            a, b, c, d = _abreast(first, len(out))
-            in_a, in_b, in_c, in_d = survivals[a], survivals[b], survivals[c], survivals[d]
+        for first in range(0, len(out), _TOGETHER):
+            a, b, c, d = _group(first, len(out))
+            in_a, in_b, in_c, in_d = probes_alive[a], probes_alive[b], probes_alive[c], probes_alive[d]
             sum_a, sum_b, sum_c, sum_d = bare, bare, bare, bare
             for neuron in range(len(rows)):
                 share = load_lines(rows[neuron], 0, lines)
@@ -119,13 +119,13 @@ def _add_up_once(shares: Shares, survivals: Array, fewest: Array, out: Array) ->
                 store(out[replicate, 0], slab * width, intact if fewest[replicate] else total)
 
 
-def shallow_outputs(shares: Shares, survivals: Array, probes: int) -> Array:
-    """As [replicate, probe, output, example]. `survivals[replicate, neuron]` counts the probes that each survives."""
+def shallow_outputs(shares: Shares, probes_alive: Array, probes: int) -> Array:
+    """As [replicate, probe, output, example]. `probes_alive` is as `forward` takes it."""
     slabs, _, width = shares.neurons.shape
-    out = aligned_empty((len(survivals), probes, slabs * width), shares.neurons.dtype)
-    fewest = survivals.min(1)
+    out = aligned_empty((len(probes_alive), probes, slabs * width), shares.neurons.dtype)
+    fewest = probes_alive.min(1)
     if probes == 1:
-        _add_up_once(shares, survivals.astype(out.dtype), fewest, out)
+        _add_up_once(shares, probes_alive.astype(out.dtype), fewest, out)
     else:
-        _add_up(shares, survivals, fewest, aligned_zeros((_ABREAST, probes + 1, width), out.dtype), out)
+        _add_up(shares, probes_alive, fewest, aligned_zeros((_TOGETHER, probes + 1, width), out.dtype), out)
     return out[..., : shares.shape[0] * shares.shape[1]].reshape(*out.shape[:2], *shares.shape)

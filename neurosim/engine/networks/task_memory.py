@@ -11,16 +11,16 @@ from neurosim.engine.model import Level, Memory, Scores
 from neurosim.engine.networks.scoring import SCORED, score
 from neurosim.engine.networks.task_model import TaskModel
 from neurosim.engine.neurons.exact import ExactRetention
-from neurosim.laws.law import RECALL
+from neurosim.laws.law import RECALL, curve_factors
 
 
 @kernel
-def _share_surviving(survivals: Array, members: Array, bounds: Array, tally: Array, out: Array) -> None:
+def _share_surviving(probes_alive: Array, members: Array, bounds: Array, tally: Array, out: Array) -> None:
     for replicate in range(out.shape[0]):
         for group in range(out.shape[2]):
             tally[:] = 0
             for neuron in members[bounds[group] : bounds[group + 1]]:
-                tally[np.uintp(survivals[replicate, np.uintp(neuron)])] += 1
+                tally[np.uintp(probes_alive[replicate, np.uintp(neuron)])] += 1
             alive = size = bounds[group + 1] - bounds[group]
             for probe in range(out.shape[1]):
                 alive -= tally[probe]
@@ -63,43 +63,56 @@ class TaskMemory(Memory):
         self.practices += items
 
     def read(self, probes: Array, scores: Scores) -> None:
-        presence = self.presence(probes)
+        masks = self.masks(probes)
         for (level, metric), out in scores.items():
             if metric == "retained":
-                self.read_retained(presence, level, out)
+                self.read_retained(masks, level, out)
             elif metric == "firings":
                 out[...] = self.group_means(self.population.unpadded(self.population.state.firings)[0], level)
             elif metric == "practices":
                 out[...] = (self.practices if level == "item" else self.practices.mean(1, keepdims=True))[:, None]
         if scored := {key: out for key, out in scores.items() if key[1] in SCORED}:
-            self.read_outputs(presence, probes, scored)
+            self.read_outputs(masks, probes, scored)
 
     def outputs(self, now: int) -> Array:
         probes, model = np.array([now]), self.model
-        found = self.output_values(self.presence(probes), probes)[..., : len(model.score_order)]
+        found = self.output_values(self.masks(probes), probes)[..., : len(model.score_order)]
         return np.asarray(found.mT[:, np.argsort(model.score_order)])
 
     @abstractmethod
-    def output_values(self, presence: Array, probes: Array) -> Array:
+    def output_values(self, masks: Array, probes: Array) -> Array:
         """At one probe, as [replicate, output, example], in the order in which they are scored."""
 
-    def presence(self, probes: Array) -> Array:
+    def masks(self, probes: Array) -> Array:
         """How much there is of each neuron, as [replicate, neuron]: the number of probes that it survives, or its p."""
         if self.exact and self.model.dynamics.scales:
             return self.exact.at(probes[0]) + np.zeros(self.population.shape)
         return self.population.survivals(probes)
 
-    def read_retained(self, presence: Array, level: Level, out: Array) -> None:
+    def read_retained(self, masks: Array, level: Level, out: Array) -> None:
         if self.model.dynamics.scales:
-            out[...] = self.group_means(presence, level)
+            out[...] = self.group_means(masks, level)
         else:
-            _share_surviving(presence, *self.model.members(level), np.empty(out.shape[1] + 1, np.intp), out)
+            _share_surviving(masks, *self.model.members(level), np.empty(out.shape[1] + 1, np.intp), out)
 
     def group_means(self, values: Array, level: Level) -> Array:
         """From [replicate, neuron] to [replicate, 1, group]."""
         members, bounds = self.model.members(level)
         _group_means(values, members, bounds, means := np.empty((len(values), 1, len(bounds) - 1)))
         return means
+
+    def scaling(self, retention: Array, now: Array | int) -> list[Array]:
+        """Deterministic mode: the factors of each neuron's a, w and b, and by how much its bias is lowered."""
+        assert self.exact
+        model, exact = self.model, self.exact
+        found = {
+            name: np.where(np.repeat([name in own for own in model.decays], model.layers), retention, 1)
+            for name in "awb"
+        }
+        for name, curve in model.curves.items():
+            age, stability = now - exact.clock[..., 0], exact.mean_stability()
+            found[name][...] = curve_factors(curve, self.population.law, retention, age, stability)
+        return [*found.values(), model.bias_drop * (1 - retention)]
 
     def noise(self, now: Array | int) -> Array:
         """The δ of Eq. 124, as [replicate, neuron]."""
@@ -124,5 +137,5 @@ class TaskMemory(Memory):
         """On how many examples of the flagged items each neuron fires, as [replicate, neuron]."""
 
     @abstractmethod
-    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+    def read_outputs(self, masks: Array, probes: Array, scores: Scores) -> None:
         """Fill the scores that need the forward pass."""

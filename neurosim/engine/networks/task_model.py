@@ -1,6 +1,7 @@
 """What every network that is probed on a task has, whoever computes its outputs: items, targets and metrics."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.scoring import SCORED, Targets, pad_targets
 from neurosim.errors import InputError, refusal
 from neurosim.io.arrays import finite_array
+from neurosim.laws.law import curve_factors
 from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.task import Examples
 
@@ -18,6 +20,10 @@ class TaskModel(Model):
     starts_blank = False
     classes: Array | None = None
     """The labels of the outputs."""
+    owners: Array | slice = slice(None)
+    """The neuron of each unit that forgets."""
+    why_not_the_memos: str | None = None
+    """How its forgetting differs from what the memo's theorems are about."""
 
     def __init__(
         self,
@@ -40,6 +46,12 @@ class TaskModel(Model):
             self.why_no_recall = 'leaves compensate_bias without the exact p(t) of each layer. Use "study".'
         self.decays = forgetting.decays_in(len(self.layers))
         """For each layer, the parameters that its retention scales. A Bernoulli neuron's mask acts on "a"."""
+        self.curves, self.bias_drop = forgetting.curves(), forgetting.bias_drop
+        if self.curves or self.bias_drop:
+            self.why_not_the_memos = "a, w or b has a curve of its own" if self.curves else "the biases are lowered"
+        for curve in self.curves.values():
+            at_first = replace(curve, role=replace(curve.role, gives="1 at age 0", low=1 - 1e-9))
+            curve_factors(at_first, dynamics.law, 1.0, 0.0, dynamics.initial)
         self.is_random = bool(self.noise or dynamics.draws) or not dynamics.scales
         if not np.isfinite(intact).all():
             row = owners[np.argwhere(~np.isfinite(intact))[0, 0]]
@@ -82,12 +94,12 @@ class TaskModel(Model):
         return self._missing.get(metric, "only traces have reviews that can wait.")
 
     def firing_pattern(self, items: Array) -> Array:
-        return np.asarray(np.dot(items.astype(np.float64), self.firings_by_item))
+        return np.asarray(np.dot(items.astype(np.float64), self.firings_by_item)[..., self.owners])
 
     def members(self, level: Level) -> tuple[Array, Array]:
         """The neurons of each group, as a list of them all and the bounds of the groups in it."""
         if level == "item":
-            items, neurons = np.nonzero(self.firings_by_item)
+            items, neurons = np.nonzero((self.firings_by_item > 0)[:, self.owners])
             return neurons.copy(), np.searchsorted(items, np.arange(len(self.items) + 1))
         return np.arange(sum(self.layers)), np.cumsum([0, *self.layers] if level == "layer" else [0, sum(self.layers)])
 

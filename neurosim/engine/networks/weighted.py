@@ -44,11 +44,11 @@ class WeightedModel(TaskModel):
         self.output_units = units_of(self.circuit, [-1])
         self.shares = shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
-        self.abreast = len(values[0]) <= MOST_EXAMPLES
+        self.across_replicates = len(values[0]) <= MOST_EXAMPLES
         weights = sum(network.stages[index].w.size for index in self.changing)
-        self.products = weights * padded(len(values[0]), 1 if self.abreast else 64)
+        self.products = weights * padded(len(values[0]), 1 if self.across_replicates else 64)
         size = min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
-        self.block_size = padded(max(size, 1), 64 if self.abreast else 1)
+        self.block_size = padded(max(size, 1), 64 if self.across_replicates else 1)
 
     def _circuit_values(self) -> list[Array]:
         return self.values
@@ -58,11 +58,14 @@ class WeightedModel(TaskModel):
         arrays = [*self.values, *(stage.w for stage in self.network.stages)]
         return super().nbytes + 2 * sum(array.nbytes for array in arrays)
 
+    def forgetting_units(self, stage: int) -> range:
+        """Those of the population that belong to a stage."""
+        return range(self.circuit.neurons)[self.units[stage]] or range(0)
+
     def graph(self) -> Graph:
         graph = self.network.graph.copy()
-        for stage, row in zip(self.network.stages, self.circuit.stages, strict=True):
-            numbers = range(row["start"], row["start"] + row["size"]) if stage.forgets else range(0)
-            graph.nodes[stage.vertex].setdefault("neurons", numbers)
+        for index, stage in enumerate(self.network.stages):
+            graph.nodes[stage.vertex].setdefault("neurons", self.forgetting_units(index))
             graph.nodes[stage.vertex]["layer"] = stage.layer
         return graph
 

@@ -7,7 +7,7 @@ import numpy as np
 from neurosim.compiled.draws import exponentials, stream
 from neurosim.compiled.vectors import Array, padded
 from neurosim.engine.model import Memory, Scores
-from neurosim.engine.networks.across_replicates import forward_abreast
+from neurosim.engine.networks.across_replicates import forward_across_replicates
 from neurosim.engine.networks.forward import forward, units_of
 from neurosim.engine.networks.scoring import score
 from neurosim.engine.networks.shallow import shallow_outputs
@@ -38,11 +38,12 @@ class WeightedMemory(TaskMemory):
 
     def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
         model = self.model
-        survivals = self.population.retained(now)[0].astype(np.int32)
-        fired = survivals * model.firing_pattern(items).astype(np.int32)  # right for intact inputs and weights
+        retained = self.population.retained(now)[0].astype(np.int32)
+        intact = np.dot(items.astype(np.float64), model.firings_by_item)  # right for intact inputs and weights
+        fired = np.broadcast_to(intact, (len(retained), model.circuit.neurons)).astype(np.int32, order="C")
         if changing := [index for index in model.neuron_stages if model.learns or index in model.changing]:
             shown, wanted = self.shown(items), units_of(model.circuit, changing)
-            for rows, values in self.passes(survivals, 1, now, wanted):
+            for rows, values in self.passes(retained, 1, now, wanted):
                 first = 0
                 for index in changing:
                     stage = model.network.stages[index]
@@ -50,19 +51,17 @@ class WeightedMemory(TaskMemory):
                         stage.activation, values[:, 0, first : (first := first + stage.size), : shown.shape[1]]
                     )
                     fired[rows, model.units[index]] = np.einsum("rne,re->rn", firing, shown[rows], dtype=np.int32)
-        return np.asarray(fired)
+        return np.asarray(fired[:, model.owners] * retained)
 
-    def output_values(self, presence: Array, probes: Array) -> Array:
-        return np.concatenate(
-            [values[:, 0] for _, values in self.passes(presence, 1, probes[0], self.model.output_units)]
-        )
+    def output_values(self, masks: Array, probes: Array) -> Array:
+        return np.concatenate([values[:, 0] for _, values in self.passes(masks, 1, probes[0], self.model.output_units)])
 
-    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
+    def read_outputs(self, masks: Array, probes: Array, scores: Scores) -> None:
         model, metrics = self.model, {metric for _, metric in scores}
         signals = model.signals if any(level == "layer" for level, _ in scores) else []
         wanted = np.vstack([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
         whole = model.bounds[[0, -1]]
-        for rows, values in self.passes(presence, len(probes), probes[0], wanted):
+        for rows, values in self.passes(masks, len(probes), probes[0], wanted):
             self.score_outputs(values, rows, scores)
             first_row = len(model.output_units)
             for layer, (units, intact) in enumerate(signals):
@@ -70,24 +69,24 @@ class WeightedMemory(TaskMemory):
                     scores["layer", metric][rows, :, layer] = figures[..., 0]
                 first_row += len(units)
 
-    def passes(self, presence: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
+    def passes(self, masks: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         """The forward pass, for as many replicates at a time as keep its values in the cache."""
         model, circuit, biases = self.model, self.model.circuit, self._biases(now)
         examples = len(model.values[0])
         step = max(1, OUTPUT_BYTES // (probes * len(wanted) * padded(examples, 16) * circuit.intact.itemsize))
-        step = padded(step, 64) if model.abreast else step
-        for first in range(0, len(presence), step):
+        step = padded(step, 64) if model.across_replicates else step
+        for first in range(0, len(masks), step):
             rows = slice(first, first + step)
             bias = None if biases is None else biases[rows]
             if model.shares and wanted is model.output_units:
-                values = shallow_outputs(model.shares, presence[rows], probes)
+                values = shallow_outputs(model.shares, masks[rows], probes)
                 if bias is not None:
                     values += (bias - model.network.stages[-1].b)[:, None, :, None]
                 yield rows, values
-            elif model.abreast:
-                yield rows, forward_abreast(circuit, examples, presence[rows], probes, bias, wanted)
+            elif model.across_replicates:
+                yield rows, forward_across_replicates(circuit, examples, masks[rows], probes, bias, wanted)
             else:
-                yield rows, forward(circuit, presence[rows], probes, bias, wanted)
+                yield rows, forward(circuit, masks[rows], probes, bias, wanted)
 
     def _biases(self, now: Array | int) -> Array | None:
         """Each replicate's own biases, if it has any, from the first unit on whose inputs can change."""

@@ -39,6 +39,9 @@ class ModuleModel(TaskModel):
         if forgetting.compensate_bias:
             problem = "needs to know every bias above a loss, and a module does not say. Use `Network.from_torch`."
             raise refusal("forgetting.compensate_bias", True, problem)
+        if forgetting.unit == "synapse":
+            problem = "needs to know every weight, and a TorchModule does not say. Use `Network.from_torch`."
+            raise refusal("forgetting.unit", "synapse", problem)
         module = python_object("network.module", source.module, "module")
         from neurosim.engine.pytorch.passes import ModulePass  # PyTorch is an extra
 
@@ -57,8 +60,6 @@ class ModuleModel(TaskModel):
         self.intact = intact[self.score_order].T
         self._firings = np.add.reduceat(fired[self.order], self.bounds[:-1], dtype=np.float64)
         self.bias = np.concatenate([self._bias(index) for index in range(len(sizes))])
-        self.scaled = {name: np.repeat([name in own for own in self.decays], sizes) for name in "awb"}
-        """Whether each neuron's retention scales its a, its w and its b."""
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
         said = [own.practice for own in scenario.schedules.values()]
         masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns and not any(said)
@@ -79,10 +80,12 @@ class ModuleModel(TaskModel):
 
     def _bias(self, index: int) -> Array:
         layer, bias = self.forward.layers[index], self.forward.bias(index)
-        if self.decays[index] == {"a"}:
+        if self.decays[index] == {"a"} and not self.bias_drop:
             return np.zeros(layer.size)
         if bias is None or bias.size not in (1, layer.size):
             problem = f'{layer.name!r} has no w and b of its own. Name a linear or convolutional layer, or use "a".'
+            if self.bias_drop:
+                raise refusal("forgetting.bias_drop", self.bias_drop, problem.replace(', or use "a"', ""))
             raise refusal("forgetting.decays", sorted(self.decays[index]), problem)
         return np.broadcast_to(bias, layer.size)
 
@@ -147,8 +150,8 @@ class ModuleMemory(TaskMemory):
         model, dtype = self.model, self.model.forward.dtype
         if not model.dynamics.scales:
             return retention.astype(dtype), self.noise(now) if model.noise else None
-        a, w, b = (np.where(model.scaled[name], retention, 1) for name in "awb")
-        shifts = a * ((b - w) * model.bias + (self.noise(now) if model.noise else 0))
+        a, w, b, drop = self.scaling(retention, now)
+        shifts = a * ((b - w) * model.bias - drop + (self.noise(now) if model.noise else 0))
         return (a * w).astype(dtype), shifts.astype(dtype) if shifts.any() else None
 
     def fired_as_it_stands(self, now: Array | int, items: Array) -> Array:
@@ -157,12 +160,12 @@ class ModuleMemory(TaskMemory):
             self.model.forward.firings(*self._gates(self.population.retained(now)[0], now), self.shown(items), fired)
         return fired
 
-    def _distinct_outputs(self, presence: Array, probes: Array) -> tuple[Array, Array]:
+    def _distinct_outputs(self, masks: Array, probes: Array) -> tuple[Array, Array]:
         """The outputs of each distinct network, and which of them each replicate has at each probe."""
         model = self.model
         if self.only_losses:
-            presence = (presence[:, None] > np.arange(len(probes))[:, None]).reshape(-1, presence.shape[1])
-        factors, shifts = self._gates(presence, int(probes[0]))
+            masks = (masks[:, None] > np.arange(len(probes))[:, None]).reshape(-1, masks.shape[1])
+        factors, shifts = self._gates(masks, int(probes[0]))
         # Compute each distinct network once. The intact one is known, so that its error is exactly 0.
         distinct = copies = np.arange(len(factors))
         if shifts is None:
@@ -177,12 +180,12 @@ class ModuleMemory(TaskMemory):
             model.forward.outputs(factors[damaged], None if shifts is None else shifts[damaged], outputs[:-1, 0])
         return outputs, np.where(distinct >= 0, np.cumsum(distinct >= 0) - 1, -1)[copies]
 
-    def output_values(self, presence: Array, probes: Array) -> Array:
-        outputs, places = self._distinct_outputs(presence, probes)
+    def output_values(self, masks: Array, probes: Array) -> Array:
+        outputs, places = self._distinct_outputs(masks, probes)
         return np.asarray(outputs[places, 0])
 
-    def read_outputs(self, presence: Array, probes: Array, scores: Scores) -> None:
-        outputs, places = self._distinct_outputs(presence, probes)
+    def read_outputs(self, masks: Array, probes: Array, scores: Scores) -> None:
+        outputs, places = self._distinct_outputs(masks, probes)
         found = {key: np.empty((len(outputs), 1, out.shape[2])) for key, out in scores.items() if key[1] in SCORED}
         self.score_outputs(outputs, slice(None), found)
         for key, figures in found.items():

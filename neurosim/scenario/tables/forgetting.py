@@ -10,8 +10,8 @@ from pydantic import Field, PlainValidator
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, lifespan_ticks
-from neurosim.laws.formulas import words_in
-from neurosim.laws.law import Law
+from neurosim.laws.formulas import Formula, words_in
+from neurosim.laws.law import FACTOR, Law
 from neurosim.laws.named import CURVES
 from neurosim.scenario.distributions import bounded, drawable
 from neurosim.scenario.settings import Filled, Listed, Number, as_list, checked, is_array
@@ -29,6 +29,8 @@ Lifespans = Annotated[Any, PlainValidator(_nested_durations), drawable(0, durati
 
 
 Rate: Any = bounded(ge=0, le=1e30)
+Curve = Annotated[str, Field(coerce_numbers_to_str=True)] | None
+CURVE_KEYS = ("curve_a", "curve_w", "curve_b")
 _Parameters: Any = law_keys("forgetting")
 
 
@@ -48,10 +50,19 @@ class Forgetting(_Parameters):  # type: ignore[misc]
     mode: Literal["bernoulli", "independent", "deterministic"] = Field(
         "bernoulli", description="whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
     )
+    unit: Literal["neuron", "synapse"] = Field(
+        "neuron", description="what is lost: a whole neuron, or each of its outgoing weights by itself."
+    )
     decays: Annotated[Parameters | tuple[Parameters, ...], Listed] = Field(
         ("a",),
         min_length=1,
         description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
+    )
+    curve_a: Curve = Field(None, description="when deterministic, a formula for the factor of a, in place of p(t).")
+    curve_w: Curve = Field(None, description="the same for w. Each may name `retention`, `age` and `stability`.")
+    curve_b: Curve = Field(None, description="the same for b.")
+    bias_drop: Number = Field(
+        0.0, ge=0, le=1e30, description="when deterministic, each bias is lowered by this times 1 - p(t)."
     )
     compensate_bias: bool = Field(False, description="whether each bias follows the signal that is lost below it.")
     noise: Number = Field(
@@ -67,15 +78,22 @@ class Forgetting(_Parameters):  # type: ignore[misc]
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if keys.get("mode") != "deterministic":
-            yield "decays", 'a random loss silences the whole neuron. Remove it, or set mode = "deterministic"'
+            for key in ("decays", *CURVE_KEYS, "bias_drop"):
+                yield key, 'a random loss silences the whole neuron. Remove it, or set mode = "deterministic"'
+        else:
+            yield "unit", "the deterministic mode scales all synapses of a neuron alike. Remove it"
+
+    def curves(self) -> dict[str, Formula]:
+        """For those of "a", "w" and "b" that have one of their own (Def. 2.3)."""
+        return {key[-1]: Formula(f"forgetting.{key}", text, FACTOR) for key in CURVE_KEYS if (text := vars(self)[key])}
 
     def decays_in(self, layers: int) -> list[set[str]]:
         """The parameters that are scaled in each layer."""
         if isinstance(self.decays[0], str):
-            return [set(map(str, self.decays))] * layers
+            return [{*map(str, self.decays), *self.curves()}] * layers
         if len(self.decays) != layers:
             raise refusal("forgetting.decays", self.decays, f"give one list, or one for each of the {layers} layers.")
-        return [set(parameters) for parameters in self.decays]
+        return [{*parameters, *self.curves()} for parameters in self.decays]
 
     def check(self, unit: str) -> None:
         """Refuse what is wrong whatever the network."""
@@ -83,6 +101,15 @@ class Forgetting(_Parameters):  # type: ignore[misc]
         if self.stability is None and self.half_life is None and needs_one:
             raise InputError("forgetting.stability is missing. Give `stability` or `half_life`, or choose a `preset`.")
         self._spans(unit)
+        clashes = [("unit", "noise"), *((key, "compensate_bias") for key in ("unit", *CURVE_KEYS))]
+        for first, second in clashes:
+            if self.departs(first) and self.departs(second):
+                problem = f"cannot go with forgetting.{first} = {vars(self)[first]!r}. Remove one of the two."
+                raise refusal(f"forgetting.{second}", vars(self)[second], problem)
+
+    def departs(self, key: str) -> bool:
+        """Whether a key has another value than its default."""
+        return bool(vars(self)[key] != type(self).model_fields[key].default)
 
     def _spans(self, unit: str) -> tuple[str, Any]:
         """The key that was given, and its durations in ticks."""

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from neurosim.errors import InputError, refusal
 from neurosim.scenario.settings import Count, Number, Settings, python_object
-from neurosim.scenario.tables.forgetting import Forgetting
+from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
 
 
 class Learning(Settings):
@@ -35,8 +35,10 @@ class Learning(Settings):
     def check(self, forgetting: Forgetting, layers: int) -> None:
         """Refuse what a network that relearns cannot do."""
         python_object("learning.function", self.function)
-        others = any(decays != {"a"} for decays in forgetting.decays_in(layers))
-        found = {"noise": forgetting.noise, "compensate_bias": forgetting.compensate_bias, "decays": others}
-        for key in filter(found.get, found):
+        others = ["decays"] * any(decays != {"a"} for decays in forgetting.decays_in(layers))
+        for key in [
+            *filter(forgetting.departs, ("noise", "compensate_bias", "unit", "bias_drop", *CURVE_KEYS)),
+            *others,
+        ]:
             problem = "cannot go with [learning], which takes neurons as whole, lost or scaled. Remove one of the two."
             raise refusal(f"forgetting.{key}", getattr(forgetting, key), problem)

@@ -51,7 +51,7 @@ class Vesicles(Settings):
     @staticmethod
     def void_elsewhere(keys: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
         """The keys of a scenario's other tables that vesicles leave without effect."""
-        for key in ("mode", "decays", "compensate_bias", "noise", "hardwired", "contagion"):
+        for key in ("mode", "unit", "decays", "compensate_bias", "noise", "hardwired", "contagion"):
             yield ("forgetting", key), f"{FRESH_INPUTS}, by the curve alone. Remove it"
         yield ("preset",), "presets are fitted to traces. Remove it, and give [forgetting]"
         yield ("task",), "vesicles need no examples. Remove the table"

@@ -1,0 +1,158 @@
+"""Networks in which synapses forget: each outgoing weight of a neuron is a unit of the population.
+
+Synapses are numbered by the stage that they leave, the stage that they enter, their target and then their source. As
+in `forward.py`, the pass walks the probes from last to first, so that each unit's live inputs are a growing prefix.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.vectors import Array, aligned_empty, full_like, load_tile, multiply_add, store
+from neurosim.engine.dynamics import Dynamics
+from neurosim.engine.model import Memory
+from neurosim.engine.networks.forward import GROWING, STEADY, Circuit, sort_by_survival
+from neurosim.engine.networks.weighted import WeightedModel
+from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory
+from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
+from neurosim.errors import InputError, require_memory
+from neurosim.laws.activations import activate
+from neurosim.network.network import Network
+from neurosim.scenario.tables.forgetting import Forgetting
+from neurosim.scenario.tables.task import Examples
+
+_SYNAPSES_IN_A_BLOCK = 2**19
+_WIRING = np.dtype([("synapse", np.intp), ("row", np.intp)])
+
+
+class _SynapseScratch(NamedTuple):
+    """A row is the weights of one edge into one unit."""
+
+    wiring: Array  # for each edge its first synapse, or -1 if it does not forget, and its first row
+    order: Array  # [weight]: within each row, the longest-lived input first
+    live: Array  # [row, probe], with a 0 after the last probe
+    sums: Array  # [unit, example]
+    values: Array
+
+
+@inline
+def _add_row(weights: Array, inputs: Array, values: Array, sums: Array) -> None:
+    """sums += Σ weights[i]·values[i], over the listed inputs. Four sums keep the processor's adders busy."""
+    tile, sum_a = len(sums), load_tile(sums, 0)
+    sum_b = sum_c = sum_d = full_like(sum_a, 0)
+    whole = len(inputs) & ~3
+    for at in range(0, whole, 4):
+        a, b = inputs[np.uintp(at)], inputs[np.uintp(at + 1)]
+        c, d = inputs[np.uintp(at + 2)], inputs[np.uintp(at + 3)]
+        sum_a = multiply_add(weights[a], load_tile(values, a * tile), sum_a)
+        sum_b = multiply_add(weights[b], load_tile(values, b * tile), sum_b)
+        sum_c = multiply_add(weights[c], load_tile(values, c * tile), sum_c)
+        sum_d = multiply_add(weights[d], load_tile(values, d * tile), sum_d)
+    for a in inputs[whole:]:
+        sum_a = multiply_add(weights[a], load_tile(values, a * tile), sum_a)
+    store(sums, 0, (sum_a + sum_b) + (sum_c + sum_d))
+
+
+@kernel
+def _sort_rows(circuit: Circuit, work: _SynapseScratch, probes_alive: Array) -> None:
+    for stage in circuit.stages:
+        for index in range(stage.first_edge, stage.last_edge if stage.depth > STEADY else 0):
+            edge, wired = circuit.edges[index], work.wiring[index]
+            size = circuit.stages[edge.source].size
+            for unit in range(stage.size):
+                alive = probes_alive[wired.synapse + unit * size :][: size if wired.synapse >= 0 else 0]
+                sort_by_survival(alive, work.order[edge.weights + unit * size :][:size], work.live[wired.row + unit])
+
+
+@kernel
+def _evaluate_stages(circuit: Circuit, work: _SynapseScratch, intact: Array, probe: int) -> None:
+    """Bring one tile's values from the next probe back to this one."""
+    for stage in circuit.stages:
+        if stage.depth <= STEADY:
+            continue
+        sums, grows = work.sums[stage.start :], stage.depth == GROWING and probe + 2 < work.live.shape[1]
+        for unit in range(stage.size):
+            if not grows:
+                store(sums[unit], 0, full_like(load_tile(sums, 0), circuit.bias[0, stage.start + unit]))
+            for index in range(stage.first_edge, stage.last_edge):
+                edge, live = circuit.edges[index], work.live[work.wiring[index].row + unit]
+                source = circuit.stages[edge.source]
+                below = intact[source.start :] if source.depth <= STEADY else work.values[source.start :]
+                first = edge.weights + unit * source.size
+                inputs = work.order[first + (live[probe + 1] if grows else 0) : first + live[probe]]
+                _add_row(circuit.weights[first:], inputs, below, sums[unit])
+            store(work.values[stage.start + unit], 0, activate(stage.activation, load_tile(sums[unit], 0)))
+
+
+@kernel
+def _forward(
+    circuit: Circuit, work: _SynapseScratch, probes_alive: Array, fewest: Array, wanted: Array, out: Array
+) -> None:
+    for replicate in range(len(out)):
+        _sort_rows(circuit, work, probes_alive[replicate])
+        for part, intact in enumerate(circuit.intact):
+            for probe in range(out.shape[1] - 1, -1, -1):
+                # With nothing lost, give the intact values themselves, so that the error is exactly 0.
+                damaged = probe >= fewest[replicate]
+                if damaged:
+                    _evaluate_stages(circuit, work, intact, probe)
+                for row in range(len(wanted)):
+                    unit, steady = wanted[row]
+                    value = load_tile(work.values if damaged and not steady else intact, unit * intact.shape[1])
+                    store(out[replicate, probe, row], part * intact.shape[1], value)
+
+
+class SynapseModel(WeightedModel):
+    """Its `layers`, its population and the `neurons` of its graph count synapses."""
+
+    why_not_the_memos = "synapses are lost, not neurons"
+
+    def __init__(
+        self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
+    ) -> None:
+        super().__init__(network, examples, tolerance, forgetting, dynamics)
+        stages, sources = self.circuit.stages, self.circuit.edges["source"]
+        rows = np.repeat(stages["size"], stages["last_edge"] - stages["first_edge"])
+        counts = rows * stages["size"][sources] * np.isin(sources, self.neuron_stages)
+        total, edges = int(counts.sum()), np.argsort(sources, kind="stable")
+        # One draw serves four replicates.
+        self.block_size = min(self.block_size, max(_SYNAPSES_IN_A_BLOCK // total // 4 * 4, 4 if total < 2**21 else 1))
+        needed = 2 * self.block_size * total * (BYTES_PER_LANE + BYTES_PER_NEURON)
+        require_memory(needed, f"The network has {total:,} synapses", 'Use forgetting.unit = "neuron".')
+        self.rows, self.wiring = int(rows.sum()), np.empty(len(rows), _WIRING)
+        self.wiring["row"] = np.cumsum(rows) - rows
+        self.wiring["synapse"][edges] = np.where(counts[edges], np.cumsum(counts[edges]) - counts[edges], -1)
+        neurons = np.arange(sum(network.layers))
+        self.owners = owners = np.concatenate([np.tile(neurons[self.units[sources[k]]], rows[k]) for k in edges])
+        self._ends = np.cumsum(np.bincount(sources, counts, len(stages)), dtype=np.intp)
+        layers = np.array([stage.layer for stage in network.stages])
+        self.layers = np.bincount(layers[sources], counts)[1:].astype(np.intp).tolist()
+        self.dynamics = replace(dynamics, initial=dynamics.initial.take(owners, 1), owners=owners)
+
+    def forgetting_units(self, stage: int) -> range:
+        return range(self._ends[stage - 1] if stage else 0, self._ends[stage])
+
+    def require_lesions(self, feature: str, permanent: bool) -> None:
+        raise InputError(f'{feature} acts on neurons, and cannot go with forgetting.unit = "synapse". Remove one.')
+
+    def start(self, replicates: range) -> Memory:
+        return SynapseMemory(self, replicates)
+
+
+class SynapseMemory(WeightedMemory):
+    model: SynapseModel
+
+    def passes(self, masks: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
+        model, circuit = self.model, self.model.circuit
+        (tiles, units, tile), dtype = circuit.intact.shape, circuit.intact.dtype
+        order, live = np.empty(len(circuit.weights), np.uint32), np.empty((model.rows, probes + 1), np.int32)
+        work = _SynapseScratch(model.wiring, order, live, *aligned_empty((2, units, tile), dtype))
+        step = max(1, OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
+        for first in range(0, len(masks), step):
+            some = masks[first : first + step]
+            out = aligned_empty((len(some), probes, len(wanted), tiles * tile), dtype)
+            _forward(circuit, work, some, some.min(1), wanted, out)
+            yield slice(first, first + step), out
