@@ -25,6 +25,9 @@ from neurosim.fitting.logs.analysis import LogAnalysis as LogAnalysis
 from neurosim.fitting.logs.reading import read_reviews as read_reviews
 from neurosim.fitting.review_fit import ReviewFit as ReviewFit
 from neurosim.memo.table import paper as paper
+from neurosim.montecarlo.passage import first_passage as first_passage
+from neurosim.montecarlo.rare_events import probability as probability
+from neurosim.montecarlo.sobol import sensitivity as sensitivity
 from neurosim.network.network import Network as Network
 from neurosim.planning.optimizing import Optimum as Optimum
 from neurosim.planning.optimizing import optimize as optimize

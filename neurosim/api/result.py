@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -10,12 +10,14 @@ import pandas as pd
 from neurosim.engine.live.whole_log import remembered
 from neurosim.engine.model import Level
 from neurosim.errors import InputError, printable, refusal, suggest
-from neurosim.reports.charts import chart_of
+from neurosim.reports.charts import BANDS, MIDDLE, Band, chart_of
 from neurosim.reports.leaderboard import Leaderboard
+from neurosim.runs.collect import Progress
 from neurosim.runs.compare.comparison import Comparer, Side
 from neurosim.runs.precision import Precision
+from neurosim.runs.quantiles import checked_quantiles, quantiles_of
 from neurosim.runs.stores import Store
-from neurosim.runs.tables import table_name
+from neurosim.runs.tables import COSTS, table_name
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import chosen
 from neurosim.theory.checks import check_study
@@ -105,6 +107,24 @@ class Result:
         """
         return self._comparer.table(first, second)
 
+    def quantiles(
+        self,
+        quantiles: Sequence[float] | float = (0.05, 0.5, 0.95),
+        *,
+        by: Literal["layer", "item"] | None = None,
+        progress: Progress | None = None,
+    ) -> pd.DataFrame:
+        """For each schedule, time, metric and `quantile`: the `value` that such a share of the replicates lie below.
+
+        >>> import neurosim as ns
+        >>> ns.run("spacing", replicates=100).quantiles([0.05, 0.95]).columns.tolist()
+        ['schedule', 'time', 'metric', 'quantile', 'value']
+        """
+        shares, summary = checked_quantiles(quantiles), self.summary_by(by) if by else self._comparer.summary
+        values = quantiles_of(self._store, summary, by or "all", shares, progress)
+        labels = summary.loc[summary.index.repeat(len(shares)), :"metric"].reset_index(drop=True)
+        return labels.assign(quantile=np.tile(shares, len(summary)), value=values.ravel())
+
     def summary_by(self, level: Literal["layer", "item"]) -> pd.DataFrame:
         """`summary` for each layer or item, if `probes.by` asked for it."""
         return self._summaries[self._measured(level)]
@@ -128,11 +148,13 @@ class Result:
         metric: str | None = None,
         *,
         by: Literal["layer", "item"] | None = None,
-        band: Literal["ci", "sd"] = "ci",
+        band: Band = "ci",
         where: Mapping[str, object] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """Draw a metric over time, by default the first. The band is the mean's interval, or the sd of runs.
+        """Draw a metric over time, by default the first. The `band` is the mean's `ci`, or runs' `sd` or `quantiles`.
+
+        That of the quantiles holds the middle 90% of the replicates at each probe.
 
         Practices at known times are marked, and `retained` and the `recall` of traces have their exact curve too.
         The cost, if it was measured, is drawn in a panel below. On your own `ax` it is given in the legend.
@@ -150,8 +172,12 @@ class Result:
         measured = summary["metric"].unique().tolist()
         if metric is not None and metric not in measured:
             raise refusal("metric", metric, f"was not measured. {suggest(metric, measured)}")
-        if band not in ("ci", "sd"):
-            raise refusal("band", band, 'should be "ci" or "sd".')
+        if band not in tuple(BANDS):
+            raise refusal("band", band, 'should be "ci", "sd" or "quantiles".')
+        if band == "quantiles":
+            summary = summary[summary["metric"].isin([metric or measured[0], *COSTS])]
+            low, high = quantiles_of(self._store, summary, by or "all", np.array(MIDDLE)).T
+            summary = summary.assign(ci_low=low, ci_high=high)
         return plot_chart(chart_of(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
 
     def _repr_html_(self) -> str:

@@ -13,7 +13,19 @@ import typer
 import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
 from neurosim.cli.fitting import fit
-from neurosim.cli.terminal import output, parse_settings, progress_bar, require_new, say, scenario_files
+from neurosim.cli.montecarlo import first_passage, probability, quantiles, sensitivity
+from neurosim.cli.terminal import (
+    Seed,
+    Settings,
+    Source,
+    Workers,
+    output,
+    parse_settings,
+    progress_bar,
+    require_new,
+    say,
+    scenario_files,
+)
 from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.writing import write_new
 
@@ -23,13 +35,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a name from `neurosim list`.")]
-Seed = Annotated[int | None, typer.Option(help="The seed, in place of the scenario's.")]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in forgetting.stability=5. May be repeated."),
-]
 
 
 @app.command("list")
@@ -71,7 +76,7 @@ def run(
         int | None, typer.Option(help="The limit for --precision. The default is 100,000.")
     ] = None,
     seed: Seed = None,
-    workers: Annotated[int | None, typer.Option(help="Threads to use. The default is one for each core.")] = None,
+    workers: Workers = None,
     settings: Settings = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Store the run in a folder, or resume or extend the one there.")
@@ -137,6 +142,8 @@ def optimize(
 
 
 app.command()(fit)
+for question in (quantiles, first_passage, probability, sensitivity):
+    app.command()(question)
 
 
 @app.command()

@@ -8,8 +8,9 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from rich.console import Console
 from rich.text import Text
 
@@ -18,6 +19,14 @@ from neurosim.io.writing import Contents
 
 if TYPE_CHECKING:
     from neurosim.scenario.scenario import Scenario
+
+Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a name from `neurosim list`.")]
+Seed = Annotated[int | None, typer.Option(help="The seed, in place of the scenario's.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in forgetting.stability=5. May be repeated."),
+]
+Workers = Annotated[int | None, typer.Option(help="Threads to use. The default is one for each core.")]
 
 _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 

@@ -18,7 +18,7 @@ from neurosim.scenario.schedules.series import Sessions
 from neurosim.scenario.sweep import described
 from neurosim.theory.curves import exact_curve
 
-Band = Literal["ci", "sd"]
+Band = Literal["ci", "sd", "quantiles"]
 
 LABELS = {
     "recall": "Recall", "retained": "Neurons retained", "output": "Mean output", "error": "RMS error",
@@ -27,7 +27,9 @@ LABELS = {
 }  # fmt: skip
 ROW = 0.035
 """The share of a panel's height that the practices of one schedule take."""
-_BANDS = {"ci": "95% interval of the mean", "sd": "spread of runs (± 1 s.d.)"}
+BANDS = {"ci": "95% interval of the mean", "sd": "spread of runs (± 1 s.d.)", "quantiles": "middle 90% of runs"}
+MIDDLE = 0.05, 0.95
+"""The quantiles of that band, which take the place of the interval in the summary that is drawn."""
 _MOST_MARKED_PROBES = 25
 _MOST_DOTS = 80
 _MOST_LINES_WITH_THEORY = 8
@@ -100,7 +102,7 @@ class Chart:
         """Each kind of mark that is used, with what it means."""
         used = {
             "dots": any(curve.dotted for curve in self.curves) and "simulated",
-            "band": any(curve.has_band for curve in self.curves) and _BANDS[self.band],
+            "band": any(curve.has_band for curve in self.curves) and BANDS[self.band],
             "exact": any(curve.exact for curve in self.curves) and "exact",
             "practice": any(panel.practices for panel in self.panels) and "practice",
         }
@@ -162,7 +164,7 @@ def _panel(rows: pd.DataFrame, study: Study, metric: str, band: Band, swept: lis
         plan = study.known_plan(study.position({key: own[key].iloc[0] for key in study.sweep})) if with_theory else None
         exact = exact_curve(plan, schedule, metric) if plan and whole and plan.is_random(schedule) else None
         time, mean, sd, low, high = (own[column].to_numpy() for column in ("time", "mean", "sd", "ci_low", "ci_high"))
-        low, high = (low, high) if band == "ci" else (mean - sd, mean + sd)
+        low, high = (mean - sd, mean + sd) if band == "sd" else (low, high)
         curves.append(MeanCurve(name, time, mean, low, high, exact))
         if plan and len(times := _practice_times(plan, schedule)):
             practices[name if whole else schedule] = times, name if whole else None

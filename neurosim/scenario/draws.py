@@ -98,14 +98,12 @@ class Draws:
         return bool(self.sources)
 
     def medians(self) -> dict[str, float]:
-        return {
-            key: float(
-                self._clipped(key, source.quantile(0.5, self.unit))
-                if isinstance(source, Distribution)
-                else np.median(source)
-            )
-            for key, source in self.sources.items()
-        }
+        return {key: float(self.quantile(key, 0.5)) for key in self.sources}
+
+    def quantile(self, key: str, share: Any) -> Array:
+        if isinstance(source := self.sources[key], Distribution):
+            return self._clipped(key, source.quantile(share, self.unit))
+        return np.asarray(np.quantile(source, share))
 
     @staticmethod
     def _clipped(key: str, values: Array) -> Array:
