@@ -14,7 +14,7 @@ PEOPLE = {
     "slow to forget": [10, 0.9, 1.2, 0.45, 2.5, 1.0, 0.8, 0.1],
     "quick to forget": [0.1, 0.3, 1.5, 0.85, 4.5, 1.2, 0.3, 0.02],
 }
-LOGS = 30
+LOGS = 15
 
 
 def trial(keys, replicate):
@@ -25,7 +25,8 @@ def trial(keys, replicate):
     fits = {"preset": ns.fit(log, free=[]), "fitted": ns.fit(log), "true": ns.fit(log, free=[], changes=keys)}
     later = (fresh["time"] > 0).to_numpy()
     losses = {name: log_loss(fit.predict(fresh)[later], fresh["recalled"][later]) for name, fit in fits.items()}
-    estimates, true = fits["fitted"].estimates, pd.Series(fits["true"].parameters)
+    true = pd.Series(fits["true"].parameters)
+    estimates = fits["fitted"].estimates.loc[true.index]
     covered = true.between(estimates["ci_low"], estimates["ci_high"])
     return {"reviews": len(log), **losses, "covered": covered.mean(), **covered}
 
