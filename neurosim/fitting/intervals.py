@@ -16,6 +16,8 @@ _VAGUE = 1.4
 """A parameter is "not determined" if its interval reaches this far on the transformed scale: a factor of 4."""
 _SHORT = 0.25
 """If no transformed parameter moves further than this, the quadratic approximation (a Wald interval) is used."""
+_MANY_ROWS = 100_000
+"""So it is in a log with more rows than this, where each step of a profile takes long."""
 _CLOSE = 0.1
 """The search for an end stops when the root of the cost's rise is within this share of its target."""
 _WILD = 10
@@ -75,7 +77,7 @@ class _Profiles:
         room = abs((objective.high if side > 0 else objective.low)[axis] - best.point[axis])
         direction: Array = side * self.covariance[axis] / self.covariance[axis, axis]
         reach = min(np.sqrt(2 * cutoff * self.covariance[axis, axis]), room)
-        if reach * np.abs(direction).max() < _SHORT:
+        if reach * np.abs(direction).max() < _SHORT or len(best.chances) > _MANY_ROWS:
             return float(best.point[axis] + side * reach)
         inside, inside_root, outside, outside_root, point = 0.0, 0.0, np.inf, np.inf, best.point
         reach = min(reach, 2 * _VAGUE)

@@ -183,7 +183,7 @@ def _with_details(rows: Histories, details: pd.DataFrame, answered: Array, names
         more["practice"] = details["practice"].cat.codes.to_numpy()
     if "seconds" in details:
         seconds, pace = details["seconds"].to_numpy(), np.full(len(rows), np.nan, np.float32)
-        timed = np.flatnonzero(rows.recalled & (rows.spaced | more.get("repeats_count", False)) & (seconds > 0))
+        timed = np.flatnonzero(rows.recalled & rows.spaced & (seconds > 0))
         timed = timed[np.argsort(rows.tick[timed], kind="stable")]
         logs = pd.Series(np.log(seconds[timed].clip(*_SECONDS)))
         own = logs.groupby(learner[timed])
