@@ -50,9 +50,9 @@ def scenario_keys():
     parts.append("## `[schedules.NAME]`")
     course = ns.Leitner.model_fields.keys() & ns.SM2.model_fields.keys()
     for kind, table in kinds(Schedule).items():
-        shared = course if course <= table.model_fields.keys() else ()
+        shared = course if course <= table.model_fields.keys() and kind != "anki" else ()
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table, shared)]
-    parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target` and `function`"]
+    parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target`, `formula` and `function`"]
     parts += [key_table(ns.SM2, ns.SM2.model_fields.keys() - course)]
     parts += ["## `[lesions.NAME]`", summary(Lesion), key_table(Lesion)]
     return "\n\n".join([*parts, "## `[sweep]`", SWEEP])

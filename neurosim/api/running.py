@@ -75,7 +75,7 @@ def run(
         "seed": seed,
     }
     changes = {key: value for key, value in (changes | {"draws": draws}).items() if value is not None}
-    study = Study(scenario := scenario.replace(changes) if changes else scenario)
+    study = Study(scenario := scenario.replace(changes) if changes else scenario, manifest=earlier)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))
     _ = study.layout  # a bad cell is refused before anything is written or run
@@ -129,7 +129,7 @@ def read_result(path: str | Path) -> Result:
     folder = RunFolder(path)
     if not (manifest := folder.manifest())["complete"]:
         raise InputError(f"{folder.path} holds an unfinished run. Run the same command again to finish it.")
-    study = Study(folder.scenario(), read=True)
+    study = Study(folder.scenario(), read=True, manifest=manifest)
     summaries = {level: folder.read_table(table_name("summary", level)) for level in study.levels}
     precision = Precision(**manifest["precision"]) if manifest.get("precision") else None
     return Result(

@@ -145,7 +145,7 @@ class Memory(ABC):
     exact: ExactRetention | None = None
     """Each neuron's p(t), kept only where the model itself uses it."""
     log: list[tuple[Array, Array, Array]] | None = None
-    """If a list, it gets the lanes, ticks and outcomes of the reviews of each event."""
+    """If a list, it gets the lanes, ticks and grades of the reviews of each event."""
     stepwise = False
     """Whether an event may review a lane only once, so that each review can be watched."""
 

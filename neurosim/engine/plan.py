@@ -9,6 +9,7 @@ import numpy as np
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array, padded
 from neurosim.construction.building import network_and_examples
+from neurosim.engine.adaptive.anki_start import started
 from neurosim.engine.adaptive.python_schedulers import planned
 from neurosim.engine.adaptive.warm_start import resumed
 from neurosim.engine.damage import with_damage
@@ -26,10 +27,11 @@ from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError, refusal, require_memory, suggest
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
+from neurosim.scenario.schedules.anki import Anki, AnkiReviews
 from neurosim.scenario.schedules.listed import ItemSessions
 from neurosim.scenario.schedules.series import Arrivals, Frame, Script, Sessions, Timetable
 from neurosim.scenario.settings import python_object
-from neurosim.scenario.tables.network_kinds import Traces
+from neurosim.scenario.tables.network_kinds import SECONDS, Traces
 from neurosim.scenario.tables.probes import OwnMetric, metric_name
 from neurosim.scenario.tables.task import Task
 from neurosim.scenario.tables.torch_module import TorchModule
@@ -110,7 +112,8 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
         model.require_lasting_losses("probes.events")
     timetables = timetables or {NO_SCHEDULE: study}
     own = {name: python_object("probes.metrics", metric) for name, metric in scenario.probes.own_metrics().items()}
-    plan = Plan(model, scenario.time_unit, probes, timetables, _metrics(scenario, model), scenario.probes.events, own)
+    metrics = _metrics(scenario, model, timetables.values(), int(probes[-1]))
+    plan = Plan(model, scenario.time_unit, probes, timetables, metrics, scenario.probes.events, own)
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
     return plan
@@ -138,7 +141,9 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
         items, rows = source.item_count, source.neurons
         sizes = f"network.items = {items:,} and network.neurons = {rows:,}"
         require_memory(4 * padded(items) * (BYTES_PER_LANE + rows * BYTES_PER_NEURON), sizes, "Lower one of them.")
-        return TraceModel(source, dynamics([items * rows], rows))
+        timed = [isinstance(own, Anki) or getattr(own, "daily_minutes", None) for own in scenario.schedules.values()]
+        timed += [source.given().keys() & SECONDS, "minutes" in (scenario.probes.metrics or ())]
+        return TraceModel(source, dynamics([items * rows], rows), any(timed))
     if isinstance(source, Vesicles):
         return VesicleModel(source, dynamics([1]))
     task = scenario.task or Task()
@@ -153,10 +158,18 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
     return (ScaledModel if parts[-1].scales else MaskedModel)(*parts)
 
 
-def _metrics(scenario: Scenario, model: Model) -> dict[Level, list[str]]:
-    cost = ["practices"] if scenario.schedules else []
-    if any(getattr(schedule, "daily_limit", None) for schedule in scenario.schedules.values()):
-        cost.append("backlog")
+def _metrics(scenario: Scenario, model: Model, timetables: Iterable[Timetable], end: int) -> dict[Level, list[str]]:
+    courses, past = [own for own in timetables if isinstance(own, Reviews)], model.items_with_history
+    blank = True if past is None else ~past
+    shown = {
+        "seen": any(
+            (own.items & blank & (own.waits | (own.arrivals > min(end, own.calendar.until)))).any() for own in courses
+        ),
+        "practices": scenario.schedules,
+        "minutes": scenario.schedules and "minutes" in model.metrics["all"],
+        "backlog": any(own.daily_limit for own in courses),
+    }
+    cost = [metric for metric, wanted in shown.items() if wanted]
     wanted = list(dict.fromkeys(map(metric_name, scenario.probes.metrics or [*model.default_metrics, *cost])))
     own = scenario.probes.own_metrics()
     for metric in wanted:
@@ -203,6 +216,8 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
                 cause = "drawn parameters" if drawn else "lesions"
                 problem = f"follows the exact recall, which {cause} leave unknown. Use another kind of schedule."
                 raise refusal(f"schedules.{name}.kind", schedule.kind, problem)
+            if isinstance(timetable, AnkiReviews):
+                return started(timetable, model.initial_state)
             if isinstance(timetable.decider, Goal):
                 return planned(timetable, timetable.decider, model, horizon)
             if model.initial_state:

@@ -14,6 +14,7 @@ from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
 from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
 from neurosim.fitting.people.ranges import Outlook
+from neurosim.fitting.routine import routine
 from neurosim.fitting.search import LocalOptimum
 from neurosim.io.dates import date_tick, is_date, is_today
 from neurosim.io.durations import DAY, TICKS, ticks
@@ -133,15 +134,16 @@ def continued(
             "sm2": {"kind": "sm2", "until": eve},
             "fsrs": {"kind": "fsrs", "until": eve},
         }
+    own = routine(log, now, schedules)
+    count = len(own["network.items"] or names)
     return fitted.replace(
         {
-            "title": f"Going on with {len(names):,} items: day 0 is {when(log, now)}, "
+            "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
             f"and day {days:.6g} is the exam, on {when(log, exam)}",
             "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
-            "replicates": int(np.clip(_ITEMS_IN_A_RUN // len(names), 20, 1000)),
-            "network.items": None,
+            "replicates": int(np.clip(_ITEMS_IN_A_RUN // count, 20, 1000)),
             "network.history": dict(zip(names, histories.written(now), strict=True)),
-            "schedules": dict(schedules),
+            **own,
             "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
         }
     )

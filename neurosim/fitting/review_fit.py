@@ -1,6 +1,6 @@
 """What `fit` gives back for a review log, of one person or of a class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +20,7 @@ from neurosim.fitting.people.form import ABILITY, Beliefs
 from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate
 from neurosim.fitting.people.ranges import Outlook, RecallRange, outlook, with_readings
 from neurosim.fitting.printing import Findings
+from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
 from neurosim.io.columns import Layout
 from neurosim.io.durations import TICKS
@@ -52,7 +53,7 @@ class ReviewFit(Fit):
         if log.logged.repeats_count:
             self.counts["learners"] = log.details["learner"].nunique()
         self.not_started = log.not_started
-        """How many cards of a collection are still to be studied. `at_risk` and `going_on` omit them."""
+        """How many cards of a collection are still to be studied. `at_risk` omits them."""
         self.dropped = log.dropped
         """The rows that did not count, by reason."""
         self.left_out = log.left_out
@@ -209,14 +210,19 @@ class ReviewFit(Fit):
         return self._outlook(*going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
 
     def at_risk(
-        self, now: Moment | None = None, exam: Moment | None = None, by: Literal["item", "learner"] = "item"
+        self,
+        now: Moment | None = None,
+        exam: Moment | None = None,
+        by: Literal["item", "learner"] = "item",
+        decks: Iterable[str] | None = None,
     ) -> pd.DataFrame:
         """Each item's chance of `recall`, lowest first: at `now`, or at an `exam` with no reviews before it.
 
         `now` is a date, "today", or by default the last review. Items have their `text` if the log has it. In a class
         a row is the mean over the learners who have met the item, or `by` learner over the items that they have met.
+        With `decks`, only the cards of those and of their subdecks are listed.
         """
-        log, tick = self._log, going_on.tick_of_now(self._log, now)
+        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now)
         if by != "item" and (by != "learner" or log.learners is None):
             raise refusal("by", by, 'should be "item", or "learner" in a log that has learners.')
         tick = tick if exam is None else going_on.tick_of_exam(log, tick, exam)
@@ -230,15 +236,24 @@ class ReviewFit(Fit):
             table = table.groupby(by, as_index=False).agg({name: how[name] for name in table.columns[1:]})
         return table.sort_values("recall", kind="stable", ignore_index=True)
 
-    def going_on(self, exam: Moment, schedules: Mapping[str, Any] | None = None, now: Moment | None = None) -> Scenario:
+    def going_on(
+        self,
+        exam: Moment,
+        schedules: Mapping[str, Any] | None = None,
+        now: Moment | None = None,
+        decks: Iterable[str] | None = None,
+    ) -> Scenario:
         """A scenario that starts at `now` with the log's items, as their reviews have left them, and ends at `exam`.
 
         `exam` is a duration from now, or a date. Without `schedules`, it compares five usual ones.
         Its replicates differ in form and in the parameters, so that their spread is the doubt about the real exam.
+        With `decks`, it has only their cards. A schedule of kind "anki" gets its other keys from the collection.
         """
         tick, values = going_on.tick_of_now(self._log, now), self._of_strangers
         end = going_on.tick_of_exam(self._log, tick, exam)
-        rows = as_read(self._log.histories, values)
-        scenario = going_on.continued(self._family.scenario(values), self._log, rows, tick, end, schedules)
+        rows, log = as_read(self._log.histories, values), in_decks(self._log, decks)
+        scenario = going_on.continued(self._family.scenario(values), log, rows, tick, end, schedules)
         reading = {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)}
-        return scenario.replace(reading | going_on.doubts(self._family, self._optima[0], self._unaided(end)))
+        return scenario.replace(
+            reading | going_on.doubts(self._family, self._optima[0], self._outlook(np.flatnonzero(log.in_use), end))
+        )

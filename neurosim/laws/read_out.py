@@ -35,9 +35,10 @@ def margin(read_out: ReadOut, retained: Lanes) -> Lanes:
     return retained - (read_out.threshold - 0.5)
 
 
-def recall_by_count(read_out: ReadOut, neurons: int) -> Array:
-    """The chance of recall with 0, 1, ... `neurons` retained, over ease and luck. Drift leaves ease N(0, 1)."""
-    counts, spread, softness = np.arange(neurons + 1), read_out.spread, read_out.softness
+def recall_by_count(read_out: ReadOut, neurons: int, form: float = 0) -> Array:
+    """The chance of recall with 0, 1, ... `neurons` retained, over ease, form and luck. Drift leaves ease N(0, 1)."""
+    counts, softness = np.arange(neurons + 1), read_out.softness
+    spread = np.hypot(read_out.spread, form * np.hypot(*FORM_SDS))
     lead, grid = margin(read_out, counts)[:, None], np.arange(-40, 40.1, 0.25)
     # Sum over the narrower of the two on a grid. The other then keeps the summand smooth, and the sum exact.
     if softness > spread:
@@ -61,3 +62,16 @@ def recall_chance(by_count: Array, retention: Array) -> Array:
     for p in retention[..., None]:  # average over one neuron at a time
         by_count = (1 - p) * by_count[..., :-1] + p * by_count[..., 1:]
     return by_count[..., 0]
+
+
+GRADE_NOISE = 1.5
+"""A simulated pass is above a grade's cut with chance logistic((margin − cut) / GRADE_NOISE)."""
+
+
+def cut_for(share: float, margins: Array, weights: Array, noise: float = GRADE_NOISE) -> float:
+    """The cut that this share of the weighted margins clears, given logistic noise of that scale."""
+    low, high = margins.min() - 40 * noise, margins.max() + 40 * noise
+    for _ in range(30 if 0 < share < 1 else 0):
+        cut = (low + high) / 2
+        low, high = (cut, high) if weights @ expit((margins - cut) / noise) > share * weights.sum() else (low, cut)
+    return float(low) if 0 < share < 1 else -np.inf if share else np.inf

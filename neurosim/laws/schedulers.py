@@ -1,4 +1,4 @@
-"""The adaptive schedulers, from their published formulas: an item's next interval after a pass or a fail.
+"""The adaptive schedulers, from their published formulas: an item's next interval after a grade.
 
 Each keeps a few numbers for every item, its *state*, which are all 0 before its first study.
 """
@@ -14,15 +14,15 @@ from neurosim.compiled.vectors import Array, Lanes
 
 MOST_REVIEWS = 20_000
 """The limit on the reviews of one item: every day for 54 years."""
-LEITNER, FORMULA, SM2, FSRS, PLANNED, EXTERNAL = range(6)
-STATE_ROWS = {LEITNER: 1, FORMULA: 4, SM2: 3, FSRS: 2, PLANNED: 1, EXTERNAL: 0}
+LEITNER, FORMULA, SM2, FSRS, PLANNED, EXTERNAL, ANKI = range(7)
+STATE_ROWS = {LEITNER: 1, FORMULA: 4, SM2: 3, FSRS: 2, PLANNED: 1, EXTERNAL: 0, ANKI: 4}
 
 FSRS_WEIGHTS = (
     0.212, 1.2931, 2.3065, 8.2956, 6.4133, 0.8334, 3.0194, 0.001, 1.8722, 0.1666, 0.796,
     1.4835, 0.0614, 0.2629, 1.6483, 0.6014, 1.8729, 0.5425, 0.0912, 0.0658, 0.1542,
 )  # fmt: skip
 """The defaults of FSRS-6, as in open-spaced-repetition/py-fsrs 6."""
-_AGAIN, _GOOD, _EASY = 1, 3, 4
+AGAIN, HARD, GOOD, EASY = range(1, 5)
 
 
 class Policy(NamedTuple):
@@ -40,11 +40,18 @@ def sm2_ease_step(grade: int) -> int:
 
 
 @inline
-def sm2(steps: Array, days: Lanes, ease: Lanes, streak: Lanes, passed: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def by_grade(grade: Lanes, again: float, hard: float, good: float, easy: float) -> Lanes:
+    return np.where(
+        grade == GOOD, good, np.where(grade == AGAIN, again, np.where(grade == HARD, hard, 0 * grade + easy))
+    )
+
+
+@inline
+def sm2(steps: Array, days: Lanes, ease: Lanes, streak: Lanes, grade: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Woźniak (1990): 1 day, 6 days, and then the last interval times the ease. A fail starts the series again."""
     later = np.where(streak == 1, 6, np.ceil(days * ease / 100))
-    changed = np.maximum(np.where(passed, ease + steps[0], ease + steps[1]), 130)
-    goes_on = passed & (streak > 0)
+    changed = np.maximum(ease + by_grade(grade, steps[0], steps[1], steps[2], steps[3]), 130)
+    goes_on = (grade > AGAIN) & (streak > 0)
     return np.where(goes_on, later, 1), np.where(streak > 0, changed, 250), np.where(goes_on, streak + 1, 1)
 
 
@@ -63,31 +70,24 @@ def fsrs_numbers(weights: tuple[float, ...], retention: float) -> Array:
     w = weights
     factor = 0.9 ** (-1 / w[20]) - 1  # makes recall 90% when the gap equals the stability
     days_per_stability = (retention ** (-1 / w[20]) - 1) / factor
-    first_difficulties = [w[4] - math.exp(w[5] * (grade - 1)) + 1 for grade in (_AGAIN, _GOOD, _EASY)]
-    return np.array([*w, factor, days_per_stability, *first_difficulties, math.exp(w[8]), math.exp(w[17] * w[18])])
+    first_difficulties = [w[4] - math.exp(w[5] * (grade - 1)) + 1 for grade in range(AGAIN, EASY + 1)]
+    same_day = [math.exp(w[17] * (grade - GOOD + w[18])) for grade in range(AGAIN, EASY + 1)]
+    return np.array([*w, factor, days_per_stability, math.exp(w[8]), *first_difficulties, *same_day])
 
 
 @inline
-def fsrs(w: Array, stability: Lanes, difficulty: Lanes, gap: Lanes, passed: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """FSRS-6, with a pass as Good and a fail as Again. `gap` is in whole days. Gives the days, S and D."""
-    factor, days_per_stability, if_again, if_good, if_easy, growth, lapse = (
-        w[21],
-        w[22],
-        w[23],
-        w[24],
-        w[25],
-        w[26],
-        w[27],
-    )
-    new, held = stability == 0, np.maximum(stability, 0.001)
-    forgotten = -np.expm1(-w[20] * np.log1p(factor * gap / held))
-    grown = held * (1 + growth * (11 - difficulty) * np.exp(-w[9] * np.log(held)) * np.expm1(w[10] * forgotten))
+def fsrs(w: Array, stability: Lanes, difficulty: Lanes, gap: Lanes, grade: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """FSRS-6. `gap` is in whole days. Gives the days to the next review, the stability and the difficulty."""
+    factor, days_per_stability, growth, easiest, lapse = w[21], w[22], w[23], w[27], w[30]
+    new, held, passed, same_day = stability == 0, np.maximum(stability, 0.001), grade > AGAIN, gap < 1
+    forgotten, log_held = -np.expm1(-w[20] * np.log1p(factor * gap / held)), np.log(held)
+    damping = np.exp(np.where(same_day, -w[19] * log_held, -w[9] * log_held))
+    gain = growth * (11 - difficulty) * damping * np.expm1(w[10] * forgotten) * by_grade(grade, 1.0, w[15], 1.0, w[16])
     left = w[11] * np.exp(w[14] * forgotten - w[12] * np.log(difficulty)) * np.expm1(w[13] * np.log1p(held))
-    on_pass = np.where(new, w[_GOOD - 1], grown)
-    stability = np.maximum(
-        np.where(passed, on_pass, np.where(new, w[_AGAIN - 1], np.minimum(left, held / lapse))), 0.001
-    )
-    harder = np.where(passed, difficulty, difficulty + (_GOOD - _AGAIN) * w[6] * (10 - difficulty) / 9)
-    reverted = w[7] * if_easy + (1 - w[7]) * harder
-    difficulty = np.where(passed, np.where(new, if_good, reverted), np.where(new, if_again, reverted))
+    brief = by_grade(grade, w[28], w[29], w[30], w[31]) * damping
+    later = np.where(passed, held * (1 + gain), np.minimum(left, held / lapse))
+    stability = np.where(same_day, held * np.where(passed, np.maximum(brief, 1), brief), later)
+    stability = np.maximum(np.where(new, by_grade(grade, w[0], w[1], w[2], w[3]), stability), 0.001)
+    reverted = w[7] * easiest + (1 - w[7]) * (difficulty + (GOOD - grade) * w[6] * (10 - difficulty) / 9)
+    difficulty = np.where(new, by_grade(grade, w[24], w[25], w[26], w[27]), reverted)
     return np.maximum(np.rint(stability * days_per_stability), 1), stability, np.minimum(np.maximum(difficulty, 1), 10)

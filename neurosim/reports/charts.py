@@ -23,7 +23,7 @@ Band = Literal["ci", "sd", "quantiles"]
 LABELS = {
     "recall": "Recall", "retained": "Neurons retained", "output": "Mean output", "error": "RMS error",
     "max_error": "Largest error", "firings": "Firings per neuron", "practices": "Practices per item",
-    "backlog": "Items overdue",
+    "backlog": "Items overdue", "minutes": "Minutes so far", "seen": "Items seen",
 }  # fmt: skip
 ROW = 0.035
 """The share of a panel's height that the practices of one schedule take."""

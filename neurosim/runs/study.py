@@ -41,8 +41,8 @@ class Plans:
     A pickled copy has the networks and examples but no plans, so it holds each network once and needs no files.
     """
 
-    def __init__(self, scenarios: Sequence[Scenario], inputs_of: Sequence[Hashable]) -> None:
-        self._scenarios, self._inputs_of = scenarios, inputs_of
+    def __init__(self, scenarios: Sequence[Scenario], inputs_of: Sequence[Hashable], without: str = "") -> None:
+        self._scenarios, self._inputs_of, self._without = scenarios, inputs_of, without
         self.inputs: dict[Hashable, Any] = {}
         """The networks so far, each with its examples."""
         self._kept: dict[int, Plan] = {}
@@ -56,7 +56,9 @@ class Plans:
             if cell not in self._kept:
                 while len(self._kept) > 1 and self._bytes > _BYTES_OF_KEPT_PLANS:
                     self._bytes -= _bytes_of(self._kept.pop(next(iter(self._kept))))
-                self._kept[cell] = self._plan(self._scenarios[cell], self._inputs_of[cell])
+                plan = self._kept[cell] = self._plan(self._scenarios[cell], self._inputs_of[cell])
+                for metrics in plan.metrics.values():
+                    metrics[:] = [metric for metric in metrics if metric != self._without]
                 self._bytes += _bytes_of(self._kept[cell])
             return self._kept[cell]
 
@@ -95,7 +97,7 @@ class TableLayout(NamedTuple):
 class Study:
     """With `read`, nothing is simulated, so stubs replace the user's functions, of which a folder has only names."""
 
-    def __init__(self, scenario: Scenario, read: bool = False) -> None:
+    def __init__(self, scenario: Scenario, read: bool = False, manifest: dict[str, Any] | None = None) -> None:
         self.scenario, self.sweep, cells = scenario, scenario.sweep, scenario.cells()
         self.labels = [cell.labels for cell in cells]
         self.scenarios = [_with_stand_ins(cell.scenario) if read else cell.scenario for cell in cells]
@@ -104,7 +106,9 @@ class Study:
         self._read = read
         self._probes: dict[int, Array] = {}
         shaping = list(filter(shapes_the_inputs, self.sweep))
-        self.plans = Plans(self.scenarios, [tuple(labels[key] for key in shaping) for labels in self.labels])
+        inputs_of = [tuple(labels[key] for key in shaping) for labels in self.labels]
+        # A folder that lists no metrics is from a release that did not measure `seen`.
+        self.plans = Plans(self.scenarios, inputs_of, "seen" if manifest and "metrics" not in manifest else "")
 
     def probes(self, cell: int) -> Array:
         if cell not in self._probes:

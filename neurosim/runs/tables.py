@@ -16,10 +16,10 @@ from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
 from neurosim.scenario.schedules.listed import ItemSessions
-from neurosim.scenario.schedules.series import Sessions
+from neurosim.scenario.schedules.series import Script, Sessions
 
-SHARES = ("recall", "retained")
-COSTS = ("practices", "backlog")
+SHARES = ("recall", "retained", "seen")
+COSTS = ("practices", "minutes", "backlog")
 
 
 def table_name(table: str, level: Level) -> str:
@@ -70,8 +70,11 @@ def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> A
 def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
     """At which probes all replicates have the same value, by construction."""
     model, listed = plan.model, isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    if metric == "seen":
+        timetable = plan.timetables[schedule]
+        return np.full(len(plan.probes), not (isinstance(timetable, Script) or getattr(timetable, "waits", False)))
     if metric in COSTS:
-        return np.asarray((plan.probes == 0) | listed)
+        return np.asarray((plan.probes == 0) | (listed and metric != "minutes"))
     if model.starts_blank or metric in SHARES:
         return plan.untouched
     if metric == "firings":

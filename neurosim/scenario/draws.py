@@ -31,6 +31,7 @@ BOUNDS: dict[str, Mapping[str, float]] = {
     },
     "forgetting.contagion": {"ge": 0.0},
     **{f"network.{name}": bounds for name, bounds in READ_OUT_BOUNDS.items()},
+    "network.form_now": READ_OUT_BOUNDS["threshold"],
 }
 """The keys that can be drawn, beside those of `[parameters]`."""
 

@@ -57,7 +57,7 @@ def _sentence(table: type[BaseModel], problem: ErrorDetails, prefix: str) -> str
     cause, value = context.get("error"), problem["input"]
     if isinstance(cause, InputError) or not problem["loc"]:
         text = str(cause or problem["msg"])
-        return prefix + text if re.split("[ :]", text)[0] in table.model_fields else text
+        return prefix + text if re.split("[ :.]", text)[0] in table.model_fields else text
     name = str(problem["loc"][0])
     if name not in table.model_fields:
         return str(refusal(prefix + name, value, f"unknown key. {suggest(name, table.model_fields)}"))

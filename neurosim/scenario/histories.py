@@ -109,6 +109,12 @@ class Histories:
     def scored(self) -> Array:
         return np.asarray(self.fitted & self.counts)
 
+    @property
+    def grades(self) -> Array:
+        """With Good for a pass that has none, and Again for a fail."""
+        plain = np.where(self.recalled, 3, 1)
+        return plain if self.grade is None else np.where(self.grade > 0, self.grade, plain)
+
     @cached_property
     def first(self) -> Array:
         return np.asarray(np.diff(self.item, prepend=-1) != 0)

@@ -10,7 +10,7 @@ from neurosim.scenario.settings import Settings, as_list, kinds
 from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.lesions import Lesion
-from neurosim.scenario.tables.network_kinds import NetworkKind
+from neurosim.scenario.tables.network_kinds import SECONDS, NetworkKind
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
@@ -104,9 +104,10 @@ def void_keys(keys: Keys) -> dict[KeyPath, str]:
         for key in ("unit", "decays", "compensate_bias", "bias_drop", *CURVE_KEYS):
             void["forgetting", key] = "traces have no weights. Remove it"
         if lookup(keys, ("forgetting", "mode")) == "deterministic":
-            void["network", "drift"] = (
-                "it does not move the chance of recall, which is all that this mode gives. Remove it"
-            )
+            for key in ("drift", "first_pass", "first_grades", "grade_cuts", *SECONDS):
+                void["network", key] = (
+                    "it does not move the chance of recall, which is all that this mode gives. Remove it"
+                )
         void["task",] = "traces need no examples. Remove the table, or use a network with weights"
     elif lookup(keys, ("reinforcement", "practice")) == "recall" and not any(
         place[0] == "schedules" and "practice" in table for place, _, table in tables(keys)

@@ -99,9 +99,12 @@ RECALLS = {"practice": "recall"}
 SERIES = {"sessions": 2, "start": 1, "items": [0]} | RECALLS
 COURSE = {
     "items": [0], "start": 1, "until": 2, "new_per_day": 1, "daily_limit": 1,
+    "daily_minutes": 1, "steps": ["1 min"], "relearning_steps": ["1 min"],
     "skip_days": [1], "skip_weekdays": [1], "longest": 2, **RECALLS,
 }  # fmt: skip
 HISTORY = {"cat": "9+ 2+", "dog": "9-"}
+ANKI_LEARNER = {"network.first_pass": 0.5, "network.first_grades": [1, 1, 1], "network.grade_cuts": [0, 2]}
+ANKI_LEARNER |= {"network.history": {5: "0.2e"}, "date": "2027-03-05 12:00", "probes.metrics": ["minutes"]}
 TRAINING = {"kind": "trained", "units": 2, "starts": 1, "steps": 2}
 CROSSED = TRAINING | {"target": "crossed", "examples": 30, "held_out": 8}
 EDGES = [["x1", "g"], ["x2", "g"], ["x3", "f"], ["x4", "f"], ["g", "f"]]
@@ -144,6 +147,13 @@ CASES = {
         "network",
         {"hard_below": 6, "grade_noise": 0.2, "slowness": -2, "quickening": 1},
     ),
+    "person": Case(
+        lambda: course("fsrs")().replace({"network.first_pass": 0.5, "probes.metrics": ["recall", "minutes"]}),
+        "network",
+        {"first_pass": 0.9, "first_grades": [0, 0, 1], "grade_cuts": [0, 1], "form": 2}
+        | {"new_seconds": 1, "pass_seconds": 1, "fail_seconds": 1},
+    ),
+    "form": Case(lambda: traces({"network": {"form": 1, "history": HISTORY}}), "network", {"form_now": -3}),
     "file": Case(from_a_file, "network", {"path": "other.npz", "activation": "tanh"}),
     "vesicles": Case(
         alone({"kind": "vesicles", "inputs": 3, "depth": 2, "width": 4}),
@@ -240,6 +250,15 @@ CASES = {
     "leitner": Case(course("leitner"), PLAN, COURSE | {"first": 2, "factor": 3}),
     "sm2": Case(course("sm2"), PLAN, COURSE | {"pass_grade": 5, "fail_grade": 0}),
     "fsrs": Case(course("fsrs"), PLAN, COURSE | {"retention": 0.8, "weights": 0.9 * np.array(ns.FSRS().weights)}),
+    "anki": Case(
+        lambda: course("anki")().replace(ANKI_LEARNER),
+        PLAN,
+        COURSE
+        | {"fsrs": True, "retention": 0.8, "weights": 0.9 * np.array(ns.FSRS().weights), "rollover": 11}
+        | {"graduating_interval": 3, "easy_interval": 9, "minimum_interval": 3, "starting_ease": 4, "easy_bonus": 3}
+        | {"hard_factor": 2, "lapse_factor": 0.9, "interval_factor": 2}
+        | {"decks": {"A": {"items": [0], "new_per_day": 0}}, "cards": {0: "due 9"}},
+    ),
     "target": Case(course("target"), PLAN, COURSE | {"recall": 0.5, "shortest": 9}),
     "formula": Case(course("formula", interval="1 + 9 * reviews"), PLAN, COURSE | {"interval": "2 + 8 * reviews"}),
     "parameters": Case(

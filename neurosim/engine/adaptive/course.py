@@ -7,13 +7,17 @@ import numpy as np
 
 from neurosim.compiled.expressions import Constants
 from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
-from neurosim.engine.adaptive.reviews import Cards, Rules, Slots, choose, review
+from neurosim.engine.adaptive.deciding import FAILS, PENDING, STEP, STEP_ROWS, Cards, Steps
+from neurosim.engine.adaptive.limits import Limits
+from neurosim.engine.adaptive.reviews import Rules, Slots, choose, review
 from neurosim.engine.neurons.lanes import STRIP
 from neurosim.engine.traces.traces import TraceMemory
 from neurosim.errors import InputError
+from neurosim.io.durations import DAY
 from neurosim.laws.formulas import UNIT, Formula
 from neurosim.laws.intervals import INTERVAL, IntervalFormula
-from neurosim.laws.schedulers import MOST_REVIEWS, STATE_ROWS
+from neurosim.laws.schedulers import AGAIN, ANKI, MOST_REVIEWS, STATE_ROWS
+from neurosim.laws.steps import NEW
 from neurosim.scenario.schedules.adaptive import Reviews
 from neurosim.scenario.schedules.calendars import NEVER
 
@@ -26,9 +30,12 @@ class Course:
         self.memory, self.reviews, self.decider = memory, reviews, decider
         population, policy = memory.population, reviews.policy
         population.prepare_for(reviews.practice)
-        known = aligned_zeros((STATE_ROWS[policy.scheduler], population.lanes), np.float64)
+        has_steps = bool(reviews.steps.any() or memory.model.timed or policy.scheduler == ANKI)
+        known = aligned_zeros((STATE_ROWS[policy.scheduler] + STEP_ROWS * has_steps, population.lanes), np.float64)
+        if has_steps:
+            known[STEP], memory.fails = np.where(population.state.sessions > 0, 0, NEW), known[FAILS]
         if reviews.scheduler_state is not None and decider is None:
-            population.unpadded(known)[:] = reviews.scheduler_state[:, None]
+            population.unpadded(known)[: len(reviews.scheduler_state)] = reviews.scheduler_state[:, None]
         own = None if reviews.formula is None else Formula(f"{reviews.place}.interval", reviews.formula, INTERVAL)
         values = dict(reviews.numbers) | ({**population.law.parameters, UNIT: population.law.unit} if own else {})
         self.formula = IntervalFormula(own, values, population.shape)
@@ -38,36 +45,55 @@ class Course:
         self._buffer = _gather_buffer(self.cards)
         types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
-        self._rules = Rules(
-            reviews.practice, policy, population.independent, population.life_key, population.reading_key
-        )
+        keys = population.life_key, population.reading_key
+        steps = Steps(reviews.steps, getattr(reviews, "options", None), -1) if has_steps else None
+        self._rules = Rules(reviews.practice, policy, population.independent, *keys, None, steps)
+        self._limits = Limits(memory, reviews, self.cards) if reviews.quotas or reviews.daily_seconds else None
         self._queue = np.empty(len(self._due), np.uint32)
-        self._resumes = reviews.calendar.start
+        self._resumes, self._sitting = reviews.calendar.start, -1
+        self._in_steps = self._queue[:0]  # the lanes that the present sitting is not done with
         self.most_sessions = 0
         """Of any lane that the last `advance` reviewed."""
         memory.overdue = self._overdue
 
     def next_tick(self) -> int:
         """When the next review is held, or NEVER."""
-        calendar, due = self.reviews.calendar, max(int(self._due.min()), self._resumes)
-        tick = calendar.sitting(due) if self.reviews.daily_limit else calendar.opening(due)
+        calendar = self.reviews.calendar
+        if len(self._in_steps):
+            tick = int(self._due[self._in_steps].min())
+        elif (due := max(int(self._due.min()), self._resumes)) > calendar.until:
+            return NEVER
+        else:
+            tick = calendar.sitting(due) if self.reviews.daily_limit else calendar.opening(due)
         return tick if tick <= calendar.until else NEVER
 
     def advance(self, tick: int, horizon: int) -> None:
         """From `next_tick`, hold reviews that come by `horizon`. It may leave some for the next call."""
-        state, limit = self.cards.state, self.reviews.daily_limit
-        horizon = tick if limit else self.reviews.calendar.closing(tick, horizon)
-        self._resumes = tick + bool(limit)
-        items = len(self.reviews.arrivals)
-        queue = self._queue[: choose(self._due, state.sessions, items, horizon, limit or items, self._queue)]
+        calendar, limit, items = self.reviews.calendar, self.reviews.daily_limit, len(self.reviews.arrivals)
+        if len(lanes := self._in_steps):
+            horizon = min(horizon, calendar.until, self._sitting + DAY - 1)
+            self._hold(lanes[self._due[lanes] <= horizon], tick, horizon)
+        else:
+            horizon = tick if limit else calendar.closing(tick, horizon)
+            self._resumes, self._sitting = (tick + 1, tick) if limit else (tick, -1)
+            due = choose(self._due, self.cards.state.sessions, items, horizon, limit or items, self._queue)
+            lanes = self._queue[:due]
+            for batch in self._limits.batches(lanes, tick) if self._limits else [lanes]:
+                self._hold(batch.astype(np.uint32, copy=False), tick, horizon)
+        if limit and self._rules.steps:
+            self._in_steps = lanes[(self._due[lanes] > self._sitting) & (self._due[lanes] < self._sitting + DAY)]
+
+    def _hold(self, queue: Array, tick: int, horizon: int) -> None:
+        state, steps, known = self.cards.state, self._rules.steps, self.cards.known
         watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
-        ticks, outcomes = (
-            np.maximum(self._due[queue if watched else []], tick),
-            np.empty(len(queue) * watched, np.bool_),
-        )
+        ticks, grades = np.maximum(self._due[queue if watched else []], tick), np.empty(len(queue) * watched, np.int32)
+        told = np.isin(known[STEP][queue], (0, NEW)) if steps and self.decider else slice(None)
         law, span = self.memory.population.law, np.array([tick, horizon])
         formulas = law.compiled, self.formula.expression
-        most = review(self.cards, self._buffer, self._slots, *formulas, self._rules, queue, span, outcomes)
+        rules = self._rules._replace(
+            person=self.memory.person(horizon), steps=steps and steps._replace(sitting=self._sitting)
+        )
+        most = review(self.cards, self._buffer, self._slots, *formulas, rules, queue, span, grades)
         law.raise_any_fault(state.constants)
         self.formula.raise_any_fault()
         self.most_sessions = most
@@ -77,10 +103,13 @@ class Course:
                 "Make its intervals longer, or probe a shorter time."
             )
         if self.memory.log is not None:
-            self.memory.log.append((queue.copy(), ticks, outcomes))
-        if self.decider:
-            intervals = np.minimum(self.decider(queue, ticks, outcomes), self.reviews.policy.longest)
-            self._due[queue] = ticks + np.rint(intervals).astype(np.int64)
+            self.memory.log.append((queue.copy(), ticks, grades))
+        if self.decider and len(lanes := queue[told]):
+            intervals = np.minimum(self.decider(lanes, ticks[told], grades[told] > AGAIN), self.reviews.policy.longest)
+            ticks, done = ticks[told], known[STEP][lanes] == 0 if steps else slice(None)
+            if steps:
+                known[PENDING][lanes], intervals = intervals, np.maximum(intervals, DAY * (self._sitting >= 0))
+            self._due[lanes[done]] = (ticks + np.rint(intervals).astype(np.int64))[done]
 
     def hold_all(self, horizon: int) -> None:
         """Every review up to `horizon`, with no clock."""
@@ -98,7 +127,8 @@ class Course:
         """The lanes whose review should have been held by now."""
         calendar = self.reviews.calendar
         now = min(now, calendar.until)
-        return self.cards.due <= (calendar.last_sitting(now) if self.reviews.daily_limit else now)
+        overdue = self.cards.due <= (calendar.last_sitting(now) if self.reviews.daily_limit else now)
+        return overdue & (self.cards.known[STEP] < NEW) if self._limits else overdue
 
 
 def _gather_buffer(cards: Cards) -> Cards:

@@ -108,18 +108,21 @@ class _TargetScheduler:
 
 def planned(reviews: Reviews, goal: Goal, model: TraceModel, horizon: int) -> Reviews:
     """Outcomes play no part in a `target` schedule, so one rehearsal gives every replicate's intervals."""
-    calendar, rehearsed = reviews.calendar, reviews
+    calendar = reviews.calendar
+    rehearsed = replace(reviews, steps=0 * reviews.steps, quotas=(), daily_seconds=0)  # those depend on outcomes
     differ_in_time = model.initial_state or reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
     alike = not differ_in_time and without_repeats(model.dynamics.initial, axes=(1,)).shape[1] == 1
     if alike:  # the first stands for all
-        rehearsed = replace(reviews, arrivals=np.where(np.arange(len(model.items)) == 0, reviews.arrivals.min(), NEVER))
+        first = np.arange(len(model.items)) == 0
+        rehearsed = replace(rehearsed, arrivals=np.where(first, reviews.arrivals.min(), NEVER))
     decider = _TargetScheduler(goal, reviews, model)
     if model.initial_state:
         decider.exact.law = decider.exact.law.with_values({EARLIER_SESSIONS: 0})  # it goes through them itself
         decider.exact.clock = decider.exact.clock + model.initial_state.histories.tick.min()
-        reviews = rehearsed = model.initial_state.resume(
+        reviews = model.initial_state.resume(
             reviews, model.initial_state.histories, lambda step: decider(step.item, step.tick, step.recalled)
         )
+        rehearsed = replace(rehearsed, arrivals=reviews.arrivals)
         decider.intervals = [[] for _ in model.items.names]
     decider.practice = reviews.practice
     Course(TraceMemory(model, range(1)), rehearsed, decider).hold_all(horizon)

@@ -9,29 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.expressions import Constants, Expression, evaluate
+from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, convert, load, splat, store
-from neurosim.engine.neurons.lanes import STRIP, Session, State, practise_strip, redraw_strip
-from neurosim.engine.traces.traces import Readers, count_retained, drift_lanes, is_recalled
+from neurosim.compiled.vectors import WIDTH, Array, convert, load, store
+from neurosim.engine.adaptive.deciding import Cards, Steps, next_due
+from neurosim.engine.neurons.lanes import STRIP, Session, practise_strip, redraw_strip
+from neurosim.engine.traces.person import Person
+from neurosim.engine.traces.traces import answer, count_retained, drift_lanes
 from neurosim.io.durations import DAY
-from neurosim.laws import schedulers
-from neurosim.laws.intervals import streak_and_lapses
 from neurosim.laws.law import CompiledLaw
 from neurosim.laws.schedulers import MOST_REVIEWS, Policy
 from neurosim.scenario.schedules.calendars import NEVER
 
 _ROUNDS_IN_AN_EVENT = 20_000  # a fraction of a second, so that Ctrl-C is heard
-
-
-class Cards(NamedTuple):
-    """Lanes, with what the scheduler knows of each."""
-
-    state: State
-    readers: Readers
-    due: Array
-    known: Array  # the scheduler's state, as [row, lane]
-    constants: Constants  # of its formula
 
 
 class Slots(NamedTuple):
@@ -40,7 +30,7 @@ class Slots(NamedTuple):
     lane: Array  # where its card came from
     taken: Array  # 1 or 0
     now: Array
-    passed: Array
+    grades: Array
     free: Array  # lists of slots, and of their lanes
     leaving: Array
     sources: Array
@@ -52,6 +42,8 @@ class Rules(NamedTuple):
     independent: bool
     life_key: int
     reading_key: int
+    person: Person | None  # a kernel holds no code for what is None
+    steps: Steps | None
 
 
 @inline
@@ -104,66 +96,6 @@ def _gather(buffer: Cards, slots: Slots, places: Array, cards: Cards, lanes: Arr
 
 
 @inline
-def _by_formula(cards: Cards, formula: Expression, slot: int, now: Lanes, passed: Lanes, matters: Lanes) -> Lanes:
-    """The state's rows are the last interval and, but for Leitner's, the reviews, the streak and the lapses."""
-    known, last = cards.known, load(cards.known, slot)
-    reviews = streak = lapses = last
-    if len(known) > 1:
-        reviews = load(known[1], slot)
-        streak, lapses = streak_and_lapses(reviews, load(known[2], slot), load(known[3], slot), passed)
-        store(known[1], slot, reviews + 1)
-        store(known[2], slot, streak)
-        store(known[3], slot, lapses)
-    item, elapsed = convert(load(cards.state.unit, slot), np.float64), now - load(cards.state.clock, slot)
-    history = item, now, reviews, passed, np.where(last > 0, elapsed, 0), last, streak, lapses, matters
-    return evaluate(formula, cards.constants, slot, history)
-
-
-@inline
-def _next_interval(
-    buffer: Cards, policy: Policy, formula: Expression, slot: int, now: Lanes, passed: Lanes, matters: Lanes
-) -> Lanes:
-    """In ticks, before the cap. Updates the scheduler's state."""
-    known, numbers = buffer.known, policy.numbers
-    if policy.scheduler <= schedulers.FORMULA:
-        interval = _by_formula(buffer, formula, slot, now, passed, matters)
-        interval = np.where(interval > 0, np.minimum(interval, policy.longest), policy.longest)  # else it has failed
-        store(known, slot, interval)
-        return interval
-    if policy.scheduler == schedulers.SM2:
-        days, ease, streak = schedulers.sm2(
-            numbers, load(known, slot), load(known[1], slot), load(known[2], slot), passed
-        )
-        store(known, slot, np.minimum(days, policy.longest / DAY))
-        store(known[1], slot, ease)
-        store(known[2], slot, streak)
-        return days * DAY
-    if policy.scheduler == schedulers.FSRS:
-        gap = np.floor(convert(now - load(buffer.state.clock, slot), np.float64) / DAY)
-        days, stability, difficulty = schedulers.fsrs(numbers, load(known, slot), load(known[1], slot), gap, passed)
-        store(known, slot, stability)
-        store(known[1], slot, difficulty)
-        return days * DAY
-    if policy.scheduler == schedulers.PLANNED:
-        held = load(known, slot)
-        for place in range(slot, slot + WIDTH):
-            review = int(min(known[0, place], policy.stride - 1))
-            known[0, place] = numbers[(buffer.state.unit[place] * policy.stride + review) % len(numbers)]
-        interval = load(known, slot)
-        store(known, slot, held + 1)
-        return interval
-    return splat(policy.longest)  # Python sets the real one
-
-
-@kernel
-def advise(cards: Cards, policy: Policy, formula: Expression, now: Array, outcomes: Array, intervals: Array) -> None:
-    """Tell the scheduler of a review, without holding it. An outcome is 1 for a pass, 0 for a fail or −1 for none."""
-    for lane in range(0, len(intervals), WIDTH):
-        outcome = load(outcomes, lane)
-        store(intervals, lane, _next_interval(cards, policy, formula, lane, load(now, lane), outcome > 0, outcome >= 0))
-
-
-@inline
 def _review_buffer(
     buffer: Cards, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules, used: int, floor: int
 ) -> None:
@@ -175,13 +107,12 @@ def _review_buffer(
         redraw_strip(state, law, rules.reading_key, 0, used, slots.now)
     for slot in range(0, used, WIDTH):
         now = load(slots.now, slot)
-        passed = is_recalled(state, buffer.readers, slot, now, count_retained(state, slot, now))
-        store(slots.passed, slot, convert(passed, np.int32))
+        grade = answer(rules.person, state, buffer.readers, slot, now, count_retained(state, slot, now))
+        store(slots.grades, slot, grade)
     for slot in range(0, used, WIDTH):
-        now, passed = load(slots.now, slot), load(slots.passed, slot) > 0
-        interval = _next_interval(buffer, rules.policy, formula, slot, now, passed, load(slots.taken, slot) > 0)
-        interval = np.minimum(interval, rules.policy.longest)
-        store(buffer.due, slot, now + convert(np.rint(interval), np.int64))
+        now, taken = load(slots.now, slot), load(slots.taken, slot) > 0
+        given = convert(load(slots.grades, slot), np.float64)
+        store(buffer.due, slot, next_due(rules.steps, buffer, rules.policy, formula, slot, now, given, taken))
     practise_strip(state, law, rules.life_key, (0, used), Session(slots.now, slots.taken, rules.practice))
     if buffer.readers.drifts:
         for slot in range(0, used, WIDTH):
@@ -195,7 +126,7 @@ def review(
 ) -> int:  # fmt: skip
     """Review the lanes in `queue` when they are due, from span[0] up to span[1]. Gives the most sessions of any.
 
-    If `outcomes` is not empty, each lane is reviewed just once, and its outcome goes there.
+    If `outcomes` is not empty, each lane is reviewed just once, and its grade goes there.
     """
     floor, horizon = span[0], span[1] if not len(outcomes) else -1
     served, free, used, most = 0, STRIP, 0, 0
@@ -212,7 +143,7 @@ def review(
         _review_buffer(buffer, slots, law, formula, rules, used, floor)
         if len(outcomes):
             for slot in range(coming):
-                outcomes[served + slot] = slots.passed[slot]
+                outcomes[served + slot] = slots.grades[slot]
         served += coming
         # No branches here: the processor could not predict whether a card leaves.
         leaving, free, last = 0, 0, 0

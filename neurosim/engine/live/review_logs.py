@@ -33,7 +33,8 @@ def review_log(
     """Every practice of one replicate of `run`: the item, the time, and whether it was recalled just before.
 
     Unless all are reviews, it has the kind of each, as `practice`.
-    After a `network.history` it also has `first_view`, and the `elapsed_days` since the item's last review.
+    It has `grade` if the learner gives grades. After a `network.history` it has `first_view`, and the `elapsed_days`
+    since the item's last review.
 
     >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
     [0.0, 7.0, 14.0, 21.0, 28.0]
@@ -45,12 +46,14 @@ def review_log(
         raise InputError(
             'A review log needs outcomes. Use network.kind = "traces", in a mode that is not deterministic.'
         )
-    log = block.memory.log = [(np.zeros(0, np.intp), np.zeros(0, np.int64), np.zeros(0, np.bool_))]
+    log = block.memory.log = [(np.zeros(0, np.intp), np.zeros(0, np.int64), np.zeros(0, np.int32))]
     block.run()
-    items, ticks, recalled = map(np.concatenate, zip(*log, strict=True))
+    items, ticks, grades = map(np.concatenate, zip(*log, strict=True))
     order = np.lexsort((items, ticks))
     names = pd.Index(plan.model.items.names).take(items[order])
-    table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": recalled[order]})
+    table = pd.DataFrame({"item": names, "time": ticks[order] / TICKS[plan.unit], "recalled": grades[order] > 1})
+    if getattr(scenario.network, "has_grades", False):
+        table["grade"] = grades[order].astype(np.int64)
     adaptive = getattr(plan.timetables[name], "practice", REVIEW)
     practices = np.repeat([block.practices.get(k, adaptive) for k in range(len(log))], [len(own[0]) for own in log])
     if (practices != REVIEW).any():

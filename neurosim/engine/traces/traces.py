@@ -15,14 +15,17 @@ from neurosim.engine.model import Level, Memory, Model, Scores
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
 from neurosim.engine.neurons.lanes import State, age_at, is_retained
 from neurosim.engine.traces.initial_state import InitialState
+from neurosim.engine.traces.person import MOST_FORM_DAYS, Person, daily_form, graded, person_of, with_form
+from neurosim.io.durations import DAY
 from neurosim.laws.law import Law
 from neurosim.laws.read_out import ReadOut, margin, recall_by_count, recall_chance
+from neurosim.laws.schedulers import AGAIN
 from neurosim.network.network import Graph
 from neurosim.scenario.tables.network_kinds import Traces
 
 _NEURONS_IN_A_BLOCK = 500_000  # with fewer, threads wait on each other between events
 _READINGS_IN_AN_EVENT = 2**19
-_METRICS = ("recall", "retained", "firings", "practices", "backlog")
+_METRICS = ("recall", "retained", "firings", "practices", "backlog", "seen")
 _EXACT = ("recall", "retained")
 
 
@@ -50,14 +53,16 @@ def count_retained(state: State, lane: int, now: Lanes) -> Lanes:
 
 
 @inline
-def is_recalled(state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
-    strength = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
+def answer(person: Person | None, state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
+    """The grade of a test, from 1 for a fail to 4."""
+    lead = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
     if len(readers.ease):
-        strength += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
+        lead += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
+    strength = lead = with_form(person, state, lane, now, lead)
     if readers.has_luck:
         words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
         strength += fetch(readers.numbers[_SOFTNESS], lane) * logistic(words[0])
-    return (retained >= readers.minimum) & (strength > 0)
+    return graded(person, state, readers.ease, lane, lead, (retained >= readers.minimum) & (strength > 0))
 
 
 @inline
@@ -77,7 +82,9 @@ def _drift(state: State, readers: Readers, fired: Array, first: bool) -> None:
 
 
 @kernel
-def _read(state: State, readers: Readers, probes: Array, retained: Array, recalled: Array) -> None:
+def _read(
+    person: Person | None, state: State, readers: Readers, probes: Array, retained: Array, recalled: Array
+) -> None:
     """Fill [probe, lane] arrays, unless they are empty."""
     for lane in range(0, len(state.clock), WIDTH):
         for probe in range(len(probes)):
@@ -86,17 +93,15 @@ def _read(state: State, readers: Readers, probes: Array, retained: Array, recall
             if retained.size:
                 store(retained, at, count)
             if recalled.size:
-                store(recalled, at, convert(is_recalled(state, readers, lane, now, count), np.int32))
+                store(recalled, at, convert(answer(person, state, readers, lane, now, count) > AGAIN, np.int32))
 
 
 @kernel
-def _read_each(state: State, readers: Readers, ticks: Array, recalled: Array) -> None:
-    """Read each lane at a tick of its own."""
+def _grade_each(person: Person | None, state: State, readers: Readers, ticks: Array, grades: Array) -> None:
+    """Test each lane at a tick of its own."""
     for lane in range(0, len(state.clock), WIDTH):
         now = load(ticks, lane)
-        store(
-            recalled, lane, convert(is_recalled(state, readers, lane, now, count_retained(state, lane, now)), np.int32)
-        )
+        store(grades, lane, answer(person, state, readers, lane, now, count_retained(state, lane, now)))
 
 
 @kernel
@@ -117,12 +122,16 @@ class TraceModel(Model):
     starts_blank = independent_items = True
     default_metrics = ("recall", "retained")
 
-    def __init__(self, traces: Traces, dynamics: Dynamics) -> None:
+    def __init__(self, traces: Traces, dynamics: Dynamics, timed: bool = False) -> None:
         self.traces, self.dynamics = traces, dynamics
+        self.timed = timed and not dynamics.scales
+        """Whether fails are counted, for `minutes`."""
         self.items = traces.named_items()
         self.layers = (len(self.items) * traces.neurons,)
-        self.metrics = {"all": _METRICS, "layer": _METRICS, "item": _METRICS}
-        self.block_size = max(min(_NEURONS_IN_A_BLOCK // self.layers[0], 4096), 32 // len(self.items), 1)
+        self.metrics = dict.fromkeys(("all", "layer", "item"), (*_METRICS, *["minutes"] * self.timed))
+        self.block_size = max(
+            min(_NEURONS_IN_A_BLOCK // self.layers[0], 512 if traces.form else 4096), 32 // len(self.items), 1
+        )
         self.read_out = traces.read_out()
         self.has_outcomes = not dynamics.scales
         self.is_random = self.has_outcomes or bool(dynamics.draws)
@@ -133,7 +142,7 @@ class TraceModel(Model):
 
     @cached_property
     def recall_by_count(self) -> Array:  # type: ignore[override]
-        return recall_by_count(self.read_out, self.traces.neurons)
+        return recall_by_count(self.read_out, self.traces.neurons, self.traces.form)
 
     def start(self, replicates: range) -> Memory:
         return (TraceMemory if self.has_outcomes else ScaledTraces)(self, replicates)
@@ -148,10 +157,11 @@ class TraceModel(Model):
         return items
 
     def independent_parts(self, level: Level, metric: str) -> int:
-        return (1 if level == "item" else len(self.items)) * (self.traces.neurons if metric == "retained" else 1)
+        together = level == "item" or (metric == "recall" and self.traces.form)
+        return (1 if together else len(self.items)) * (self.traces.neurons if metric == "retained" else 1)
 
     def why_not(self, metric: str) -> str:
-        return "traces have no outputs."
+        return "this mode has no passes and fails to time." if metric == "minutes" else "traces have no outputs."
 
 
 class TraceMemory(Memory):
@@ -167,31 +177,57 @@ class TraceMemory(Memory):
         keys = stream(seed, "ease"), stream(seed, "luck")
         self.readers = Readers(minimum, numbers, bool(np.any(softness)), drifts, ease, *keys)
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
+        self.fails: Array | None = None
+        """Of each lane, after its first view. They are counted if the model is `timed`."""
+        self._person = person_of(model.traces, seed, replicates) if model.traces.is_personal else None
         if len(ease):
             _drift(population.state, self.readers, population.spread(1, np.int32), True)
         if model.initial_state:
             model.initial_state.restore(population, ease, self.practise)
+        if model.timed:
+            self.fails = np.zeros(population.lanes)
+
+    def person(self, until: int) -> Person | None:
+        """With its form up to that tick."""
+        traces, population, days = self.model.traces, self.population, min(until // DAY + 1, MOST_FORM_DAYS)
+        if self._person and traces.form and self._person.form.shape[1] < max(days, 2):
+            start, days = population.drawn.get("network.form_now", traces.form_now), 1 << ((days - 1) | 63).bit_length()
+            form = daily_form(traces.form, start, self.model.dynamics.seed, population.replicates, days)
+            self._person = self._person._replace(form=form)
+        return self._person
+
+    def seconds(self) -> Array:
+        """The time spent since time 0, as [replicate, item]."""
+        assert self.fails is not None
+        traces, past, unpadded = self.model.traces, self.model.items_with_history, self.population.unpadded
+        sessions = unpadded(self.population.state.sessions)
+        begun = (sessions > 0) * (traces.new_seconds if past is None else ~past * traces.new_seconds)
+        longer = unpadded(self.fails) * (traces.fail_seconds - traces.pass_seconds)
+        return np.asarray(begun + np.maximum(sessions - 1, 0) * traces.pass_seconds + longer)
 
     def window(self) -> int:
         return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
     def practise(self, now: Array | int, items: Array, practice: int, law: Law | None = None) -> None:
         fired = 1 if items.all() else items
-        if self.log is not None:
-            self._note(now, items, self.log)
+        if self.log is not None or self.fails is not None:
+            self._note(now, items)
         self.population.practise(now, fired, practice, law)
         if self.exact:
             self.exact.practise(now, fired, practice)
         if self.readers.drifts:
             _drift(self.population.state, self.readers, self.population.spread(fired, np.int32), False)
 
-    def _note(self, now: Array | int, items: Array, log: list[tuple[Array, Array, Array]]) -> None:
+    def _note(self, now: Array | int, items: Array) -> None:
         population = self.population
-        recalled, ticks = np.empty(population.lanes, np.int32), population.spread(np.atleast_1d(now), np.int64)
+        grades, ticks = np.empty(population.lanes, np.int32), population.spread(np.atleast_1d(now), np.int64)
         population.observe(now)
-        _read_each(population.state, self.readers, ticks, recalled)
-        practised = np.flatnonzero(population.spread(items, np.bool_))
-        log.append((practised, ticks[practised], recalled[practised] > 0))
+        _grade_each(self.person(int(np.max(now))), population.state, self.readers, ticks, grades)
+        practised = population.spread(items, np.bool_)
+        if self.fails is not None:
+            self.fails += practised & (grades == AGAIN) & (population.state.sessions > 0)
+        if self.log is not None:
+            self.log.append((np.flatnonzero(practised), ticks[practised], grades[practised]))
 
     def read(self, probes: Array, scores: Scores) -> None:
         state, wanted = self.population.state, {metric for _, metric in scores}
@@ -200,16 +236,24 @@ class TraceMemory(Memory):
             for metric in ("retained", "recall")
         }
         self.population.observe(int(probes[0]))
-        _read(state, self.readers, probes, counts["retained"], counts["recall"])
+        person = self.person(int(probes[-1])) if self.model.traces.form else None
+        _read(
+            person and person._replace(draws=False), state, self.readers, probes, counts["retained"], counts["recall"]
+        )
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
         if self.model.initial_state:  # costs count from time 0, without the practice that ended the history
             earlier = self.population.spread(self.model.initial_state.items, np.int32)
             counts |= {cost: counts[cost] - earlier for cost in ("practices", "firings") if cost in counts}
+        if "seen" in wanted:
+            counts["seen"] = np.minimum(state.sessions[None], 1)
         if "backlog" in wanted:
             counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
         for (_, metric), out in scores.items():
+            if metric == "minutes":
+                out[...] = self.seconds().reshape(len(out), 1, out.shape[2], -1).sum(3) / 60
+                continue
             items, rows = len(self.model.items) // out.shape[2], {"retained": state.life, "firings": state.firings}
             _average(counts[metric], items, 1 if metric == "backlog" else items * len(rows.get(metric, [0])), out)
 
@@ -226,8 +270,8 @@ class ScaledTraces(TraceMemory):
         )
         self.by_count = model.recall_by_count
         if any(map(np.ndim, self.read_out)):
-            each = np.broadcast(*self.read_out)
-            self.by_count = np.array([recall_by_count(ReadOut(*own), model.traces.neurons) for own in each])[
+            each, traces = np.broadcast(*self.read_out), model.traces
+            self.by_count = np.array([recall_by_count(ReadOut(*own), traces.neurons, traces.form) for own in each])[
                 :, None, None
             ]
 

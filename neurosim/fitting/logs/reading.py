@@ -27,7 +27,7 @@ from neurosim.scenario.histories import Histories, Pairs
 from neurosim.scenario.settings import checked
 
 _ABOUT_ITEMS = ("status", "text")
-_OUT_OF_USE = ("deleted", "suspended", "reset")
+_OUT_OF_USE = ("deleted", "suspended", "reset", "in other decks")
 _SECONDS = 0.3, 60  # beyond these, an answer time tells of a slip or a pause
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")  # zip files, like Anki's exports
 

@@ -66,6 +66,7 @@ class Provenance:
             "seed": self.study.scenario.seed,
             "replicates": max(self.study.replicates),
             "complete": False,
+            "metrics": self.study.layout.metrics["all"],
             "versions": _versions(),
             "keys": self._keys,
             "inputs": {name: digest(data) for name, data in self._inputs.items()},

@@ -45,8 +45,16 @@ def without_history(text: str) -> str:
     sweep = keys.get("sweep", {})
     networks = [keys.get("network", {}), *(option.get("value", option) for option in sweep.get("network", ()))]
     removed = [network.pop("history") for network in networks if "history" in network]
+    for network in networks if removed else ():
+        network.pop("items", None)
     removed += [sweep.pop(key) for key in list(sweep) if key.startswith("network.history")]
-    return f"# network.history is left out here. scenario.toml has it.\n{tomli_w.dumps(keys)}" if removed else text
+    for schedule in keys.get("schedules", {}).values():
+        removed += [schedule.pop(key) for key in ("cards", "decks") if key in schedule]
+    return (
+        f"# network.history and any cards are left out here. scenario.toml has them.\n{tomli_w.dumps(keys)}"
+        if removed
+        else text
+    )
 
 
 def updated(old: bytes, new: bytes) -> bytes | None:

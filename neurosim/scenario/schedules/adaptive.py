@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -15,6 +15,7 @@ from neurosim.laws import schedulers
 from neurosim.laws.intervals import INTERVAL
 from neurosim.laws.law import RECALL, REVIEW
 from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs6_weights, fsrs_numbers, sm2_ease_step
+from neurosim.laws.steps import MOST_STEPS, step_table
 from neurosim.scenario.schedules.calendars import NEVER, Calendar, weekday_number
 from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
 from neurosim.scenario.settings import Count, Listed, Number, as_list, checked
@@ -28,6 +29,17 @@ class Goal:
     shortest: int
 
 
+class Quota(NamedTuple):
+    """At `most` so many of some items in a sitting, counting the `new` ones, the `reviews`, or both."""
+
+    items: Array
+    most: int
+    new: bool
+    reviews: bool
+    used: int = 0
+    """Of the first sitting's, before time 0."""
+
+
 @dataclass(frozen=True)
 class Reviews(Timetable):
     """Each item is first studied at its tick of `arrivals`. Then `policy`, or else `decider`, sets its reviews."""
@@ -37,6 +49,7 @@ class Reviews(Timetable):
     arrivals: Array
     calendar: Calendar
     daily_limit: int | None
+    """With one, all of a day's reviews are held in one sitting."""
     policy: Policy
     decider: Goal | Callable[[Any], Any] | None
     formula: str | None
@@ -44,8 +57,19 @@ class Reviews(Timetable):
     numbers: tuple[tuple[str, float], ...]
     """The values that it, or Leitner's formula, takes from the schedule's keys."""
     practice: int
+    steps: Array
+    """A `step_table` for each preset."""
+    order: Array
+    """Each item's place among the new ones."""
+    quotas: tuple[Quota, ...]
+    daily_seconds: float
     scheduler_state: Array | None = None
     """What the scheduler knows of each item from `network.history`, as [row, item]."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether new items may have to wait for the reviews."""
+        return bool(self.daily_seconds) or any(quota.new and quota.reviews for quota in self.quotas)
 
 
 def _words(given: Any) -> Any:
@@ -55,13 +79,41 @@ def _words(given: Any) -> Any:
     return [int(word) if word.isdecimal() else word for word in re.findall(r"[^\s,;\[\]()]+", given)]
 
 
-class _Course(ForItems):
+Weights = Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], BeforeValidator(_words)]
+Delays = Annotated[tuple[Duration, ...], Listed, Field(max_length=MOST_STEPS)]
+
+
+def checked_steps(frame: Frame, keys: Any) -> Array:
+    """The `step_table` of a schedule or a deck."""
+    given = {
+        "steps": keys.steps,
+        "relearning_steps": keys.steps if keys.relearning_steps is None else keys.relearning_steps,
+    }
+    steps = [[frame.ticks(key, step) for step in own] for key, own in given.items()]
+    for key, own in zip(given, steps, strict=True):
+        if min(own, default=1) < 1:
+            raise frame.refuse(key, list(given[key]), 'should be positive durations, such as ["1 min", "10 min"].')
+    return step_table(*steps)
+
+
+def checked_fsrs(frame: Frame, given: tuple[float, ...], retention: float) -> Array:
+    weights = checked(f"{frame.place}.weights", list(given), fsrs6_weights)
+    if not 0.1 <= weights[20] <= 0.8 or max(given[4:]) > 10 or weights[7] > 1:
+        problem = "are not those of FSRS, where w20 is from 0.1 to 0.8, w7 at most 1, and w4 on at most 10."
+        raise frame.refuse("weights", list(given), problem)
+    return fsrs_numbers(weights, retention)
+
+
+class CourseKeys(ForItems):
     start: Duration = Field(0.0, description="the time of the first study.")
     until: Duration | None = Field(None, description="the time after which nothing is reviewed.")
     new_per_day: Count | None = Field(
         None, ge=1, description="the items first studied on each day. Without it, all are."
     )
     daily_limit: Count | None = Field(None, ge=1, description="the most reviews in a day, new items not counted.")
+    daily_minutes: Number | None = Field(None, gt=0, le=1440, description="the most minutes of practice in a day.")
+    steps: Delays = Field((), description='a list of the repeats that a new item must pass: ["1 min", "10 min"].')
+    relearning_steps: Delays | None = Field(None, description="a list of those after a fail. By default the `steps`.")
     skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed] = Field(
         (), description="a list of days without practice, counted from day 0."
     )
@@ -106,6 +158,9 @@ class _Course(ForItems):
         return days, date.weekday() * DAY + (3600 * date.hour + 60 * date.minute + date.second) * TICKS["second"]
 
     def timetable(self, frame: Frame) -> Timetable:
+        return self._course(frame, self.new_per_day)
+
+    def _course(self, frame: Frame, new_per_day: int | None) -> Reviews:
         start = frame.ticks("start", self.start)
         until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
         if until < start:
@@ -113,17 +168,23 @@ class _Course(ForItems):
         calendar = Calendar(start, until, frozenset(self.skip_days), *self._weekdays(frame))
         chosen = self._chosen(frame)
         order = [frame.items.position(name) for name in dict.fromkeys(self.items)] if self.items else slice(None)
-        days = np.arange(len(chosen[order])) // min(self.new_per_day or len(chosen), len(chosen))
-        arrivals = np.full(len(chosen), NEVER)
+        places, arrivals = np.zeros(len(chosen), np.intp), np.full(len(chosen), NEVER)
+        places[order] = np.arange(len(chosen[order]))
+        days = places[order] // min(new_per_day or len(chosen), len(chosen))
         arrivals[order] = calendar.sittings(days[-1] + 1)[days]
         policy = Policy(*self._policy(frame), float(self._interval(frame, "longest")))
         limit = self.daily_limit and min(self.daily_limit, len(chosen))
+        quotas = []
+        if self.daily_minutes:  # new items may then have to wait, and must not come all at once afterwards
+            limits = (new_per_day, True, False), (limit, False, True)
+            quotas, limit = [Quota(chosen, most, *counted) for most, *counted in limits if most], len(chosen)
         scheduler = policy, self._decider(frame), *self._formula(frame)
         practice = RECALL if frame.one_practice(self.practice) == RECALL else REVIEW
-        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler, practice)
+        sittings = checked_steps(frame, self)[None], places, tuple(quotas), 60 * (self.daily_minutes or 0)
+        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler, practice, *sittings)
 
 
-class Leitner(_Course):
+class Leitner(CourseKeys):
     """Boxes: a pass multiplies an item's interval by `factor`, and a fail sends it back to `first`.
 
     >>> Leitner(first=1, factor=2, new_per_day=20).kind
@@ -141,7 +202,7 @@ class Leitner(_Course):
         return None, (("first", self._interval(frame, "first")), ("factor", self.factor))
 
 
-class SM2(_Course):
+class SM2(CourseKeys):
     """SuperMemo 2: intervals grow by an ease, which each grade moves.
 
     >>> SM2(daily_limit=100).pass_grade
@@ -149,15 +210,17 @@ class SM2(_Course):
     """
 
     kind: Literal["sm2"] = "sm2"
-    pass_grade: Count = Field(4, ge=3, le=5, description="the grade that a pass counts as, from 3 to 5.")
+    pass_grade: Count = Field(4, ge=3, le=5, description="the grade that a pass, or Good, counts as, from 3 to 5.")
     fail_grade: Count = Field(2, ge=0, le=2, description="the grade that a fail counts as, from 0 to 2.")
 
     def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.SM2, np.array([sm2_ease_step(self.pass_grade), sm2_ease_step(self.fail_grade)], float)
+        return schedulers.SM2, np.array(
+            [sm2_ease_step(grade) for grade in (self.fail_grade, 3, self.pass_grade, 5)], float
+        )
 
 
-class FSRS(_Course):
-    """FSRS-6, without learning steps or fuzz. A pass counts as Good, and a fail as Again.
+class FSRS(CourseKeys):
+    """FSRS-6, without fuzz. If the learner gives no grades, a pass counts as Good and a fail as Again.
 
     >>> len(FSRS(retention=0.85).weights)
     21
@@ -165,20 +228,16 @@ class FSRS(_Course):
 
     kind: Literal["fsrs"] = "fsrs"
     retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention, as a share such as 0.9.")
-    weights: Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], BeforeValidator(_words)] = Field(
+    weights: Weights = Field(
         FSRS_WEIGHTS,
         description="the 21 weights of FSRS-6, the 19 of FSRS-5 or the 17 of FSRS-4.5: a list, or text as in Anki.",
     )
 
     def _policy(self, frame: Frame) -> tuple[int, Array]:
-        weights = checked(f"{frame.place}.weights", list(self.weights), fsrs6_weights)
-        if not 0.1 <= weights[20] <= 0.8 or max(self.weights[4:]) > 10 or weights[7] > 1:
-            problem = "are not those of FSRS, where w20 is from 0.1 to 0.8, w7 at most 1, and w4 on at most 10."
-            raise frame.refuse("weights", list(self.weights), problem)
-        return schedulers.FSRS, fsrs_numbers(weights, self.retention)
+        return schedulers.FSRS, checked_fsrs(frame, self.weights, self.retention)
 
 
-class Target(_Course):
+class Target(CourseKeys):
     """Review when the model's own exact chance of recall falls to a target, whatever the outcomes were.
 
     >>> Target(recall=0.8).shortest
@@ -195,7 +254,7 @@ class Target(_Course):
         return Goal(self.recall, self._interval(frame, "shortest"))
 
 
-class FormulaSchedule(_Course):
+class FormulaSchedule(CourseKeys):
     """Your own scheduler as a formula, which runs as fast as the built-in ones.
 
     >>> FormulaSchedule(interval="2 ** streak").kind
@@ -218,7 +277,7 @@ class FormulaSchedule(_Course):
         return self.interval, tuple(self.numbers(frame.place, frame.unit).items())
 
 
-class Function(_Course):
+class Function(CourseKeys):
     """Your own scheduler: `function(history)` gives the next intervals, for arrays of items at a time.
 
     >>> Function(function=lambda history: 2.0**history.streak).kind

@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from neurosim.scenario.schedules.adaptive import FSRS, SM2, FormulaSchedule, Function, Leitner, Target
+from neurosim.scenario.schedules.anki import Anki
 from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.schedules.series import Expanding, Massed, Poisson, Process, Uniform
 
@@ -15,6 +16,7 @@ Schedule: TypeAlias = (
     | Leitner
     | SM2
     | FSRS
+    | Anki
     | Target
     | FormulaSchedule
     | Function

@@ -12,7 +12,7 @@ from neurosim.laws.read_out import Evidence, ReadOut
 from neurosim.network.network import Graph, Network
 from neurosim.scenario.distributions import bounded
 from neurosim.scenario.items import Items
-from neurosim.scenario.settings import Count, FilePath, Filled, Number, Settings, by_text
+from neurosim.scenario.settings import Count, FilePath, Filled, Listed, Number, Settings, by_text
 from neurosim.scenario.tables.constructed_kinds import Constructed
 from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
@@ -23,6 +23,9 @@ READ_OUT_BOUNDS: dict[str, dict[str, float]] = {
 }  # fmt: skip
 """The keys of the read-out that may differ between replicates."""
 _DRAWABLE = {key: bounded(**bounds) for key, bounds in READ_OUT_BOUNDS.items()}
+
+_Share, _Cut = Annotated[Number, Field(ge=0)], Annotated[Number, Field(ge=-1e9, le=1e9)]
+SECONDS = ("new_seconds", "pass_seconds", "fail_seconds")
 
 
 class Traces(Settings):
@@ -55,7 +58,7 @@ class Traces(Settings):
         description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
         "Without `items`, these are the items.",
     )
-    familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view in `history` says of the ease.")
+    familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view depends on the ease.")
     hard_below: Number = Field(
         Evidence().hard_below, ge=-64, le=64, description="the margin below which most passes in `history` are Hard."
     )
@@ -68,11 +71,29 @@ class Traces(Settings):
     quickening: Number = Field(
         Evidence().quickening, ge=0, le=10, description="how far that falls with each neuron of margin."
     )
+    first_pass: Number | None = Field(None, gt=0, le=1, description="the share of first views that pass.")
+    first_grades: Annotated[tuple[_Share, _Share, _Share], Listed] = Field(
+        (0, 1, 0), description="a list of the shares of Hard, Good and Easy among those passes."
+    )
+    grade_cuts: Annotated[tuple[_Cut, _Cut], Listed] | None = Field(
+        None, description="a list of the two margins above which most passes are Good, and Easy: [1, 6]."
+    )
+    form: Number = Field(0.0, ge=0, le=100, description="how much the learner's form varies: 1 is as people's does.")
+    form_now: Annotated[Number, _DRAWABLE["threshold"]] | None = Field(
+        None, description="the slow part of that form at the end of `history`."
+    )
+    new_seconds: Number = Field(20.0, gt=0, le=86400, description="the time that a first view takes.")
+    pass_seconds: Number = Field(10.0, gt=0, le=86400, description="the time that a later pass takes.")
+    fail_seconds: Number = Field(15.0, gt=0, le=86400, description="the time that a later fail takes.")
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-        if not keys.get("spread") or keys.get("history") is None:
-            yield "familiarity", "it reads an item's ease from a `history`, given a `spread`. Remove it, or give both"
+        if not keys.get("spread") or (keys.get("history") is None and not keys.get("first_pass")):
+            yield "familiarity", "it needs a `spread`, and a `history` or `first_pass`. Remove it, or give those"
+        if not keys.get("first_pass"):
+            yield "first_grades", "no first view passes. Remove it, or give `first_pass`"
+        if not keys.get("form") or keys.get("history") is None:
+            yield "form_now", "it needs a `form` and a `history`. Remove it, or give both"
         for key in Evidence._fields if keys.get("history") is None else ():
             yield key, "it says how a `history` is read. Remove it, or give one"
         if not keys.get("spread"):
@@ -91,7 +112,20 @@ class Traces(Settings):
             raise refusal("network.threshold", self.threshold, fix)
         if isinstance(self.items, tuple) and len(set(self.items)) < len(self.items):
             raise refusal("network.items", list(self.items), "lists a name twice. Give each item its own.")
+        if self.grade_cuts and self.grade_cuts[0] > self.grade_cuts[1]:
+            raise refusal("network.grade_cuts", list(self.grade_cuts), "should have the lower first. Swap them.")
+        if not sum(self.first_grades):
+            raise refusal("network.first_grades", list(self.first_grades), "are all 0. Give shares: [0.1, 0.8, 0.1].")
         return self
+
+    @property
+    def has_grades(self) -> bool:
+        return bool(self.grade_cuts or self.first_grades[0] or self.first_grades[2])
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether answers depend on more than the trace, the ease and luck."""
+        return bool(self.grade_cuts or self.first_pass or self.form)
 
     @property
     def item_count(self) -> int:

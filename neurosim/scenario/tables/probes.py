@@ -14,7 +14,9 @@ from neurosim.scenario.settings import Count, Filled, Listed, Settings, checked
 MOST_TIMES = 1_000_000
 """The limit on the probes of a scenario, and on the sessions of a schedule."""
 
-Metric = Literal["retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog"]
+Metric = Literal[
+    "retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog", "minutes", "seen"
+]
 Times = Annotated[tuple[Duration, ...], Listed, Field(min_length=1, max_length=MOST_TIMES)]
 
 

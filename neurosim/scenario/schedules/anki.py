@@ -1,0 +1,174 @@
+"""Anki's scheduler as a schedule: its options, its decks, and the state of its cards."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, StrictBool
+
+from neurosim.compiled.vectors import Array
+from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration
+from neurosim.laws import anki, schedulers
+from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy
+from neurosim.scenario.schedules.adaptive import (
+    CourseKeys,
+    Delays,
+    Quota,
+    Reviews,
+    Weights,
+    checked_fsrs,
+    checked_steps,
+)
+from neurosim.scenario.schedules.series import Frame, Timetable
+from neurosim.scenario.settings import Count, ItemName, Listed, Number, Settings, build, by_text, checked
+
+CARD_FIELDS = ("due", "steps_left", *anki.Card._fields)
+_CARD_BOUNDS = ((-1e6, 1e6), (0, 1000), (0, 1e6), (1, 1000), (0.001, 1e6), (1, 10))
+_LIMITS = ("new_per_day", "daily_limit")
+_OF_SM2 = ("graduating_interval", "easy_interval", "minimum_interval", *anki.OPTIONS[5:])
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnkiReviews(Reviews):
+    options: Array
+    """Of each preset, as `anki.answered` takes them."""
+    presets: Array
+    """Which of those each item has."""
+    cards: pd.DataFrame
+    """By item: the `CARD_FIELDS`, or NaN."""
+    today: int
+    """The tick at which Anki's day of time 0 began."""
+
+
+class _Options(Settings):
+    steps: Delays = Field(("1 min", "10 min"), description="a list of the learning steps.")
+    relearning_steps: Delays = Field(("10 min",), description="a list of the steps after a lapse.")
+    new_per_day: Count | None = Field(None, ge=0, description="the most new cards in a day. By default 20 in a deck.")
+    daily_limit: Count | None = Field(None, ge=0, description="the most reviews in a day. By default 200 in a deck.")
+    longest: Duration = Field("36500 days", description="the cap on an interval.")
+    retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention of FSRS, such as 0.9.")
+    weights: Weights = Field(FSRS_WEIGHTS, description="the weights of FSRS: a list, or text as in Anki.")
+    graduating_interval: Count = Field(1, ge=1, description="the days after the last learning step.")
+    easy_interval: Count = Field(4, ge=1, description="the days after Easy in a learning step.")
+    minimum_interval: Count = Field(1, ge=1, description="the fewest days after a lapse.")
+    starting_ease: Number = Field(2.5, ge=1.3, le=100, description="a card's first ease.")
+    easy_bonus: Number = Field(1.3, ge=1, le=100, description="what Easy multiplies an interval by, beside the ease.")
+    hard_factor: Number = Field(1.2, gt=0, le=100, description="what Hard multiplies an interval by.")
+    lapse_factor: Number = Field(0.0, ge=0, le=1, description="what a lapse multiplies an interval by.")
+    interval_factor: Number = Field(1.0, gt=0, le=100, description="the interval modifier.")
+
+
+class Deck(_Options):
+    """Some items with options of their own. The limits of "A" also hold for "A::B"."""
+
+    items: Annotated[tuple[ItemName, ...], Listed] = Field((), description="a list of the deck's own items.")
+
+
+def _decks(given: Any) -> Any:
+    """So that a complaint names the deck and its key."""
+    tables = given.items() if isinstance(given, Mapping) else None
+    return given if tables is None else {name: build(Deck, own, f"decks.{name}") for name, own in tables}
+
+
+class Anki(_Options, CourseKeys):  # type: ignore[misc]
+    """Anki's scheduler, in its SM-2 or its FSRS form, without fuzz. `going_on` fills its keys from a collection.
+
+    >>> Anki(retention=0.85, new_per_day=10).steps
+    ('1 min', '10 min')
+    """
+
+    kind: Literal["anki"] = "anki"
+    fsrs: StrictBool | None = Field(None, description="whether FSRS is on. By default, if it has any of its keys.")
+    rollover: Number = Field(4, ge=0, lt=24, description="the hour at which the day turns, given the `date`.")
+    decks: Annotated[dict[str, Deck], BeforeValidator(_decks)] = Field(
+        {}, description="a table of decks by name. A key given beside it holds for all."
+    )
+    cards: Annotated[dict[str, str], BeforeValidator(by_text)] = Field(
+        {}, description=f'a table of the state of each card, as in cat = "due 3 interval 21": {", ".join(CARD_FIELDS)}.'
+    )
+
+    @classmethod
+    def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if _uses_fsrs(keys):
+            yield from ((key, "it is an option of SM-2, and FSRS is on. Remove it") for key in _OF_SM2)
+        else:
+            yield from ((key, "FSRS is off. Set fsrs = true") for key in ("retention", "weights"))
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        for key, value in super().__repr_args__():
+            yield key, f"<{len(value):,} {key}>" if key in ("cards", "decks") and value else value
+
+    def timetable(self, frame: Frame) -> Timetable:
+        course, given = self._course(frame, None), self.given()
+        shared = {key: given[key] for key in given.keys() & _Options.model_fields.keys()}
+        decks = {name: deck.model_copy(update=shared) for name, deck in ({"": Deck()} | self.decks).items()}
+        rows = [self._numbers(deck, replace(frame, place=f"{frame.place}.decks.{name}") if name else frame)
+                for name, deck in decks.items()]  # fmt: skip
+        if frame.horizon is None:  # only checking, with no items as yet
+            return course
+        homes = np.zeros(len(frame.items), np.intp)
+        for number, (name, deck) in enumerate(decks.items()):
+            homes[self._positions(frame, f"decks.{name}.items", deck.items)] = number
+        numbers, presets = np.unique(rows, axis=0, return_inverse=True)
+        width, quotas = course.steps[0].size, self._quotas(decks, homes)
+        policy = Policy(schedulers.ANKI, np.zeros(0), float(LAST_TICK))
+        steps = np.ascontiguousarray(numbers[:, :width].reshape(-1, *course.steps.shape[1:]))
+        date = datetime.fromisoformat(frame.date) if frame.date else None
+        hours = (date.hour + date.minute / 60 + date.second / 3600 - self.rollover) % 24 if date else 12
+        return AnkiReviews(
+            **vars(course) | {"policy": policy, "steps": steps, "quotas": quotas, "daily_limit": len(homes)},
+            options=np.ascontiguousarray(numbers[:, width:]), presets=presets.ravel()[homes],
+            cards=self._cards(frame), today=-round(hours * TICKS["hour"]),
+        )  # fmt: skip
+
+    def _numbers(self, deck: Deck, frame: Frame) -> Array:
+        """Its `step_table`, and then its options."""
+        if (longest := frame.ticks("longest", deck.longest) // DAY) < 1:
+            raise frame.refuse("longest", deck.longest, "should be at least a day.")
+        own = vars(deck) | {"fsrs": _uses_fsrs(self.given()), "longest": longest}
+        steps, weights = checked_steps(frame, deck), checked_fsrs(frame, deck.weights, deck.retention)
+        return np.concatenate([steps.ravel(), [own[key] for key in anki.OPTIONS], weights])
+
+    def _quotas(self, decks: dict[str, Deck], homes: Array) -> tuple[Quota, ...]:
+        """Subdecks come before their parents. As in Anki, a deck's limit on reviews also holds back its new cards."""
+        quotas, everything = [], np.ones(len(homes), np.bool_)
+        for name in sorted(decks, key=len, reverse=True):
+            items = np.array([other == name or other.startswith(f"{name}::") for other in decks])[homes]
+            new, reviews = decks[name].new_per_day, decks[name].daily_limit
+            quotas += [Quota(items, 20 if new is None else new, True, False)] * (self.new_per_day is None)
+            quotas += [Quota(items, 200 if reviews is None else reviews, True, True)] * (self.daily_limit is None)
+        for key, new in zip(_LIMITS, (True, False), strict=True):
+            quotas += [] if (most := getattr(self, key)) is None else [Quota(everything, most, new, not new)]
+        return tuple(sorted(quotas, key=lambda quota: quota.reviews))
+
+    @staticmethod
+    def _positions(frame: Frame, key: str, names: Any) -> list[int]:
+        return [checked(f"{frame.place}.{key}", name, frame.items.position) for name in names]
+
+    def _cards(self, frame: Frame) -> pd.DataFrame:
+        rows = [checked(f"{frame.place}.cards.{name}", text, _card) for name, text in self.cards.items()]
+        table = np.full((len(frame.items), len(CARD_FIELDS)), np.nan)
+        table[self._positions(frame, "cards", self.cards)] = np.reshape(rows, (-1, len(CARD_FIELDS)))
+        return pd.DataFrame(table, columns=list(CARD_FIELDS))
+
+
+def _uses_fsrs(keys: Mapping[str, Any]) -> bool:
+    return bool(keys["fsrs"] if keys.get("fsrs") is not None else keys.get("retention") or keys.get("weights"))
+
+
+def _card(text: str) -> list[float]:
+    words, row = text.split(), [np.nan] * len(CARD_FIELDS)
+    try:
+        for name, number in zip(words[::2], words[1::2], strict=True):
+            row[CARD_FIELDS.index(name)] = float(number)
+    except ValueError:
+        row[0] = np.nan
+    if row[0] != row[0]:
+        raise ValueError(f'should be like "due 3 interval 21", with `due` and any of {", ".join(CARD_FIELDS[1:])}.')
+    for name, value, (low, high) in zip(CARD_FIELDS, row, _CARD_BOUNDS, strict=True):
+        if value < low or value > high:
+            raise ValueError(f"should have its {name} from {low:,.10g} to {high:,.10g}.")
+    return row
