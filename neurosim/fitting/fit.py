@@ -17,7 +17,7 @@ from neurosim.io.sources import Source
 
 def fit(
     table: Source,
-    preset: Literal["lab", "flashcards"] | None = None,
+    preset: Literal["lab", "flashcards", "facts"] | None = None,
     free: Iterable[str] | None = None,
     changes: Mapping[str, Any] | None = None,
     *,
@@ -29,6 +29,7 @@ def fit(
     """Fit traces to a study table (`practice_days`, `test_day`, `recall`) or to a log that `read_reviews` takes.
 
     A study starts from `lab` and a log from `flashcards`, with the parameters free that the preset was fitted on.
+    A study with tests among its `practices`, or with several of `experiment`, starts from `facts`.
     A log's grades, answer times, kinds of practice and learners are used where it has them.
     `changes` maps dotted keys to values, such as another curve or rule. A parameter given there is held, unless
     `free` names it. With `since`, a date or a day of the log, only the reviews from then on are fitted and scored;
@@ -43,7 +44,7 @@ def fit(
     if study_tables.is_study(opened):
         if since is not None:
             raise refusal("since", since, f"has no effect: {opened.source} is a study table. Remove it.")
-        return StudyFit(family(preset or "lab", free, changes or {}, log=None), opened)
+        return StudyFit(opened, preset, free, changes or {})
     log = read_log(opened)
     del opened  # a long log's text is large
     if since is not None:

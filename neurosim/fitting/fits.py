@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from neurosim.errors import InputError
 from neurosim.fitting import studies, study_tables
 from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, open_table, read_log
-from neurosim.fitting.parameters import Family
+from neurosim.fitting.parameters import Family, is_duration
 from neurosim.fitting.people.predictor import Predictor
 from neurosim.fitting.printing import Findings, notebook_view
 from neurosim.fitting.search import LocalOptimum, Problem
@@ -52,7 +52,7 @@ class Fit(ABC):
 
     @property
     def parameters(self) -> dict[str, float]:
-        """Each parameter's value, fitted or held. The stability is in days."""
+        """Each parameter's value, fitted or held. Durations are in days."""
         return dict(self._optima[0].values)
 
     @property
@@ -82,6 +82,8 @@ class Fit(ABC):
         opened = open_table(table, Layout(**layout), study_tables.STUDY_COLUMNS)
         if study_tables.is_study(opened):
             return study_tables.read_conditions(opened).chances(self._family, self._of_strangers)
+        if isinstance(self._family, studies.Experiments):
+            raise InputError("A fit to several experiments predicts study tables only. Fit one of them, or the log.")
         if self._family.law(self.parameters).counts:
             raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
         log = read_log(opened)
@@ -120,7 +122,7 @@ class Fit(ABC):
         return notebook_view(self._subject, self.parameters)
 
     def __repr__(self) -> str:
-        values = (f"{name} {value:.3g}" + " days" * (name == "stability") for name, value in self.parameters.items())
+        values = (f"{name} {value:.3g}" + " days" * is_duration(name) for name, value in self.parameters.items())
         return f"<{type(self).__name__} to {self._size}: {', '.join(values)}>"
 
 
@@ -137,9 +139,11 @@ class StudyFit(Fit):
     ['practice_days', 'test_day', 'recall', 'predicted', 'residual']
     """
 
-    def __init__(self, memories: Family, table: Table) -> None:
+    def __init__(
+        self, table: Table, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
+    ) -> None:
         self._study = study_tables.read_study(table)
-        super().__init__(table.source, memories)
+        super().__init__(table.source, studies.study_family(self._study.conditions, preset, free, changes))
         self._optima = studies.fit_study(self._problem)
 
     @property
@@ -148,7 +152,10 @@ class StudyFit(Fit):
 
     @property
     def _findings(self) -> Findings:
-        return Findings(self._subject, self.estimates, self.scores, residuals=self.residuals)
+        errors = ", ".join(f"{name} {100 * error:.1f}" for name, error in self.experiments["rmse"].items())
+        notes = (f"Root mean square error by experiment, in points: {errors}. A scenario takes the first's values.",)
+        several = len(self.experiments) > 1
+        return Findings(self._subject, self.estimates, self.scores, residuals=self.residuals, notes=notes * several)
 
     @property
     def _size(self) -> str:
@@ -159,6 +166,16 @@ class StudyFit(Fit):
         """The table, with the model's `predicted` recall and the `residual`, which is the people's less that."""
         rows, predicted = self._study.table, self._study.conditions.chances(self._family, self.parameters)
         return rows.assign(predicted=predicted, residual=rows["recall"] - predicted)
+
+    @cached_property
+    def experiments(self) -> pd.DataFrame:
+        """For each: its `stability` and `threshold`, its `rows` and its `rmse`. The fit's `scenario` is the first's."""
+        errors, rows = self.residuals["residual"].to_numpy(), {}
+        for name, own in self._study.conditions.experiments.items():
+            values = studies.Experiments.values_in(name, self.parameters)
+            rows[name] = values["stability"], values["threshold"], len(own), np.sqrt(np.mean(errors[own] ** 2))
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["stability", "threshold", "rows", "rmse"])
+        return table.rename_axis("experiment")
 
     @cached_property
     def scores(self) -> pd.DataFrame:

@@ -64,7 +64,10 @@ POOLED = {
 _OF_LAWS = [name for name, parameter in PARAMETERS.items() if parameter.table != "network"]
 _FITTED_IN = {"lab": [*_OF_LAWS, *_OF_CLASSES], "flashcards": list(PARAMETERS)}
 _FITTED_IN["facts"] = [*_FITTED_IN["lab"], "threshold", "spread"]
-_STRUCTURE = ("forgetting.curve", "forgetting.half_life", "reinforcement.rule", "network.neurons", "network.minimum")
+_STRUCTURE = (
+    "forgetting.curve", "forgetting.half_life", "reinforcement.rule", "reinforcement.practice", "network.neurons",
+    "network.minimum",
+)  # fmt: skip
 _EXAMPLE = {
     "replicates": 1000,
     "seed": 1,
@@ -80,6 +83,11 @@ _EXAMPLE = {
 
 def dotted_key(name: str) -> str:
     return f"{PARAMETERS[name].table if name in PARAMETERS else 'parameters'}.{name}"
+
+
+def is_duration(name: str) -> bool:
+    """Of a named parameter, also one that is an experiment's own."""
+    return (name := name.partition("[")[0]) in PARAMETERS and PARAMETERS[name].is_duration
 
 
 def _search_from(value: float) -> Search:
@@ -132,10 +140,10 @@ class Family:
         keys: dict[str, Any] = {}
         for name in values.keys() - _OF_LOGS:
             own = self.base.parameters.get(name)
-            is_duration = isinstance(own, str) if own is not None else PARAMETERS[name].is_duration
+            timed = isinstance(own, str) if own is not None else PARAMETERS[name].is_duration
             # With its unit, so that the memory stays the same under another `time_unit`.
             key = dotted_key(name) if own is None else f"parameters.{name}"
-            keys[key] = f"{float(values[name])!r} days" if is_duration else float(values[name])
+            keys[key] = f"{float(values[name])!r} days" if timed else float(values[name])
         if easiness := values.get("easiness"):
             keys["network.spread"] = math.hypot(values["spread"], easiness)
         if ability := values.get("ability"):

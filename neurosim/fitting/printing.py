@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from neurosim.fitting.parameters import is_duration
 from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
 
@@ -40,7 +41,7 @@ def notebook_view(subject: str, parameters: dict[str, float]) -> str:
 
 
 def _with_unit(parameter: str) -> str:
-    return parameter + " (days)" * (parameter == "stability")
+    return parameter + " (days)" * is_duration(parameter)
 
 
 def answer(findings: Findings) -> str:
@@ -123,8 +124,9 @@ def _print_scores(scores: pd.DataFrame, title: str, scale: int, decimals: int, c
 
 def _print_residuals(rows: pd.DataFrame, console: Printer) -> None:
     console.print("\nThe largest residuals", style="bold")
-    table = new_table("practice days", "test day", "recall", "predicted", "points")
+    named = [name for name in ("experiment", "practices") if name in rows]
+    table = new_table(*named, "practice days", "test day", "recall", "predicted", "points")
     for row in rows.sort_values("residual", key=abs, ascending=False).head(_MOST_ROWS).to_dict("records"):
         shares = f"{row['recall']:.1%}", f"{row['predicted']:.1%}", f"{100 * row['residual']:+.1f}"
-        table.add_row(row["practice_days"], f"{row['test_day']:.4g}", *shares)
+        table.add_row(*(str(row[name]) for name in named), row["practice_days"], f"{row['test_day']:.4g}", *shares)
     console.print(table)

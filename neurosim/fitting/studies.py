@@ -1,34 +1,83 @@
 """Study tables, where a row is a group's recall after set practices, and their fit by the exact p(t)."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.neurons.exact import ExactRetention
-from neurosim.errors import InputError
-from neurosim.fitting.parameters import Family, Values
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.fitting.parameters import Family, Values, family
 from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.io.durations import TICKS
+from neurosim.laws.law import RECALL, STUDY
+from neurosim.laws.named import Search
 from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.scenario.scenario import Scenario
 
 _MOST_TERMS = 10**6
 _MOST_FOLDS = 40
 _USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
+_OF_EXPERIMENTS = ("stability", "threshold")  # they stand for the material and the people
+_OF_RETRIEVAL = ("retrieval", "ceiling", "refractory")
+# Few tables determine all of `facts`, and a vague prior lets `spread` run off to a false optimum.
+_PRIOR_SCALES = {"facts": 2.0}
+
+
+@dataclass(frozen=True)
+class Experiments(Family):
+    """Several experiments share all parameters but those that are named after one, as in `stability[hopper]`."""
+
+    names: list[str]
+
+    def search(self, name: str) -> Search:
+        return super().search(name.partition("[")[0])
+
+    def scenario(self, values: Values) -> Scenario:
+        """That of the first."""
+        return super().scenario(self.values_in(self.names[0], values))
+
+    @staticmethod
+    def values_in(experiment: str, values: Values) -> Values:
+        own = {name.removesuffix(f"[{experiment}]"): value for name, value in values.items()}
+        return {name: value for name, value in own.items() if "[" not in name}
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """A row for each: the ticks of its practices, in order, with −1 after the last; and then that of its test."""
+    """A row for each."""
 
     ticks: Array
+    """Of its practices, in order, with −1 after the last; and then that of its test."""
+    practices: Array
+    """The kind of each of those, or −1 for the preset's."""
+    experiment: Array
+    """Its name, or "" if the table has none."""
+
+    def where(self, rows: Array) -> "Conditions":
+        return Conditions(self.ticks[rows], self.practices[rows], self.experiment[rows])
 
     @cached_property
-    def _distinct(self) -> tuple[Array, Array]:
-        distinct, rows = np.unique(self.ticks, axis=0, return_inverse=True)
-        return distinct, rows
+    def _distinct(self) -> tuple["Conditions", Array]:
+        keys = np.column_stack([self.ticks, self.practices, pd.factorize(self.experiment)[0]])
+        _, first, rows = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return self.where(first), rows
+
+    @cached_property
+    def experiments(self) -> dict[str, Array]:
+        """The rows of each."""
+        return {name: np.flatnonzero(self.experiment == name) for name in dict.fromkeys(self.experiment.tolist())}
+
+    def kinds(self, default: int) -> Array:
+        return np.where(self.practices < 0, default, self.practices)
+
+    def later_kinds(self, default: int) -> Array:
+        """Of all practices but the first, which has nothing to retrieve."""
+        return np.asarray(self.kinds(default)[:, 1:][self.ticks[:, 1:-1] >= 0])
 
     @property
     def groups(self) -> Array:
@@ -37,20 +86,57 @@ class Conditions:
 
     def chances(self, family: Family, values: Values) -> Array:
         distinct, rows = self._distinct
-        initial = np.full(len(distinct), values["stability"] * TICKS["day"])
-        exact = ExactRetention(family.law(values), initial, intact=False)
-        for practices in distinct.T[:-1]:
-            exact.practise(practices, practices >= 0, exact.law.practice)
-        by_count = recall_by_count(family.read_out(values), family.traces.neurons)
-        return np.asarray(recall_chance(by_count, exact.at(distinct[:, -1])[None])[rows])
+        law, initial, chances = family.law(values), *np.empty((2, len(distinct.ticks)))
+        if law.counts and len(np.unique(distinct.later_kinds(law.practice) == RECALL)) > 1:
+            raise InputError('Under rule = "count" all practices are recall or none is. Use rule = "spacing".')
+        parts: list[tuple[Any, Values]] = [(slice(None), values)]
+        if isinstance(family, Experiments):
+            for name in distinct.experiments.keys() - family.names:
+                raise refusal("experiment", name, f"should be one of those fitted. {suggest(name, family.names)}")
+            parts = [(own, family.values_in(name, values)) for name, own in distinct.experiments.items()]
+        for own, its in parts:
+            initial[own] = its["stability"] * TICKS["day"]
+        exact = ExactRetention(law, initial, intact=False)
+        retention = exact.after(distinct.ticks[:, :-1], distinct.kinds(law.practice), distinct.ticks[:, -1])
+        for own, its in parts:
+            by_count = recall_by_count(family.read_out(its), family.traces.neurons)
+            chances[own] = recall_chance(by_count, retention[None, own])
+        return np.asarray(chances[rows])
 
 
 @dataclass(frozen=True)
 class StudyTable:
     source: str
     table: pd.DataFrame
-    """`practice_days`, `test_day` and `recall`, with `condition` and `n` if they were given."""
+    """`practice_days`, `test_day` and `recall`, with `experiment`, `condition`, `practices` and `n` if they were given."""
     conditions: Conditions
+
+
+def study_family(
+    conditions: Conditions, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
+) -> Family:
+    """Tests and several experiments call for `facts`. A table too small for all of it fits an experiment's own."""
+    names = list(conditions.experiments)
+    preset = preset or ("facts" if len(names) > 1 or conditions.later_kinds(STUDY).any() else "lab")
+    found = family(preset, free, changes, None)
+    moving, own = found.free, [name for name in _OF_EXPERIMENTS if name in found.moving]
+    if not conditions.later_kinds(found.law({}).practice).any():
+        for name in _OF_RETRIEVAL:
+            if (named := free is not None and name in moving) or changes.get(f"reinforcement.{name}"):
+                problem = "has no effect: the table has no recall or review. Remove it."
+                raise refusal("free" if named else "changes", name, problem)
+        moving = [name for name in moving if name not in _OF_RETRIEVAL]
+    needed = len(moving) + len(own) * (len(names) - 1) + 2
+    if free is None and preset == "facts" and conditions.groups.max() + 1 < needed:
+        moving = own or moving
+    if len(names) == 1 or not own:
+        return replace(found, free=moving)
+
+    def copies(name: str) -> list[str]:
+        return [f"{name}[{experiment}]" for experiment in names] if name in own else [name]
+
+    values = {copy: value for name, value in found.values.items() for copy in copies(name)}
+    return Experiments(found.base, values, [copy for name in moving for copy in copies(name)], names)
 
 
 def study_problem(family: Family, study: StudyTable) -> Problem:
@@ -72,13 +158,15 @@ def study_problem(family: Family, study: StudyTable) -> Problem:
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
     weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
-    return Problem(family, predict, recall, weights, counted, prior_scale=100, difference_step=1e-6, tolerance=1e-6)
+    scale = _PRIOR_SCALES.get(family.base.preset or "", 100)
+    return Problem(family, predict, recall, weights, counted, scale, difference_step=1e-6, tolerance=1e-6)
 
 
 def fit_study(problem: Problem) -> list[LocalOptimum]:
     """Far from the data the curves are flat, so the search also starts at other time scales."""
-    start, factors = problem.family.values, (1, 1e-4, 1e-2, 30) if "stability" in problem.family.free else (1,)
-    return search(problem, [start | {"stability": start["stability"] * factor} for factor in factors])
+    start, own = problem.family.values, [name for name in problem.family.free if name.partition("[")[0] == "stability"]
+    factors = (1, 1e-4, 1e-2, 30) if own else (1,)
+    return search(problem, [start | {name: start[name] * factor for name in own} for factor in factors])
 
 
 def held_out_shares(problem: Problem, study: StudyTable, fitted: Values) -> pd.DataFrame:

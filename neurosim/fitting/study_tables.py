@@ -29,14 +29,10 @@ def is_study(table: Table) -> bool:
 
 
 def read_conditions(table: Table) -> Conditions:
-    table = table.with_roles(STUDY_COLUMNS)
-    conditions, practices = _conditions(table)
-    require_one_kind(table.source, practices)
-    return conditions
+    return _conditions(table.with_roles(STUDY_COLUMNS))
 
 
-def _conditions(table: Table) -> tuple[Conditions, "pd.Series[str] | None"]:
-    """The times, and the kinds of practice in their order if the table has those."""
+def _conditions(table: Table) -> Conditions:
     if len(table.cells) > MOST_ROWS:
         fix = "Give one for each condition, with its count `n`."
         raise InputError(f"{table.source} has over {MOST_ROWS:,} rows. {fix}")
@@ -55,22 +51,23 @@ def _conditions(table: Table) -> tuple[Conditions, "pd.Series[str] | None"]:
     ticks = np.full((len(times), counts.max() + 1), -1)
     ticks[np.arange(counts.max() + 1) < counts[:, None]] = np.rint(np.concatenate(list(map(np.sort, times))))
     ticks[:, -1] = np.maximum(np.rint(tests), ticks.max(axis=1))
-    return Conditions(ticks), _practices(table, times) if "practices" in table else None
+    practices = np.full(ticks[:, :-1].shape, -1)
+    if "practices" in table:
+        practices[ticks[:, :-1] >= 0] = _practices(table, times)
+    names = table.names("experiment") if "experiment" in table else [""] * len(times)
+    return Conditions(ticks, practices, np.asarray(names).astype(str))
 
 
-def _practices(table: Table, times: list[Array]) -> "pd.Series[str]":
-    kinds = table.words("practices").str.lower().str.findall(r"[^ ,'\"]+").tolist()
-    unknown = np.array([not own or not set(own) <= set(PRACTICES) for own in kinds])
+def _practices(table: Table, times: list[Array]) -> Array:
+    """The kinds of all rows, each in the order of its times. An empty cell leaves them to the preset."""
+    kinds = table.words("practices").mask(table.gaps("practices"), "").str.lower().str.findall(r"[^ ,'\"]+").tolist()
+    unknown = np.array([not set(own) <= set(PRACTICES) for own in kinds])
     table.refuse("practices", unknown, "should be study, recall or review for each practice, parted by spaces.")
-    unequal = np.array([len(own) not in (1, len(days)) for own, days in zip(kinds, times, strict=True)])
+    unequal = np.array([len(own) not in (0, 1, len(days)) for own, days in zip(kinds, times, strict=True)])
     table.refuse("practices", unequal, "should have one word for each of the practice days, or one for all.")
-    ordered = (np.resize(own, len(days))[days.argsort(kind="stable")] for own, days in zip(kinds, times, strict=True))
-    return pd.Series(map(" ".join, ordered), dtype=str)
-
-
-def require_one_kind(source: str, practices: "pd.Series[str] | None") -> None:
-    if practices is not None and practices.str.contains("recall|review").any():
-        raise InputError(f"{source} has `practices` other than study, which cannot be fitted. Remove those rows.")
+    codes = ([PRACTICES.index(name) for name in own] or [-1] for own in kinds)
+    pairs = zip(codes, times, strict=True)
+    return np.concatenate([np.resize(own, len(days))[days.argsort(kind="stable")] for own, days in pairs])
 
 
 def _recall(table: Table, trials: Array | None) -> Array:
@@ -92,14 +89,14 @@ def read_study(table: Table) -> StudyTable:
     table = table.with_roles(STUDY_COLUMNS)
     if "recall" in table and "recalled" in table:
         table = table.with_role("recalled", None)
-    conditions, practices = _conditions(table)
+    conditions = _conditions(table)
     rows = pd.DataFrame(
         {role: np.asarray(table.names(role, True)) for role in ("experiment", "condition") if role in table}
     )
     days = conditions.ticks / TICKS["day"]
     rows["practice_days"] = [" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]]
-    if practices is not None:
-        rows["practices"] = practices
+    if "practices" in table:
+        rows["practices"] = [" ".join(PRACTICES[kind] for kind in own if kind >= 0) for own in conditions.practices]
     if (trials := table.counts("n") if "n" in table else None) is not None:
         table.refuse("n", trials < 1, "should be the number of answers behind the row.")
     rows = rows.assign(test_day=days[:, -1], recall=_recall(table, trials), **({} if trials is None else {"n": trials}))
@@ -108,8 +105,5 @@ def read_study(table: Table) -> StudyTable:
     twice = rows.join(table.unused.astype(str).reset_index(drop=True).add_suffix(" ")).duplicated().to_numpy()
     named = "condition" in table and not rows[~twice].drop(columns="recall").duplicated().any()
     kept = ~twice if named else np.ones(len(rows), np.bool_)
-    require_one_kind(table.source, practices)
-    if "experiment" in rows and rows["experiment"].nunique() > 1:
-        raise InputError(f"{table.source} has several of `experiment`, which cannot be fitted together. Give one.")
     table.report_unused()
-    return StudyTable(table.source, rows[kept].reset_index(drop=True), Conditions(conditions.ticks[kept]))
+    return StudyTable(table.source, rows[kept].reset_index(drop=True), conditions.where(kept))

@@ -88,6 +88,19 @@ class ExactRetention:
                 self.mass = mass + recruited
         self.clock, self.sessions = now, self.sessions + due
 
+    def after(self, ticks: Array, practices: Array | int, now: Array | int) -> Array:
+        """p(now), had each lane of the last axis these sessions: [lane, session], with −1 after its last."""
+        counts, practices = (ticks >= 0).sum(1), np.broadcast_to(practices, ticks.shape)
+        found, now = np.empty(self.mass.shape[:-1]), np.broadcast_to(now, counts.shape)
+        exact, lanes = copy(self), np.arange(len(counts))
+        for session in range(counts.max() + 1):
+            if (ended := counts[lanes] == session).any():  # the others go on alone
+                found[..., lanes[ended]] = exact.take(ended).at(now[lanes[ended]])
+                exact, lanes = exact.take(~ended), lanes[~ended]
+            if len(lanes):
+                exact.practise(ticks[lanes, session], 1, practices[lanes, session])
+        return found
+
     def take(self, lanes: Array) -> Self:
         """A copy with just these positions along the last axis of the lanes."""
         part = copy(self)
