@@ -47,6 +47,7 @@ _NAMES = {
     "api.drawing": ["draw"],
     "api.checking": ["check"],
     "planning.optimizing": ["Optimum", "optimize"],
+    "planning.review_plan": ["ReviewPlan", "plan"],
     "api.event_logs": ["firing_counts", "lifetimes", "plot_raster", "survival"],
     "api.ranking": ["rank_layers"],
     "api.result": ["Result"],

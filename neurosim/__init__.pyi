@@ -31,6 +31,8 @@ from neurosim.montecarlo.sobol import sensitivity as sensitivity
 from neurosim.network.network import Network as Network
 from neurosim.planning.optimizing import Optimum as Optimum
 from neurosim.planning.optimizing import optimize as optimize
+from neurosim.planning.review_plan import ReviewPlan as ReviewPlan
+from neurosim.planning.review_plan import plan as plan
 from neurosim.scenario.loading import load as load
 from neurosim.scenario.scenario import Scenario as Scenario
 from neurosim.scenario.schedules.adaptive import FSRS as FSRS

@@ -14,6 +14,7 @@ import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
 from neurosim.cli.fitting import fit
 from neurosim.cli.montecarlo import first_passage, probability, quantiles, sensitivity
+from neurosim.cli.planning import optimize, plan
 from neurosim.cli.terminal import (
     Seed,
     Settings,
@@ -22,9 +23,7 @@ from neurosim.cli.terminal import (
     output,
     parse_settings,
     progress_bar,
-    require_new,
     say,
-    scenario_files,
 )
 from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.writing import write_new
@@ -108,39 +107,8 @@ def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
     return connect(address)
 
 
-@app.command()
-def optimize(
-    scenario: Source,
-    sessions: Annotated[int, typer.Option(help="The number of sessions to place.")],
-    exam: Annotated[str, typer.Option(metavar="TIME", help='When the exam is: 60, "8 weeks", or with --start a date.')],
-    after: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TIME", help="A fixed session, such as the lesson at 0, or a date. May be repeated."),
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option(metavar="DATE", help="The first day for a session: 2027-03-01, or today. Gives dates.")
-    ] = None,
-    lead: Annotated[str, typer.Option(metavar="TIME", help="The least time from a session to the exam.")] = "1 day",
-    min_gap: Annotated[str, typer.Option(metavar="TIME", help="The least time between sessions.")] = "1 day",
-    seed: Seed = None,
-    settings: Settings = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a scenario with the best, massed and uniform times.")
-    ] = None,
-) -> None:
-    """Find the times of practice that give the most recall at an exam."""
-    from neurosim.planning.optimizing import print_optimum
-
-    require_new({"--out": out})
-    loaded = ns.load(scenario, parse_settings(settings or []))
-    with progress_bar():
-        optimum = ns.optimize(loaded, sessions, exam, lead, min_gap, after=after or (), start=start, seed=seed)
-    write_new(files := scenario_files(out, optimum.scenario) if out else {})
-    print_optimum(optimum, output())
-    if out:
-        say(f"\nWrote {', '.join(map(str, files))}. To simulate the three schedules: neurosim run {out}")
-
-
+app.command()(optimize)
+app.command()(plan)
 app.command()(fit)
 for question in (quantiles, first_passage, probability, sensitivity):
     app.command()(question)

@@ -14,6 +14,17 @@ from neurosim.io.writing import Contents, write_new
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", metavar="ROLE=HEADER", help="Say which column is which, as in item=kanji. May be repeated."
+    ),
+]
+DateFormat = Annotated[
+    str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")]
+
 
 def _require_ending(option: str, path: Path | None, *endings: str) -> None:
     if path and path.suffix.lower() not in endings:
@@ -62,14 +73,9 @@ def fit(
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ROLE=HEADER", help="Say which column is which, as in item=kanji. May be repeated."),
-    ] = None,
-    date_format: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")
-    ] = None,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")] = None,
+    column: Columns = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
     from neurosim.fitting.forecast import Forecast

@@ -35,9 +35,8 @@ class ExactObjective:
 
     def _recall(self, candidates: Array) -> Array:
         exact = ExactRetention(self.law, np.repeat(self.stabilities[:, None], len(candidates), 1), intact=False)
-        for times in candidates.T:
-            exact.practise(times, 1, exact.law.practice)
-        return np.asarray(self.weights @ recall_chance(self.by_count, exact.at(self.exam)[self.places]))
+        retention = exact.after(candidates, self.law.practice, self.exam)
+        return np.asarray(self.weights @ recall_chance(self.by_count, retention[self.places]))
 
 
 def simulated_recall(plan: Plan, replicates: int, candidates: Array) -> Array:

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurosim.api.running import run
 from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import seeded
 from neurosim.engine.model import Model
@@ -17,17 +16,17 @@ from neurosim.engine.plan import Plan, make_plan
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS, Duration
 from neurosim.planning.objective import ExactObjective, simulated_recall
+from neurosim.planning.scores import exact_scores, scores_table, simulated_scores
 from neurosim.planning.search import Window, multistart_search, pattern_search
 from neurosim.planning.terms import Term, term_of
-from neurosim.reports.printing import Printer, new_table
-from neurosim.reports.wording import dated, difference, figure, listed
+from neurosim.reports.printing import Printer
+from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.vesicles import Vesicles
 
 MOST_SIMULATED_SESSIONS = 20
 _MOST_SEARCH_REPLICATES = 1000
-_COLUMNS = ["recall", "ci_low", "ci_high", "gain", "gain_low", "gain_high"]
 _BOUNDS = {
     "start": "the first session is as early as it may be",
     "lead": "the last session is as late as `lead` allows",
@@ -78,12 +77,7 @@ def print_optimum(optimum: Optimum, console: Printer) -> None:
     console.print(f"After {fixed}, practise {when}." if optimum.after else f"Practise {when}.", style="bold")
     how = "exact" if optimum.exact else f"on fresh draws, seed {scenario.seed}; ± 95% intervals"
     console.print(f"Recall at {unit} {exam:.6g} is then {optimum.recall:.1%} ({how}).\n")
-    table = new_table("schedule", "recall", "best gains", "times")
-    table.columns[-1].justify = "left"
-    for name, times, *figures in optimum.table.itertuples():
-        gain = "" if name == "best" else difference("recall", *figures[3:])
-        table.add_row(name, figure("recall", *figures[:3]), gain, listed(times))
-    console.print(table)
+    console.print(scores_table(optimum.table, "times", listed))
     if optimum.notes:
         console.print()
     for note in optimum.notes:
@@ -129,6 +123,7 @@ def optimize(
         exam = term.exam / window.unit
     scenario = seeded(_with_schedules(scenario, window, {"massed": window.massed}), seed)
     scenario = scenario.replace({"probes": {"times": [exam]}})
+    scenario.refuse_unused_retrieval()
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
     scorer = (
@@ -145,11 +140,11 @@ def optimize(
     scenario = scenario.replace({"title": _title(term, unit), "probes.metrics": ["recall", "retained", "practices"]})
     if scorer:
         recalls = scorer(window.whole(np.array(list(schedules.values()))))
-        figures = np.repeat(np.column_stack([recalls, recalls[0] - recalls]), 3, axis=1)
+        table = exact_scores(dict(zip(schedules, recalls, strict=True)))
     else:
-        figures = _score_afresh(scenario)
-    table = pd.DataFrame(figures, index=pd.Index(list(schedules), name="schedule"), columns=_COLUMNS)
+        table = simulated_scores(scenario)
     times = [(ticked / window.unit).tolist() for ticked in schedules.values()]
+    table.insert(0, "times", pd.Series(times, table.index))
     bounds = () if found is None and window.slack else window.bounds(schedules["best"])
     every = 2.0 ** math.ceil(math.log2(max(term.exam / 100, 1) / window.unit))
     notes = _notes(plan.model, window, found, table)
@@ -162,12 +157,12 @@ def optimize(
         notes.append(f"Times count from the first fixed session, on {dated(lesson)}.")
     return Optimum(
         times=times[0],
-        recall=float(figures[0, 0]),
+        recall=float(table["recall"].iloc[0]),
         gain={str(name): float(gain) for name, gain in table["gain"].iloc[1:].items()},
         exact=bool(scorer) or not plan.model.is_random,
         bounds=bounds,
         notes=tuple(notes),
-        table=table.assign(times=pd.Series(times, table.index))[["times", *_COLUMNS]],
+        table=table,
         scenario=scenario.replace({"probes.every": every, "probes.until": exam}),
         dates=term.dates(schedules["best"]),
         after=[tick / window.unit for tick in window.fixed],
@@ -203,12 +198,6 @@ def _search_by_simulation(scenario: Scenario, plan: Plan, window: Window) -> Arr
         return None
     replicates = min(scenario.replicates, _MOST_SEARCH_REPLICATES) if model.is_random else 1
     return pattern_search(lambda times: simulated_recall(plan, replicates, window.whole(times)), window)
-
-
-def _score_afresh(scenario: Scenario) -> Array:
-    result = run(scenario.replace({"probes.metrics": ["recall"]}))
-    gains = pd.concat(result.compare("best", name) for name in scenario.schedules)
-    return np.hstack([result.summary[["mean", "ci_low", "ci_high"]], gains[["difference", "ci_low", "ci_high"]]])
 
 
 def _notes(model: Model, window: Window, found: Array | None, table: pd.DataFrame) -> list[str]:

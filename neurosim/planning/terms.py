@@ -30,7 +30,7 @@ class Term:
         return None if self.origin is None else [pd.Timestamp(self.origin + time, unit="us") for time in times]
 
 
-def _is_date(moment: object, unit: str) -> bool:
+def is_dated(moment: object, unit: str) -> bool:
     """20270304 is a date, unless it counts a unit so short that it may be meant."""
     return is_date(moment) or (TICKS[unit] >= TICKS["hour"] and bool(re.fullmatch(COMPACT, str(moment))))
 
@@ -43,7 +43,7 @@ def term_of(
     unit, origin = scenario.time_unit, None if start is None else midnight_tick("start", start)
 
     def since_start(key: str, moment: object) -> int:
-        if not _is_date(moment, unit):
+        if not is_dated(moment, unit):
             return checked(key, moment, ticks, unit)
         if origin is None:
             raise refusal(key, moment, "is a date. Give `start` too: the first day on which a session may be.")
@@ -53,7 +53,7 @@ def term_of(
     if len(given) > MOST_SESSIONS:
         raise refusal("after", given, f"has too many sessions. Give at most {MOST_SESSIONS}.")
     fixed, exam_tick = sorted(since_start("after", moment) for moment in given), since_start("exam", exam)
-    if _is_date(exam, unit) and exam_tick <= 0:
+    if is_dated(exam, unit) and exam_tick <= 0:
         raise refusal("exam", exam, f"should come after start = {start}.")
     lead_ticks, gap = checked("lead", lead, ticks, unit), checked("min_gap", min_gap, ticks, unit)
     if origin is not None and origin + exam_tick > _LAST_DATE:

@@ -1,0 +1,96 @@
+"""The arguments of `plan`, as durations, dates or a table, turned into ticks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurosim.compiled.vectors import Array
+from neurosim.errors import InputError, prefixed, refusal, require_count
+from neurosim.io.columns import ITEM, Layout
+from neurosim.io.dates import date_tick, is_today, midnight_tick
+from neurosim.io.durations import DAY, TICKS, ticks
+from neurosim.planning.terms import is_dated
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.schedules.listed import times_in
+from neurosim.scenario.settings import as_list, checked
+from neurosim.scenario.tables.network_kinds import Traces
+
+MOST_SLOTS = 1000
+_UNIT = replace(ITEM, others=f"{ITEM.others} unit topic lesson chapter module")
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    scenario: Scenario
+    """With the lessons' items and date, a probe at the exam, and the lessons as its one schedule."""
+    slots: Array
+    room: Array
+    """The most reviews in each slot."""
+    exam: int
+
+
+def syllabus_of(
+    scenario: Scenario, lessons: Any, slots: Any, every: Any, per_slot: Any, exam: Any, layout: Layout
+) -> Syllabus:
+    network, unit = scenario.network, scenario.time_unit
+    if not isinstance(network, Traces):
+        raise InputError('A plan needs items with neurons of their own: network.kind = "traces". Use `optimize` here.')
+    names, history = list(map(str, network.named_items().names)), network.history or {}
+    if lessons is None:
+        lessons = {name: 0 for name in names if name not in history}
+    keys = _lessons(lessons, layout)
+    taught: dict[str, Any] = {str(name): as_list(times) for name, times in keys["item_times"].items()}
+    if not (items := list(dict.fromkeys([*history, *taught]))) or not all(taught.values()):
+        raise InputError('lessons lacks a time. Give each item at least one, as in {"unit 1": 0, "unit 2": 7}.')
+    given = {"slots": as_list(slots), "exam": [exam], "lessons": [time for own in taught.values() for time in own]}
+    tick_of = cache(lambda key, day: (midnight_tick if is_today(day) else date_tick)(key, day))
+    dates = [tick_of(key, time) for key, times in given.items() for time in times if is_dated(time, unit)]  # type: ignore[attr-defined]
+    if dates and not scenario.date and (history or len(dates) == is_dated(exam, unit)):
+        raise InputError("Dates need to know when time 0 is. Give the scenario a `date`, or give durations.")
+    origin = date_tick("date", scenario.date) if scenario.date else min(dates, default=0) // DAY * DAY
+
+    def tick(key: str, time: Any) -> int:
+        if (found := tick_of(key, time) - origin if is_dated(time, unit) else checked(key, time, ticks, unit)) < 0:
+            raise refusal(key, time, f"comes before the scenario's date, {scenario.date}. Give a later one.")
+        if key != "exam" and found > end:
+            raise refusal(key, time, f"comes after the exam at {exam}. Remove it, or give a later exam.")
+        return int(found)
+
+    end = tick("exam", exam)
+    times = [tick("slots", time) for time in given["slots"]]  # type: ignore[attr-defined]
+    room: Any = as_list(per_slot)
+    if len(room) not in (1, len(times)) or not times:
+        raise InputError(
+            f"There are {len(times):,} slots and {len(room):,} of per_slot. Give slots, and one or one each."
+        )
+    for places in room:
+        require_count("per_slot", places, 0 if len(room) > 1 else 1, 10**9)
+    step = end + 1 if every is None else checked("every", every, ticks, unit)
+    if not step or sum(1 + (end - time) // step for time in times) > MOST_SLOTS:
+        raise InputError(f"There are over {MOST_SLOTS:,} slots. Give fewer, or a longer `every`.")
+    pairs = zip(times, np.resize(room, len(times)), strict=True)
+    repeats = sorted((at, places) for time, places in pairs for at in range(time, max(end, time + 1), step))
+    times, room = np.array(repeats).T
+    for twice in times[1:][np.diff(times) == 0]:
+        raise refusal("slots", twice / TICKS[unit], "is there twice. List it once, with a larger `per_slot`.")
+    keys["item_times"] = {name: [tick("lessons", time) / TICKS[unit] for time in own] for name, own in taught.items()}
+    changes = {"schedules": {"no reviews": keys if taught else {"times": []}}, "probes": {"times": [end / TICKS[unit]]}}
+    changes |= {} if set(items) == set(names) else {"network.items": items}  # type: ignore[dict-item]
+    changes |= {"date": str(pd.Timestamp(origin, unit="us"))} if dates and not scenario.date else {}  # type: ignore[dict-item]
+    return Syllabus(scenario.replace(changes), times, room, end)
+
+
+def _lessons(lessons: Any, layout: Layout) -> dict[str, Any]:
+    if isinstance(lessons, Mapping | pd.Series):
+        for key, value in vars(layout).items():
+            if value:
+                raise refusal(key, value, "has no effect without a table of lessons. Remove it.")
+        return {"item_times": dict(lessons)}
+    with prefixed("lessons: "):
+        if "times" in (keys := times_in(lessons, layout, _UNIT)):
+            raise InputError("the table has no column `item`. Name what each lesson teaches.")
+    return keys
