@@ -27,12 +27,11 @@ class ItemRecall:
             self.place = np.cumsum(past.items) - 1
             self.counts, cohorts = np.split(past.beliefs.joint.astype(float), [len(self.by_count)], axis=2)
             self.counts /= self.counts.sum((1, 2), keepdims=True)
-            self.recruit = past.last_recruit(model.dynamics.law)[past.items, None]
             self.stability = np.column_stack([past.beliefs.stability * DAY, np.full(len(cohorts), self.initial.min())])
             # The chances of each cohort, as [bin, item, cohort]. One more bin stands for a neuron that was lost.
             shares = (cohorts / np.maximum(cohorts.sum(2, keepdims=True), 1e-300)).transpose(1, 0, 2)
             self.mass = np.pad(shares, [(0, 1), (0, 0), (0, 1)])
-            self.mass[-1, :, -1:] = self.recruit
+            self.mass[-1, :, -1] = past.last_recruit(model.dynamics.law)[past.items]
             retained = (self.counts @ np.linspace(0, 1, len(self.by_count))).T
             weights = np.vstack([retained, 1 - retained.sum(0)])
             self.mean_mass = (weights[..., None] * self.mass).sum(0, keepdims=True)

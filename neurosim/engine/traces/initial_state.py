@@ -15,7 +15,7 @@ from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import MOST_NEURONS, Filter, Posterior
 from neurosim.errors import InputError, require_count
 from neurosim.io.durations import DAY
-from neurosim.laws.law import EARLIER_SESSIONS, RECALL, REVIEW, STUDY
+from neurosim.laws.law import EARLIER_SESSIONS, RECALL, REVIEW, STUDY, Law
 from neurosim.laws.named import RULES
 from neurosim.scenario.histories import Histories, read_histories
 from neurosim.scenario.schedules.adaptive import Reviews
@@ -46,16 +46,21 @@ class InitialState:
         self.ticks = np.zeros(traces.item_count, np.int64)
         self.ticks[self.items] = rows.tick[rows.last]
         first_views = FirstViews(pass_rate(rows.recalled[rows.first_view]), traces.familiarity)
-        self._grid = ease_grid(traces.read_out(), traces.neurons, first_views, traces.evidence())
-        beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self._grid)
-        self._beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
+        self.grid = ease_grid(traces.read_out(), traces.neurons, first_views, traces.evidence())
+        beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self.grid)
+        self.beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
         self._key = stream(dynamics.seed, "past")
-        sessions, self._gaps = np.zeros((2, traces.item_count))
-        sessions[self.items], self._gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
+        self.sessions, self._gaps = np.zeros((2, traces.item_count))
+        self.sessions[self.items], self._gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
         self._practices = np.full(traces.item_count, REVIEW)
         self._practices[self.items] = rows.practices[rows.last]
-        self.law = law.with_values({EARLIER_SESSIONS: sessions}) if law.is_checked else law
+        self.law = law.with_values({EARLIER_SESSIONS: self.sessions}) if law.is_checked else law
         """The law from time 0 on."""
+
+    def last_recruit(self, law: Law) -> Array:
+        """The chance that a lost neuron of each item joined at its last review."""
+        recruit = law.recruit_chance(self._gaps, 0, self._practices != STUDY, self.items)
+        return np.where(self._practices == RECALL, 0, np.nan_to_num(recruit))
 
     def restore(self, population: Population, ease: Array, practise: Callable[..., None]) -> None:
         """Draw each item's state at its last reading, and hold the practice that followed it."""
@@ -64,13 +69,11 @@ class InitialState:
         draws = exponentials(self._key, np.array(population.replicates), units[:, None] * uses + np.arange(uses), 0)
         draws = np.exp(-draws.astype(np.float64)).reshape(-1, len(units), uses)
         _draw_states(
-            state, ease, population.shape[1], units, self._beliefs, self._grid.centres, self._grid.width, draws
+            state, ease, population.shape[1], units, self.beliefs, self.grid.centres, self.grid.width, draws
         )
         population.unpadded(state.clock)[:] = self.ticks
         # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
-        recruit = population.law.recruit_chance(self._gaps, 0, self._practices != STUDY, self.items)
-        recruit = np.where(self._practices == RECALL, 0, np.nan_to_num(recruit))
-        values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": recruit}
+        values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": self.last_recruit(population.law)}
         recruiting = replace(population.law, rule="spacing", recruit="recruit").with_values(values)
         practise(self.ticks, self.items, REVIEW, recruiting)
         population.unpadded(state.life)[~population.retained(0)] = 0
