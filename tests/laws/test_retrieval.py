@@ -81,6 +81,11 @@ def test_schedules_that_differ_in_kind_alone_differ_by_chance_from_then_on():
     assert (rows["ci_high"] > rows["ci_low"]).tolist() == [False, False, True, True, True]
 
 
+def test_a_list_for_all_items_can_be_compared_with_lists_by_item():
+    result = ns.run(traces({"schedules": {"all": {"times": [0, 2]}, "each": {"item_times": {0: [0, 2]}}}}))
+    assert (result.compare("all", "each").query("metric == 'practices'")["difference"] > 0).all()
+
+
 def test_the_bundled_scenario_crosses_over():
     recall = (
         ns.run("testing").summary.query("metric == 'recall'").pivot(index="time", columns="schedule", values="mean")

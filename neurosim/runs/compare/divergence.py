@@ -92,7 +92,7 @@ def _first_difference(one: Timetable, other: Timetable) -> int:
 def _in_order(sessions: Sessions | ItemSessions) -> Array:
     """A row for each session: its tick, its kind, and its item if items differ."""
     if isinstance(sessions, Sessions):
-        return np.column_stack([sessions.ticks, sessions.practices])
+        return np.column_stack([sessions.ticks, sessions.practices, np.zeros_like(sessions.ticks)])
     return np.column_stack([sessions.ticks, sessions.practices, sessions.owners])[
         np.argsort(sessions.ticks, kind="stable")
     ]
