@@ -4,6 +4,7 @@ A choice flags the slots in which an item is reviewed, as [item, slot]. Items co
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -28,10 +29,13 @@ def by_priority(priority: Callable[[Array, int], Array], allowed: Array, room: A
 
 
 def swept(score: Score, allowed: Array, room: Array) -> Array:
-    """From the last slot to the first, give each to the items that gain most by it, and then do so again."""
+    """Give each slot to the items that gain most by it, given the other slots, and then do so again.
+
+    A shuffled order finds better plans than that of time, forwards or backwards.
+    """
     chosen = np.zeros_like(allowed)
     scores = score(np.arange(len(chosen)), chosen)
-    for slot in np.tile(np.flatnonzero(allowed.any(0))[::-1], _SWEEPS):
+    for slot in np.random.default_rng(0).permuted(np.tile(np.flatnonzero(allowed.any(0)), (_SWEEPS, 1)), axis=1).flat:
         items = np.flatnonzero(allowed[:, slot])
         has = chosen[items, slot]
         other = score(items, chosen[items] ^ (np.arange(len(room)) == slot))
@@ -50,8 +54,9 @@ def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: i
     from scipy.optimize import LinearConstraint, linprog, milp  # slow to import
 
     count, slots = chosen.shape
+    few = count * 2**slots <= 4 * effort
     beam = min(_WIDEST_BEAM, effort // int((chosen.sum(1) + 1) @ (allowed.sum(1) + 1)))
-    if not beam or count > _ROWS_IN_A_PROGRAMME // 6:
+    if count > _ROWS_IN_A_PROGRAMME // 6 or not (beam or few):
         return chosen
     items, rows, flags = np.arange(count), chosen, np.eye(slots + 1, slots, dtype=bool)
     scores, prices, tried = score(items, rows), np.zeros(slots), np.zeros(count, bool)
@@ -62,9 +67,16 @@ def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: i
         return np.asarray(order[np.arange(len(order)) - items[order].searchsorted(items[order]) < each])
 
     used = np.arange(count)  # the first choice stays among them, so that there is always one that fits
+    # An item may pay only once it has many reviews, which no single step shows. So begin with all rows, or with runs.
+    runs = [
+        (np.arange(slots) < end) & (np.arange(slots) >= end - 2**power)
+        for end in range(slots, 0, -1 - slots // 8)
+        for power in range(5)
+    ]
+    seeds = np.array(list(product([False, True], repeat=slots)) if few else runs)
+    new = {(item, own.tobytes()): own for item in range(count) for own in seeds & allowed[item]}
     for _ in range(_ROUNDS):
         tried[sources := paying_best(np.flatnonzero(~tried), beam)] = True
-        new = {}
         for item, row in zip(items[sources].tolist(), rows[sources], strict=True):  # drop a review, add one, or both
             near = (row & ~flags[np.append(row, True)])[:, None] | flags[np.append(allowed[item], True)]
             new |= {(item, own.tobytes()): own for own in near.reshape(-1, slots)}
@@ -74,12 +86,12 @@ def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: i
         owners, added = np.array([item for item, _ in new]), np.array(list(new.values()))
         items, rows, tried = np.append(items, owners), np.vstack([rows, added]), np.pad(tried, (0, len(new)))
         scores = np.append(scores, score(owners, added))
-        for _ in range(3):  # the rows that pay best change with the prices
+        for _ in range(10 if few else 3):  # the rows that pay best change with the prices
             used = np.union1d(used, paying_best(np.arange(len(items)), _ROWS_IN_A_PROGRAMME // count // 3))
             one_each = items[used] == np.arange(count)[:, None]
             relaxed = linprog(-scores[used], rows[used].T, room, one_each, np.ones(count))
             prices, used = -relaxed.ineqlin.marginals, used[(relaxed.x > 0) | (used < count)]
-    used = np.union1d(used, paying_best(np.arange(len(items)), _ROWS_IN_A_PROGRAMME // count))
+    used = np.union1d(used, paying_best(np.arange(len(items)), (5 if few else 1) * _ROWS_IN_A_PROGRAMME // count))
     limits = [LinearConstraint(rows[used].T, ub=room), LinearConstraint(items[used] == items[:count, None], 1, 1)]
     options = {"node_limit": _MOST_NODES, "mip_rel_gap": 2e-4}
     found = milp(-scores[used], integrality=1, bounds=(0, 1), constraints=limits, options=options)

@@ -68,9 +68,7 @@ class InitialState:
         uses = len(state.life) + 2  # a bin with its count, a place in the bin, and a cohort for each neuron
         draws = exponentials(self._key, np.array(population.replicates), units[:, None] * uses + np.arange(uses), 0)
         draws = np.exp(-draws.astype(np.float64)).reshape(-1, len(units), uses)
-        _draw_states(
-            state, ease, population.shape[1], units, self.beliefs, self.grid.centres, self.grid.width, draws
-        )
+        _draw_states(state, ease, population.shape[1], units, self.beliefs, self.grid.centres, self.grid.width, draws)
         population.unpadded(state.clock)[:] = self.ticks
         # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
         values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": self.last_recruit(population.law)}
