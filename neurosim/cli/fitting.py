@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 Columns = Annotated[
     list[str] | None,
-    typer.Option(
-        "--column", metavar="ROLE=HEADER", help="Say which column is which, as in item=kanji. May be repeated."
-    ),
+    typer.Option("--column", metavar="ROLE=HEADER", help="Name a column's role, as in item=kanji. May be repeated."),
 ]
 DateFormat = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")

@@ -108,7 +108,7 @@ class Conditions:
 class StudyTable:
     source: str
     table: pd.DataFrame
-    """`practice_days`, `test_day` and `recall`, with `experiment`, `condition`, `practices` and `n` if they were given."""
+    """`practice_days`, `test_day` and `recall`, and any of `experiment`, `condition`, `practices` and `n`."""
     conditions: Conditions
 
 

@@ -182,7 +182,7 @@ def plan(
     title = f"A plan of reviews for {len(names):,} items, against rules of thumb"
     scenario = scenario.replace({"schedules": schedules, "title": title})
     scenario.refuse_unused_retrieval()
-    if exact := typical is syllabus.scenario:
+    if exact := typical is syllabus.scenario and not getattr(typical.network, "form", 0):
         items = np.arange(len(names))
         scores = exact_scores({name: choices.score(items, own).mean() for name, own in choices.compared.items()})
     else:

@@ -39,6 +39,8 @@ def syllabus_of(
     network, unit = scenario.network, scenario.time_unit
     if not isinstance(network, Traces):
         raise InputError('A plan needs items with neurons of their own: network.kind = "traces". Use `optimize` here.')
+    if scenario.lesions:
+        raise InputError("A plan cannot allow for `lesions`, which leave no exact p(t). Remove them.")
     names, history = list(map(str, network.named_items().names)), network.history or {}
     if lessons is None:
         lessons = {name: 0 for name in names if name not in history}
@@ -46,9 +48,13 @@ def syllabus_of(
     taught: dict[str, Any] = {str(name): as_list(times) for name, times in keys["item_times"].items()}
     if not (items := list(dict.fromkeys([*history, *taught]))) or not all(taught.values()):
         raise InputError('lessons lacks a time. Give each item at least one, as in {"unit 1": 0, "unit 2": 7}.')
-    given = {"slots": as_list(slots), "exam": [exam], "lessons": [time for own in taught.values() for time in own]}
+    given: dict[str, Any] = {
+        "slots": as_list(slots),
+        "exam": [exam],
+        "lessons": [time for own in taught.values() for time in own],
+    }
     tick_of = cache(lambda key, day: (midnight_tick if is_today(day) else date_tick)(key, day))
-    dates = [tick_of(key, time) for key, times in given.items() for time in times if is_dated(time, unit)]  # type: ignore[attr-defined]
+    dates = [tick_of(key, time) for key, times in given.items() for time in times if is_dated(time, unit)]
     if dates and not scenario.date and (history or len(dates) == is_dated(exam, unit)):
         raise InputError("Dates need to know when time 0 is. Give the scenario a `date`, or give durations.")
     origin = date_tick("date", scenario.date) if scenario.date else min(dates, default=0) // DAY * DAY
@@ -61,11 +67,13 @@ def syllabus_of(
         return int(found)
 
     end = tick("exam", exam)
-    times = [tick("slots", time) for time in given["slots"]]  # type: ignore[attr-defined]
+    times = [tick("slots", time) for time in given["slots"]]
+    if not times:
+        raise InputError("slots is empty. List the times at which there is room to review.")
     room: Any = as_list(per_slot)
-    if len(room) not in (1, len(times)) or not times:
+    if len(room) not in (1, len(times)):
         raise InputError(
-            f"There are {len(times):,} slots and {len(room):,} of per_slot. Give slots, and one or one each."
+            f"There are {len(times):,} slots, and per_slot has {len(room):,} values. Give one for each, or one for all."
         )
     for places in room:
         require_count("per_slot", places, 0 if len(room) > 1 else 1, 10**9)
@@ -78,9 +86,12 @@ def syllabus_of(
     for twice in times[1:][np.diff(times) == 0]:
         raise refusal("slots", twice / TICKS[unit], "is there twice. List it once, with a larger `per_slot`.")
     keys["item_times"] = {name: [tick("lessons", time) / TICKS[unit] for time in own] for name, own in taught.items()}
-    changes = {"schedules": {"no reviews": keys if taught else {"times": []}}, "probes": {"times": [end / TICKS[unit]]}}
-    changes |= {} if set(items) == set(names) else {"network.items": items}  # type: ignore[dict-item]
-    changes |= {"date": str(pd.Timestamp(origin, unit="us"))} if dates and not scenario.date else {}  # type: ignore[dict-item]
+    changes: dict[str, Any] = {
+        "schedules": {"no reviews": keys if taught else {"times": []}},
+        "probes": {"times": [end / TICKS[unit]]},
+    }
+    changes |= {} if set(items) == set(names) else {"network.items": items}
+    changes |= {"date": str(pd.Timestamp(origin, unit="us"))} if dates and not scenario.date else {}
     return Syllabus(scenario.replace(changes), times, room, end)
 
 

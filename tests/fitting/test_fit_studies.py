@@ -6,22 +6,23 @@ import pytest
 from scipy.stats import binom
 
 import neurosim as ns
-from analysis import cepeda2008
 from neurosim.scenario.presets import PRESETS
+from tests.support import ROOT
 from tests.support.builders import refusal_of
 from tests.support.learners import keys
 
+CEPEDA = ROOT / "analysis/data/cepeda2008.csv"
 TRUE = {"stability": 2.0, "exponent": 0.35, "gain": 2.0, "recruit": 0.75}
 
 
 @pytest.fixture(scope="module")
 def cells():
-    return pd.read_csv(cepeda2008.DATA)
+    return pd.read_csv(CEPEDA)
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    return ns.fit(cepeda2008.DATA)
+    return ns.fit(CEPEDA)
 
 
 def test_cepeda_2008_gives_the_lab_preset(fitted):
@@ -124,7 +125,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_as_people_save_it_gives_the_same_fit(fitted, tmp_path, form):
-    (tmp_path / "study.csv").write_text(SAVED_AS[form](cepeda2008.DATA.read_text()), encoding="utf-8")
+    (tmp_path / "study.csv").write_text(SAVED_AS[form](CEPEDA.read_text()), encoding="utf-8")
     assert ns.fit(tmp_path / "study.csv").parameters == pytest.approx(fitted.parameters, rel=1e-4)
 
 

@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 import neurosim as ns
-from analysis import cepeda2008
 from neurosim.cli.commands import app
 from neurosim.fitting.logs.reading import read_log
+from tests.support import ROOT
 from tests.support.builders import assert_same_run, refusal_of, traces
 from tests.support.learners import dated_log
 from tests.support.tables import log_of, saved, study_of
@@ -77,7 +77,7 @@ def test_the_columns_of_srs_benchmark(tmp_path):
 
 
 def test_a_study_by_subject_is_fitted_like_its_sums():
-    cells = pd.read_csv(cepeda2008.DATA).head(12)
+    cells = pd.read_csv(ROOT / "analysis/data/cepeda2008.csv").head(12)
     rows = cells.loc[cells.index.repeat(20)].assign(subject=np.tile(range(20), 12), n=5)
     rows["recalled"] = np.random.default_rng(0).binomial(5, rows.pop("recall"))
     sums = rows.groupby(["practice_days", "test_day"], as_index=False)[["recalled", "n"]].sum()

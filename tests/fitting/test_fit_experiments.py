@@ -1,0 +1,66 @@
+"""Study tables with kinds of practice, and with several experiments."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import neurosim as ns
+from tests.support import ROOT
+from tests.support.builders import figures, refusal_of
+
+TESTING, CEPEDA = (pd.read_csv(ROOT / f"analysis/data/{name}.csv") for name in ("testing_effect", "cepeda2008"))
+FOUR = pd.concat([CEPEDA.assign(experiment="cepeda2008"), TESTING], ignore_index=True)
+OWN = {  # the stability and threshold that go with `facts`, and the error that they leave
+    "cepeda2008": (10.5, 5.45, 0.037),
+    "roediger2006_1": (8.17, 7.12, 0.068),
+    "roediger2006_2": (9.13, 7.29, 0.030),
+    "hopper": (3.66, 7.71, 0.066),
+}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return ns.fit(FOUR)
+
+
+def test_the_preset_with_each_experiments_own_values_follows_it():
+    own = ns.fit(FOUR, free=["stability", "threshold"]).experiments
+    expected = np.array(list(OWN.values()))
+    assert own.index.tolist() == list(OWN)
+    assert own[["stability", "threshold"]].to_numpy() == pytest.approx(expected[:, :2], rel=0.03)
+    assert own["rmse"].to_numpy() == pytest.approx(expected[:, 2], abs=0.003)
+
+
+def test_a_fit_of_all_parameters_does_as_well_and_keeps_a_small_spread(fitted):
+    assert (fitted.experiments["rmse"] < [error + 0.003 for *_, error in OWN.values()]).all()
+    assert fitted.parameters["spread"] < 1.5 and "stability[hopper]" in fitted.parameters
+
+
+def test_predictions_follow_the_experiment_and_agree_with_a_simulation(fitted):
+    assert fitted.predict(FOUR[::-1])[::-1] == pytest.approx(fitted.residuals["predicted"].to_numpy())
+    row = pd.DataFrame({"practice_days": ["2 0 1"], "practices": "review study recall", "test_day": 60})
+    schedule = {"times": [0, 1, 2], "practice": ["study", "recall", "review"]}
+    scenario = fitted.scenario.replace({"schedules": {"own": schedule}, "probes": {"times": [60]}})
+    assert figures(ns.run(scenario), "recall") == pytest.approx(
+        fitted.predict(row.assign(experiment="cepeda2008")), abs=0.01
+    )
+    assert "one of those fitted" in refusal_of(lambda: fitted.predict(row))
+
+
+def test_a_small_table_fits_only_its_own_values():
+    fitted = ns.fit(TESTING.query("experiment == 'hopper'"))
+    assert fitted.estimates.query("status != 'fixed'").index.tolist() == ["stability", "threshold"]
+
+
+def test_retrieval_needs_a_test_in_the_table():
+    assert "no recall or review" in refusal_of(lambda: ns.fit(CEPEDA, free=["retrieval"]))
+    assert "retrieval" not in ns.fit(CEPEDA, free=["gain"]).parameters
+
+
+def test_facts_gives_the_order_of_bahrick_1993_without_fitting():
+    def recall(sessions, gap):
+        schedule = {"kind": "uniform", "sessions": sessions, "gap": gap}
+        keys = {"schedules": {"own": schedule}, "probes": {"times": [(sessions - 1) * gap + 5 * 365.25]}}
+        return figures(ns.run(ns.Scenario(preset="facts", forgetting={"mode": "deterministic"}, **keys)), "recall")[0]
+
+    assert [recall(13, 56), recall(26, 14), recall(13, 14)] == pytest.approx([0.84, 0.82, 0.63], abs=0.01)
