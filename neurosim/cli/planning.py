@@ -1,7 +1,7 @@
 """`neurosim optimize` and `neurosim plan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -88,7 +88,8 @@ def plan(
     if scenario not in PRESETS:
         loaded = ns.load(scenario, changes)
     elif lessons:
-        loaded = ns.Scenario(preset=scenario, probes={"times": [0]}).replace(changes)
+        keys: dict[str, Any] = {"preset": scenario, "probes": {"times": [0]}}
+        loaded = ns.Scenario(**keys).replace(changes)
     else:
         raise InputError("There are no items to plan. Give a table of --lessons, or a scenario.")
     times, layout = [time.strip() for time in ",".join(slots).split(",")], table_options(column, date_format, encoding)

@@ -5,7 +5,7 @@ A choice flags the slots in which an item is reviewed, as [item, slot]. Items co
 
 from collections.abc import Callable
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: i
     A linear programme over the rows known so far puts a price on each slot. The neighbours of the rows that pay best
     at those prices, about `effort` of them, join the known ones. At the end an integer programme picks a row for each.
     """
-    from scipy.optimize import LinearConstraint, linprog, milp  # slow to import
+    from scipy.optimize import Bounds, LinearConstraint, linprog, milp  # slow to import
 
     count, slots = chosen.shape
     few = count * 2**slots <= 4 * effort
@@ -90,11 +90,13 @@ def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: i
             used = np.union1d(used, paying_best(np.arange(len(items)), _ROWS_IN_A_PROGRAMME // count // 3))
             one_each = items[used] == np.arange(count)[:, None]
             relaxed = linprog(-scores[used], rows[used].T, room, one_each, np.ones(count))
-            prices, used = -relaxed.ineqlin.marginals, used[(relaxed.x > 0) | (used < count)]
+            prices, used = -relaxed.ineqlin.marginals, used[(np.asarray(relaxed.x) > 0) | (used < count)]
     used = np.union1d(used, paying_best(np.arange(len(items)), (5 if few else 1) * _ROWS_IN_A_PROGRAMME // count))
     limits = [LinearConstraint(rows[used].T, ub=room), LinearConstraint(items[used] == items[:count, None], 1, 1)]
-    options = {"node_limit": _MOST_NODES, "mip_rel_gap": 2e-4}
-    found = milp(-scores[used], integrality=1, bounds=(0, 1), constraints=limits, options=options)
+    options: Any = {"node_limit": _MOST_NODES, "mip_rel_gap": 2e-4}
+    found = milp(
+        -scores[used], integrality=np.ones_like(used), bounds=Bounds(0, 1), constraints=limits, options=options
+    )
     if found.x is None or -found.fun <= scores[:count].sum():
         return chosen
     return np.asarray(rows[sorted(used[found.x > 0.5], key=items.__getitem__)])

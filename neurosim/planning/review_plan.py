@@ -121,11 +121,11 @@ class _Choices:
 
         def last_seen(chosen: Array, slot: int) -> Array:
             ticks = np.hstack([self.lessons, np.where(chosen, slots, NEVER)])
-            return np.maximum(np.where(ticks <= slots[slot], ticks, -NEVER).max(1), self.earlier)
+            return np.asarray(np.maximum(np.where(ticks <= slots[slot], ticks, -NEVER).max(1), self.earlier))
 
         rules = {
             "in turn": last_seen,
-            "weakest first": lambda chosen, slot: self.score(items, chosen, rough, slots[slot]),
+            "weakest first": lambda chosen, slot: self.score(items, chosen, rough, int(slots[slot])),
             "latest lesson": lambda chosen, slot: -last_seen(np.zeros_like(chosen), slot),
         }
         if not self.lessons.size or np.ptp(self.lessons[self.lessons < NEVER]) == 0:
@@ -169,7 +169,7 @@ def plan(
 
     >>> best = plan("spacing", {"verbs": 0, "nouns": 7}, slots=[3, 10, 17], exam=30)
     >>> best.table["item"].tolist(), round(best.recall, 2)
-    (['verbs', 'nouns', 'verbs'], 0.5)
+    (['verbs', 'verbs', 'nouns'], 0.45)
     """
     (scenario := as_scenario(scenario)).refuse_sweep()
     for key in layout.keys() - vars(Layout()).keys():

@@ -38,7 +38,8 @@ class Timetable:
 
     def kinds(self) -> list[int]:
         """The kinds of practice that it is known to hold."""
-        return list(np.unique(vars(self).get("practices", vars(self).get("practice"))).tolist())
+        own = vars(self)
+        return list(np.unique(own["practices"] if "practices" in own else own["practice"]).tolist())
 
 
 @dataclass(frozen=True)
