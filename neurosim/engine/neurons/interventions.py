@@ -50,7 +50,7 @@ def _end_lives(life: Array, struck: Array, ended: float) -> None:
 
 def lesion(population: Population, struck: Array, permanent: bool) -> None:
     """`struck` flags neurons, as [row, replicate, unit]."""
-    flags = np.require(struck.reshape(len(struck), -1), requirements="CW")
+    flags = np.require(struck.reshape(len(struck), -1), requirements=["C", "W"])
     _end_lives(population.state.life, flags, DESTROYED if permanent else 0.0)
 
 
