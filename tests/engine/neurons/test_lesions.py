@@ -19,6 +19,8 @@ KINDS = {
     "poisson": lambda: traces({"schedules.plan": {"kind": "poisson", "rate": 1}}),
     "leitner": lambda: traces({"schedules.plan": {"kind": "leitner", "first": 0.5}}),
     "a daily limit": lambda: traces({"schedules.plan": {"kind": "sm2", "daily_limit": 2}}),
+    "anki": lambda: traces({"schedules.plan": {"kind": "anki"}}),
+    "steps": lambda: traces({"schedules.plan": {"kind": "leitner", "first": 1.9, "steps": ["2 hours", "5 hours"]}}),
     "a history": lambda: traces(HISTORY | {"schedules.plan": {"kind": "fsrs"}}),
     "count": lambda: traces({"reinforcement": {"rule": "count", "boost": 0.3}}),
     "network": layered,
