@@ -17,9 +17,10 @@ from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
@@ -29,12 +30,16 @@ Lanes: TypeAlias = Any
 """A vector inside a kernel; for a law called from Python, an array or a number."""
 Array: TypeAlias = NDArray[Any]
 
-_HAS_AVX512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f", False)
+# What Numba compiles for. Its settings can hold that below the host's, by a list of features or by a name alone.
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_HAS_AVX512 = "+avx512f" in _FEATURES
+_NAMED_AVX2 = str(config.CPU_NAME).startswith(("haswell", "skylake", "znver", "x86-64-v3"))
+_HAS_AVX2 = "+avx2" in _FEATURES or (_NAMED_AVX2 and config.CPU_FEATURES == "")
 WIDTH = 32 if _HAS_AVX512 else 16
 """Lanes of a vector: two registers of float32, so that one's latency hides behind the other's work."""
 TILE_BYTES = 256 if _HAS_AVX512 else 64
 """The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
-TABLE = 16 if _HAS_AVX512 else 1
+TABLE = 16 if _HAS_AVX512 else 8 if _HAS_AVX2 else 1
 """The entries of a table that `look_up` can search in one instruction."""
 CACHE_LINE = 64
 
@@ -223,7 +228,8 @@ def _look_up(call: Call) -> Any:
         return builder.shuffle_vector(table, table, _numbers([0] * WIDTH))
     halves = _halves(builder, call.values[2])
     shape = ir.FunctionType(table.type, [table.type, halves[0].type])
-    permute = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx512.permvar.sf.512")
+    name = "llvm.x86.avx512.permvar.sf.512" if _HAS_AVX512 else "llvm.x86.avx2.permps"
+    permute = cgutils.get_or_insert_function(builder.module, shape, name)
     return builder.shuffle_vector(*(builder.call(permute, [table, half]) for half in halves), _numbers(range(WIDTH)))
 
 

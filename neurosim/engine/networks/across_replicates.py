@@ -10,7 +10,12 @@ from neurosim.compiled.vectors import Array, aligned_empty, full_like, load_tile
 from neurosim.engine.networks.forward import STEADY, Circuit, sum_all_inputs
 from neurosim.laws.activations import activate
 
-MOST_EXAMPLES = 12
+FEW_EXAMPLES = 12  # blocks are then whole tiles of replicates, on any processor
+
+
+def pays(circuit: Circuit, examples: int) -> bool:
+    """It does about five times the arithmetic of `forward` for an example, but wastes no lane."""
+    return 8 * examples <= circuit.intact.shape[2]
 
 
 @kernel

@@ -11,7 +11,6 @@ import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import (
-    TILE_BYTES,
     Array,
     aligned_empty,
     full_like,
@@ -47,7 +46,7 @@ def depths(network: Network) -> list[int]:
     return found
 
 
-def compile_circuit(network: Network, values: list[Array]) -> Circuit:
+def compile_circuit(network: Network, values: list[Array], tile_bytes: int) -> Circuit:
     """`values` are those of the intact network on the examples."""
     stages = np.zeros(len(network.stages), _STAGE)
     stages["size"] = [stage.size for stage in network.stages]
@@ -63,7 +62,7 @@ def compile_circuit(network: Network, values: list[Array]) -> Circuit:
             edges.append((source, offset))
             weights.append(block.T.ravel())
             offset += block.size
-    tile, examples = TILE_BYTES // network.dtype.itemsize, len(values[0])
+    tile, examples = tile_bytes // network.dtype.itemsize, len(values[0])
     # Padding repeats the last example, so that it stays as finite as the real ones.
     rows = np.minimum(np.arange(padded(examples, tile)), examples - 1).reshape(-1, tile)
     intact = aligned_empty((len(rows), stages["size"].sum(), tile), network.dtype)

@@ -23,7 +23,8 @@ from neurosim.compiled.vectors import (
 )
 from neurosim.network.network import Network
 
-_MOST_OUTPUTS = 3  # with more, `forward` gains by reusing each neuron's values
+_WIDE_TILES = TILE_BYTES > CACHE_LINE
+_MOST_OUTPUTS = 1 if _WIDE_TILES else 3  # with more, `forward` gains by reusing each neuron's values
 _MOST_COLUMNS = 256  # unless the examples are too few to fill its tiles
 _TOGETHER = 4  # replicates that share each load of a neuron
 
@@ -46,7 +47,7 @@ def shares_of(network: Network, values: list[Array]) -> Shares | None:
         return None
     read_out, size = network.stages[2], outputs * examples * network.dtype.itemsize
     # A pass over the neurons costs about one more than the cache lines of its slab.
-    choices = [(math.ceil(size / (lines * CACHE_LINE)), lines) for lines in (1, 2, 4)[: TILE_BYTES // CACHE_LINE]]
+    choices = [(math.ceil(size / (lines * CACHE_LINE)), lines) for lines in (1, 2, 4)[: 2 + _WIDE_TILES]]
     slabs, lines = min(choices, key=lambda choice: choice[0] * (choice[1] + 1))
     width = lines * CACHE_LINE // network.dtype.itemsize
 
@@ -101,22 +102,22 @@ def _add_up(shares: Shares, probes_alive: Array, fewest: Array, buckets: Array, 
 
 
 @kernel
-def _add_up_once(shares: Shares, probes_alive: Array, fewest: Array, out: Array) -> None:
-    """For one probe the sums fit in registers."""
-    lines, width = shares.lines, shares.neurons.shape[2]
-    for slab in range(len(shares.neurons)):
+def _add_up_once(shares: Shares, lines: tuple[int, ...], probes_alive: Array, fewest: Array, out: Array) -> None:
+    """For one probe the sums fit in registers, if they take only so many `lines` of a slab at a time."""
+    for column in range(0, out.shape[2], len(lines) * CACHE_LINE // out.itemsize):
+        slab, at = divmod(column, shares.neurons.shape[2])
         rows, rest = shares.neurons[slab], shares.rest[slab]
-        bare, intact = load_lines(rest[0], 0, lines), load_lines(rest[1], 0, lines)
+        bare, intact = load_lines(rest[0], at, lines), load_lines(rest[1], at, lines)
         for first in range(0, len(out), _TOGETHER):
             a, b, c, d = _group(first, len(out))
             in_a, in_b, in_c, in_d = probes_alive[a], probes_alive[b], probes_alive[c], probes_alive[d]
             sum_a, sum_b, sum_c, sum_d = bare, bare, bare, bare
             for neuron in range(len(rows)):
-                share = load_lines(rows[neuron], 0, lines)
+                share = load_lines(rows[neuron], at, lines)
                 sum_a, sum_b = multiply_add(in_a[neuron], share, sum_a), multiply_add(in_b[neuron], share, sum_b)
                 sum_c, sum_d = multiply_add(in_c[neuron], share, sum_c), multiply_add(in_d[neuron], share, sum_d)
             for replicate, total in ((a, sum_a), (b, sum_b), (c, sum_c), (d, sum_d)):
-                store(out[replicate, 0], slab * width, intact if fewest[replicate] else total)
+                store(out[replicate, 0], column, intact if fewest[replicate] else total)
 
 
 def shallow_outputs(shares: Shares, probes_alive: Array, probes: int) -> Array:
@@ -125,7 +126,7 @@ def shallow_outputs(shares: Shares, probes_alive: Array, probes: int) -> Array:
     out = aligned_empty((len(probes_alive), probes, slabs * width), shares.neurons.dtype)
     fewest = probes_alive.min(1)
     if probes == 1:
-        _add_up_once(shares, probes_alive.astype(out.dtype), fewest, out)
+        _add_up_once(shares, shares.lines[: TILE_BYTES // CACHE_LINE], probes_alive.astype(out.dtype), fewest, out)
     else:
         _add_up(shares, probes_alive, fewest, aligned_zeros((_TOGETHER, probes + 1, width), out.dtype), out)
     return out[..., : shares.shape[0] * shares.shape[1]].reshape(*out.shape[:2], *shares.shape)

@@ -11,7 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import Array, aligned_empty, full_like, load_tile, multiply_add, store
+from neurosim.compiled.vectors import (
+    CACHE_LINE,
+    TILE_BYTES,
+    Array,
+    Lanes,
+    aligned_empty,
+    full_like,
+    load_lines,
+    multiply_add,
+    store,
+)
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Memory
 from neurosim.engine.networks.forward import GROWING, STEADY, Circuit, sort_by_survival
@@ -25,6 +35,7 @@ from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.task import Examples
 
 _SYNAPSES_IN_A_BLOCK = 2**19
+_LINES = (0,) * max(2, TILE_BYTES // CACHE_LINE)  # of a tile; with one, finding a synapse costs more than using it
 _WIRING = np.dtype([("synapse", np.intp), ("row", np.intp)])
 
 
@@ -39,21 +50,22 @@ class _SynapseScratch(NamedTuple):
 
 
 @inline
+def _load(array: Array, index: int) -> Lanes:
+    return load_lines(array, index, _LINES)
+
+
+@inline
 def _add_row(weights: Array, inputs: Array, values: Array, sums: Array) -> None:
-    """sums += Σ weights[i]·values[i], over the listed inputs. Four sums keep the processor's adders busy."""
-    tile, sum_a = len(sums), load_tile(sums, 0)
-    sum_b = sum_c = sum_d = full_like(sum_a, 0)
-    whole = len(inputs) & ~3
-    for at in range(0, whole, 4):
+    """sums += Σ weights[i]·values[i], over the listed inputs. Two sums keep the processor's adders busy."""
+    tile, sum_a, odd = len(sums), _load(sums, 0), len(inputs) & 1
+    # An even list starts by adding nothing, which costs less than a mispredicted branch.
+    first = inputs[0] if len(inputs) else np.uint32(0)
+    sum_b = _load(values, first * tile) * (weights[first] if odd else 0)
+    for at in range(odd, len(inputs), 2):
         a, b = inputs[np.uintp(at)], inputs[np.uintp(at + 1)]
-        c, d = inputs[np.uintp(at + 2)], inputs[np.uintp(at + 3)]
-        sum_a = multiply_add(weights[a], load_tile(values, a * tile), sum_a)
-        sum_b = multiply_add(weights[b], load_tile(values, b * tile), sum_b)
-        sum_c = multiply_add(weights[c], load_tile(values, c * tile), sum_c)
-        sum_d = multiply_add(weights[d], load_tile(values, d * tile), sum_d)
-    for a in inputs[whole:]:
-        sum_a = multiply_add(weights[a], load_tile(values, a * tile), sum_a)
-    store(sums, 0, (sum_a + sum_b) + (sum_c + sum_d))
+        sum_a = multiply_add(weights[a], _load(values, a * tile), sum_a)
+        sum_b = multiply_add(weights[b], _load(values, b * tile), sum_b)
+    store(sums, 0, sum_a + sum_b)
 
 
 @kernel
@@ -76,7 +88,7 @@ def _evaluate_stages(circuit: Circuit, work: _SynapseScratch, intact: Array, pro
         sums, grows = work.sums[stage.start :], stage.depth == GROWING and probe + 2 < work.live.shape[1]
         for unit in range(stage.size):
             if not grows:
-                store(sums[unit], 0, full_like(load_tile(sums, 0), circuit.bias[0, stage.start + unit]))
+                store(sums[unit], 0, full_like(_load(sums, 0), circuit.bias[0, stage.start + unit]))
             for index in range(stage.first_edge, stage.last_edge):
                 edge, live = circuit.edges[index], work.live[work.wiring[index].row + unit]
                 source = circuit.stages[edge.source]
@@ -84,7 +96,7 @@ def _evaluate_stages(circuit: Circuit, work: _SynapseScratch, intact: Array, pro
                 first = edge.weights + unit * source.size
                 inputs = work.order[first + (live[probe + 1] if grows else 0) : first + live[probe]]
                 _add_row(circuit.weights[first:], inputs, below, sums[unit])
-            store(work.values[stage.start + unit], 0, activate(stage.activation, load_tile(sums[unit], 0)))
+            store(work.values[stage.start + unit], 0, activate(stage.activation, _load(sums[unit], 0)))
 
 
 @kernel
@@ -101,7 +113,7 @@ def _forward(
                     _evaluate_stages(circuit, work, intact, probe)
                 for row in range(len(wanted)):
                     unit, steady = wanted[row]
-                    value = load_tile(work.values if damaged and not steady else intact, unit * intact.shape[1])
+                    value = _load(work.values if damaged and not steady else intact, unit * intact.shape[1])
                     store(out[replicate, probe, row], part * intact.shape[1], value)
 
 
@@ -109,6 +121,7 @@ class SynapseModel(WeightedModel):
     """Its `layers`, its population and the `neurons` of its graph count synapses."""
 
     why_not_the_memos = "synapses are lost, not neurons"
+    tile_bytes = len(_LINES) * CACHE_LINE
 
     def __init__(
         self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics

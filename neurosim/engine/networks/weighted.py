@@ -6,7 +6,7 @@ import numpy as np
 
 from neurosim.compiled.vectors import TILE_BYTES, Array, padded
 from neurosim.engine.dynamics import Dynamics
-from neurosim.engine.networks.across_replicates import MOST_EXAMPLES
+from neurosim.engine.networks.across_replicates import FEW_EXAMPLES, pays
 from neurosim.engine.networks.forward import STEADY, compile_circuit, depths, units_of
 from neurosim.engine.networks.scoring import Targets, pad_targets
 from neurosim.engine.networks.shallow import shares_of
@@ -22,6 +22,8 @@ _PRODUCTS_IN_A_PROBE = 2 * 10**8  # of a block; more would leave too few blocks 
 
 
 class WeightedModel(TaskModel):
+    tile_bytes = TILE_BYTES
+
     def __init__(
         self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
     ) -> None:
@@ -38,17 +40,17 @@ class WeightedModel(TaskModel):
         self.values = [value[self.order] for value in values] if len(self.items) > 1 else values
         self.changing = [index for index, depth in enumerate(depths(network)) if depth > STEADY]
         """The stages whose inputs can be lost."""
-        self.circuit = compile_circuit(network, self._circuit_values())
+        self.circuit = compile_circuit(network, self._circuit_values(), self.tile_bytes)
         self.units = [slice(row["start"], row["start"] + row["size"]) for row in self.circuit.stages]
         """The numbers of each stage's units."""
         self.output_units = units_of(self.circuit, [-1])
         self.shares = shares_of(network, self.values)
         self.neuron_stages = [index for index, stage in enumerate(network.stages) if stage.forgets]
-        self.across_replicates = len(values[0]) <= MOST_EXAMPLES
+        self.across_replicates, few = pays(self.circuit, len(values[0])), len(values[0]) <= FEW_EXAMPLES
         weights = sum(network.stages[index].w.size for index in self.changing)
-        self.products = weights * padded(len(values[0]), 1 if self.across_replicates else 64)
+        self.products = weights * padded(len(values[0]), 1 if few else 64)
         size = min(_NEURONS_IN_A_BLOCK // sum(self.layers), _PRODUCTS_IN_A_PROBE // self.products, 4096)
-        self.block_size = padded(max(size, 1), 64 if self.across_replicates else 1)
+        self.block_size = padded(max(size, 1), 64 if few else 1)
 
     def _circuit_values(self) -> list[Array]:
         return self.values

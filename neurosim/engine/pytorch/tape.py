@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from neurosim.engine.pytorch.layers import Gates, Layer, ModuleInput, Tensor, watching
-from neurosim.engine.pytorch.masking import PrunedConvolution, commutes
+from neurosim.engine.pytorch.masking import commutes
 
 _READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
 
@@ -113,7 +113,6 @@ class Tape:
         with watching(module, [(layer.path, layer.side) for layer in layers], see), recorder:
             outputs = x.outputs_of(module)
         self.outputs, self.steps, self.kept_bytes = recorder.noted(outputs), recorder.steps, recorder.kept_bytes
-        self.pruned: dict[Slot, PrunedConvolution] = {}
         for gate in [step for step in self.steps if masks and isinstance(step.function, int)]:
             self._postpone(gate)
         # Let go of each value after its last use, as the module would.
@@ -130,10 +129,6 @@ class Tape:
         layer, (value,) = self.layers[gate.function], gate.arguments[0]
         while not isinstance(value, Slot) and (user := self._only_user(gate.results[0])):
             (_, *others), keywords = user.arguments
-            if PrunedConvolution.pays(user.function, layer, value, others, keywords):
-                self.pruned[user.results[0]] = PrunedConvolution(gate.function, value, others)
-                self.steps = [step for step in self.steps if step is not gate and step is not user]
-                return
             if not commutes(user.function, layer):
                 return
             value = user.function(value, *others, **keywords)  # type: ignore[operator]
@@ -150,12 +145,10 @@ class Tape:
 
     def __call__(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
         """For gates as [replicate, neuron]: the outputs, and if asked who fires in each layer that losses reach."""
-        ready = {slot.number: convolve(gates) for slot, convolve in self.pruned.items()}
-        return torch.vmap(self._replay, in_dims=(0, 0, None))(gates, ready, firing)  # type: ignore[no-any-return]
+        return torch.vmap(self._replay, in_dims=(0, None))(gates, firing)  # type: ignore[no-any-return]
 
-    def _replay(self, gates: Gates, ready: dict[int, Tensor], firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
-        values = {Slot(number): value for number, value in ready.items()}
-        self.largest = max([self.largest, *(value.numel() for value in ready.values())])
+    def _replay(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
+        values: dict[Slot, Tensor] = {}
         fired = {}
 
         def filled(value: Any) -> Any:

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import neurosim as ns
+from neurosim.compiled.vectors import TILE_BYTES
 from tests.reference.twin_graph import GraphTwin, random_graph
 
 METRICS = ["recall", "retained", "firings", "output", "error", "max_error"]
@@ -47,9 +48,9 @@ def assert_like_twin(kernel, hidden, examples, changes, levels, monkeypatch):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("examples", [1, 12, 13, 64, 65, 200])
+@pytest.mark.parametrize("examples", [1, 4, 13, 64, 65, 200])
 def test_deep_graphs(examples, way, monkeypatch):
-    kernel = "across_replicates._forward" if examples <= 12 else "forward._forward"
+    kernel = "across_replicates._forward" if 64 * examples <= TILE_BYTES else "forward._forward"
     assert_like_twin(kernel, 4, examples, WAYS[way], ["layer", "item"], monkeypatch)
 
 

@@ -98,10 +98,9 @@ def test_scores_are_those_of_masking_with_hooks(make, layers, taped, monkeypatch
 
 @pytest.mark.parametrize(
     ("layers", "calls_saved"),
-    [(["0"], 3), (["1", "3"], 2), (["2"], 2), (["5"], 0)],  # the sigmoid makes a lost neuron a constant
+    [(["0"], 1), (["1", "3"], 0), (["2"], 2), (["5"], 0)],  # the sigmoid makes a lost neuron a constant
 )
-def test_masks_that_are_postponed_or_pruned_give_what_hooks_give(layers, calls_saved, monkeypatch):
-    monkeypatch.setattr("neurosim.engine.pytorch.masking._LEAST_PRODUCTS_TO_PRUNE", 0)
+def test_masks_that_are_postponed_give_what_hooks_give(layers, calls_saved):
     parts = nn.Conv2d(2, 3, 1), nn.ReLU(inplace=True), nn.Conv2d(3, 5, 3, padding=1), nn.GELU(), nn.MaxPool2d(2)
     module = trained(nn.Sequential(*parts, nn.Conv2d(5, 5, 1, groups=5), nn.Sigmoid(), nn.Flatten(), nn.Linear(45, 3)))
     scenario = of_module(module, layers, {"probes.times": [1, 2, 5, 99]})
