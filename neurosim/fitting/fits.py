@@ -22,6 +22,7 @@ from neurosim.fitting.search import LocalOptimum, Problem
 from neurosim.io.columns import Layout
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table
+from neurosim.laws.read_out import FORM_SDS
 from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
@@ -57,10 +58,16 @@ class Fit(ABC):
 
     @property
     def _of_strangers(self) -> dict[str, float]:
-        """The parameters for an unknown learner and item, whose ability and easiness then widen the spread."""
+        """The parameters for an unknown learner and item, whose ability, form and easiness then widen the spread."""
         values = self.parameters
-        spread = math.hypot(values["spread"], values.pop("ability", 0), values.pop("easiness", 0))
+        form = values.pop("form", 0) * math.hypot(*FORM_SDS)
+        spread = math.hypot(values["spread"], form, values.pop("ability", 0), values.pop("easiness", 0))
         return values | {"spread": spread}
+
+    @property
+    def _grading(self) -> dict[str, Any]:
+        """The keys with which a simulated learner grades as this one does."""
+        return {}
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -71,7 +78,7 @@ class Fit(ABC):
     def scenario(self) -> Scenario:
         """The fitted memory, on 50 new items. Its three schedules are an example: `replace` them with yours."""
         title = f"Five sessions, three ways, on the memory fitted to {self.source.replace('The table', 'a table')}"
-        return self._family.scenario(self.parameters).replace({"title": title})
+        return self._family.scenario(self.parameters).replace({"title": title} | self._grading)
 
     def predict(self, table: Source, **layout: Any) -> Array:
         """The chance of recall for each row of a study table or a review log, in the table's order.

@@ -13,12 +13,14 @@ from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
 from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
+from neurosim.fitting.people.form import SLOW_FORM, Beliefs
 from neurosim.fitting.people.ranges import Outlook
 from neurosim.fitting.routine import routine
 from neurosim.fitting.search import LocalOptimum
 from neurosim.io.dates import date_tick, is_date, is_today
 from neurosim.io.durations import DAY, TICKS, ticks
 from neurosim.io.tables import Table
+from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
 from neurosim.scenario.histories import Histories
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
@@ -96,15 +98,24 @@ def readings(log: Log, table: Table) -> tuple[Array, Array]:
     return np.sort(found), read.ticks[np.argsort(found)]
 
 
+def form_now(beliefs: Beliefs, form: float, days: float) -> dict[str, Any]:
+    """What is known of one learner's slow form, so many `days` after their last review."""
+    kept, usual = math.exp(-days / FORM_DAYS[SLOW_FORM]), (form * FORM_SDS[SLOW_FORM]) ** 2
+    mean, variance = beliefs.learners[0, SLOW_FORM], beliefs.covariance[0, SLOW_FORM, SLOW_FORM]
+    sd = math.sqrt(usual + kept**2 * (variance - usual))
+    return {"distribution": "normal", "mean": round(kept * float(mean), 3), "sd": round(sd, 3)}
+
+
 def doubts(family: Family, optimum: LocalOptimum, unaided: Outlook) -> dict[str, Any]:
     """Distributions for a scenario's keys, each with the fitted value as its median.
 
-    The threshold carries all that bears on the `unaided` recall at the exam: the person's form, and the parameters
-    together. What more reviews add to that is as doubtful as the parameters of reinforcement are.
+    The threshold carries what the parameters together leave open of the `unaided` recall at the exam, and any form
+    that is not simulated. What more reviews add to that is as doubtful as the parameters of reinforcement are.
     """
     values, drawn = optimum.values, {}
     if family.free and unaided.slope:
-        sd = min(math.sqrt(unaided.from_form + unaided.from_parameters) / unaided.slope, family.traces.neurons / 2)
+        variance = unaided.from_parameters + unaided.from_form * ("ability" in values or not values["form"])
+        sd = min(math.sqrt(variance) / unaided.slope, family.traces.neurons / 2)
         drawn["network.threshold"] = {"distribution": "normal", "mean": values["threshold"], "sd": round(sd, 3)}
     for name, variance in zip(family.moving, np.diag(optimum.covariance).tolist(), strict=True):
         value, key = values[name], dotted_key(name)

@@ -138,7 +138,7 @@ class Family:
     def scenario(self, values: Values) -> Scenario:
         """With five sessions, three ways, as an example to change. In a class, each replicate is another learner."""
         keys: dict[str, Any] = {}
-        for name in values.keys() - _OF_LOGS:
+        for name in values.keys() - ({*_OF_LOGS} - {"form"}):
             own = self.base.parameters.get(name)
             timed = isinstance(own, str) if own is not None else PARAMETERS[name].is_duration
             # With its unit, so that the memory stays the same under another `time_unit`.

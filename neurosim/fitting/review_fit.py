@@ -17,7 +17,7 @@ from neurosim.fitting.logs.reading import Log, in_words, open_table
 from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.form import ABILITY, Beliefs
-from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate
+from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate, grade_cuts
 from neurosim.fitting.people.ranges import Outlook, RecallRange, outlook, with_readings
 from neurosim.fitting.printing import Findings
 from neurosim.fitting.routine import in_decks
@@ -116,6 +116,10 @@ class ReviewFit(Fit):
     @cached_property
     def _beliefs(self) -> Beliefs:
         return Predictor(self._family, self._log.histories, self._first_rate).track(self.parameters).beliefs
+
+    @cached_property
+    def _grading(self) -> dict[str, Any]:
+        return {"network.grade_cuts": grade_cuts(self._family, self.parameters, self._log.histories)}
 
     def _chances(self, log: Log) -> Array:
         """A learner whom the fit never saw meets the items as easy as it found them.
@@ -249,11 +253,13 @@ class ReviewFit(Fit):
         Its replicates differ in form and in the parameters, so that their spread is the doubt about the real exam.
         With `decks`, it has only their cards. A schedule of kind "anki" gets its other keys from the collection.
         """
-        tick, values = going_on.tick_of_now(self._log, now), self._of_strangers
+        tick = going_on.tick_of_now(self._log, now)
+        values = self._of_strangers if "learners" in self.counts else self.parameters
         end = going_on.tick_of_exam(self._log, tick, exam)
         rows, log = as_read(self._log.histories, values), in_decks(self._log, decks)
         scenario = going_on.continued(self._family.scenario(values), log, rows, tick, end, schedules)
-        reading = {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)}
-        return scenario.replace(
-            reading | going_on.doubts(self._family, self._optima[0], self._outlook(np.flatnonzero(log.in_use), end))
-        )
+        keys = {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)} | self._grading
+        keys |= going_on.doubts(self._family, self._optima[0], self._outlook(np.flatnonzero(log.in_use), end))
+        if form := values.get("form"):
+            keys["network.form_now"] = going_on.form_now(self._beliefs, form, (tick - rows.tick.max()) / TICKS["day"])
+        return scenario.replace(keys)

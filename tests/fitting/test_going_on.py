@@ -13,10 +13,9 @@ def fitted():
     return ns.fit(dated_log())
 
 
-def test_the_engine_starts_from_the_chances_of_the_filter():
-    fitted = ns.fit(dated_log(), changes={"network.form": 0})
+def test_the_engine_starts_from_the_chances_of_the_filter(fitted):
     now = dated_log()["time"].max() + pd.Timedelta(days=3)
-    scenario = fitted.going_on(40, {"rest": {"times": []}}, now).typical()
+    scenario = fitted.going_on(40, {"rest": {"times": []}}, now)
     scenario = scenario.replace({"probes": {"times": [0, 40], "by": ["item"]}, "replicates": 3000})
     result = ns.run(scenario)
     simulated = result.summary_by("item").set_index(["metric", "time", "item"])["mean"].sort_index()

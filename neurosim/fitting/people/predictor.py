@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.engine.traces.ease_grid import FirstViews, ease_grid, pass_rate
+from neurosim.engine.traces.ease_grid import EaseGrid, FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import Filter
 from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.form import Timeline, Tracked
-from neurosim.laws.read_out import Evidence
+from neurosim.laws.law import Law
+from neurosim.laws.read_out import Evidence, cut_for, margin
 from neurosim.scenario.histories import Histories
 
 
@@ -34,12 +35,23 @@ class Predictor:
         self.order = self._timeline.order
         """The rows of the histories, in order of time."""
 
-    def track(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Tracked:
-        """`easiness` has each item's mean and variance, if something is known of them before the log."""
+    def _memory(self, values: Values) -> tuple[Law, float, EaseGrid]:
         family, first_views = self._family, FirstViews(self._first_rate, values.get("familiarity", 0.0))
         evidence = Evidence(**{name: values[name] for name in Evidence._fields if name in values})
         grid = ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
-        predictions = self._filter.predictions(family.law(values), values["stability"], grid)
+        return family.law(values), values["stability"], grid
+
+    def last_margins(self, values: Values) -> tuple[Array, Array]:
+        """The margins that an item can have, and their chances at each item's last row, as [margin, item]."""
+        law, initial, grid = self._memory(values)
+        counts = np.arange(grid.chance.shape[1])
+        joint = self._filter.beliefs(law, initial, grid).joint[:, : len(counts)]
+        margins = margin(self._family.read_out(values), counts) + values["spread"] * grid.centres[:, None]
+        return margins.ravel(), joint.reshape(margins.size, -1) / joint.sum((0, 1))
+
+    def track(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Tracked:
+        """`easiness` has each item's mean and variance, if something is known of them before the log."""
+        predictions = self._filter.predictions(*self._memory(values))
         easiness = easiness or (np.zeros(1), np.square([values.get("easiness", 0.0)]))
         form, ability = values.get("form", 0.0), values.get("ability", 0.0)
         return self._timeline.track(predictions, values["spread"], form, ability, easiness)
@@ -49,3 +61,21 @@ class Predictor:
         chances = np.empty(len(self.order))
         chances[self.order] = self.track(values, easiness).chances
         return chances
+
+
+def grade_cuts(family: Family, values: Values, histories: Histories) -> list[float] | None:
+    """The cuts with which a simulated learner gives Hard, Good and Easy as often as the log does, at its margins.
+
+    Those that were fitted need not: they only serve to predict passes.
+    """
+    if "hard_below" not in values or not (graded := histories.scored & (histories.grades > 1) & ~histories.first).any():
+        return None
+    # The filter gives an item's margin at its last row, so each item stops at one of its passes, picked at random.
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(graded))
+    items, picks, passes = np.unique(histories.item[rows], return_index=True, return_counts=True)
+    stops = np.full(histories.item.max() + 1, -1)
+    stops[items] = rows[picks]
+    so_far = histories.where(np.arange(len(histories)) <= stops[histories.item])
+    margins, chances = Predictor(family, so_far, first_view_rate(histories)).last_margins(values)
+    cuts = [cut_for((histories.grades[graded] > grade).mean(), margins, chances @ passes) for grade in (2, 3)]
+    return [round(float(cut), 2) for cut in np.clip(cuts, -999, 999)]

@@ -59,6 +59,26 @@ def test_each_kind_of_evidence_helps(log, fitted):
     assert 1 < fitted.parameters["form"] < 2.2
 
 
+def test_a_fitted_scenario_has_the_form_and_the_grades_of_its_log():
+    log = with_form(POOLED, 600, 150, seed=1, form=0)[0]  # in a long spell, the shares would not be their usual ones
+    log = log.assign(grade=log["grade"].mask((log["grade"] == 4) & (log.index % 3 > 0), 3))
+    fitted, doubling = ns.fit(log), {"kind": "formula", "interval": "where(recalled, maximum(2 * elapsed, 1), 1)"}
+    course = {"network.items": 100, "schedules": {"own": doubling}, "probes": {"times": [110]}}
+    simulated = pd.concat([ns.review_log(fitted.scenario.replace(course), k).query("time > 0") for k in range(12)])
+    shares = [own.query("recalled")["grade"].value_counts(normalize=True).sort_index() for own in (simulated, log)]
+    assert shares[0].tolist() == pytest.approx(shares[1].tolist(), abs=0.05)
+    assert fitted.scenario.network.form == fitted.parameters["form"]
+
+
+def test_a_bad_spell_lasts_into_the_scenario_and_fades(log):
+    log = log.assign(recalled=log["recalled"] & ((log["time"] < 135) | (log.index % 2 == 0))).drop(columns="grade")
+    fitted = ns.fit(log)
+    scenario = fitted.going_on(90, {"rest": {"times": []}}, now=155).replace({"probes": {"times": [0, 90]}})
+    assert scenario.network.form_now.mean < -1
+    simulated = ns.run(scenario).summary.query("metric == 'recall'")["mean"].tolist()
+    assert simulated == pytest.approx([fitted.at_risk(day)["recall"].mean() for day in (155, 245)], abs=0.025)
+
+
 @pytest.mark.parametrize("times", ["apart", "by day"])
 def test_no_prediction_sees_its_own_row_or_a_later_one(log, fitted, times):
     log = log.assign(time=log["time"] // 1) if times == "by day" else log
