@@ -1,7 +1,8 @@
 """The last 30 days of review logs, simulated beside real: python analysis/backtest_anki.py LOG [LOG ...]
 
-The model is fitted to what came before, and goes on under `kind = "anki"` with Anki's defaults. Of the 30 days it is
-told only on which the learner studied, and how many new cards they began.
+The model is fitted to what came before, and goes on under `kind = "anki"` with Anki's defaults and no limit on reviews. Of the 30 days it is
+told only on which the learner studied, and how many new cards they began. A log does not say which cards were
+suspended or deleted, so those that had rested for over five times their last gap and a month are taken to be.
 """
 
 import argparse
@@ -38,8 +39,12 @@ def backtest(reviews, earlier):
     real = reviews[reviews["time"].between(cut, cut + DAYS * DAY, "left")]
     days, new = set((real["time"] - cut) // DAY), int(real["elapsed_days"].isna().sum())
     plan = {"kind": "anki", "skip_days": sorted(set(range(DAYS)) - days), "new_per_day": -(-new // len(days))}
-    fitted = ns.fit(reviews.loc[reviews["time"] < cut, ["item", "time", "grade", "seconds"]])
-    scenario = fitted.going_on(DAYS - 0.5, {"as now": plan}, now=cut + DAY / 2)
+    before = reviews[reviews["time"] < cut]
+    last = before.groupby("item").agg(time=("time", "max"), gap=("elapsed_days", "last")).fillna({"gap": 0})
+    resting = (cut - last["time"]) / DAY > 5 * last["gap"] + 30
+    status = before["item"].map(resting).map({True: "suspended", False: "active"})
+    fitted = ns.fit(before[["item", "time", "grade", "seconds"]].assign(status=status))
+    scenario = fitted.going_on(DAYS - 0.5, {"as now": plan | {"daily_limit": 9999}}, now=cut + DAY / 2)
     scenario = scenario.replace({"seed": 1, "network.items": [*scenario.network.history, *(f"+{k}" for k in range(new))]})
     minutes = ns.run(scenario, replicates=REPLICATES).trajectories.groupby("replicate")["minutes"].last()
     simulated = pd.DataFrame(figures(ns.review_log(scenario, k), 60 * minutes[k]) for k in range(REPLICATES))
