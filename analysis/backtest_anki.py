@@ -1,6 +1,7 @@
 """The last 30 days of review logs, simulated beside real: python analysis/backtest_anki.py LOG [LOG ...]
 
-The model is fitted to what came before, and goes on under `kind = "anki"` with Anki's defaults and no limit on reviews. Of the 30 days it is
+The model is fitted to what came before, and goes on under `kind = "anki"` with no limit on reviews, and with the
+options of the largest deck or else Anki's defaults. Of the 30 days it is
 told only on which the learner studied, and how many new cards they began. A log does not say which cards were
 suspended or deleted, so those that had rested for over five times their last gap and a month are taken to be.
 """
@@ -12,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 import neurosim as ns
+from neurosim.fitting.logs.reading import read_log
+from neurosim.fitting.routine import deck_keys
 
 DAYS, REPLICATES = 30, 10
 DAY, SPACED = pd.Timedelta(days=1), 0.25
@@ -30,8 +33,16 @@ def figures(rows, seconds):
     }
 
 
-def backtest(reviews, earlier):
+def options(path):
+    """Those of the deck with the most cards, if the log is a collection."""
+    collection = read_log(path).collection
+    deck = collection and collection.decks.get(collection.cards["deck"].mode()[0])
+    return deck_keys(deck) if deck else {}
+
+
+def backtest(path, earlier):
     """Of the 30 days that end so many days of study `earlier` than the log."""
+    reviews = ns.read_reviews(path)
     starts = ns.LogAnalysis(reviews).workload()["day"]  # a day starts at the learner's quietest hour
     studied = np.unique((reviews["time"] - starts.iloc[0]) // DAY)
     cut = starts.iloc[0] + (studied[-1 - earlier] + 1 - DAYS) * DAY
@@ -44,8 +55,10 @@ def backtest(reviews, earlier):
     resting = (cut - last["time"]) / DAY > 5 * last["gap"] + 30
     status = before["item"].map(resting).map({True: "suspended", False: "active"})
     fitted = ns.fit(before[["item", "time", "grade", "seconds"]].assign(status=status))
-    scenario = fitted.going_on(DAYS - 0.5, {"as now": plan | {"daily_limit": 9999}}, now=cut + DAY / 2)
-    scenario = scenario.replace({"seed": 1, "network.items": [*scenario.network.history, *(f"+{k}" for k in range(new))]})
+    scenario = fitted.going_on(DAYS - 0.5, {"as now": options(path) | plan | {"daily_limit": 9999}}, now=cut + DAY / 2)
+    scenario = scenario.replace(
+        {"seed": 1, "network.items": [*scenario.network.history, *(f"+{k}" for k in range(new))]}
+    )
     minutes = ns.run(scenario, replicates=REPLICATES).trajectories.groupby("replicate")["minutes"].last()
     simulated = pd.DataFrame(figures(ns.review_log(scenario, k), 60 * minutes[k]) for k in range(REPLICATES))
     return pd.DataFrame({"real": figures(real, real["seconds"].sum()), "simulated": simulated.mean()}).stack()
@@ -56,7 +69,9 @@ if __name__ == "__main__":
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--earlier", type=int, default=0, help="End the backtest so many days of study earlier.")
     given = parser.parse_args()
-    table = pd.DataFrame({path.stem: backtest(ns.read_reviews(path), given.earlier) for path in given.logs}).T
+    table = pd.DataFrame({path.stem: backtest(path, given.earlier) for path in given.logs}).T
     print(table.round(1).to_string())
     misses = table["first spaced pass"].diff(axis=1)["simulated"].dropna()
-    print(f"First spaced review of new cards: off by {misses.abs().mean():.1f} points on average in {len(misses)} logs.")
+    print(
+        f"First spaced review of new cards: off by {misses.abs().mean():.1f} points on average in {len(misses)} logs."
+    )

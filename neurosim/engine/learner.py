@@ -61,6 +61,10 @@ class _Replicates:
         """As [replicate, group]."""
         plan = self._block.plan
         available = [*plan.model.metrics.get(level, ()), *(plan.own_metrics if level == "all" else ())]
+        if metric == "minutes" and metric not in available and plan.model.has_outcomes:
+            raise refusal(
+                "metric", metric, "is counted only if it is asked for at the start. Add it to probes.metrics."
+            )
         if metric not in available:
             raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
         scores: Scores = {(level, metric): np.empty((len(self._block.replicates), 1, len(plan.groups(level))))}

@@ -18,7 +18,7 @@ from neurosim.scenario.keys import plain
 from neurosim.scenario.settings import as_list
 from neurosim.scenario.tables.network_kinds import SECONDS
 
-_RECENT, _FEWEST = 1000, 10  # reviews of one kind, to judge their time by
+_RECENT, _ENOUGH, _FEWEST = 30 * DAY, 200, 10  # the reviews of one kind that the learner's pace is judged by
 _RENAMED = {"learning_steps": "steps", "reviews_per_day": "daily_limit", "maximum_interval": "longest"}
 
 
@@ -65,17 +65,18 @@ def _pace(log: Log) -> dict[str, Any]:
     """How long answers take, and how first views go."""
     rows, first, found = log.logged, log.first_views & log.answered, {}
 
-    def of_use(kind: Array) -> Array:
-        """Those rows in order of time, without the items that are out of use if enough are left."""
+    def recent(kind: Array) -> Array:
+        """Those of the log's last month, or enough of the last. Items out of use count only if few others do."""
         own = kind & log.in_use[rows.item]
         places = np.flatnonzero(own if own.sum() >= _FEWEST else kind)
-        return np.asarray(places[np.argsort(rows.tick[places], kind="stable")])
+        count = max(_ENOUGH, int((rows.tick[places] > rows.tick.max() - _RECENT).sum()))
+        return np.asarray(places[np.argsort(rows.tick[places], kind="stable")][-count:])
 
     seconds = np.asarray(log.details.get("seconds", np.zeros(len(rows))))
     for key, kind in zip(SECONDS, (first, ~first & rows.recalled, ~first & ~rows.recalled), strict=True):
-        if len(own := of_use(kind & (seconds > 0))):
-            found[key] = round(float(np.clip(seconds[own[-_RECENT:]].mean(), 0.01, 86400)), 2)
-    counts = np.bincount(rows.grades[of_use(first)], minlength=EASY + 1)
+        if len(own := recent(kind & (seconds > 0))):
+            found[key] = round(float(np.clip(seconds[own].mean(), 0.01, 86400)), 2)
+    counts = np.bincount(rows.grades[recent(first)], minlength=EASY + 1)
     if passes := counts[HARD:].sum():
         found |= {"first_pass": passes / counts.sum(), "first_grades": (counts[HARD:] / passes).round(4).tolist()}
     return {f"network.{key}": value for key, value in found.items()}
@@ -92,7 +93,7 @@ def _anki_keys(log: Log, now: int) -> dict[str, Any]:
     cards = collection.cards[collection.cards["status"] == "active"]
     homes = cards.index.astype(str).groupby(cards["deck"])  # type: ignore[attr-defined]
     decks = {
-        name: _deck_keys(options) | {"items": list(homes.get(name, ()))}
+        name: deck_keys(options) | {"items": list(homes.get(name, ()))}
         for name, options in collection.decks.items()
         if any(f"{home}::".startswith(f"{name}::") for home in homes)
     }
@@ -100,7 +101,7 @@ def _anki_keys(log: Log, now: int) -> dict[str, Any]:
     return {"fsrs": collection.fsrs or None, "rollover": rollover, "decks": decks, "cards": _cards(collection, now)}
 
 
-def _deck_keys(options: DeckOptions) -> dict[str, Any]:
+def deck_keys(options: DeckOptions) -> dict[str, Any]:
     """Those that are not Anki's defaults."""
     keys = {key: value for key, value in options._asdict().items() if value != DeckOptions._field_defaults[key]}
     for key, value in keys.items():

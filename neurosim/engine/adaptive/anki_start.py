@@ -23,6 +23,7 @@ def started(reviews: AnkiReviews, past: InitialState | None) -> AnkiReviews:
     known[STEP], known[PRESET], known[1] = NEW, reviews.presets, options[:, OPTIONS.index("starting_ease")]
     start, quotas = reviews.calendar.start, reviews.quotas
     sitting = start - (start - reviews.today) // DAY * DAY  # the time of a sitting, on Anki's day of time 0
+    known[LAG] = np.nan_to_num((cards["interval"] - cards["due"]) * DAY - sitting)  # unless a history says when
     if past:
         rows, day = past.histories, (past.histories.tick - reviews.today) // DAY
         unknown = ~listed | (np.isnan(given[2:]).any(0) & (options[:, OPTIONS.index("fsrs")] > 0))

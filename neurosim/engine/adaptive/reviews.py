@@ -134,10 +134,10 @@ def review(
         slots.free[slot] = slot
     rounds = _ROUNDS_IN_AN_EVENT + len(queue) // STRIP
     for number in range(1, rounds + 1):
-        coming = min(free, len(queue) - served)
+        coming = np.minimum(free, len(queue) - served)
         _gather(buffer, slots, slots.free[:coming], cards, queue[served : served + coming])
         if coming:
-            used = max(used, (int(slots.free[coming - 1]) // WIDTH + 1) * WIDTH)
+            used = np.maximum(used, (int(slots.free[coming - 1]) // WIDTH + 1) * WIDTH)
         elif free == STRIP:
             break
         _review_buffer(buffer, slots, law, formula, rules, used, floor)
@@ -159,7 +159,7 @@ def review(
         free, used = free + STRIP - used, (last + WIDTH - 1) // WIDTH * WIDTH
         for index in range(leaving):
             slots.sources[index] = slots.lane[slots.leaving[index]]
-            most = max(most, buffer.state.sessions[slots.leaving[index]])
+            most = np.maximum(most, buffer.state.sessions[slots.leaving[index]])
         _move(cards, slots.sources[:leaving], buffer, slots.leaving[:leaving])
         if most > MOST_REVIEWS + 1:
             slots.taken[:] = 0
@@ -188,7 +188,7 @@ def choose(due: Array, sessions: Array, items: int, horizon: int, limit: int, qu
 def _keep_most_overdue(due: Array, sessions: Array, now: int, limit: int, lanes: Array) -> int:
     earliest = NEVER
     for lane in lanes:
-        earliest = min(earliest, due[lane])
+        earliest = np.minimum(earliest, due[lane])
     # Bisect for the fewest days overdue at which all still fit. What room is left goes to those a day less so.
     low, high, room = 0, (now - earliest) // DAY + 1, limit
     while low < high:
