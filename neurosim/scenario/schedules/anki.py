@@ -73,7 +73,7 @@ def _decks(given: Any) -> Any:
     return given if tables is None else {name: build(Deck, own, f"decks.{name}") for name, own in tables}
 
 
-class Anki(_Options, CourseKeys):  # type: ignore[misc]
+class Anki(_Options, CourseKeys):
     """Anki's scheduler, in its SM-2 or its FSRS form, without fuzz. `going_on` fills its keys from a collection.
 
     >>> Anki(retention=0.85, new_per_day=10).steps
@@ -118,11 +118,11 @@ class Anki(_Options, CourseKeys):  # type: ignore[misc]
         steps = np.ascontiguousarray(numbers[:, :width].reshape(-1, *course.steps.shape[1:]))
         date = datetime.fromisoformat(frame.date) if frame.date else None
         hours = (date.hour + date.minute / 60 + date.second / 3600 - self.rollover) % 24 if date else 12
+        course = replace(course, policy=policy, steps=steps, quotas=quotas, daily_limit=len(homes))
+        options, today = np.ascontiguousarray(numbers[:, width:]), -round(hours * TICKS["hour"])
         return AnkiReviews(
-            **vars(course) | {"policy": policy, "steps": steps, "quotas": quotas, "daily_limit": len(homes)},
-            options=np.ascontiguousarray(numbers[:, width:]), presets=presets.ravel()[homes],
-            cards=self._cards(frame), today=-round(hours * TICKS["hour"]),
-        )  # fmt: skip
+            **vars(course), options=options, presets=presets.ravel()[homes], cards=self._cards(frame), today=today
+        )
 
     def _numbers(self, deck: Deck, frame: Frame) -> Array:
         """Its `step_table`, and then its options."""

@@ -23,8 +23,8 @@ READ_OUT_BOUNDS: dict[str, dict[str, float]] = {
 }  # fmt: skip
 """The keys of the read-out that may differ between replicates."""
 _DRAWABLE = {key: bounded(**bounds) for key, bounds in READ_OUT_BOUNDS.items()}
-
-_Share, _Cut = Annotated[Number, Field(ge=0)], Annotated[Number, Field(ge=-1e9, le=1e9)]
+_Share = Annotated[Number, Field(ge=0)]
+_Cut = Annotated[Number, Field(ge=-1e9, le=1e9)]
 SECONDS = ("new_seconds", "pass_seconds", "fail_seconds")
 
 

@@ -95,6 +95,13 @@ def test_minutes_are_those_of_the_log_and_change_nothing(plan):
     assert (paths(result, "recall") == paths(ns.run(course(plan)), "recall")).all()
 
 
+@pytest.mark.parametrize("plan", [KINDS[0] | STEPS, KINDS[2] | STEPS | {"daily_minutes": 3}])
+def test_a_replicate_with_steps_is_the_same_live(plan):
+    scenario = course(plan, {"probes.metrics": ["recall", "minutes"], "probes.times": [0, "5 min", 3, 9.5]})
+    live, result = ns.Simulation(scenario, replicate=19).run().trajectory, ns.run(scenario)
+    assert all((live[metric] == paths(result, metric)[19]).all() for metric in ("recall", "minutes"))
+
+
 def test_a_limit_in_minutes_holds_and_new_items_wait_for_the_reviews():
     scenario = course({"kind": "fsrs", "daily_minutes": 4, "new_per_day": 6}, {"network.items": 300})
     log, result = ns.review_log(scenario), ns.run(scenario)
