@@ -1,28 +1,31 @@
 """The studies in analysis/."""
 
-import pandas as pd
+import numpy as np
 import pytest
 
-from analysis import against_fsrs, cepeda2008, ebbinghaus
+import neurosim as ns
+from analysis import against_fsrs, evidence, rival_models
 from tests.support.learners import dated_log
 
 
 def test_lab_follows_cepeda_2008_and_the_papers_rule_does_not():
-    cells = cepeda2008.read_cells()
-    spacing, count = (cepeda2008.simulate(cells, keys) for keys in ({}, cepeda2008.papers_rule()))
-    assert len(cells) == 37
-    assert cepeda2008.rmse(cells, spacing) <= 3.6
-    assert cepeda2008.rmse(cells, count) > 10
-    best_gaps = cells.assign(model=spacing).query("gap > 0").sort_values("model").groupby("delay")["gap"].last()
-    assert best_gaps.is_monotonic_increasing
-    assert best_gaps.between(1, 70).all()
+    lab, count = ns.fit(evidence.CEPEDA, free=[]), ns.fit(evidence.CEPEDA, changes={"reinforcement.rule": "count"})
+    assert evidence.rmse(lab.predict, evidence.CEPEDA) <= 3.6 < 10 < evidence.rmse(count.predict, evidence.CEPEDA)
+    assert evidence.best_gaps(lab.predict) == pytest.approx([3, 8, 12, 28], abs=1)
 
 
-@pytest.mark.parametrize("file", ebbinghaus.STUDIES.values())
-def test_savings_follow_the_power_curve_better(file):
-    fits = ebbinghaus.fit_both_curves(pd.read_csv(ebbinghaus.DATA / file))
-    power, exponential = (fits[curve].scores["model"]["fitted"] for curve in ("power", "exponential"))
+@pytest.mark.parametrize("name", evidence.SAVINGS.values())
+def test_savings_follow_the_power_curve_better(name):
+    exponential, power = (fitted.residuals["residual"].std(ddof=0) for fitted in evidence.savings_fits(name).values())
     assert power < 0.05 and power < exponential
+
+
+def test_the_rivals_give_known_answers():
+    # From fsrs-rs-python 0.9, over the eight runs of Good and Again.
+    assert rival_models.fsrs(np.array([0, 5, 14, 34, 134.0]), np.array(ns.FSRS().weights)) == pytest.approx(0.8376725)
+    # Practices at 0 and 100 s: the second decays by 0.5 + 100 ** -0.5, and at 400 s the odds are the traces' sum.
+    odds = 400**-0.5 + 300**-0.6
+    assert rival_models.act_r(np.array([0, 100, 400]) / 86_400, 0.5, 0, 1, 1, 1) == pytest.approx(odds / (1 + odds))
 
 
 def test_the_comparison_with_fsrs_trains_on_the_past_alone():

@@ -8,7 +8,6 @@ import pytest
 from typer.testing import CliRunner
 
 import neurosim as ns
-from analysis.best_gap import best_gaps, scan
 from neurosim.cli.commands import app
 from neurosim.engine.plan import make_plan
 from neurosim.io.durations import TICKS
@@ -47,10 +46,6 @@ def test_the_three_schedules_run_to_the_recall_that_was_promised(model):
         error = 5 * figures(result, "recall", "sd", name) / np.sqrt(3000) + 1e-3
         assert abs(figures(result, "recall", schedule=name) - promised) < error
     assert best.gain["uniform"] == pytest.approx(best.recall - best.table["recall"]["uniform"])
-
-
-def test_the_best_gap_grows_with_the_time_to_the_test_as_in_people():
-    assert best_gaps(scan([7, 35, 70, 350])).tolist() == pytest.approx([3, 8, 12, 28], abs=1)
 
 
 def test_it_says_which_bounds_the_answer_lies_on():
