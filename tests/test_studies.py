@@ -29,7 +29,7 @@ def test_the_rivals_give_known_answers():
 
 
 def test_the_comparison_with_fsrs_trains_on_the_past_alone():
-    reviews = against_fsrs.with_days(dated_log(), hour=4)
+    reviews = ns.read_reviews(dated_log()).assign(elapsed=against_fsrs.elapsed_days)
     parts = list(against_fsrs.folds(reviews))
     assert len(parts) == 5 and parts[-1][1].index[-1] == len(reviews) - 1
     assert all(earlier["time"].max() < test["time"].min() and test["elapsed"].min() > 0 for earlier, test in parts)
