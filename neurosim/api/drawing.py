@@ -73,7 +73,7 @@ def _draw_snapshot(axes: Axes, snapshot: Snapshot, title: str) -> Axes:
     ):
         x, y = np.array([positions[vertex] for vertex in vertices]).reshape(-1, 2).T
         dots = axes.scatter(x, y, edgecolors="0.3", linewidths=outline, zorder=2, **style)  # type: ignore[arg-type]
-    axes.figure.colorbar(dots, ax=axes, label="Share of neurons retained", format=PercentFormatter(1), shrink=0.8)
+    axes.figure.colorbar(dots, ax=axes, label="Share retained", format=PercentFormatter(1), shrink=0.8)
     for vertex, position in positions.items() if labelled else ():
         _label(axes, vertex, position, retention.get(vertex), diameter)
     axes.set(xlim=(0, 1), ylim=(1.03, -0.01), xticks=[], yticks=[])

@@ -21,8 +21,8 @@ from neurosim.theory.curves import exact_curve
 Band = Literal["ci", "sd", "quantiles"]
 
 LABELS = {
-    "recall": "Recall", "retained": "Neurons retained", "output": "Mean output", "error": "RMS error",
-    "max_error": "Largest error", "firings": "Firings per neuron", "practices": "Practices per item",
+    "recall": "Recall", "retained": "Share retained", "output": "Mean output", "error": "RMS error",
+    "max_error": "Largest error", "firings": "Mean firings", "practices": "Practices per item",
     "backlog": "Items overdue", "minutes": "Minutes so far", "seen": "Items seen",
 }  # fmt: skip
 ROW = 0.035

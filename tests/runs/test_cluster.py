@@ -38,6 +38,12 @@ def test_a_cluster_gives_the_frames_of_threads_and_needs_no_files(client, tmp_pa
     assert not any(client.run(lambda: len(sys.modules["neurosim.runs.workers"]._received)).values())
 
 
+def test_a_cluster_loses_the_same_synapses(client):
+    scenario = layered({"forgetting.unit": "synapse", "replicates": 9000})
+    expected = ns.run(scenario)
+    assert_same_run(ns.run(scenario, executor=client.get_executor()), expected)
+
+
 def test_the_command_line_takes_an_address(client, tmp_path, monkeypatch):
     arguments = ["run", "spacing", "--replicates", "30", "--dask", client.scheduler.address, "--out", str(tmp_path)]
     monkeypatch.setattr(sys, "argv", ["neurosim", *arguments])

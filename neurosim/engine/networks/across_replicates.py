@@ -15,7 +15,7 @@ FEW_EXAMPLES = 12  # blocks are then whole tiles of replicates, on any processor
 
 def pays(circuit: Circuit, examples: int) -> bool:
     """It does about five times the arithmetic of `forward` for an example, but wastes no lane."""
-    return 8 * examples <= circuit.intact.shape[2]
+    return bool(8 * examples <= circuit.intact.shape[2])
 
 
 @kernel

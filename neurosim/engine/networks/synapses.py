@@ -6,7 +6,7 @@ in `forward.py`, the pass walks the probes from last to first, so that each unit
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class _SynapseScratch(NamedTuple):
 
 
 @inline
-def _load(array: Array, index: int) -> Lanes:
+def _load(array: Array, index: Any) -> Lanes:
     return load_lines(array, index, _LINES)
 
 
