@@ -30,10 +30,13 @@ class Course:
         self.memory, self.reviews, self.decider = memory, reviews, decider
         population, policy = memory.population, reviews.policy
         population.prepare_for(reviews.practice)
-        has_steps = bool(reviews.steps.any() or memory.model.timed or policy.scheduler == ANKI)
-        known = aligned_zeros((STATE_ROWS[policy.scheduler] + STEP_ROWS * has_steps, population.lanes), np.float64)
+        has_steps = bool(reviews.steps.any() or reviews.daily_seconds or policy.scheduler == ANKI)
+        rows = STATE_ROWS[policy.scheduler] + (STEP_ROWS if has_steps else memory.model.timed)
+        known = aligned_zeros((rows, population.lanes), np.float64)
         if has_steps:
-            known[STEP], memory.fails = np.where(population.state.sessions > 0, 0, NEW), known[FAILS]
+            known[STEP] = np.where(population.state.sessions > 0, 0, NEW)
+        if memory.model.timed:
+            memory.fails = known[FAILS]
         if reviews.scheduler_state is not None and decider is None:
             population.unpadded(known)[: len(reviews.scheduler_state)] = reviews.scheduler_state[:, None]
         own = None if reviews.formula is None else Formula(f"{reviews.place}.interval", reviews.formula, INTERVAL)
@@ -47,7 +50,7 @@ class Course:
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
         keys = population.life_key, population.reading_key
         steps = Steps(reviews.steps, getattr(reviews, "options", None), -1) if has_steps else None
-        self._rules = Rules(reviews.practice, policy, population.independent, *keys, None, steps)
+        self._rules = Rules(reviews.practice, policy, population.independent, *keys, memory.model.timed, None, steps)
         self._limits = Limits(memory, reviews, self.cards) if reviews.quotas or reviews.daily_seconds else None
         self._queue = np.empty(len(self._due), np.uint32)
         self._resumes, self._sitting = reviews.calendar.start, -1

@@ -20,7 +20,7 @@ STEP_ROWS = 6
 STEP, PRESET, LAG, PENDING, TRIES, FAILS = range(-STEP_ROWS, 0)
 """A course with `Steps` has these rows after the scheduler's own: the card's step, the number of its deck's options,
 the ticks from the last review that the scheduler saw to the last practice, the interval that follows the steps, the
-answers in a row, and the fails so far."""
+answers in a row, and the fails so far. A course that is only timed has just that last row."""
 
 
 class Cards(NamedTuple):
@@ -149,5 +149,4 @@ def next_due(
     store(known[STEP], slot, after)
     store(known[LAG], slot, np.where(told, into_sitting, lag + since))
     store(known[TRIES], slot, np.where(soon, tries, 0))
-    store(known[FAILS], slot, load(known[FAILS], slot) + convert((grade == AGAIN) & (step < NEW), np.float64))
     return when + convert(np.rint(delay), np.int64)

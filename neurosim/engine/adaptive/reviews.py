@@ -12,13 +12,13 @@ import numpy as np
 from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, convert, load, store
-from neurosim.engine.adaptive.deciding import Cards, Steps, next_due
+from neurosim.engine.adaptive.deciding import FAILS, Cards, Steps, next_due
 from neurosim.engine.neurons.lanes import STRIP, Session, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
 from neurosim.engine.traces.traces import answer, count_retained, drift_lanes
 from neurosim.io.durations import DAY
 from neurosim.laws.law import CompiledLaw
-from neurosim.laws.schedulers import MOST_REVIEWS, Policy
+from neurosim.laws.schedulers import AGAIN, MOST_REVIEWS, Policy
 from neurosim.scenario.schedules.calendars import NEVER
 
 _ROUNDS_IN_AN_EVENT = 20_000  # a fraction of a second, so that Ctrl-C is heard
@@ -42,6 +42,7 @@ class Rules(NamedTuple):
     independent: bool
     life_key: int
     reading_key: int
+    timed: bool
     person: Person | None  # a kernel holds no code for what is None
     steps: Steps | None
 
@@ -109,6 +110,9 @@ def _review_buffer(
         now = load(slots.now, slot)
         grade = answer(rules.person, state, buffer.readers, slot, now, count_retained(state, slot, now))
         store(slots.grades, slot, grade)
+        if rules.timed:
+            fails, failed = buffer.known[FAILS], (grade == AGAIN) & (load(state.sessions, slot) > 0)
+            store(fails, slot, load(fails, slot) + convert(failed, np.float64))
     for slot in range(0, used, WIDTH):
         now, taken = load(slots.now, slot), load(slots.taken, slot) > 0
         given = convert(load(slots.grades, slot), np.float64)
