@@ -30,7 +30,7 @@ def pad_targets(values: Array, classes: Array, tolerance: float) -> Targets:
 
 
 @kernel
-def _score(
+def score_sums(
     outputs: Array, first_row: int, targets: Targets, bounds: Array, wanted: tuple[bool, ...], scores: Array
 ) -> None:
     # With constants for the commonest case, the compiler drops a loop and most of the work.
@@ -80,11 +80,16 @@ def score(outputs: Array, first_row: int, targets: Targets, bounds: Array, metri
 
     `outputs` is [replicate, probe, row, example], from `aligned_empty`.
     """
-    sums, examples = np.empty((len(SCORED), *outputs.shape[:2], len(bounds) - 1)), np.diff(bounds)
-    _score(outputs, first_row, targets, bounds, tuple(metric in metrics for metric in SCORED), sums)
+    sums = np.empty((len(SCORED), *outputs.shape[:2], len(bounds) - 1))
+    score_sums(outputs, first_row, targets, bounds, tuple(metric in metrics for metric in SCORED), sums)
+    return from_sums(sums, targets, bounds, metrics)
+
+
+def from_sums(sums: Array, targets: Targets, bounds: Array, metrics: Container[str]) -> dict[str, Array]:
+    examples = np.diff(bounds)
     if not np.isfinite(sums[1]).all():
         raise InputError(
-            f"network: its outputs or their squared errors overflow {outputs.dtype} as it forgets. "
+            f"network: its outputs or their squared errors overflow {targets.values.dtype} as it forgets. "
             "Scale its weights, task.x or forgetting.noise down, or give the weights as float64."
         )
     values = len(targets.values) * examples

@@ -5,6 +5,7 @@ survives, and a running sum over the buckets gives every probe: no sorting, and 
 """
 
 import math
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,16 @@ from neurosim.compiled.vectors import (
     full_like,
     load_lines,
     multiply_add,
+    padded,
     store,
 )
+from neurosim.engine.networks.scoring import SCORED, Targets, from_sums, score_sums
 from neurosim.network.network import Network
 
 _WIDE_TILES = TILE_BYTES > CACHE_LINE
 _MOST_OUTPUTS = 1 if _WIDE_TILES else 3  # with more, `forward` gains by reusing each neuron's values
 _MOST_COLUMNS = 256  # unless the examples are too few to fill its tiles
+_CACHED_BYTES = 2**17  # of outputs
 _TOGETHER = 4  # replicates that share each load of a neuron
 
 
@@ -129,4 +133,33 @@ def shallow_outputs(shares: Shares, probes_alive: Array, probes: int) -> Array:
         _add_up_once(shares, shares.lines[: TILE_BYTES // CACHE_LINE], probes_alive.astype(out.dtype), fewest, out)
     else:
         _add_up(shares, probes_alive, fewest, aligned_zeros((_TOGETHER, probes + 1, width), out.dtype), out)
+    return _by_output(shares, out)
+
+
+def _by_output(shares: Shares, out: Array) -> Array:
     return out[..., : shares.shape[0] * shares.shape[1]].reshape(*out.shape[:2], *shares.shape)
+
+
+@kernel
+def _add_up_and_score(
+    shares: Shares, probes_alive: Array, fewest: Array, work: tuple[Array, Array, Array], targets: Targets,
+    bounds: Array, wanted: tuple[bool, ...], sums: Array,
+) -> None:  # fmt: skip
+    buckets, out, outputs = work
+    for first in range(0, len(probes_alive), len(out)):
+        count = min(len(out), len(probes_alive) - first)
+        _add_up(shares, probes_alive[first:], fewest[first:], buckets, out[:count])
+        score_sums(outputs[:count], 0, targets, bounds, wanted, sums[:, first:])
+
+
+def shallow_scores(
+    shares: Shares, probes_alive: Array, probes: int, targets: Targets, metrics: Container[str]
+) -> dict[str, Array]:
+    """`score` of `shallow_outputs` over all examples, a few replicates at a time so that those stay in the cache."""
+    (slabs, _, width), dtype = shares.neurons.shape, shares.neurons.dtype
+    count = padded(1 + _CACHED_BYTES // (probes * slabs * width * dtype.itemsize), _TOGETHER)
+    out, bounds = aligned_empty((count, probes, slabs * width), dtype), np.array([0, shares.shape[1]])
+    work = aligned_zeros((_TOGETHER, probes + 1, width), dtype), out, _by_output(shares, out)
+    sums, wanted = np.empty((len(SCORED), len(probes_alive), probes, 1)), tuple(name in metrics for name in SCORED)
+    _add_up_and_score(shares, probes_alive, probes_alive.min(1), work, targets, bounds, wanted, sums)
+    return from_sums(sums, targets, bounds, metrics)

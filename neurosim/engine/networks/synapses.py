@@ -127,6 +127,7 @@ class SynapseModel(WeightedModel):
         self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
     ) -> None:
         super().__init__(network, examples, tolerance, forgetting, dynamics)
+        self.shares = None
         stages, sources = self.circuit.stages, self.circuit.edges["source"]
         rows = np.repeat(stages["size"], stages["last_edge"] - stages["first_edge"])
         counts = rows * stages["size"][sources] * np.isin(sources, self.neuron_stages)

@@ -10,7 +10,7 @@ from neurosim.engine.model import Memory, Scores
 from neurosim.engine.networks.across_replicates import forward_across_replicates
 from neurosim.engine.networks.forward import forward, units_of
 from neurosim.engine.networks.scoring import score
-from neurosim.engine.networks.shallow import shallow_outputs
+from neurosim.engine.networks.shallow import shallow_outputs, shallow_scores
 from neurosim.engine.networks.task_memory import TaskMemory
 from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.laws.activations import fires
@@ -58,6 +58,10 @@ class WeightedMemory(TaskMemory):
 
     def read_outputs(self, masks: Array, probes: Array, scores: Scores) -> None:
         model, metrics = self.model, {metric for _, metric in scores}
+        if model.shares and len(probes) > 1 and all(level == "all" for level, _ in scores):
+            for metric, figures in shallow_scores(model.shares, masks, len(probes), model.targets, metrics).items():
+                scores["all", metric][...] = figures
+            return
         signals = model.signals if any(level == "layer" for level, _ in scores) else []
         wanted = np.vstack([model.output_units, *(units for units, _ in signals)]) if signals else model.output_units
         whole = model.bounds[[0, -1]]

@@ -61,6 +61,12 @@ def test_shallow_networks(examples, way, monkeypatch):
     assert_like_twin(kernel, 1, examples, WAYS[way], ["item"], monkeypatch)
 
 
+@pytest.mark.parametrize("examples", [1, 65])
+def test_shallow_networks_that_are_scored_as_they_are_summed(examples, monkeypatch):
+    monkeypatch.setattr("neurosim.engine.networks.shallow._CACHED_BYTES", 0)  # so that the replicates take many turns
+    assert_like_twin("shallow._add_up_and_score", 1, examples, {}, [], monkeypatch)
+
+
 @pytest.mark.parametrize("decays", ["a", "wb", "awb"])
 @pytest.mark.parametrize("examples", [1, 65])
 def test_deterministic_graphs(examples, decays, monkeypatch):
