@@ -29,6 +29,7 @@ from neurosim.network.network import Network
 _WIDE_TILES = TILE_BYTES > CACHE_LINE
 _MOST_OUTPUTS = 1 if _WIDE_TILES else 3  # with more, `forward` gains by reusing each neuron's values
 _MOST_COLUMNS = 256  # unless the examples are too few to fill its tiles
+_MOST_BYTES = 2**22  # of shares, which are read again for every few replicates
 _CACHED_BYTES = 2**17  # of outputs
 _TOGETHER = 4  # replicates that share each load of a neuron
 
@@ -47,7 +48,7 @@ def shares_of(network: Network, values: list[Array]) -> Shares | None:
     examples, outputs = values[-1].shape
     if len(network.stages) != 3 or not network.stages[1].forgets or network.stages[2].sources != (1,):
         return None
-    if outputs > _MOST_OUTPUTS and outputs * examples > _MOST_COLUMNS:
+    if (outputs > _MOST_OUTPUTS and outputs * examples > _MOST_COLUMNS) or outputs * values[1].nbytes > _MOST_BYTES:
         return None
     read_out, size = network.stages[2], outputs * examples * network.dtype.itemsize
     # A pass over the neurons costs about one more than the cache lines of its slab.
