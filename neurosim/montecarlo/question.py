@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.engine.block import Block
 from neurosim.engine.live.simulation import seeded
@@ -77,7 +78,8 @@ class Question:
         return next((f"{self.metric} also depends on {key}" for key in used), None)
 
     def answer(self, of_schedule: Callable[[str], dict[str, Iterable[Any]]]) -> pd.DataFrame:
-        parts = [pd.DataFrame({"schedule": name, **of_schedule(name)}) for name in self.plan.timetables]
+        with serial_blas():  # whose threads would spin on the cores that the blocks need
+            parts = [pd.DataFrame({"schedule": name, **of_schedule(name)}) for name in self.plan.timetables]
         table = pd.concat(parts, ignore_index=True)
         table.attrs = {"seed": self.seed, "time": self.tick / TICKS[self.plan.unit]}
         return table
