@@ -105,4 +105,10 @@ def sensitivity(
     out: Out = None,
 ) -> None:  # fmt: skip
     """Find which of the parameters with distributions drive a metric."""
-    _ask(ns.sensitivity, "Shares of the variance of expected {} at", dict(locals()), lambda table: table.round(3))
+    _ask(ns.sensitivity, "Shares of the variance of expected {} at", dict(locals()), _with_intervals)
+
+
+def _with_intervals(table: "DataFrame") -> "DataFrame":
+    text = "{:.2f} ({:.2f} to {:.2f})".format
+    indices = {name: [text(*own) for own in table.filter(like=name).to_numpy()] for name in ("first_order", "total")}
+    return table[["schedule", "key"]].assign(**indices)

@@ -100,7 +100,7 @@ def crossing(metric: str | OwnMetric, below: float | None, above: float | None) 
     key, level = ("above", above) if below is None else ("below", below)
     if not isinstance(level, Real) or not math.isfinite(level):
         raise refusal(key, level, "should be a number.")
-    if metric in ("recall", "retained") and not 0 <= float(level) <= 1:
+    if metric in ("recall", "retained") and float(level) > 2:  # a percentage
         raise refusal(key, level, f"{metric} is a share. Give a level from 0 to 1, such as 0.5 for 50%.")
     return lambda values: values > level if below is None else values < level
 

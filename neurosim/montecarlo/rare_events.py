@@ -33,6 +33,7 @@ from neurosim.theory.retention import NotApplicable, exact_retention
 
 _FIRST = 2000
 _PILOTS = (_FIRST,) * 6 + (4000,) * 4 + (8000,) * 4 + (16_000,) * 12
+_LEAST_PILOTS = 10  # of a network: fewer often miss a minor way to fail
 _ENOUGH_IN_PILOTS, _LEAST_EFFECTIVE = 400, 50  # effective hits
 _COMMON = 0.05
 _MOST_PARTS, _PARTS_IN_A_BLOCK = 20_000, 2**18
@@ -157,7 +158,9 @@ class _Tilted:
                 continue
             weights = softmax(np.minimum(logs, logs[min(len(logs) // 4, 100 + count // 40)]))
             proposal = tuned(broad, lost, weights, layers, self._rng(f"tuning {pilot}"))
-            if (layers is None or pilot > 4) and effective_count(np.concatenate(recent)) >= _ENOUGH_IN_PILOTS:
+            if (layers is None or pilot >= _LEAST_PILOTS) and effective_count(
+                np.concatenate(recent)
+            ) >= _ENOUGH_IN_PILOTS:
                 break
         if proposal is broad:
             raise NotApplicable("no tilt brought the event about")

@@ -74,12 +74,13 @@ def tuned(broad: Proposal, lost: Array, weights: Array, layers: Array | None, rn
         return _blend((0.1, broad), (0.9, Proposal(true, _tilted(true, seen.mean()))))
     for layer in np.unique(layers):
         by_layer[layers == layer] = _tilted(true[layers == layer], seen[layers == layer].mean())
+    smooth = (2 * by_layer + seen.mean()) / 3  # so that a layer in which no hit has a loss is still tried
     seeds = np.append(np.arange(min(len(lost), _WAYS // 4)), rng.choice(len(lost), 3 * _WAYS // 4, p=weights))
     ways = Proposal(true, (by_layer + seen + 2 * lost[seeds]) / 4)
     for _ in range(_ROUNDS_OF_EM):
         own = weights * softmax(ways.log_ratios(lost), axis=1).T + 1e-100
         hits = (totals := own.sum(1)[:, None]) ** 2 / (own**2).sum(1)[:, None]
         trust = _TRUST * hits / (hits + _PRIOR_HITS)
-        ways = Proposal(true, trust * (own @ lost) / totals + (1 - trust) * by_layer, totals[:, 0])
+        ways = Proposal(true, trust * (own @ lost) / totals + (1 - trust) * smooth, totals[:, 0])
     ways = Proposal(true, ways.chances, ways.shares + 1 / _WAYS)
-    return _blend((0.1, broad), (0.2, Proposal(true, np.array([by_layer, (by_layer + seen) / 2]))), (0.7, ways))
+    return _blend((0.1, broad), (0.2, Proposal(true, np.array([by_layer, (smooth + seen) / 2]))), (0.7, ways))

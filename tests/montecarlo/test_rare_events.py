@@ -60,8 +60,10 @@ def test_a_deep_network_agrees_with_a_sum_over_all_its_states(time, mode):
     assert_near(asked(scenario, "max_error", above=level, time=time), exact)
 
 
-def test_tilted_and_plain_replicates_agree_after_practice_of_one_item():
-    scenario = layered({"schedules.plan.items": ["a"], "reinforcement.recruit": 0.8, "probes.times": [6.5]}, SIZES)
+@pytest.mark.parametrize("unit", ["neuron", "synapse"])
+def test_tilted_and_plain_replicates_agree_after_practice_of_one_item(unit):
+    changes = {"schedules.plan.items": ["a"], "reinforcement.recruit": 0.8, "probes.times": [6.5]}
+    scenario = layered(changes | {"forgetting.unit": unit}, SIZES)
     errors = paths(ns.run(scenario, replicates=60_000), "error")
     level = 1.0001 * np.quantile(errors, 0.98)
     assert_near(asked(scenario, "error", above=level), (errors > level).mean())
@@ -84,6 +86,7 @@ def test_a_metric_of_ones_own_is_tilted_whatever_the_workers():
         (traces({"forgetting.stability": {"distribution": "uniform", "low": 2, "high": 6}}), "recall", "drawn"),
         (traces({"lesions": {"stroke": {"time": 1, "share": 0.5}}}), "recall", "lesions"),
         (layered({"forgetting.contagion": 0.5}), "retained", "spread"),
+        (traces({"network.form": 1}), "recall", "network.form"),
         (layered({"forgetting.noise": 0.5}), "recall", "forgetting.noise"),
     ],
 )
