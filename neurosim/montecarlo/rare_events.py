@@ -36,7 +36,7 @@ _PILOTS = (_FIRST,) * 6 + (4000,) * 4 + (8000,) * 4 + (16_000,) * 12
 _LEAST_PILOTS = 10  # of a network: fewer often miss a minor way to fail
 _ENOUGH_IN_PILOTS, _LEAST_EFFECTIVE = 400, 50  # effective hits
 _COMMON = 0.05
-_MOST_PARTS, _PARTS_IN_A_BLOCK = 20_000, 2**18
+_MOST_PARTS, _PARTS_IN_A_BLOCK, _PARTS_KEPT = 20_000, 2**18, 2**24
 
 
 class _Estimate(NamedTuple):
@@ -152,7 +152,7 @@ class _Tilted:
             recent = [*recent[-3:], np.concatenate([proposal.log_weights(some) for some in hits])]
             if np.minimum(np.exp(recent[-1]), 10).sum() > _COMMON * count:
                 raise NotApplicable("the event is not rare")
-            order = np.argsort(-(logs := np.append(logs, recent[-1])))[: count // 2]
+            order = np.argsort(-(logs := np.append(logs, recent[-1])))[: min(count // 2, _PARTS_KEPT // lost.shape[1])]
             lost, logs = np.vstack([lost, *hits])[order], logs[order]
             if not len(logs):
                 continue
