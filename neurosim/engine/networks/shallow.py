@@ -29,7 +29,7 @@ from neurosim.network.network import Network
 _WIDE_TILES = TILE_BYTES > CACHE_LINE
 _MOST_OUTPUTS = 1 if _WIDE_TILES else 3  # with more, `forward` gains by reusing each neuron's values
 _MOST_COLUMNS = 256  # unless the examples are too few to fill its tiles
-_MOST_BYTES = 2**22  # of shares, which are read again for every few replicates
+_MOST_BYTES = 2**21 if _WIDE_TILES else 2**22  # of shares, which are read again for every few replicates
 _CACHED_BYTES = 2**17  # of outputs
 _TOGETHER = 4  # replicates that share each load of a neuron
 
