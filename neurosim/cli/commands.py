@@ -12,6 +12,7 @@ import typer
 
 import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
+from neurosim.cli.advice import advise
 from neurosim.cli.fitting import fit
 from neurosim.cli.montecarlo import first_passage, probability, quantiles, sensitivity
 from neurosim.cli.planning import optimize, plan
@@ -110,6 +111,7 @@ def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
 app.command()(optimize)
 app.command()(plan)
 app.command()(fit)
+app.command()(advise)
 for question in (quantiles, first_passage, probability, sensitivity):
     app.command()(question)
 

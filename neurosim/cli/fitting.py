@@ -22,9 +22,14 @@ DateFormat = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")]
+Now = Annotated[
+    str | None,
+    typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
+]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")]
 
 
-def _require_ending(option: str, path: Path | None, *endings: str) -> None:
+def require_ending(option: str, path: Path | None, *endings: str) -> None:
     if path and path.suffix.lower() not in endings:
         raise refusal(option, str(path), f"should end in {' or '.join(endings)}.")
 
@@ -57,10 +62,7 @@ def fit(
         str | None,
         typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date."),
     ] = None,
-    now: Annotated[
-        str | None,
-        typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
-    ] = None,
+    now: Now = None,
     since: Annotated[
         str | None,
         typer.Option(metavar="DATE", help="Fit only the reviews from then on. The rest is history."),
@@ -70,7 +72,7 @@ def fit(
         typer.Option(metavar="FILE", help="Write each item's chance of recall, now or at the exam, as CSV."),
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the data against the model, as PNG.")] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")] = None,
+    report: Report = None,
     column: Columns = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
@@ -81,9 +83,9 @@ def fit(
     from neurosim.io.spreadsheets import csv_pieces
 
     require_new({"--out": out, "--at-risk": at_risk, "--plot": plot, "--report": report})
-    _require_ending("--at-risk", at_risk, ".csv")
-    _require_ending("--plot", plot, ".png", ".svg", ".pdf")
-    _require_ending("--report", report, ".html", ".htm")
+    require_ending("--at-risk", at_risk, ".csv")
+    require_ending("--plot", plot, ".png", ".svg", ".pdf")
+    require_ending("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
     with progress_bar("Fitting"):

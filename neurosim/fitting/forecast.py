@@ -1,6 +1,5 @@
 """What a learner asks of their fit: how much they will recall, now or at an exam, and which items are at risk."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,13 @@ import pandas as pd
 from neurosim.api.running import run
 from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
 from neurosim.fitting.logs.reading import in_words
+from neurosim.fitting.printing import one_line, print_age
 from neurosim.fitting.review_fit import ReviewFit
-from neurosim.io.dates import date_tick, is_today
-from neurosim.io.durations import DAY
+from neurosim.io.dates import is_today
 from neurosim.reports.printing import Printer, new_table, print_over_time, print_ranges, print_size, ranking_table
 from neurosim.reports.ranges import recall_ranges
 
-_MOST_ITEMS, _LONGEST_TEXT = 20, 60
-_LONG_AGO = 2 * DAY
-_BLANKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_MOST_ITEMS = 20
 
 
 class Forecast:
@@ -56,9 +53,10 @@ class Forecast:
             console.print(
                 f"The schedules start on {when(log, self._now)}{', at the last review' * self._from_the_log}."
             )
-        if self._from_the_log and log.dated and (age := date_tick("now", "today") - self._now) > _LONG_AGO:
-            past = ", so they count on reviews on days that are past" if self.result else ""
-            console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
+        if self._from_the_log:
+            print_age(log, self._now, bool(self.result), console)
+        if self.result and self.learners is None:
+            console.print("`neurosim advise` says how to set Anki for this exam, in the minutes that you have.")
 
     def print_items(self, console: Printer) -> None:
         if self.items.empty:
@@ -86,13 +84,7 @@ def _print_at_risk(rows: pd.DataFrame, title: str, rest: str, console: Printer) 
     table = new_table(*names, "recall", "reviews", "days since")
     for row in rows.head(_MOST_ITEMS).to_dict("records"):
         figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
-        table.add_row(*(_one_line(row[name]) for name in names), *figures)
+        table.add_row(*(one_line(row[name]) for name in names), *figures)
     console.print(table)
     if len(rows) > _MOST_ITEMS:
         console.print(f"Shown: {_MOST_ITEMS} of {len(rows):,}. {rest} them all.", style="dim")
-
-
-def _one_line(text: object) -> str:
-    """A card may hold a page of text, and codes that a terminal would obey."""
-    line = _BLANKS_AND_CONTROLS.sub(" ", str(text)).strip()
-    return line if len(line) <= _LONGEST_TEXT else f"{line[: _LONGEST_TEXT - 3]}..."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Any, TypeAlias
 
@@ -22,20 +23,20 @@ from neurosim.io.durations import DAY, TICKS, ticks
 from neurosim.io.tables import Table
 from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
 from neurosim.scenario.histories import Histories
-from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 
 Moment: TypeAlias = date | str | float
-NO_REVIEWS = "no reviews"
+NO_REVIEWS, AS_NOW = "no reviews", "as now"
 _ITEMS_IN_A_RUN = 250_000
 _LIFETIME = 100 * TICKS["year"]
 
 
-def when(log: Log, tick: int) -> str:
-    """A moment of the log's calendar, as a person writes it."""
+def when(log: Log, tick: int, hour: bool = True) -> str:
+    """A moment of the log's calendar, as a person writes it. Without its `hour`, it is the learner's own day."""
     if not log.dated:
-        return f"day {tick / DAY:g} of the log"
-    return str(log.times(np.array([tick]))[0].strftime("%Y-%m-%d %H:%M UTC" if tick % DAY else "%Y-%m-%d"))
+        return f"day {tick / DAY if hour else tick // DAY:g} of the log"
+    moment = log.times(np.array([tick]))[0].tz_convert("UTC" if hour or not tick % DAY else log.zone)
+    return str(moment.strftime("%Y-%m-%d %H:%M UTC" if hour and tick % DAY else "%Y-%m-%d"))
 
 
 def _day_tick(key: str, moment: Moment, origin: int) -> int:
@@ -71,11 +72,11 @@ def tick_of_since(log: Log, since: Moment) -> int:
     return tick
 
 
-def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
+def tick_of_exam(log: Log, now: int, exam: Moment, key: str = "exam") -> int:
     """The exam is a duration from now, or for a dated log also a date."""
-    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
+    span = date_tick(key, exam) - now if log.dated and is_date(exam) else _day_tick(key, exam, 0)
     if span <= 0:
-        raise refusal("exam", exam, f"should come after now, which is {when(log, now)}.")
+        raise refusal(key, exam, f"should come after now, which is {when(log, now)}.")
     return now + span
 
 
@@ -128,15 +129,14 @@ def doubts(family: Family, optimum: LocalOptimum, unaided: Outlook) -> dict[str,
     return drawn
 
 
-def continued(
-    fitted: Scenario, log: Log, histories: Histories, now: int, exam: int, schedules: Mapping[str, Any] | None
-) -> Scenario:
+def continued(log: Log, histories: Histories, now: int, exam: int, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The keys that make a fitted scenario go on from the log, under the `given` schedules or the usual ones."""
     if not log.in_use.any():
         problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
         raise InputError(f"{problem} Unsuspend the cards of the exam, and export them again.")
     names, days = log.labels[log.in_use].tolist(), (exam - now) / DAY
     histories = histories.where(log.in_use[histories.item])
-    if schedules is None:
+    if (schedules := given) is None:
         eve = max(days - 1, days / 2)
         schedules = {
             NO_REVIEWS: {"times": []},
@@ -144,17 +144,17 @@ def continued(
             "leitner": {"kind": "leitner", "until": eve},
             "sm2": {"kind": "sm2", "until": eve},
             "fsrs": {"kind": "fsrs", "until": eve},
-        }
+        } | ({} if log.logged.repeats_count else {AS_NOW: {"kind": "anki", "until": eve}})
+        if anki := log.collection:  # without its new cards, so that all are compared on the same items
+            log = replace(log, collection=replace(anki, cards=anki.cards[anki.cards.index.isin(log.names)]))
     own = routine(log, now, schedules)
     count = len(own["network.items"] or names)
-    return fitted.replace(
-        {
-            "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
-            f"and day {days:.6g} is the exam, on {when(log, exam)}",
-            "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
-            "replicates": int(np.clip(_ITEMS_IN_A_RUN // count, 20, 1000)),
-            "network.history": dict(zip(names, histories.written(now), strict=True)),
-            **own,
-            "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
-        }
-    )
+    return {
+        "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
+        f"and day {days:.6g} is the exam, on {when(log, exam)}",
+        "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
+        "replicates": int(np.clip(_ITEMS_IN_A_RUN // count, 20, 1000)),
+        "network.history": dict(zip(names, histories.written(now), strict=True)),
+        **own,
+        "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
+    }

@@ -1,10 +1,14 @@
 """A fit's tables as a few lines that a person can read."""
 
+import re
 from typing import NamedTuple
 
 import pandas as pd
 
+from neurosim.fitting.logs.reading import Log
 from neurosim.fitting.parameters import is_duration
+from neurosim.io.dates import date_tick
+from neurosim.io.durations import DAY
 from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
 
@@ -13,6 +17,8 @@ _ADVICE = {
     "on a bound": "the search stopped at its limit, so the model may not suit these data",
 }
 _MOST_ROWS = 5
+_LONG_AGO = 2 * DAY
+_BLANKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
 class Findings(NamedTuple):
@@ -38,6 +44,18 @@ def notebook_view(subject: str, parameters: dict[str, float]) -> str:
     page.print(table)
     page.print("`estimates` has their intervals, and `scores` says how well they predict.", style="dim")
     return page.html(whole=False)
+
+
+def one_line(text: object, longest: int = 60) -> str:
+    """A card may hold a page of text, and codes that a terminal would obey."""
+    line = _BLANKS_AND_CONTROLS.sub(" ", str(text)).strip()
+    return line if len(line) <= longest else f"{line[: longest - 3]}..."
+
+
+def print_age(log: Log, end: int, has_plans: bool, console: Printer) -> None:
+    if log.dated and (age := date_tick("now", "today") - end) > _LONG_AGO:
+        past = ", so the plans count on reviews on days that are past" * has_plans
+        console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 
 
 def _with_unit(parameter: str) -> str:

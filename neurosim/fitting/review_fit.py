@@ -1,8 +1,8 @@
 """What `fit` gives back for a review log, of one person or of a class."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting import going_on, reviews
+from neurosim.fitting.advice.advice import Advice
 from neurosim.fitting.fits import Fit, score_table
 from neurosim.fitting.going_on import Moment
 from neurosim.fitting.logs.reading import Log, in_words, open_table
@@ -26,12 +27,13 @@ from neurosim.io.columns import Layout
 from neurosim.io.durations import TICKS
 from neurosim.io.sources import Source
 from neurosim.laws.read_out import Evidence
-from neurosim.scenario.histories import Pairs
+from neurosim.scenario.histories import SITTING, Pairs
 from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_USUAL_EXAM = 90  # days
 _FEW = 30  # with fewer fails or passes than this, the prior says more than the log
 
 
@@ -230,10 +232,9 @@ class ReviewFit(Fit):
         if by != "item" and (by != "learner" or log.learners is None):
             raise refusal("by", by, 'should be "item", or "learner" in a log that has learners.')
         tick = tick if exam is None else going_on.tick_of_exam(log, tick, exam)
-        rows, asked = with_readings(log.histories, np.arange(len(log.names)), tick)
-        chances = Predictor(self._family, rows, self._first_rate, asked).chances(self.parameters)[asked]
+        chances, days = self._read_at(tick)[0], (tick - log.logged.tick[log.logged.last]) / TICKS["day"]
         table = pd.DataFrame({by: log.names if by == "item" else log.learner_names, "recall": chances})
-        table = table.assign(reviews=np.bincount(log.logged.item), days_since=rows.gap[asked] / TICKS["day"])
+        table = table.assign(reviews=np.bincount(log.logged.item), days_since=days)
         table = table.join(log.about.filter(["text"] * (by == "item")))[log.in_use]
         if log.learners is not None:
             how = {"recall": "mean", "reviews": "sum", "days_since": "mean", "text": "first"}
@@ -254,12 +255,47 @@ class ReviewFit(Fit):
         With `decks`, it has only their cards. A schedule of kind "anki" gets its other keys from the collection.
         """
         tick = going_on.tick_of_now(self._log, now)
-        values = self._of_strangers if "learners" in self.counts else self.parameters
         end = going_on.tick_of_exam(self._log, tick, exam)
-        rows, log = as_read(self._log.histories, values), in_decks(self._log, decks)
-        scenario = going_on.continued(self._family.scenario(values), log, rows, tick, end, schedules)
-        keys = {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)} | self._grading
+        return self._going_on(in_decks(self._log, decks), tick, end, schedules, {})
+
+    def _going_on(
+        self, log: Log, tick: int, end: int, schedules: Mapping[str, Any] | None, changes: Mapping[str, Any]
+    ) -> Scenario:
+        values = self._of_strangers if "learners" in self.counts else self.parameters
+        keys = going_on.continued(log, rows := as_read(self._log.histories, values), tick, end, schedules)
+        keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)} | self._grading
         keys |= going_on.doubts(self._family, self._optima[0], self._outlook(np.flatnonzero(log.in_use), end))
         if form := values.get("form"):
             keys["network.form_now"] = going_on.form_now(self._beliefs, form, (tick - rows.tick.max()) / TICKS["day"])
-        return scenario.replace(keys)
+        return self._family.scenario(values).replace({**keys, **changes})
+
+    def advise(
+        self,
+        exam: Moment | None = None,
+        minutes: float | None = None,
+        decks: Iterable[str] | None = None,
+        now: Moment | None = None,
+        holiday: Sequence[Moment] | None = None,
+    ) -> Advice:
+        """Ways to go on in Anki, the best of them in so many `minutes` a day, and the cards to review today.
+
+        By default the `exam` is in 90 days, and there are as many minutes as going on as now takes. A `holiday` is its
+        first and its last day, as dates or as days from `now`.
+        """
+        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now)
+        if "learners" in self.counts:
+            raise InputError(f"{log.source} is of a class. Give one learner's rows, or see `neurosim plan`.")
+        end = going_on.tick_of_exam(log, tick, _USUAL_EXAM if exam is None else exam)
+        recall, later = self._read_at(tick, end)
+        cards = pd.DataFrame({"item": log.names, "recall": recall, "gain": later - self._read_at(end)[0]})
+        rested = tick - log.logged.tick[log.logged.last] >= SITTING
+        cards = cards.join(log.about.filter(["text"]))[log.in_use & rested]
+        cards = cards.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
+        return Advice(log, tick, end, minutes, holiday, partial(self._going_on, log, tick, end), cards)
+
+    def _read_at(self, *ticks: int) -> Array:
+        """As [tick, item]: the chance of recall, if each item is reviewed at each of them."""
+        rows, items = self._log.histories, np.arange(len(self._log.names))
+        rows, asked = with_readings(rows, items.repeat(len(ticks)), np.tile(ticks, len(items)))
+        chances = Predictor(self._family, rows, self._first_rate, asked).chances(self.parameters)
+        return chances[asked].reshape(-1, len(ticks)).T

@@ -10,9 +10,9 @@ from neurosim.reports.leaderboard import Leaderboard
 from neurosim.runs.statistics import CONFIDENCE, t_quantile
 
 
-def recall_ranges(leaderboard: Leaderboard) -> pd.DataFrame:
-    """By schedule at the last probe, best first: `recall` and its paired `gap` from the best, each with the range that
-    holds 95% of single replicates.
+def recall_ranges(leaderboard: Leaderboard, against: str | None = None) -> pd.DataFrame:
+    """By schedule at the last probe, best first: `recall` and its paired `gap` from the best, or from `against`, each
+    with the range that holds 95% of single replicates.
     """
     rows = leaderboard.at_the_end().set_index("schedule")
     mean, count = rows["mean"].to_numpy(), int(rows["n"].iloc[0])
@@ -21,7 +21,8 @@ def recall_ranges(leaderboard: Leaderboard) -> pd.DataFrame:
     share = mean.clip(1e-9, 1 - 1e-9)
     size = np.maximum(share * (1 - share) / (widening * rows["sd"].to_numpy() ** 2 + 1e-18) - 1, 0.01)
     low, high = (betaincinv(size * share, size * (1 - share), (1 + side * CONFIDENCE) / 2) for side in (-1, 1))
-    gaps = np.array([leaderboard.gap((0, name), (0, rows.index[0]))[-1] for name in rows.index[1:]]).reshape(-1, 3)
-    gap, reach = np.append(0, gaps[:, 0]), np.append(0, gaps[:, 2] - gaps[:, 1]) / 2 * math.sqrt(count + 1)
+    base = against or rows.index[0]
+    gaps = np.array([(0, 0, 0) if name == base else leaderboard.gap((0, name), (0, base))[-1] for name in rows.index])
+    gap, reach = gaps[:, 0], (gaps[:, 2] - gaps[:, 1]) / 2 * math.sqrt(count + 1)
     columns = {"recall": mean, "low": np.minimum(low, mean), "high": np.maximum(high, mean), "gap": gap}
     return pd.DataFrame(columns | {"gap_low": gap - reach, "gap_high": gap + reach}, rows.index).clip(-1, 1)

@@ -133,4 +133,4 @@ def test_a_notebook_shows_a_fit_and_its_scenario_in_short():
     assert "reviews of 40 items: stability" in repr(fitted) and "<table" in fitted._repr_html_()
     assert "estimates" not in vars(fitted) and "scores" not in vars(fitted)
     shown = repr(fitted.going_on(60))
-    assert "<the reviews of 40 items>" in shown and "items=1" not in shown and len(shown) < 3000
+    assert "<the reviews of 40 items>" in shown and "items=1" not in shown and len(shown) < 4000

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -159,6 +160,7 @@ def _uses_fsrs(keys: Mapping[str, Any]) -> bool:
     return bool(keys["fsrs"] if keys.get("fsrs") is not None else keys.get("retention") or keys.get("weights"))
 
 
+@lru_cache(100_000)  # schedules that go on from one collection list the same cards
 def _card(text: str) -> list[float]:
     words, row = text.split(), [np.nan] * len(CARD_FIELDS)
     try:
