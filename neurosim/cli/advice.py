@@ -52,5 +52,5 @@ def advise(
     console.print(f"{answer(advice)}\n", style="bold")
     print_plans(advice, notes, now is None, console)
     print_cards(advice, _CARDS_ON_SCREEN, console)
-    for line in filter(None, [advice.search, report and f"\nWrote {report}."]):
+    for line in filter(None, [advice.search, f"\nWrote {report}." * bool(report)]):
         say(line)

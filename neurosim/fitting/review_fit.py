@@ -250,7 +250,7 @@ class ReviewFit(Fit):
     ) -> Scenario:
         """A scenario that starts at `now` with the log's items, as their reviews have left them, and ends at `exam`.
 
-        `exam` is a duration from now, or a date. Without `schedules`, it compares five usual ones.
+        `exam` is a duration from now, or a date. Without `schedules`, it compares the usual ones.
         Its replicates differ in form and in the parameters, so that their spread is the doubt about the real exam.
         With `decks`, it has only their cards. A schedule of kind "anki" gets its other keys from the collection.
         """

@@ -30,7 +30,7 @@ def plans(log: Log, days: int, minutes: float | None) -> dict[str, dict[str, Any
         changes += [{"new_per_day": count} for count in sorted({0, enough // 2, enough})]
         changes.append({"retention": _RELAXED} | every_card)
     if minutes:
-        limited = {}, {"retention": _RELAXED} | every_card, {"retention": _KEEN} | every_card
+        limited = changes[0], {"retention": _RELAXED} | every_card, {"retention": _KEEN} | every_card
         changes += [own | {"daily_minutes": minutes} for own in limited]
     return {", ".join(_WORDS[key].format(value) for key, value in own.items()) or AS_NOW: own for own in changes}
 
@@ -39,7 +39,7 @@ def days_away(log: Log, now: int, days: int, holiday: Sequence[Moment] | None) -
     """From the first and the last day of a holiday. Each is a date in the learner's calendar, or a time from `now`."""
     if holiday is None:
         return range(0)
-    if isinstance(holiday, str) or np.shape(holiday) != (2,):
+    if np.array(holiday, object).shape != (2,):
         raise refusal("holiday", holiday, "should be its first and its last day, such as (10, 24).")
 
     def day(moment: Moment) -> int:

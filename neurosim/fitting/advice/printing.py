@@ -1,6 +1,7 @@
 """Advice as one screen, or as a page."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from neurosim.fitting.advice.advice import IN_A_SEARCH, NO_HOLIDAY, Advice
 from neurosim.fitting.going_on import AS_NOW, when
@@ -8,7 +9,7 @@ from neurosim.fitting.printing import one_line, print_age
 from neurosim.io.durations import DAY
 from neurosim.reports.page import Page
 from neurosim.reports.printing import Printer, new_table
-from neurosim.scenario.tables.network_kinds import SECONDS
+from neurosim.scenario.tables.network_kinds import SECONDS, Traces
 
 _STEPS = {
     "retention": "set the desired retention to {:.0%}",
@@ -43,7 +44,7 @@ def answer(advice: Advice) -> str:
 
 def assumptions(advice: Advice, exam: object, minutes: object) -> Iterator[str]:
     """What was not given, and what the log does not say."""
-    log, network = advice._log, advice.result.scenario.network
+    log, network = advice._log, cast(Traces, advice.result.scenario.network)
     if exam is None:
         yield f"an exam in {(advice._exam - advice._now) // DAY} days (--exam)"
     if minutes is None:
