@@ -9,10 +9,9 @@ import neurosim as ns
 from neurosim.engine.plan import make_plan
 from neurosim.engine.simulate import simulate
 from tests.reference.simpy_neurons import World, assert_same_events
-from tests.support.builders import assert_mean, layered, paths, refusal_of, traces
+from tests.support.builders import WEIBULL, assert_mean, layered, paths, refusal_of, traces
 
 POWER = {"forgetting.curve": "power", "forgetting.exponent": 0.8}
-OWN_CURVE = {"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.shape": 0.6}
 
 
 def as_batch(process):
@@ -69,7 +68,7 @@ def test_a_storm_follows_its_closed_form_in_any_block():
 
 @pytest.mark.parametrize(
     ("law", "hazard"),
-    [({}, lambda ratio: ratio), (POWER, lambda ratio: 0.8 * np.log1p(ratio)), (OWN_CURVE, lambda ratio: ratio**0.6)],
+    [({}, lambda ratio: ratio), (POWER, lambda ratio: 0.8 * np.log1p(ratio)), (WEIBULL, lambda ratio: ratio**0.6)],
 )
 def test_a_new_stability_changes_the_hazard_from_then_on(law, hazard):
     changes = law | {"replicates": 2000, "reinforcement.recruit": 1, "probes.times": [1, 2, 5, 12]}

@@ -8,10 +8,9 @@ from numpy.testing import assert_allclose
 import neurosim as ns
 from neurosim.engine.neurons import lanes
 from tests.reference import twin
-from tests.support.builders import assert_mean, assert_same_run, figures, layered, paths, refusal_of, traces
+from tests.support.builders import WEIBULL, assert_mean, assert_same_run, figures, layered, paths, refusal_of, traces
 
 # Each distinct law is a kernel to compile, so the tests share these few.
-WEIBULL = {"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.shape": 0.6}
 TWO_PHASE = {
     "forgetting.curve": "floor + (1 - floor) * (0.5 * exp(-age / fast) + 0.5 * exp(-age / stability))",
     "parameters": {"floor": 0.2, "fast": 0.5},

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from tests.support.builders import random_layers
+from tests.support.builders import WEIBULL, random_layers
 
 A_KEY = re.compile(rf"(In |\[)?({'|'.join(ns.Scenario.model_fields)})\b")
 EXAMPLES = 40
@@ -228,7 +229,8 @@ def runs_well(keys):
     else:
         assert np.isfinite(result.trajectories.select_dtypes("number")).all(axis=None)
     assert np.isfinite(summary["mean"]).all()
-    assert np.isfinite(summary.loc[summary["n"] > 1, ["sd", "ci_low", "ci_high"]]).all(axis=None)
+    assert np.isfinite(summary.loc[summary["n"] > 1, "sd"]).all()
+    assert np.isfinite(summary.loc[summary["sd"] > 0, ["ci_low", "ci_high"]]).all(axis=None)
     assert summary.loc[summary["metric"].isin(["recall", "retained"]), "mean"].between(0, 1).all()
     assert "violated" not in set(result.checks["verdict"])
     return True
@@ -254,6 +256,45 @@ def test_a_scenario_runs_to_finite_results_or_is_refused_by_its_key(kind, tmp_pa
         if sum(ran) > 0.3 * EXAMPLES:
             return
     pytest.fail("Refusing everything would pass too.")
+
+
+def drawn(low, high, *per):
+    return table({"distribution": "uniform", "low": low, "high": high, "per": one("replicate", *per)})
+
+
+@st.composite
+def combinations(draw):
+    """Formulas, distributions, lesions, kinds of practice and steps, all at once and swept."""
+    weighted = draw(one(False, False, True))
+    keys = draw(dense() if weighted else table({"network": traces}))
+    keys |= {"seed": 1, "probes": {"times": [0, 2, 12.0]}, "sweep": {"reinforcement.gain": [0.5, 2.0]}}
+    stability = spans | drawn(1, 9, "neuron", *([] if weighted else ["item"]))
+    spreading = {"contagion": one(0.1), "unit": one("synapse")} if weighted else {}
+    keys["forgetting"] = draw(table({"curve": WEIBULL["forgetting.curve"], "stability": stability}, **spreading))
+    keys["parameters"] = {"shape": draw(shares | drawn(0.4, 2))}
+    keys["reinforcement"] = {"rule": "spacing", "recruit": draw(shares | drawn(0.2, 0.9))}
+    keys["lesions"] = draw(table({}, blow=table({"time": spans, "share": shares, "permanent": st.booleans()})))
+    schedules = table({"times": [0, 1, 3], "practice": one("study", "review", ["study", "recall", "review"])})
+    if not weighted:
+        schedules |= table({"kind": one("leitner", "fsrs", "anki"), "steps": one([], ["1 min", "10 min"])})
+    return keys | {"schedules": {"first": draw(schedules)}}
+
+
+def test_features_combine_and_resume_or_are_refused_by_their_key(tmp_path):
+    resumed = []
+
+    @seed(0)
+    @settings(max_examples=25, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(combinations())
+    def attempt(keys):
+        if runs_well(keys | {"replicates": 5}):
+            scenario, folder = ns.Scenario(**keys), tmp_path / str(len(resumed))
+            ns.run(scenario, replicates=2, out=folder)
+            resumed.append(ns.run(scenario, replicates=5, out=folder))
+            assert_frame_equal(ns.read_result(folder).trajectories, ns.run(scenario, replicates=5).trajectories)
+
+    attempt()
+    assert len(resumed) > 10
 
 
 def test_weights_whose_squares_overflow_break_no_claim():

@@ -10,6 +10,8 @@ import neurosim as ns
 
 STANDARD_ERRORS = 5
 """How far a seeded estimate may stray. A right one goes further about once in two million."""
+WEIBULL = {"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.shape": 0.6}
+"""A curve of one's own. Each distinct formula is a kernel to compile, so the tests share this one."""
 
 
 def traces(changes=None):
