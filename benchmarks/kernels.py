@@ -22,7 +22,7 @@ def worker_times(scenario: ns.Scenario) -> dict[str, float]:
     return {
         f"{Path(file).stem}.{function}": own
         for (file, _, function), (_, _, own, _, _) in pstats.Stats(profile).stats.items()
-        if Path(file).parent.name == "engine"
+        if "engine" in Path(file).parts
     }
 
 
