@@ -7,28 +7,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-_UNITS_LAST = (
-    "linear",
-    "bilinear",
-    "addmm",
-    "embedding",
-    "layer_norm",
-    "rms_norm",
-    "lstm",
-    "gru",
-    "rnn_",
-    "multi_head",
-)
-_CHANNELS_FIRST = (
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_transpose",
-    "pixel_",
-    "batch_norm",
-    "group_norm",
-    "instance_norm",
-)
+_UNITS_LAST = ("linear", "bilinear", "addmm", "embedding", "layer_norm", "rms_norm", "lstm", "gru", "rnn_", "multi_")
+_CHANNELS_FIRST = ("conv1d", "conv2d", "conv3d", "conv_transp", "pixel_", "batch_norm", "group_norm", "instance_norm")
 
 
 class UnitAxes(TorchFunctionMode):  # type: ignore[misc]
@@ -44,7 +24,7 @@ class UnitAxes(TorchFunctionMode):  # type: ignore[misc]
         weighted = name.strip("_") == "matmul" and isinstance(inputs[-1], torch.nn.Parameter)
         if weighted or name.startswith(_UNITS_LAST + _CHANNELS_FIRST):
             axis = 1 if name.startswith(_CHANNELS_FIRST) else -1
-            self.known.setdefault(inputs[0], axis % max(inputs[0].ndim, 1))  # it takes units where it makes them
+            self.known.setdefault(inputs[0], axis % max(inputs[0].ndim, 1))  # its input has units on that axis too
             self.known.update({tensor: axis % tensor.ndim for tensor in outputs[:1] if tensor.ndim})
         elif name not in ("einsum", "tensordot"):  # which may put units anywhere
             for tensor in outputs:

@@ -62,8 +62,7 @@ class ModuleModel(TaskModel):
         self.bias = np.concatenate([self._bias(index) for index in range(len(sizes))])
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
         said = [own.practice for own in scenario.schedules.values()]
-        masks = not self.dynamics.scales and not self.noise and self.dynamics.law.relearns and not any(said)
-        self._masks = masks
+        self._masks = masks = not (self.dynamics.scales or self.noise or any(said)) and self.dynamics.law.relearns
         if masks:
             self.why_no_recall = "must be known when a module is loaded. Give it as a schedule's `practice` too."
         self.forward.prepare(np.flatnonzero(mortal | bool(self.noise)).tolist(), self.order, scored, masks)
@@ -133,9 +132,8 @@ def _by_position(examples: Examples, shape: tuple[int, ...], layout: Any, genera
         return replace(examples, y=y.reshape(shape)), scored
     scored &= (y := y.reshape(scored.shape)) != _IGNORED
     if generates and y.shape == examples.x.shape and scored.any() and (y == examples.x)[scored].all():
-        raise InputError(
-            "task.y repeats task.x, but a position predicts the next token. Give x=ids[:, :-1], y=ids[:, 1:]."
-        )
+        fix = "Give x=ids[:, :-1], y=ids[:, 1:]."
+        raise InputError(f"task.y repeats task.x, but a position predicts the next token. {fix}")
     return replace(examples, y=y), scored
 
 

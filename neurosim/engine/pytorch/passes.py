@@ -66,12 +66,12 @@ class ModulePass:
                 part.use_nested_tensor = False  # which no gate could multiply
         with self._explaining():
             trial = Trial(self.module, source, self.x)
-        self.layers, self.order, largest = trial.layers, list(trial.values), trial.largest
+        self.layers, self.order = trial.layers, list(trial.values)
         self.x, self.knows_outputs = replace(self.x, output=trial.output), trial.knows_outputs
         self.at_once = _VALUES_AT_ONCE.get(self.device.type, _VALUES_ON_AN_ACCELERATOR)
-        self.batch = max(1, self.at_once // largest)
+        self.batch = max(1, self.at_once // trial.largest)
         """Examples in one call."""
-        self.largest = largest
+        self.largest = trial.largest
         """The size of the largest value that is computed anew for one example and replicate."""
         self.changing: Collection[int] = ()
         self.tapes: list[Tape] = []

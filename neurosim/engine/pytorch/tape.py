@@ -14,9 +14,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from neurosim.engine.pytorch.layers import Gates, Layer, ModuleInput, Tensor, watching
-from neurosim.engine.pytorch.masking import commutes
 
 _READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
+_KEEPING_ZEROS = {"relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "mish", "hardswish", "tanh", "dropout"}
+_POOLS = {"max_pool2d", "avg_pool2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"}
 
 
 class Unrecordable(Exception):
@@ -61,7 +62,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         self.lasting = {id(tensor) for tensor in (*module.parameters(), *module.buffers())}
 
     def noted(self, value: Any) -> Any:
-        """A slot, or a copy that no later step in place can reach."""
+        """The slot of a value that varies. One that does not is copied, since a later call may change it in place."""
         if not isinstance(value, torch.Tensor) or id(value) in self.lasting:
             return value
         if value in self.slots:
@@ -124,12 +125,14 @@ class Tape:
         """The size of the largest value of a replay, once there has been one."""
 
     def _postpone(self, gate: Step) -> None:
-        """Move the mask of a kept value up past the calls that it commutes with, which then run only once."""
+        """Mask a kept value after the calls that keep neurons apart and a lost one at 0. Those then run only once."""
         assert isinstance(gate.function, int)
         layer, (value,) = self.layers[gate.function], gate.arguments[0]
+        has_channels = (layer.batch_axis, layer.axis, layer.dimensions, layer.group_size) == (0, 1, 4, 1)
+        commuting = _KEEPING_ZEROS | _POOLS if has_channels else _KEEPING_ZEROS
         while not isinstance(value, Slot) and (user := self._only_user(gate.results[0])):
             (_, *others), keywords = user.arguments
-            if not commutes(user.function, layer):
+            if getattr(user.function, "__name__", "").rstrip("_") not in commuting:
                 return
             value = user.function(value, *others, **keywords)  # type: ignore[operator]
             gate.arguments, gate.results = ((value,), {}), user.results

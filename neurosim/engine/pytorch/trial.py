@@ -77,9 +77,8 @@ class Trial:
         if axis == "auto":
             linear = side == "input" and (isinstance(own, nn.Linear) or type(own).__name__ == "Conv1D")
             if (axis := -1 if linear else self._unit_axis(value, batch_axis)) is None:
-                raise refusal(
-                    "network.layers", name, f"{shape}, and it is unclear which axis has the units. Give `axis`."
-                )
+                problem = f"{shape}, and it is unclear which axis has the units. Give `axis`."
+                raise refusal("network.layers", name, problem)
         if not -value.ndim <= axis < value.ndim or axis % value.ndim == batch_axis:
             raise refusal("network.axis", axis, f"is no axis of units in {name!r}: {shape}. Give another.")
         size, left = divmod(value.shape[axis], group_size)

@@ -47,7 +47,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.scenario_text = ""
-        """Of the run that was started, without any comments of the user's."""
+        """The scenario of the run that was started, without the user's comments."""
         self._pending: Mapping[str, bytes] = {}
         self._facts: dict[str, Any] = {}
 
@@ -161,9 +161,7 @@ class RunFolder:
         try:
             yield
         except OSError as error:
-            fix = (
-                "Make room there and run the same command again, which keeps what was stored; or choose another folder."
-            )
+            fix = "Make room there and run the same command again, which keeps what was stored; or choose a new folder."
             raise refusal("out", str(self.path), f"cannot be written: {error.strerror or error}. {fix}") from None
 
     def read(self, name: str | Path, expected: str | None = None) -> bytes:
@@ -181,7 +179,7 @@ class RunFolder:
         return pd.read_parquet(io.BytesIO(self.read(f"{name}.parquet")))
 
     def scenario(self) -> Scenario:
-        """As it ran. Its file may have been edited since, in ways that leave the numbers alone."""
+        """The scenario that ran. Its file may have been edited since, in ways that leave the numbers alone."""
         manifest = self.manifest()
         for name, expected in manifest["inputs"].items():
             self.read(name, expected)

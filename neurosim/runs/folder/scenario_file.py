@@ -50,11 +50,8 @@ def without_history(text: str) -> str:
     removed += [sweep.pop(key) for key in list(sweep) if key.startswith("network.history")]
     for schedule in keys.get("schedules", {}).values():
         removed += [schedule.pop(key) for key in ("cards", "decks") if key in schedule]
-    return (
-        f"# network.history and any cards are left out here. scenario.toml has them.\n{tomli_w.dumps(keys)}"
-        if removed
-        else text
-    )
+    note = "# network.history and any cards are left out here. scenario.toml has them.\n"
+    return note + tomli_w.dumps(keys) if removed else text
 
 
 def updated(old: bytes, new: bytes) -> bytes | None:

@@ -93,8 +93,7 @@ class ShardStore(Store):
                     intact.update(files)
                     reached = shard.replicates.stop
         series = set(map(self._series, self.study.jobs()))
-        ours = [path for match, path in self._files() if (int(match[1]), int(match[2])) in series]
-        useless = [path for path in ours if path not in intact]
+        useless = {path for match, path in self._files() if (int(match[1]), int(match[2])) in series} - intact
         for path in useless:
             with suppress(Damaged):
                 self._read(path)  # which refuses a shard of another run
@@ -156,19 +155,17 @@ class ShardStore(Store):
         if self._rows >= _ROWS_IN_A_SHARD or time.monotonic() - self._opened_at > _SECONDS_FOR_A_SHARD:
             self._close()
 
-    def _close(self) -> None:
+    def _close(self, most_waiting: int = _MOST_WAITING) -> None:
         """Write the open blocks on another thread, so that the workers are kept busy meanwhile."""
         if self._open:
             self._writer = self._writer or ThreadPoolExecutor(_MOST_WAITING, thread_name_prefix="neurosim-writer")
             self._waiting.append(self._writer.submit(self._write, self._open))
             self._open = []
-        while self._waiting and (len(self._waiting) > _MOST_WAITING or self._waiting[0].done()):
+        while self._waiting and (len(self._waiting) > most_waiting or self._waiting[0].done()):
             self._waiting.popleft().result()
 
     def flush(self) -> None:
-        self._close()
-        while self._waiting:
-            self._waiting.popleft().result()
+        self._close(most_waiting=0)
         self._listed = None
 
     def stop_writing(self) -> None:
