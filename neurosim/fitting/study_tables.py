@@ -6,7 +6,7 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting.studies import Conditions, StudyTable
-from neurosim.io.columns import PRACTICES, Column
+from neurosim.io.columns import PRACTICE, PRACTICES, Column
 from neurosim.io.durations import LAST_TICK, TICKS
 from neurosim.io.tables import Table
 
@@ -16,10 +16,10 @@ STUDY_COLUMNS = (
     Column("test_day", "test_days test_time", unit="day", only_with_unit="test"),
     Column("recall", "recall_percent recall_pct percent_recall accuracy", optional=True),
     Column("recalled", "correct n_correct n_recalled", optional=True),
-    Column("n", "trials count total", optional=True),
+    Column("n", "trials count total out_of", optional=True),
     Column("condition", optional=True),
     Column("experiment", optional=True, identifies=True),
-    Column("practices", optional=True),
+    Column("practices", optional=True, holds=PRACTICE.holds),
 )
 
 
@@ -42,9 +42,7 @@ def _conditions(table: Table) -> Conditions:
     times = [own * TICKS[table.unit(practice)] for own in table.lists(practice)]
     tests, counts = table.numbers(test) * TICKS[table.unit(test)], np.array([len(own) for own in times])
     table.refuse(practice, counts > MOST_PRACTICES, f"has over {MOST_PRACTICES} practices. Fit a review log instead.")
-    table.refuse(
-        practice, np.array([own.min() < 0 for own in times]), "is before day 0. Count from the first practice."
-    )
+    table.refuse(practice, np.array([own.min() for own in times]) < 0, "is before day 0. Count from the first one.")
     early = tests + 0.5 < [own.max() for own in times]
     table.refuse(test, early, f"comes before the last of {table.headers[practice]}. Count both from the same day 0.")
     table.refuse(test, tests > LAST_TICK, "is more than 100,000 years. Give it in days.")
@@ -54,7 +52,7 @@ def _conditions(table: Table) -> Conditions:
     practices = np.full(ticks[:, :-1].shape, -1)
     if "practices" in table:
         practices[ticks[:, :-1] >= 0] = _practices(table, times)
-    names = table.names("experiment") if "experiment" in table else [""] * len(times)
+    names = table.names("experiment", optional=True) if "experiment" in table else [""] * len(times)
     return Conditions(ticks, practices, np.asarray(names).astype(str))
 
 
@@ -90,9 +88,8 @@ def read_study(table: Table) -> StudyTable:
     if "recall" in table and "recalled" in table:
         table = table.with_role("recalled", None)
     conditions = _conditions(table)
-    rows = pd.DataFrame(
-        {role: np.asarray(table.names(role, True)) for role in ("experiment", "condition") if role in table}
-    )
+    names = [role for role in ("experiment", "condition") if role in table]
+    rows = pd.DataFrame({role: np.asarray(table.names(role, optional=True)) for role in names})
     days = conditions.ticks / TICKS["day"]
     rows["practice_days"] = [" ".join(f"{day:.10g}" for day in row[row >= 0]) for row in days[:, :-1]]
     if "practices" in table:
@@ -100,8 +97,7 @@ def read_study(table: Table) -> StudyTable:
     if (trials := table.counts("n") if "n" in table else None) is not None:
         table.refuse("n", trials < 1, "should be the number of answers behind the row.")
     rows = rows.assign(test_day=days[:, -1], recall=_recall(table, trials), **({} if trials is None else {"n": trials}))
-    # A named row that was pasted twice counts once. Equal rows are told apart by any other column, such as the subject,
-    # and where several rows are of one condition, equal scores are no sign of pasting.
+    # Equal rows count once only if each condition otherwise has one row. Else they may be two people's equal scores.
     twice = rows.join(table.unused.astype(str).reset_index(drop=True).add_suffix(" ")).duplicated().to_numpy()
     named = "condition" in table and not rows[~twice].drop(columns="recall").duplicated().any()
     kept = ~twice if named else np.ones(len(rows), np.bool_)

@@ -44,7 +44,7 @@ def note_of(header: str) -> str:
 def split_unit(header: str) -> tuple[str, str | None]:
     """The key of a header before its unit of time, and that unit: `time (h)`, `time_ms` and `time in hours`."""
     *stem, last = re.split(r"(?:_in)?[\W_]+", header)
-    for key, word in ((key_of(header), note_of(header)), (key_of("".join(stem)), last)):
+    for key, word in ((key_of(header), note_of(header).split("_")[0]), (key_of("".join(stem)), last)):
         if unit := known_unit(word.rstrip(".")):
             return key, unit
     return key_of(header), None
@@ -63,9 +63,11 @@ class Column:
     """Whether it holds names. Its header may then end in `id`, `number` or the like."""
     only_with_unit: str = ""
     """Headers that count only if they name a unit."""
+    holds: str = ""
+    """A pattern. If no cell has it, the header means something else."""
 
     def rank(self, header: str) -> int | None:
-        """How far down its names a header is, if it is one of them."""
+        """The place of a header among the column's names, or None."""
         names = [key_of(name) for name in (self.role, *self.others.split())]
         if self.identifies:
             names = [name + ending for name in names for ending in ("", "id", "no", "nr", "number", "code", "name")]
@@ -82,9 +84,13 @@ class Column:
 
 ITEM = Column("item", "card word question term front stimulus fact", optional=True, identifies=True)
 LEARNER = Column(
-    "learner", "user student participant pupil person uid pid subj subject", optional=True, identifies=True
+    "learner", "user student participant pupil person uid pid subj subject", optional=True, identifies=True, holds="."
 )
 PRACTICES = ("study", "recall", "review")
+PRACTICE = Column("practice", optional=True, holds="study|recall|review|test|quiz")
+REMARKS = Column("note", "notes comment comments remark remarks session trial attempt week weekday date day answer "
+                 "response duration rt")  # fmt: skip
+"""Headers that name neither an item nor a learner."""
 
 
 def tidy_header(name: object) -> str:

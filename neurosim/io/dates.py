@@ -1,4 +1,4 @@
-"""Dates as people write them, in a column or as an argument. A column has one format, and nothing is left to chance."""
+"""Dates as people write them, in a column or as an argument. All dates of a column have one format."""
 
 import re
 from collections.abc import Callable
@@ -20,13 +20,14 @@ Refuse = Callable[[Any, str], None]
 
 COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T_ ]?([0-2]\d)([0-5]\d)([0-5]\d)?)?"
 _NOT_A_DATE = "is not a date. Write it like 2024-03-30 or 2024-03-30T10:00+01:00."
+_NO_ZONE = "has no zone that is known by that name alone. Write an offset such as +01:00."
 _PARTS = (
-    r"(?i)^(?P<day>.*?)(?:[\pZT,_]+(?:at )?(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r"(?i)^(?P<day>.*?)(?:[\pZT,_]+(?:at )?(?P<hour>\d\d?):(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,]\d+)?))?"
     r"\pZ?(?P<half>[ap]\.?m\b\.?)?(?P<zone>.*?)(?P<year> \d{4})?)?$"
 )
 _FORMATS = (
     "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d",
-    "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y",
+    "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%y %b %d",
 )  # fmt: skip
 _WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _WEEKDAY = rf"\b({'|'.join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsday|urday)?\b"
@@ -41,6 +42,8 @@ _ZONES = {  # hours ahead of UTC. CST and IST each stand for several zones.
 def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None = None, note: str = "") -> Array:
     """Microseconds since 1970. A time without a zone is in the one that the `note` names, or else in UTC."""
     usual = np.nan_to_num(_hours_ahead(note))
+    if re.fullmatch(r"[ci]st|[a-z]{4,}/[a-z_]{4,}", note):
+        raise refusal("the zone in the header", note, _NO_ZONE)
     if pd.api.types.is_datetime64_any_dtype(cells) and not usual:
         refuse(cells.isna(), _NOT_A_DATE)
         return _ticks(cells)
@@ -62,11 +65,13 @@ def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None 
     day, hour, minute, second, half, zone, year = (column for _, column in parts.items())
     codes, days = pd.factorize(day + year)
     midnights = _midnights(pd.Series(days), lambda bad, problem: refuse(np.asarray(bad)[codes], problem), date_format)
-    hours, minutes, seconds = (_each(part, lambda text: float(text or 0)) for part in (hour, minute, second))
+    hours, minutes, seconds = (
+        _each(part, lambda text: float(text.replace(",", ".") or 0)) for part in (hour, minute, second)
+    )
     noon = _each(half, lambda text: {"a": 0, "p": 12}.get(text[:1].lower(), np.nan))
     refuse((hours > np.where(np.isnan(noon), 23, 12)) | (minutes > 59) | (seconds >= 61), _NOT_A_DATE)
     offsets = _each(zone, lambda name: _hours_ahead(name) if name else usual)
-    refuse(np.isnan(offsets), "has no zone that is known by that name alone. Write an offset such as +01:00.")
+    refuse(np.isnan(offsets), _NO_ZONE)
     hours = np.where(np.isnan(noon), hours, hours % 12 + noon) - offsets
     return np.asarray(midnights[codes] + np.rint((hours * 3600 + minutes * 60 + seconds) * 1e6).astype(np.int64))
 
@@ -116,9 +121,9 @@ def _midnights(days: "pd.Series[str]", refuse: Refuse, date_format: str | None) 
     readings = {form: found for form, found in readings.items() if fits[form].all()}
     if marks[0] == "." and any(form.startswith("%d") for form in readings):  # nobody writes 03.30.2024
         readings = {form: found for form, found in readings.items() if not form.startswith("%m")}
-    # Days of the month that are taken for two-digit years scatter over the decades.
-    fewest = min(found.dt.year.nunique() for found in readings.values())
-    first, *others = (found for found in readings.values() if found.dt.year.nunique() <= fewest + 5)
+    # The year is usually last. Its days, taken for years, would scatter 15/03/24 and 16/03/24 over a longer time.
+    spans = {form: np.ptp(_ticks(found)) - ("%b %y" in form) for form, found in readings.items()}
+    first, *others = (found for form, found in readings.items() if form[1] != "y" or spans[form] == min(spans.values()))
     for other in others:
         row = int(np.argmax(first != other))
         both = f"{first.iloc[row]:%Y-%m-%d} or {other.iloc[row]:%Y-%m-%d}"
@@ -138,7 +143,7 @@ def is_today(value: object) -> bool:
 
 
 def is_date(value: object) -> bool:
-    """Whether it is meant for one, and not for a duration."""
+    """Whether it is meant as a date, and not as a duration."""
     if isinstance(value, date) or is_today(value):
         return True
     return not isinstance(value, timedelta) and any(str(value).count(mark) > 1 for mark in "-/. ")
@@ -156,7 +161,7 @@ def date_tick(key: str, moment: object) -> int:
 
 
 def midnight_tick(key: str, day: object) -> int:
-    """That of a day in the calendar. "today" is the one on the user's own."""
+    """The tick at which a day begins. "today" is the user's local date."""
     if (tick := date_tick(key, date.today() if is_today(day) else day)) % DAY:
         raise refusal(key, day, "should be a day with no time, such as 2027-03-30.")
     return tick

@@ -33,7 +33,7 @@ _ENCODINGS = (
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _GROWTH = 20  # at most, from a file's bytes to its table in memory
 _SEPARATORS = ";\t,|"
-_ROWS_TO_INSPECT = 200
+ROWS_TO_INSPECT = 200
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -67,15 +67,11 @@ def _read_bytes(source: Any) -> bytes:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', '') or error}. Check the path.") from None
 
 
-def _detected(data: bytes) -> str | None:
+def _decode(data: bytes, name: str, encoding: str | None) -> str:
     import chardet  # slow to import
 
-    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-
-
-def _decode(data: bytes, name: str, encoding: str | None) -> str:
     try:
-        found = encoding or _detected(data)
+        found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
         text = data.decode(found).removeprefix("\ufeff") if found else "\0"
     except LookupError:
         raise refusal("encoding", encoding, "is not an encoding. Give one such as utf-8, cp1251 or gbk.") from None
@@ -105,8 +101,7 @@ def read_cells(source: Source, known: Known, encoding: str | None) -> tuple[pd.D
     data = _read_bytes(source)
     if data.startswith((b"PAR1", *_WORKBOOKS)):
         return (_from_parquet if data.startswith(b"PAR1") else _from_workbook)(io.BytesIO(data), name, known), ""
-    data = _decode(data, name, encoding).encode(errors="replace")
-    return _from_text(data, name, known)
+    return _from_text(_decode(data, name, encoding).encode(errors="replace"), name, known)
 
 
 def _from_frame(frame: pd.DataFrame, known: Known) -> pd.DataFrame:
@@ -134,7 +129,7 @@ def _from_workbook(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
         sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine")
     except (CalamineError, ValueError) as error:
         raise InputError(f"{name} is not a text file, nor a workbook ({error}). Save it as CSV or xlsx.") from None
-    tops = {title: sheet.head(_ROWS_TO_INSPECT).fillna("").to_numpy().tolist() for title, sheet in sheets.items()}
+    tops = {title: sheet.head(ROWS_TO_INSPECT).fillna("").to_numpy().tolist() for title, sheet in sheets.items()}
     found = {title: best for title, top in tops.items() if (best := max(_headers(top, known), default=None))}
     if not found:
         raise _no_header(name)
@@ -147,7 +142,7 @@ def _from_workbook(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
 
 
 def _from_text(data: bytes, name: str, known: Known) -> tuple[pd.DataFrame, str]:
-    top, found = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8"), _ROWS_TO_INSPECT)), []
+    top, found = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8"), ROWS_TO_INSPECT)), []
     for separator in _SEPARATORS:
         try:
             rows = list(csv.reader(top, delimiter=separator, skipinitialspace=True))
@@ -160,9 +155,7 @@ def _from_text(data: bytes, name: str, known: Known) -> tuple[pd.DataFrame, str]
     try:
         cells = _split(data, separator, 1 - above, len(headers))
     except pd.errors.ParserError as error:
-        problem = (
-            "a quotation mark that is never closed" if "EOF" in str(error) else "a row that does not fit its header"
-        )
+        problem = "a quotation mark that is not closed" if "EOF" in str(error) else "a row that does not fit its header"
         raise InputError(f"{name} has {problem}: {str(error).strip()}") from None
     cells = _filled_rows(cells, 2 - above)
     if (overlong := (cells.iloc[:, len(headers) :] != "").any(axis=1)).any():
@@ -207,10 +200,10 @@ def _filled_rows(cells: pd.DataFrame, first_row: int) -> pd.DataFrame:
 
 
 def _headers(rows: list[list[str]], known: Known) -> Iterator[tuple[int, int, int, list[str]]]:
-    """Rows that may be the header. The greatest is the best: by known names, then width, then being near the top."""
+    """Rows that may be the header, as (known names, width, −row number, headers), so that `max` picks the best."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = np.sort([count for count in filled if count] or [0])[sum(map(bool, filled)) // 2]
-    seen = False  # below the first full row, only a row of words with a known name among them may be the header
+    seen = False  # once a full row was seen, a later header must be all words, and have a known name
     for number, row in enumerate(rows):
         if not any(filled[number + 1 :]) or (filled[number] < usual and not len(row) >= usual == filled[number] + 1):
             continue

@@ -13,17 +13,18 @@ import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal, suggest
-from neurosim.io.columns import HOW_TO_NAME, Column, Layout, key_of, note_of, split_unit, tidy_header
+from neurosim.io.columns import HOW_TO_NAME, PRACTICES, Column, Layout, key_of, note_of, split_unit, tidy_header
 from neurosim.io.dates import read_dates
 from neurosim.io.durations import TICKS
-from neurosim.io.sources import NOTES, Source, name_of, read_cells
+from neurosim.io.sources import NOTES, ROWS_TO_INSPECT, Source, name_of, read_cells
 
 _FLAGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "pass", "correct", "wahr", "vrai", "verdadero"), 1),
     **dict.fromkeys(("0", "false", "f", "no", "n", "fail", "incorrect", "wrong", "falsch", "faux", "falso"), 0),
 }
 _GAPS = ("", "na", "nan", "n/a", "none", "null", "<na>", "-")
-_TOTAL = r"(grand |sub)?totals?|sum(me|a)?|mean|average|overall|gesamt|totaal|totale|итого|всего|合计|合計|总计"
+_TOTAL = r"(grand |sub)?totals?|summe|gesamt|totaal|totale|итого|всего|合计|合計|总计"
+_PERHAPS_A_TOTAL = r"(total|suma?|mean|average|overall)\b.*"
 _DATE_OR_TIMESTAMP = r".*\d[-/. ]\w+[-/. ,]+\d.*|\d{10,}"
 
 
@@ -61,9 +62,8 @@ class Table:
                 raise refusal(f"columns.{role}", name, f"is not in {self.source}. {suggest(name, self.cells)}")
         taken = {self.find(name) for name in given.values() if name}
         given = {role: name for role, name in (usual or {}).items() if self.find(name) not in {None, *taken}} | given
-        free = [
-            str(header) for header in self.cells if header not in {self.find(name) for name in given.values() if name}
-        ]
+        taken = {self.find(name) for name in given.values() if name}
+        free = [str(header) for header in self.cells if header not in taken]
         for column in columns:
             role, name = column.role, given.get(column.role, "")
             if header := (name and self.find(name)) if role in given else self._choose(column, free):
@@ -85,13 +85,17 @@ class Table:
 
     def _choose(self, column: Column, free: list[str]) -> str | None:
         """The likeliest header. A rival that tells more rows apart is not passed over."""
-        first, *rivals = column.among(free) or [""]
+        first, *rivals = [header for header in column.among(free) if self._holds(header, column.holds)] or [""]
         for rival in rivals if first != column.role else ():
             tied = column.rank(rival) == column.rank(first)
             if tied or (column.identifies and self.cells.groupby(first, observed=True)[rival].nunique().max() > 1):
                 problem = f"has both `{first}` and `{rival}`, and either may be the {column.role}"
                 raise InputError(f"{self.source} {problem}. Say which {HOW_TO_NAME.format(column.role, first)}.")
         return first
+
+    def _holds(self, header: str, pattern: str) -> bool:
+        parts = self.cells[header].iloc[:ROWS_TO_INSPECT], self.cells[header]  # the top is usually enough
+        return not pattern or any(part.dropna().astype(str).str.contains(pattern, case=False).any() for part in parts)
 
     def lacks(self, role: str, context: str = "") -> InputError:
         headers = list(dict.fromkeys([*self.headers.values(), *self.unused] or self.cells))
@@ -130,11 +134,9 @@ class Table:
             codes, found = pd.factorize(self.texts(column))
         if pd.api.types.is_integer_dtype(whole := found.to_numpy()):
             return pd.Categorical.from_codes(codes, pd.Index(whole))
-        # An accent is the same letter however it was typed.
-        written = [
-            unicodedata.normalize("NFC", str(name).strip()) for name in np.where(found.isna(), "", found.astype(object))
-        ]
-        merged, names = pd.factorize(np.array(written, object))
+        texts = found.astype(str).where(found.notna(), "").tolist()
+        written = [unicodedata.normalize("NFC", name.strip()) for name in texts]
+        merged, names = pd.factorize(np.array(written, object))  # an accent is one letter however it was typed
         if not optional:
             self.refuse(column, (names == "")[merged][codes], "is empty. Fill it in, or remove the row.")
             self._report_near_misses(names)
@@ -145,9 +147,7 @@ class Table:
         spellings: dict[str, str] = {}
         for name in names:
             if (other := spellings.setdefault(unicodedata.normalize("NFKC", name).lower().rstrip("."), name)) != name:
-                NOTES.warning(
-                    "%s: %.99r and %.99r are two names. If they are one, spell them alike.", self.source, other, name
-                )
+                NOTES.warning("%s: %.99r and %.99r are two names. If not, spell them alike.", self.source, other, name)
                 return
 
     def numbers(self, column: str, optional: bool = False) -> Array:
@@ -157,7 +157,7 @@ class Table:
             values = np.full(len(cells), np.nan)
             values[~gaps] = self.with_cells(column, cells[~gaps]).numbers(column)
             return values
-        if not pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_complex_dtype(cells):
+        if cells.dtype.kind not in "biuf":
             cells = self._with_decimal_points(column, self.texts(column).str.replace("−", "-"))
             try:
                 values = np.array(pa.array(cells).cast(pa.float64()))
@@ -197,12 +197,15 @@ class Table:
         names = self.names(column, optional=True)
         words = [str(word).lower() for word in names.categories]
         known = _FLAGS | dict.fromkeys(_GAPS, -1)
-        meanings = np.array(
-            [known.get(word, {0.0: 0, 1.0: 1}.get(_number(word.replace(",", ".")), -2)) for word in words]
-        )
-        bad = meanings[names.codes] < np.where(may_be_empty, -1, 0)
+        meanings = np.array([known.get(re.sub("[.,]0+$", "", word), -2) for word in words])[names.codes]
+        bad = meanings < np.where(may_be_empty, -1, 0)
         self.refuse(column, bad, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
-        return np.asarray(meanings[names.codes])
+        return np.asarray(meanings)
+
+    def practices(self) -> pd.Categorical:
+        codes = pd.Index(PRACTICES).get_indexer(pd.Index(self.texts("practice").str.strip().str.lower()))
+        self.refuse("practice", codes < 0, "should be study, recall or review.")
+        return pd.Categorical.from_codes(codes, pd.Index(np.array(PRACTICES)))
 
     def words(self, column: str) -> "pd.Series[str]":
         """A column with a list in each cell, as text that parts it by single spaces. A comma within a word stays."""
@@ -210,7 +213,7 @@ class Table:
         return texts.str.replace(r"\s*[;|]\s*|,?\s+", " ", regex=True)
 
     def lists(self, column: str) -> list[Array]:
-        """A column with one or more numbers in each cell, parted by spaces, semicolons or commas."""
+        """A column with numbers in each cell. The rest of the table shows whether a comma parts them or is decimal."""
         texts = self.words(column)
         if (commas := texts.str.contains(",")).any():
             written, others = self.texts(column), self.cells.drop(columns=column).astype(str).stack()
@@ -237,14 +240,12 @@ class Table:
         return read_dates(self.cells[column], partial(self.refuse, column), self.layout.date_format, zone)
 
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
-        if not cells.str.contains(",", regex=False).any():
+        if not (commas := cells.str.contains(",", regex=False)).any():
             if self.decimal_comma_likely and (points := cells[cells.str.contains(".", regex=False)]).size:
                 doubtful = cells.isin(points) & bool(points.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all())
                 self.refuse(column, doubtful, "the point may mark decimals or thousands. Write the number without it.")
             return cells
-        if not (commas := cells.str.contains(r"\d,\d|^[-+]?,\d")).any():
-            return cells
-        mixed = cells.str.contains(".", regex=False)
+        mixed = cells.str.contains(r"\d\.|\.\d")
         self.refuse(column, mixed & commas, "has a thousands mark. Write the number without it.")
         self.refuse(column, mixed, "has a point, in a column with commas. Use one decimal mark and no thousands marks.")
         grouped = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
@@ -281,13 +282,19 @@ def read_table(source: Source, columns: Iterable[Column], layout: Layout) -> Tab
 
 
 def _refuse_a_total(name: str, cells: pd.DataFrame) -> None:
-    """A last row with a label such as Total that no other row has. With a date in it, that is the name of an item."""
-    last = [str(cell).strip(" :") for cell in (*cells.iloc[-1], cells.index[-1])]
-    for position, label in enumerate(last):
-        if re.fullmatch(_TOTAL, label.lower()) and not any(
-            re.fullmatch(_DATE_OR_TIMESTAMP, cell[:50]) for cell in last
-        ):
-            above = cells.iloc[:-1, position] if position < cells.shape[1] else cells.index[:-1]
-            if len(above) and not (above.astype(str) == label).any():
+    """A last row without a date, and with a label that no other row has. A word such as "mean" must fit its numbers."""
+    last = [str(cell).strip(" :").lower()[:50] for cell in (*cells.iloc[-1], cells.index[-1])]
+    for position, label in enumerate(() if any(re.fullmatch(_DATE_OR_TIMESTAMP, cell) for cell in last) else last):
+        if re.fullmatch(_TOTAL, label) or (re.fullmatch(_PERHAPS_A_TOTAL, label) and _ends_in_a_summary(cells)):
+            *above, written = map(str, cells.iloc[:, position] if position < cells.shape[1] else cells.index)
+            if above and written not in above:
                 fix = "Remove the row or, if it is data, move it up."
-                raise InputError(f"{name}, row {cells.index[-1]}: {label!r} looks like a row of totals. {fix}")
+                raise InputError(f"{name}, row {cells.index[-1]}: {written!r} looks like a row of totals. {fix}")
+
+
+def _ends_in_a_summary(cells: pd.DataFrame) -> bool:
+    if cells.iloc[-4:].astype(str).stack().str.fullmatch(_TOTAL, case=False).any():
+        return True
+    numbers = cells.astype(str).apply(pd.to_numeric, errors="coerce").astype(float)
+    misses = (numbers.iloc[:-1].agg(["sum", "mean", "count"]) - numbers.iloc[-1]).abs().min()
+    return not (misses > 0.05 * numbers.iloc[-1].abs()).any()

@@ -4,50 +4,34 @@ import re
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.io.columns import HOW_TO_NAME, Column
 from neurosim.io.dates import COMPACT, serial_ticks
 from neurosim.io.durations import DAY, LAST_TICK, TICKS
+from neurosim.io.sources import ROWS_TO_INSPECT
 from neurosim.io.tables import Table
 
 WHEN = (
     Column("time", "review_time when", optional=True, unit="", only_with_unit="t"),
-    Column("date", "datetime timestamp review_date reviewed_at day days hours minutes", optional=True, unit=""),
+    Column("date", "datetime timestamp review_date reviewed_at day days hours minutes", True, unit="", holds=r"\d"),
 )
 ROUNDED = "was rounded by a spreadsheet. Export the log again, and use it as it is."
 _UNLIKE = "is not a time like the others. Correct it, or remove it."
 _SERIAL_DATES = 32_874, 73_051  # the years 1990 to 2099
 _EARLIEST, _LATEST = 10 * TICKS["year"], 130 * TICKS["year"]  # of a count since 1970
 _TO_THE_HOUR = r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
-_ROWS_TO_INSPECT = 200
+_NUMBER = r"[-+−]?(?:\d*[.,]?\d+|\d+\.)(?:[eE][-+]?\d+)?"
 
 
 def _mostly(table: Table, column: str, pattern: str) -> bool:
-    return bool(table.cells[column].iloc[:_ROWS_TO_INSPECT].astype(str).str.fullmatch(pattern).mean() >= 0.5)
-
-
-def _holds_numbers(table: Table, column: str) -> bool:
-    return _mostly(table, column, r"[-+−]?\d*[.,]?\d+(?:[eE][-+]?\d+)?")
+    return bool(table.cells[column].iloc[:ROWS_TO_INSPECT].astype(str).str.fullmatch(pattern).mean() >= 0.5)
 
 
 def has_units(table: Table, column: str) -> bool:
     """Whether any cell has a unit of its own, as in `20 min`."""
-    if pd.api.types.is_numeric_dtype(table.cells[column]):
-        return False
-    return bool(pc.any(pc.match_substring_regex(pa.array(table.texts(column)), r"[\d.]\s*[A-Za-z]+$")).as_py())
-
-
-def _holds_durations(table: Table, column: str) -> bool:
-    """Numbers, with or without a unit each."""
-    is_timedelta = pd.api.types.is_timedelta64_dtype(table.cells[column])
-    return is_timedelta or (
-        _mostly(table, column, r"[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?\s*[A-Za-z]*")
-        and not (_mostly(table, column, r"\d+\.\d+\.\d+|\d{8}T\d+Z?"))
-    )
+    return table.cells[column].dtype.kind == "O" and bool(table.texts(column).str.contains(r"[\d.]\s*[A-Za-z]+$").any())
 
 
 def read_times(table: Table, unit: str | None = None) -> tuple[Table, Array | None]:
@@ -85,9 +69,9 @@ def _dates(table: Table, column: str, unit: str | None) -> Array | None:
         days = table.numbers(column)
         table.refuse(column, (days < 61) | (days > 2_958_465), "is not a spreadsheet's date. Correct it.")
         return serial_ticks(days)
-    if form or not _holds_durations(table, column):
+    if form or not (table.cells[column].dtype.kind == "m" or _mostly(table, column, _NUMBER + r"\s*[A-Za-z]*")):
         return table.instants(column)
-    if unit or not _holds_numbers(table, column) or has_units(table, column):
+    if unit or not _mostly(table, column, _NUMBER) or has_units(table, column):
         return None
     numbers, named = table.numbers(column), table.unit(column)
     usual = float(np.median(numbers))
@@ -95,10 +79,10 @@ def _dates(table: Table, column: str, unit: str | None) -> Array | None:
         return table.with_cells(column, table.texts(column).str.removesuffix(".0")).instants(column)
     if not named and _SERIAL_DATES[0] <= usual < _SERIAL_DATES[1] and numbers.min() > _SERIAL_DATES[0] / 2:
         fix = 'If it is, give date_format = "serial". If not, name the unit in the header: `time (days)`.'
-        table.refuse(
-            column, np.array(["date" not in table.headers[column]]), f"may be a spreadsheet's serial date. {fix}"
-        )
+        if "date" not in table.headers[column]:
+            table.refuse(column, numbers > 0, f"may be a spreadsheet's serial date. {fix}")
         return serial_ticks(numbers)
+    # Without a unit, the size of a count since 1970 tells seconds from milliseconds and smaller units.
     scale = TICKS[named] if named else 1e6 / 1000 ** int(np.log10(np.clip(usual, 1e8, 1e19) / 1e8) // 3)
     if (scale > TICKS["second"] or usual * scale < 2 * _EARLIEST) if named else usual <= 1e8:
         return None
@@ -107,9 +91,7 @@ def _dates(table: Table, column: str, unit: str | None) -> Array | None:
     problem = "is too large for days, and is no count since 1970. Name its unit in the header, or give a `date_format`."
     outside = (numbers < _EARLIEST / scale) | (numbers > _LATEST / scale)
     if not named and _mostly(table, column, _TO_THE_HOUR):
-        table.refuse(
-            column, numbers > 0, 'may be a date and an hour, or seconds since 1970. Give date_format = "%Y%m%d%H".'
-        )
+        table.refuse(column, numbers > 0, 'may be a date and an hour. If so, give date_format = "%Y%m%d%H".')
     table.refuse(column, outside, problem if outside.mean() > 0.5 else _UNLIKE)
     return np.asarray(np.rint(numbers * scale).astype(np.int64))
 

@@ -39,6 +39,21 @@ def test_unused_columns_and_near_misses_are_reported(tmp_path, caplog):
     assert len(reviews) == 2 and "'Sie' and 'sie' are two names" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "column",
+    ["subject maths art", "grade 7 7", "rating Good Again", "practice 1 2", "seconds slow 0:04", "day Fri Sat"],
+)
+def test_a_known_header_over_something_else_is_not_used(tmp_path, column):
+    header, first, second = column.split()
+    reviews = log_of(tmp_path, f"item,time,recalled,{header}", f"cat,0,1,{first}", f"average,1,0,{second}")
+    assert reviews.to_numpy().tolist() == [["cat", 0, True], ["average", 1, False]]
+    assert reviews.attrs["unused"] == [header]
+
+
+def test_a_second_try_on_one_day_is_no_second_learner(tmp_path):
+    assert len(log_of(tmp_path, "item,time,recalled,attempt", "a,0,0,1", "a,0,1,2", "a,1,0,1", "a,1,1,2")) == 4
+
+
 def test_columns_may_be_named(tmp_path):
     rows = "漢字;Wann;OK", "猫;0;0", "猫;48;1"
     columns = {"item": "漢字", "time": "wann (hours)", "recalled": "ok"}
@@ -128,6 +143,8 @@ def test_a_schedule_keeps_its_items(tmp_path, header):
     [
         (["vocab,time", "a,0", "b,3"], "If `vocab` names the items"),
         (["item,time", "a,1", "b,3", "Total,4"], "row 4: 'Total' looks like a row of totals"),
+        (["item,time", "a,1", "b,3", "Total sessions,2"], "row of totals"),
+        (["item,time", "a,1", "b,3", "Total,4", "Mean,2"], "row of totals"),
         ([",time", "0,1", "1,3", "Sum:,4"], "row of totals"),
         (["student,item,time", "ann,a,0", "bob,a,3"], "a schedule is one learner's"),
         (["item;time", "a;7", "b;1.200"], "the point may mark decimals or thousands"),
@@ -154,6 +171,7 @@ def test_a_task_may_name_its_columns(tmp_path):
     path = saved(tmp_path, "a,label,group", "0.5,1,cat")
     examples = ns.Task(path=path, columns={"y": "label", "item": "group"}).examples()
     assert (examples.x.tolist(), examples.y.tolist(), examples.item.tolist()) == ([[0.5]], [[1]], ["cat"])
+    assert ns.Task(path=saved(tmp_path, "user,sensor_id,y", "1,2,mean")).examples().x.tolist() == [[1, 2]]
     assert "no effect" in refusal_of(ns.Task(x=[[1]], columns={"y": "label"}).examples)
     assert "no effect" in refusal_of(traces, {"schedules.plan.date_format": "serial"})
 

@@ -25,6 +25,10 @@ def in_utc(moments):
         ("Wed 01/03/2024", "2024-01-03"),
         ("01-Mar-24|15-Mar-24", "2024-03-01|2024-03-15"),
         ("March 1st, 2024 at 12:05 AM|Sept. 2, 2024 12:05 pm", "2024-03-01 00:05|2024-09-02 12:05"),
+        ("15/03/24|16/03/24", "2024-03-15|2024-03-16"),
+        ("01.03.24|02.03.24", "2024-03-01|2024-03-02"),
+        ("30-Mar-24", "2024-03-30"),
+        ("2024-3-1 9:5:3,25", "2024-03-01 09:05:03.25"),
         ("01.03.2024|2.3.2024 7:05", "2024-03-01|2024-03-02 07:05"),
         ("2024年3月1日|2024年3月2日", "2024-03-01|2024-03-02"),
         ("2024-03-01 10:00 UTC+08:00", "2024-03-01 02:00"),
@@ -48,6 +52,8 @@ def test_dates_as_they_are_written(tmp_path, cells, moments):
     [
         ("24-03-01|24-03-02", "ambiguous: 2001-03-24 or 2024-03-01"),
         ("24/03/01|24/03/02", "ambiguous"),
+        ("24-Mar-01|24-Mar-02", "ambiguous"),
+        ("|".join(f"25-01-{day:02}" for day in range(1, 29)), "ambiguous"),
         ("01/03/2024 10:00|02/03/2024 10:00", "ambiguous: 2024-03-01 or 2024-01-03"),
         ("2024-03-01|2024-03-02|15/03/2024", "row 4: time = '15/03/2024': is not written like the other"),
         ("13/03/2024|01-03-2024", "is not written like the other"),
@@ -96,7 +102,8 @@ def test_a_unit_in_the_header_counts(tmp_path, header, cell):
 def test_what_else_a_header_says_of_its_times(tmp_path):
     assert times_of(tmp_path, "45352", "date") == times_of(tmp_path, "1709251200", "time (s)") == in_utc("2024-03-01")
     assert times_of(tmp_path, "2024-03-01 10:00", "time (UTC+8)") == in_utc("2024-03-01 02:00")
-    assert times_of(tmp_path, "45352", "time (days)") == [45352]
+    assert times_of(tmp_path, "45352", "time (days since start)") == [45352]
+    assert "Write an offset" in refusal_of(times_of, tmp_path, "2024-03-01 10:00", "time (Europe/Berlin)")
     assert "names no unit" in refusal_of(times_of, tmp_path, "0|5", "time (m)")
     assert "not the unit of the header" in refusal_of(times_of, tmp_path, "0|5", "time (h)", time_unit="min")
 

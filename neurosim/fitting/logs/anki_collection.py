@@ -6,6 +6,7 @@ from 2020 have the tables, with JSON in them.
 
 import json
 import sqlite3
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,10 +53,8 @@ _IN_A_PRESET = [
     ("weights", 3, "fsrsWeights"), ("weights", 5, "fsrsParams5"), ("weights", 6, "fsrsParams6"),
 ]  # fmt: skip
 _IN_A_DECK = [
-    ("new_per_day", 7, "newLimit"),
-    ("reviews_per_day", 6, "reviewLimit"),
-    ("retention", 10, "desiredRetention"),
-]
+    ("new_per_day", 7, "newLimit"), ("reviews_per_day", 6, "reviewLimit"), ("retention", 10, "desiredRetention"),
+]  # fmt: skip
 # A protocol buffer leaves out what is zero or empty.
 _EMPTY_PRESET = DeckOptions(learning_steps=(), relearning_steps=(), new_per_day=0, reviews_per_day=0)
 
@@ -106,9 +105,8 @@ def _decks(connection: sqlite3.Connection, old_decks: str, old_presets: str) -> 
     """By id. Filtered decks are left out: their cards keep the options of their own decks."""
     presets = {int(key): _options(DeckOptions(), _IN_A_PRESET, own) for key, own in json.loads(old_presets).items()}
     for key, config in select(connection, "deck_config", "id config"):
-        presets[key] = _options(
-            _EMPTY_PRESET, _IN_A_PRESET, json.loads(config) if config[:1] == b"{" else message(config)
-        )
+        stored = json.loads(config) if config[:1] == b"{" else message(config)
+        presets[key] = _options(_EMPTY_PRESET, _IN_A_PRESET, stored)
     decks = [(int(key), own["name"], own) for key, own in json.loads(old_decks).items() if not own.get("dyn")]
     kinds = [(key, name, message(kind)) for key, name, kind in select(connection, "decks", "id name kind")]
     decks += [(key, name.replace("\x1f", "::"), message(kind.get(1))) for key, name, kind in kinds if 2 not in kind]
@@ -142,7 +140,7 @@ def _cards(connection: sqlite3.Connection, decks: dict[int, str], day_zero: int)
     return pd.DataFrame(
         {
             "status": np.where(raw["queue"] == _SUSPENDED, "suspended", "active"),
-            "deck": raw["did"].mask(lent, raw["odid"]).map(lambda deck: decks.get(deck, "")).astype(str),
+            "deck": raw["did"].mask(lent, raw["odid"]).map(defaultdict(str, decks)).astype(str),
             "note": stored["nid"],
             "template": raw["ord"].fillna(0).astype(np.int64),
             "state": kind.map(dict(enumerate(["new", "learning", "review", "relearning"]))),

@@ -4,8 +4,8 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +20,24 @@ _LARGEST_COLLECTION = 4 * 2**30
 
 
 @contextmanager
-def connected(path: Path) -> Iterator[sqlite3.Connection]:
-    """To a collection or an export, read-only. What goes wrong in reading it is bad input."""
-    with tempfile.TemporaryDirectory() as folder:
+def opened(path: Path) -> Iterator[Callable[[], sqlite3.Connection]]:
+    """Makes read-only connections to a collection or an export. What goes wrong in reading it is bad input."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as to_close:
         with path.open("rb") as file:
             database = _unpack(path, Path(folder, "collection")) if file.read(2) == b"PK" else path
         # Even read-only, SQLite leaves files beside a database in WAL mode, unless it is told that nothing changes.
         in_use = any(Path(f"{database}-{suffix}").exists() for suffix in ("wal", "journal"))
         address = f"{database.resolve().as_uri()}?mode=ro{'' if in_use else '&immutable=1'}"
+
+        def connect() -> sqlite3.Connection:
+            connection = sqlite3.connect(address, uri=True, timeout=0.2, check_same_thread=False)
+            to_close.callback(connection.close)
+            connection.text_factory = lambda text: text.decode(errors="replace")
+            connection.create_collation("unicase", lambda a, b: (a > b) - (a < b))  # its tables of names need one
+            return connection
+
         try:
-            with closing(sqlite3.connect(address, uri=True, timeout=0.2)) as connection:
-                connection.text_factory = lambda text: text.decode(errors="replace")
-                connection.create_collation("unicase", lambda a, b: (a > b) - (a < b))  # its tables of names need one
-                yield connection
+            yield connect
         except InputError:
             raise
         except (sqlite3.Error, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:

@@ -4,16 +4,16 @@ import html
 import json
 import re
 import sqlite3
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from neurosim.fitting.logs.anki_storage import message, select
+from neurosim.fitting.logs.anki_storage import columns_of, message, select
 
 _UNSEEN = r"(?is)<!--.*?(?:-->|$)|<(?:script|style)\b.*?(?:</(?:script|style)>|$)"
 _FIELD = re.compile(r"\{\{(?![^{}]*\b(?:type|hint|tts)\b[^{}]*:)(?:[^{}]*:)?\s*([^{}:]+?)\s*\}\}")
-_INNERMOST_CLOZE = re.compile(r"\{\{c([\d,]+)::((?:[^{}]++|\{(?!\{c\d)|\}(?!\}))*+)\}\}")
 _MARKUP = {
     _UNSEEN: " ",
     r"""(?i)<img\b[^<>]*?\bsrc=(?:"(data):|"([^"]*)|'([^']*)|([^\s<>]*))[^<>]*>""": r" \1\2\3\4 ",
@@ -21,30 +21,32 @@ _MARKUP = {
     r"(?i)</?[a-z][^<>]*>": "",
     r"\[sound:([^\]]*)\]": r" \1 ",
 }
+# \1 marks the start of the card's own deletion, \2 that of another, and \3 the end of either. A hint follows `::`.
+_INNERMOST_CLOZES = {
+    "[\1\2](image-occlusion:[^\1-\3]*)?\3": "",
+    "\2([^\1-\3]*?)(::[^\1-\3]*)?\3": r"\1",
+    "\1([^\1-\3]*?)(::[^\1-\3]*)?\3": r"[\1]",
+}
 
 
-def plain_texts(fronts: list[str], templates: list[int]) -> list[str]:
-    """Pictures and sounds are given by name, and a card's own cloze deletions stand in brackets."""
-    texts = pa.array(fronts, pa.large_string())
-    for pattern, replacement in _MARKUP.items():
+def _replaced(texts: pa.Array, replacements: dict[str, str]) -> pa.Array:
+    for pattern, replacement in replacements.items():
         texts = pc.replace_substring_regex(texts, pattern, replacement)
-    shown = map(_without_clozes, texts.to_pylist(), templates)
-    return [" ".join(html.unescape(text).split()) for text in shown]
+    return texts
 
 
-def _without_clozes(front: str, template: int) -> str:
-    def shown(cloze: re.Match[str]) -> str:
-        text = "" if cloze[2].startswith("image-occlusion:") else cloze[2].partition("::")[0]
-        return f"[{text}]" if text and str(template + 1) in cloze[1].split(",") else text
-
+def plain_texts(fronts: list[str], template: Any) -> list[str]:
+    """Pictures and sounds are given by name, and the template's own cloze deletions stand in brackets."""
+    marks = {rf"\{{\{{c(\d+,)*{template + 1}(,\d+)*::": "\1", r"\{\{c[\d,]+::": "\2"}
+    texts = pc.replace_substring(_replaced(pa.array(fronts, pa.large_string()), _MARKUP | marks), "}}", "\3")
     for _ in range(8):  # they may be nested
-        if "{{c" not in front:
-            break
-        front = _INNERMOST_CLOZE.sub(shown, front)
-    return front
+        if pc.any(pc.match_substring_regex(texts, "[\1\2]")).as_py():
+            texts = _replaced(texts, _INNERMOST_CLOZES)
+    texts = _replaced(texts, {"\3": "}}", "[\1\2]": ""})
+    return [" ".join(html.unescape(text).split()) for text in texts.to_pylist()]
 
 
-def _fronts(connection: sqlite3.Connection) -> dict[tuple[int, int], list[int]]:
+def _fronts(connection: sqlite3.Connection) -> dict[Any, list[int]]:
     """By note type and template: the positions of the fields that the question shows."""
     fields = {(kind, name): position for kind, position, name in select(connection, "fields", "ntid ord name")}
     templates = select(connection, "templates", "ntid ord config")
@@ -58,14 +60,19 @@ def _fronts(connection: sqlite3.Connection) -> dict[tuple[int, int], list[int]]:
 
 
 def card_texts(connection: sqlite3.Connection, cards: pd.DataFrame) -> "pd.Series[str]":
-    """Cards whose fronts read alike are numbered."""
-    fronts, templates, texts = _fronts(connection), cards["template"].tolist(), []
-    notes = {note: rest for note, *rest in select(connection, "notes", "id mid flds sfld")}
-    for note, template in zip(cards["note"].tolist(), templates, strict=True):
-        kind, joined, sort_field = notes.get(note, (0, None, None))
-        fields = str(joined or ("" if sort_field is None else sort_field)).split("\x1f")
+    stored = "flds" if "flds" in columns_of(connection, "notes") else "sfld"
+    notes = pd.DataFrame(select(connection, "notes", f"id mid {stored}"), None, ["note", "kind", "fields"], object)
+    notes = notes.drop_duplicates("note").set_index("note").reindex(cards["note"]).set_axis(cards.index)
+    fronts, texts = _fronts(connection), pd.Series("", cards.index, dtype=object)
+    for (kind, template), own in notes["fields"].dropna().groupby([notes["kind"], cards["template"]], dropna=False):
         positions = fronts.get((kind, template)) or fronts.get((kind, 0)) or [0]  # cloze cards share one template
-        texts.append(" ".join(fields[k] for k in positions if k < len(fields)))
-    plain = pd.Series(plain_texts(texts, templates), cards.index, dtype=str)
-    numbers = plain.groupby(plain).cumcount() + 1
-    return plain.mask(plain.duplicated(keep=False) & (plain != ""), plain + " (" + numbers.astype(str) + ")")
+        split = (str(joined).split("\x1f") for joined in own.tolist())
+        shown = [" ".join([fields[k] for k in positions if k < len(fields)]) for fields in split]
+        texts.loc[own.index] = pd.Series(plain_texts(shown, template), own.index, object)
+    return texts.astype(str)
+
+
+def numbered(texts: "pd.Series[str]") -> "pd.Series[str]":
+    """Texts that read alike get a number each."""
+    alike = texts[texts.duplicated(keep=False) & (texts != "")]
+    return (alike + " (" + (alike.groupby(alike).cumcount() + 1).astype(str) + ")").reindex(texts.index).fillna(texts)

@@ -1,31 +1,30 @@
 """The columns of a review log, and the values in them, row by row as in the source."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
-from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICES, Column
+from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICE, Column
 from neurosim.io.durations import DAY, TICKS
 from neurosim.io.tables import Table
 from neurosim.io.times import ROUNDED, WHEN, duration_ticks, read_times
 
+_NUMBER, _ANSWER_TIMES = r"^[-+\d.,e]+$", "answer_time response_time rt duration latency"
 LOG_COLUMNS = (
     ITEM,
     *WHEN,
     Column("recalled", "correct is_correct remembered passed success outcome", optional=True),
     Column("grade", "review_rating rating", optional=True),
     LEARNER,
-    Column("seconds", optional=True, unit="second", only_with_unit="answer_time response_time rt duration latency"),
+    Column("seconds", optional=True, unit="second", only_with_unit=_ANSWER_TIMES, holds=_NUMBER),
     Column("deck", optional=True, identifies=True),
-    Column("practice", optional=True),
-    Column("status", optional=True),
-    Column("text", optional=True),
-    Column("first_view", optional=True),
-    Column("review_state", optional=True),
-    Column("elapsed_days", optional=True),
+    PRACTICE,
+    *(Column(role, optional=True) for role in ("status", "text", "first_view", "review_state")),
+    Column("elapsed_days", optional=True, holds=_NUMBER),
 )
 FORMATS = {
     "anki": {"item": "cid", "time": "id", "grade": "ease", "seconds": "time (ms)"},
@@ -38,9 +37,7 @@ _MORE_COLUMNS = {
     "anki": (Column("type"), Column("factor"), Column("lastivl", optional=True)),
     "srs-benchmark": (Column("elapsed_seconds", optional=True),),
 }
-_NEEDED = (
-    "A review log needs item, time and recalled (or grade), and a study table practice_days, test_day and recall. "
-)
+_NEEDED = "A review log needs item, time and recalled (or grade), and a study practice_days, test_day and recall. "
 _WHOLE = "0|-?[1-9][0-9]{0,17}"
 _ROUNDED = "[0-9][.,][0-9]{1,9}[eE][+]?[0-9]{2}"
 
@@ -64,12 +61,16 @@ def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRo
     """Without `outcomes`, the rows are only asked about, and their ratings are −1."""
     kind = next((kind for kind, headers in FORMATS.items() if all(map(table.find, [*headers.values()][:3]))), None)
     unit = unit or table.cells.attrs.get("time_unit")
-    table = table.with_roles([*LOG_COLUMNS, *_MORE_COLUMNS.get(kind or "", ())], FORMATS.get(kind or ""))
+    columns = [_learner_column(table) if column is LEARNER else column for column in LOG_COLUMNS]
+    table = table.with_roles([*columns, *_MORE_COLUMNS.get(kind or "", ())], FORMATS.get(kind or ""))
     for roles in (["item"], ["time", "date"], ["recalled", "grade"])[: 2 + outcomes]:
         if not any(role in table for role in roles):
             raise table.lacks(roles[0], _NEEDED)
     if kind and "date" in table:
         table = table.with_role("date", None)
+    if "recalled" in table and "grade" in table and "grade" not in (table.layout.columns or {}):
+        grades = table.cells["grade"][~table.gaps("grade")].drop_duplicates().astype(str)
+        table = table if grades.str.fullmatch(r"[0-4](\.0)?").all() else table.with_role("grade", None)
     table, dates = read_times(table, unit)
     item, details = _identifiers(table, "item"), pd.DataFrame(index=range(len(table.cells)))
     history, ticks = item.codes.astype(np.int64), duration_ticks(table, "time", unit) if dates is None else dates
@@ -84,14 +85,18 @@ def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRo
     if "deck" in table:
         details["deck"] = table.names("deck", optional=True)
     if "practice" in table:
-        details["practice"] = practice = pd.Categorical.from_codes(
-            pd.Index(PRACTICES).get_indexer(pd.Index(table.texts("practice").str.strip().str.lower())),
-            pd.Index(PRACTICES),
-        )
-        fix = f"If the column means something else, say so {HOW_TO_NAME.format('practice', '')}."
-        table.refuse("practice", practice.isna(), f"should be study, recall or review. {fix}")
+        details["practice"] = table.practices()
     ratings = _ratings(table, details, by_anki=kind == "anki") if outcomes else np.full(len(ticks), -1)
     return ReviewRows(table, kind, item, history, ticks, dates is not None, ratings, details)
+
+
+def _learner_column(table: Table) -> Column:
+    """Subjects that are words, and share no item, are those of a school."""
+    if "subject" in table and (items := ITEM.among(map(str, table.cells))):
+        subjects, names = table.cells[["subject", items[0]]].astype(str).drop_duplicates().T.to_numpy()
+        if len({*names}) == len(names) and len({*subjects}) > 1 and not re.search(r"\d", str({*subjects})):
+            return replace(LEARNER, others=LEARNER.others.removesuffix(" subject"))
+    return LEARNER
 
 
 def _identifiers(table: Table, column: str) -> pd.Categorical:
@@ -128,14 +133,12 @@ def _ratings(table: Table, details: pd.DataFrame, by_anki: bool) -> Array:
     gaps, fix = np.isnan(grades), "Give 1 for a fail, and 2 to 4 for a pass"
     if outcomes is not None:
         fix += f", or leave the column out {HOW_TO_NAME.format('grade', '')}"
-    table.refuse(
-        "grade", ~np.isin(grades, range(5)) & ~(gaps & (studied | (outcomes is not None))), f"is not a rating. {fix}."
-    )
+    excused = gaps & (studied | (outcomes is not None))
+    table.refuse("grade", ~(np.isin(grades, range(5)) | excused), f"is not a rating. {fix}.")
     details.insert(int("learner" in details), "grade", grades := np.where(gaps, 0, grades).astype(np.int64))
     if outcomes is not None:
-        table.refuse(
-            "grade", ~gaps & ((grades == 0) | ((grades > 1) != (outcomes > 1))), f"is at odds with `recalled`. {fix}."
-        )
+        at_odds = (grades == 0) | ((grades > 1) != (outcomes > 1))
+        table.refuse("grade", at_odds & ~gaps, f"is at odds with `recalled`. {fix}.")
         return np.asarray(np.where(gaps, outcomes, grades))
     # A 0 is Anki's mark for a date set by hand. Such rows are few and take no time, and most others are Good (3).
     zeros, ones, twos, threes, fours = np.bincount(grades[~gaps], minlength=5)

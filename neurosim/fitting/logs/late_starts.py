@@ -13,6 +13,7 @@ from neurosim.scenario.histories import Histories
 
 _GROWTH = 2.5  # of the interval with each pass: Anki's starting ease
 _STATES = ("new", "learning", "review", "relearning")
+_CODES = {word: code for words in (_STATES, "012345") for code, word in enumerate(words)}
 
 
 class Starts(NamedTuple):
@@ -37,12 +38,9 @@ def read_starts(read: ReviewRows, logged: Histories, sources: Array) -> Starts |
     elif "review_state" in table:
         written = table.names("review_state", optional=True)
         words = [str(word).lower().removeprefix("state.").removesuffix(".0") or "0" for word in written.categories]
-        codes = [
-            _STATES.index(word) if word in _STATES else int(word) if word in list("012345") else -1 for word in words
-        ]
-        states = np.array(codes)[written.codes]
+        states = np.array([_CODES.get(word, -1) for word in words])[written.codes]
         table.refuse("review_state", states < 0, "is not a state. Give 0 to 3, or new, learning, review or relearning.")
-        # FSRS numbers the state of review 2, and Anki's own export 1. It is the usual one after a day or more.
+        # The state of review is 2 in FSRS and 1 in Anki's export. It is the commoner one after gaps of a day or more.
         usual = np.bincount(states[sources[logged.gap >= DAY]], minlength=3)
         old = states[firsts] >= (1 if usual[1] > usual[2] and not set(words) & set(_STATES) else 2)
     elif read.format and "elapsed_days" in table:
@@ -56,7 +54,7 @@ def _likely_intervals(logged: Histories) -> Array:
     """For each item, the days that led up to its first row, judged by the wait that came after it."""
     first, alone, ticks = logged.first, logged.last[logged.first], logged.tick
     before_a_pass = (np.where(alone, ticks.max(), np.roll(ticks, -1)[first]) - ticks[first]) / _GROWTH
-    # After a fail the wait says little, and an unfinished one is too short. But it was unseen since the log began.
+    # After a fail, or with no second row, the wait says little. But the item went unseen since the log began.
     unseen = np.where(alone | ~logged.recalled[first], ticks[first] - ticks.min(), 0)
     return np.asarray(np.maximum(before_a_pass, unseen) / DAY)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cached_property
 from os import PathLike
-from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +18,15 @@ from neurosim.fitting.logs import anki
 from neurosim.fitting.logs.anki_collection import Collection
 from neurosim.fitting.logs.columns import FORMATS, LOG_COLUMNS, ReviewRows, read_rows
 from neurosim.fitting.logs.late_starts import Starts, read_starts, with_assumed_past
-from neurosim.io.columns import HOW_TO_NAME, Column, Layout
+from neurosim.io.columns import HOW_TO_NAME, REMARKS, Column, Layout
 from neurosim.io.durations import TICKS, unit_name
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table, read_table
 from neurosim.scenario.histories import Histories, Pairs
 from neurosim.scenario.settings import checked
 
-_ABOUT_ITEMS = ("status", "text")
 _OUT_OF_USE = ("deleted", "suspended", "reset", "in other decks")
 _SECONDS = 0.3, 60  # beyond these, an answer time tells of a slip or a pause
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")  # zip files, like Anki's exports
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,8 @@ class Log:
     @cached_property
     def histories(self) -> Histories:
         """As the model takes them: the `logged` rows, after an assumed past where an item is older than the log."""
-        return with_assumed_past(self.logged, *self.starts) if self.starts else self.logged
+        rows = replace(self.logged, pace=_pace(self.logged, self.details)) if "seconds" in self.details else self.logged
+        return with_assumed_past(rows, *self.starts) if self.starts else rows
 
     @property
     def old(self) -> Array:
@@ -90,7 +88,7 @@ class Log:
 
     @cached_property
     def _status(self) -> "pd.Series[str]":
-        return self.about.get("status", pd.Series("", self.about.index)).str.lower()
+        return self.about.get("status", pd.Series("", self.about.index)).str.strip().str.lower()
 
     @property
     def in_use(self) -> Array:
@@ -126,10 +124,9 @@ class Log:
 
 def open_table(source: Source, layout: Layout | None = None, columns: Iterable[Column] = ()) -> Table:
     """A review log, or a table with those other `columns`, in whatever file holds it."""
-    layout, path = layout or Layout(), Path(source) if isinstance(source, str | PathLike) else None
-    # A pipe can be read only once, so it is not looked into.
-    if path and isfile(path) and path.suffix.lower() not in _WORKBOOKS and (revlog := anki.read_revlog(path)):  # noqa: PTH113
-        return replace(revlog, layout=layout)
+    layout = layout or Layout()
+    if isinstance(source, str | PathLike) and anki.holds_anki(Path(source)):
+        return replace(anki.read_revlog(Path(source)), layout=layout)
     usual = [Column(name) for headers in FORMATS.values() for name in headers.values()]
     return read_table(source, [*LOG_COLUMNS, *usual, *columns], layout)
 
@@ -173,23 +170,26 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
 def _with_details(rows: Histories, details: pd.DataFrame, answered: Array, names: "pd.Index[Any]") -> Histories:
     """What the model reads of a log beside its passes and fails."""
     more: dict[str, Any] = {"silent": None if answered.all() else ~answered}
-    learner = details["learner"].cat.codes.to_numpy() if "learner" in details else np.zeros(len(rows), np.int8)
     if "learner" in details:
+        learner = details["learner"].cat.codes.to_numpy()
         more["pairs"] = Pairs(learner[rows.first].astype(np.int64), pd.factorize(names, sort=True)[0])
         more["repeats_count"] = bool(np.ptp(learner))
     if "grade" in details:
         more["grade"] = details["grade"].to_numpy(np.int8)
     if "practice" in details:
         more["practice"] = details["practice"].cat.codes.to_numpy()
-    if "seconds" in details:
-        seconds, pace = details["seconds"].to_numpy(), np.full(len(rows), np.nan, np.float32)
-        timed = np.flatnonzero(rows.recalled & rows.spaced & (seconds > 0))
-        timed = timed[np.argsort(rows.tick[timed], kind="stable")]
-        logs = pd.Series(np.log(seconds[timed].clip(*_SECONDS)))
-        own = logs.groupby(learner[timed])
-        pace[timed] = logs - own.cumsum() / (own.cumcount() + 1)  # the usual so far, so that no later row is seen
-        more["pace"] = pace
     return replace(rows, **more)
+
+
+def _pace(rows: Histories, details: pd.DataFrame) -> Array:
+    """For spaced passes: the log of the answer time, less the learner's mean so far."""
+    seconds, pace = details["seconds"].to_numpy(), np.full(len(rows), np.nan, np.float32)
+    timed = np.flatnonzero(rows.recalled & rows.spaced & (seconds > 0))
+    timed = timed[np.argsort(rows.tick[timed], kind="stable")]
+    logs = pd.Series(np.log(seconds[timed].clip(*_SECONDS)))
+    own = logs.groupby(rows.pairs.learner[rows.item[timed]] if rows.pairs else np.zeros_like(timed))
+    pace[timed] = logs - own.cumsum() / (own.cumcount() + 1)
+    return pace
 
 
 def _zone(read: ReviewRows, collection: Collection | None) -> tzinfo:
@@ -201,31 +201,29 @@ def _zone(read: ReviewRows, collection: Collection | None) -> tzinfo:
 
 
 def _logged_twice(read: ReviewRows, order: Array, rows: Histories) -> tuple[Array, Array]:
-    """The order with equal rows side by side, and which of them repeat the row before in every column."""
+    """`order` with equal rows side by side, and which rows then equal the one before in every column."""
     table, same, tied = read.table, np.zeros(len(order), np.bool_), ~rows.first & (rows.gap == 0)
     if not tied.any():
         return order, same
     near = np.flatnonzero(tied | np.roll(tied, -1))
     rest = table.unused.iloc[order[near]].astype(str).fillna("").reset_index(drop=True)
     if read.format != "anki" and "learner" not in table and "learner" not in (table.layout.columns or {}):
-        for header, cells in rest.items():
+        for header, cells in rest.drop(columns=REMARKS.among(rest.columns)).items():
             differs = tied[near] & (cells != cells.shift()).to_numpy() & (cells != "") & (cells.shift() != "")
             if differs.any() and table.unused[header].astype(str).nunique() <= len(order) / 2:
                 problem = f"has rows of one item and time that differ in `{header}`. If that names the learner, say so"
                 fix = f"{HOW_TO_NAME.format('learner', header)}. If there is one learner, leave the name empty."
                 raise InputError(f"{table.source} {problem} {fix}")
-    keys = [np.cumsum(~tied)[near], read.ratings[order[near]]]
-    for _, cells in (*read.details.iloc[order[near]].items(), *rest.items()):
-        keys.append(pd.factorize(cells)[0])
+    others = [pd.factorize(cells)[0] for _, cells in (*read.details.iloc[order[near]].items(), *rest.items())]
+    keys = [np.cumsum(~tied)[near], read.ratings[order[near]], *others]
     within = np.lexsort(keys[::-1])
     order[near], same[near[1:]] = order[near][within], ~np.diff(np.array(keys)[:, within]).any(axis=0)
     return order, same
 
 
 def _about_items(table: Table, last_rows: Array) -> pd.DataFrame:
-    last = replace(table, cells=table.cells.filter(_ABOUT_ITEMS).iloc[last_rows])
-    columns = {str(name): np.asarray(last.names(str(name), optional=True), object) for name in last.cells}
-    return pd.DataFrame(columns, range(len(last_rows)), dtype=object).astype(str)
+    last = table.cells.filter(["status", "text"]).iloc[last_rows].reset_index(drop=True)
+    return last.astype(str).where(last.notna(), "")
 
 
 def in_words(dropped: dict[str, int]) -> str:

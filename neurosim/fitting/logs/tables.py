@@ -59,9 +59,8 @@ def by_review(log: Log) -> pd.DataFrame:
     numbers = review_numbers(log)
     rows = are_reviews(log) & (numbers > 0)
     days = log.logged.gap[rows] / DAY
-    table = recall_by(
-        numbers[rows], log.logged.recalled[rows], _clusters(log)[rows], review=numbers[rows], interval=days
-    )
+    numbers = numbers[rows]
+    table = recall_by(numbers, log.logged.recalled[rows], _clusters(log)[rows], review=numbers, interval=days)
     return table.astype({"review": np.int64})
 
 
@@ -86,10 +85,8 @@ def workload(log: Log) -> pd.DataFrame:
     histories, start = log.logged, day_start(log)
     days = (histories.tick - start) // DAY
     new, repeats = log.first_views, log.elapsed < SITTING / DAY
-    kinds = {"new": new, "reviews": ~new & ~repeats, "repeats": repeats}
-    counts = (
-        pd.DataFrame(kinds | {"total": True, "fails": ~histories.recalled & log.answered & ~new}).groupby(days).sum()
-    )
+    kinds, fails = {"new": new, "reviews": ~new & ~repeats, "repeats": repeats}, ~histories.recalled & log.answered
+    counts = pd.DataFrame(kinds | {"total": True, "fails": fails & ~new}).groupby(days).sum()
     counts = counts.reindex(np.arange(days.min(), days.max() + 1), fill_value=0)
     counts.index = log.times(counts.index.to_numpy() * DAY + start)
     return counts.rename_axis("day").reset_index()

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed
-from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICES, Column, Layout
+from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICE, REMARKS, Column, Layout
 from neurosim.io.dates import date_tick
 from neurosim.io.durations import as_written, exact_ticks
 from neurosim.io.sources import Source
@@ -22,9 +22,6 @@ from neurosim.io.times import WHEN, has_units, read_times
 from neurosim.scenario.schedules.series import EACH_PRACTICE, ForItems, Frame, Practices, Sessions, Timetable
 from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
 from neurosim.scenario.tables.probes import MOST_TIMES
-
-_COLUMNS = (ITEM, *WHEN, LEARNER, Column("practice", optional=True))
-_NOTES = Column("note", "notes comment comments remark remarks session week weekday date day")
 
 
 def _is_dated(time: object) -> bool:
@@ -122,9 +119,7 @@ class Fixed(ForItems):
             raise frame.refuse(key, getattr(self, key), "has no effect without `path` or `table`. Give both at once.")
         if self.item_times is None:
             if self.times is None:
-                raise InputError(
-                    f"{frame.place}.times is missing. List the times, such as [0, 1, 7], or give a `kind`."
-                )
+                raise InputError(f"{frame.place}.times is missing. List them, such as [0, 1, 7], or give a `kind`.")
             ticks = np.array([self._tick(frame, "times", time) for time in self.times], np.int64)
             order = np.argsort(ticks, kind="stable")
             return Sessions(self._chosen(frame), ticks[order], self._practices(frame, {None: self.times})[order])
@@ -151,27 +146,24 @@ class Fixed(ForItems):
 
 def times_in(source: Source, layout: Layout, item: Column = ITEM) -> dict[str, Any]:
     """The keys of a `Fixed` that say what a table says."""
-    columns = (item, *_COLUMNS[1:])
+    columns = (item, *WHEN, LEARNER, PRACTICE)
     table, dates = read_times(read_table(source, columns, layout).with_roles(columns))
     times = _durations(table) if dates is None else pd.Series(pd.to_datetime(dates, unit="us")).astype(str)
     if "learner" in table:
         if "item" in table and table.cells.groupby("item", observed=True)["learner"].nunique().max() > 1:
             fix = f"Give the rows of one, or leave the column out {HOW_TO_NAME.format('learner', '')}."
-            raise InputError(
-                f"{table.source} has several of `{table.headers['learner']}`, and a schedule is one learner's. {fix}"
-            )
+            problem = f"has several of `{table.headers['learner']}`, and a schedule is one learner's"
+            raise InputError(f"{table.source} {problem}. {fix}")
         table = table.with_role("learner", None)
     if "item" not in table and "item" not in (layout.columns or {}):
         for header, cells in table.unused.astype(str).fillna("").items():
-            if _NOTES.rank(str(header)) is None and cells.nunique() > 1 and (cells != "").mean() > 0.5:
+            if REMARKS.rank(str(header)) is None and cells.nunique() > 1 and (cells != "").mean() > 0.5:
                 fix = f"say so {HOW_TO_NAME.format('item', header)}. If sessions are for all items, name none."
                 raise InputError(f"{table.source} has no column `item`. If `{header}` names the items, {fix}")
     table.report_unused()
     lists = {"item_times" if "item" in table else "times": times}
     if "practice" in table:
-        lists["practice"] = kinds = table.texts("practice").str.strip().str.lower().reset_index(drop=True)
-        fix = f"If the column means something else, say so {HOW_TO_NAME.format('practice', '')}."
-        table.refuse("practice", ~kinds.isin(PRACTICES), f"should be study, recall or review. {fix}")
+        lists["practice"] = pd.Series(table.practices()).astype(str)
     if "item" not in table:
         return {key: values.tolist() for key, values in lists.items()}
     items = pd.Series(table.names("item"))

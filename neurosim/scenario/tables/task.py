@@ -19,7 +19,7 @@ from neurosim.scenario.items import Items
 from neurosim.scenario.settings import FilePath, Number, Settings
 
 _COLUMNS = (Column("item", optional=True, identifies=True), Column("y", optional=True))
-_NOT_INPUTS = r"labels?|class|targets?|(.*_)?id|index|learner|user|student|subject|participant"
+_NOT_INPUTS = r"labels?|class|target|id|index"
 _MOST_PADDING = 10**7  # characters
 ARRAYS = ("x", "y", "item", "attention_mask")
 

@@ -158,10 +158,11 @@ def test_damaged_settings_are_bad_input(tmp_path, changes):
     ("front", "text"),
     [
         ("{{c1::a {{c2::b::hint}} c}} {{c2,3::<i>d</i>}}", "a [b] c [d]"),
+        ("{{c12::std::x}} a::b {{c2::image-occlusion:rect:left=.1}} x^{y^{2}} {{c1::z", "std a::b x^{y^{2}} z"),
         ("<style>p {}</style><!-- a > b --><P>1 &lt;b&gt; 2</P>x<sub>i</sub>", "1 <b> 2 xi"),
         ("<img alt='' src='a b.png'><img src=c.png><img src=\"data:image/png;base64,AAAA\">", "a b.png c.png data"),
         ("[latex]x^2[/latex] [$]y[/$] 1 < 2 > 0", "x^2 y 1 < 2 > 0"),
     ],
 )
 def test_markup_is_taken_out(front, text):
-    assert plain_texts([front], templates=[1]) == [text]
+    assert plain_texts([front], template=1) == [text]
