@@ -11,8 +11,6 @@ from neurosim.cli.terminal import output, progress_bar, require_new, say
 from neurosim.errors import InputError
 from neurosim.io.writing import write_new
 
-_CARDS_ON_SCREEN = 5
-
 
 def advise(
     log: Annotated[Path, typer.Argument(help="Your reviews: a collection or an export of Anki's, or a table.")],
@@ -51,6 +49,6 @@ def advise(
     console = output()
     console.print(f"{answer(advice)}\n", style="bold")
     print_plans(advice, notes, now is None, console)
-    print_cards(advice, _CARDS_ON_SCREEN, console)
+    print_cards(advice, console, most=5)
     for line in filter(None, [advice.search, f"\nWrote {report}." * bool(report)]):
         say(line)

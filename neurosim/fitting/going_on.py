@@ -72,11 +72,11 @@ def tick_of_since(log: Log, since: Moment) -> int:
     return tick
 
 
-def tick_of_exam(log: Log, now: int, exam: Moment, key: str = "exam") -> int:
+def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
     """The exam is a duration from now, or for a dated log also a date."""
-    span = date_tick(key, exam) - now if log.dated and is_date(exam) else _day_tick(key, exam, 0)
+    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
     if span <= 0:
-        raise refusal(key, exam, f"should come after now, which is {when(log, now)}.")
+        raise refusal("exam", exam, f"should come after now, which is {when(log, now)}.")
     return now + span
 
 
@@ -131,9 +131,6 @@ def doubts(family: Family, optimum: LocalOptimum, unaided: Outlook) -> dict[str,
 
 def continued(log: Log, histories: Histories, now: int, exam: int, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """The keys that make a fitted scenario go on from the log, under the `given` schedules or the usual ones."""
-    if not log.in_use.any():
-        problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
-        raise InputError(f"{problem} Unsuspend the cards of the exam, and export them again.")
     names, days = log.labels[log.in_use].tolist(), (exam - now) / DAY
     histories = histories.where(log.in_use[histories.item])
     if (schedules := given) is None:
@@ -148,13 +145,15 @@ def continued(log: Log, histories: Histories, now: int, exam: int, given: Mappin
         if anki := log.collection:  # without its new cards, so that all are compared on the same items
             log = replace(log, collection=replace(anki, cards=anki.cards[anki.cards.index.isin(log.names)]))
     own = routine(log, now, schedules)
-    count = len(own["network.items"] or names)
+    if not (count := len(own["network.items"] or names)):
+        problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
+        raise InputError(f"{problem} Name other decks, or unsuspend the cards of the exam and export them again.")
     return {
         "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
         f"and day {days:.6g} is the exam, on {when(log, exam)}",
         "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
         "replicates": int(np.clip(_ITEMS_IN_A_RUN // count, 20, 1000)),
-        "network.history": dict(zip(names, histories.written(now), strict=True)),
+        "network.history": dict(zip(names, histories.written(now), strict=True)) if names else None,
         **own,
         "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
     }

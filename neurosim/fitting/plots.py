@@ -1,7 +1,5 @@
 """Plots of fits and of review logs."""
 
-from typing import cast
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -108,17 +106,3 @@ def plot_log(
     if not pd.api.types.is_numeric_dtype(workload["day"]):
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), show_offset=False))  # type: ignore[no-untyped-call]
     return panels[0]
-
-
-def plot_plans(plans: pd.DataFrame, best: str, minutes: float) -> Axes:
-    """A row for each plan, with its minutes and its recall side by side."""
-    cost, recall = new_figure(False, 6, 1 + 0.3 * len(plans)).subplots(1, 2, sharey=True)
-    colours = np.where(plans.index == best, "C0", "0.65")
-    cost.barh(plans.index, plans["minutes"], 0.6, color=colours)
-    cost.axvline(minutes, color="0.2", linestyle="--", linewidth=1)
-    cost.set(xlabel="Minutes a day (dashed: yours)", ylim=(len(plans) - 0.5, -0.5))
-    recall.hlines(range(len(plans)), plans["low"], plans["high"], colours)
-    recall.scatter(plans["recall"], range(len(plans)), color=colours)
-    recall.set_xlabel("Recall, with its 95% range")
-    recall.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    return cast(Axes, cost)

@@ -262,10 +262,12 @@ class ReviewFit(Fit):
         self, log: Log, tick: int, end: int, schedules: Mapping[str, Any] | None, changes: Mapping[str, Any]
     ) -> Scenario:
         values = self._of_strangers if "learners" in self.counts else self.parameters
-        keys = going_on.continued(log, rows := as_read(self._log.histories, values), tick, end, schedules)
-        keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields)} | self._grading
-        keys |= going_on.doubts(self._family, self._optima[0], self._outlook(np.flatnonzero(log.in_use), end))
-        if form := values.get("form"):
+        rows, begun = as_read(self._log.histories, values), bool(log.in_use.any())
+        keys = going_on.continued(log, rows, tick, end, schedules) | self._grading
+        keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields * begun)}
+        known = np.flatnonzero(log.in_use | (not begun))  # a deck that is all new is as doubtful as the rest
+        keys |= going_on.doubts(self._family, self._optima[0], self._outlook(known, end))
+        if begun and (form := values.get("form")):
             keys["network.form_now"] = going_on.form_now(self._beliefs, form, (tick - rows.tick.max()) / TICKS["day"])
         return self._family.scenario(values).replace({**keys, **changes})
 

@@ -201,7 +201,7 @@ def _merge(base: Any, changes: Any) -> Any:
         return changes
     keys = plain(base) if isinstance(base, dict) else {}
     for key, value in changes.items():
-        keys[key] = _merge(keys.get(key), value)
+        keys[key] = _merge(keys.get(key), value) if isinstance(value, dict) else value
     return {key: value for key, value in keys.items() if value is not None}
 
 

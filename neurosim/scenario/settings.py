@@ -15,6 +15,8 @@ Converted = TypeVar("Converted")
 
 
 def _not_boolean(value: object) -> object:
+    if type(value) is str:  # the names of thousands of items, and the tests below are slow
+        return value
     if isinstance(value, bool | np.bool_):
         raise ValueError("should be a number.")
     if isinstance(value, int) and abs(value) > 1e100:

@@ -29,7 +29,7 @@ def test_a_row_is_what_its_schedule_gives_when_run_alone():
     assert row["minutes"] == pytest.approx(last["minutes"].mean() / 20)
     assert row["recall"] == pytest.approx(last["recall"].mean(), abs=0.01)
     assert 0.9 < last["recall"].between(row["low"], row["high"]).mean() < 1
-    ladder = advice.plans.loc[[f"retention {share}%" for share in (70, 80, 90, 97)]]
+    ladder = advice.plans.loc[[f"retention {share}%" for share in (70, 80, 90, 95)]]
     assert ladder["minutes"].is_monotonic_increasing and ladder["recall"].is_monotonic_increasing
     assert advice.plans["seen"]["0 new a day"] == pytest.approx(1 - fitted().not_started / len(scenario.network.items))
     assert advice.plans["fits"].all() and advice.plans["recall"][advice.best] > advice.plans["recall"].max() - 0.005
@@ -76,12 +76,25 @@ def test_the_command_on_one_deck_with_a_report(command):
     status, out, _ = command("advise", str(COLLECTION), *options)
     page, reviews = Path("me.html").read_text("utf-8"), ns.read_reviews(COLLECTION)
     assert status == 0 and COLLECTION.read_bytes() == before
-    for words in (out.splitlines()[0], "take 7 days off", "first day back", "(--minutes)", "retention 80%"):
+    for words in (
+        out.splitlines()[0],
+        "take 7 days off",
+        "first day back",
+        "(--minutes)",
+        "last 30 days took",
+        "retention 80%",
+    ):
         assert words in out and words in page
     search = re.search("^cid:([0-9,]+)$", out, re.MULTILINE)
     spanish = reviews[reviews["deck"].str.startswith("Spanish") & (reviews["status"] == "active")]
     assert search[0] in page and set(map(int, search[1].split(","))) <= set(spanish["item"])
     assert not any(history in page for history in fitted().going_on(20).network.history.values() if " " in history)
+
+
+def test_a_deck_that_is_all_new():
+    advice = fitted().advise(exam=20, decks=["Not started"])
+    assert advice.cards.empty and not advice.search and advice.plans["seen"][advice.best] == 1
+    assert advice.plans.loc["0 new a day", ["minutes", "recall", "seen"]].tolist() == [0, 0, 0]
 
 
 def test_a_plain_table_says_what_was_assumed(command):

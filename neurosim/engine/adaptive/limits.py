@@ -29,9 +29,10 @@ class Limits:
         new, (replicates, items) = self.cards.known[STEP][lanes] == NEW, np.divmod(lanes, self._items)
         fits = np.ones(len(lanes), np.bool_)
         for quota in self.reviews.quotas:
-            counted = np.flatnonzero(fits & quota.items[items] & np.where(new, quota.new, quota.reviews))
-            if len(counted) > (room := max(quota.most - quota.used * (tick == self._first), 0)):
-                fits[counted] = _running_total(np.ones(len(counted)), replicates[counted]) <= room
+            counted = np.flatnonzero(fits & quota.items[items] & (new & quota.new | ~new & quota.reviews))
+            if (extra := len(counted) - max(quota.most - quota.used * (tick == self._first), 0)) > 0:
+                own = replicates[counted]  # in order, so a lane fits unless the one a whole quota earlier is its fellow
+                fits[counted[-extra:]] = own[-extra:] != own[:extra]
         yield from self._in_time(lanes[fits], new[fits]) if self.reviews.daily_seconds else [lanes[fits]]
 
     def _in_time(self, lanes: Array, new: Array) -> Iterator[Array]:

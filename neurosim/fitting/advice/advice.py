@@ -1,4 +1,4 @@
-"""What each plan costs and gives, and which of them is best in the time that the learner has."""
+"""The plans that a learner can set in Anki, what each costs and gives, and the best in the time that they have."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,17 +10,23 @@ import pandas as pd
 
 from neurosim.api.running import run
 from neurosim.errors import refusal
-from neurosim.fitting.advice.plans import days_away, plans
 from neurosim.fitting.going_on import AS_NOW, Moment
 from neurosim.fitting.logs.reading import Log
-from neurosim.io.durations import DAY
+from neurosim.io.dates import is_date, midnight_tick
+from neurosim.io.durations import DAY, ticks
 from neurosim.reports.ranges import recall_ranges
 from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.settings import checked
 
 NO_HOLIDAY = "as now, no holiday"
 IN_A_SEARCH = 30
 _ITEMS_IN_A_RUN = 60_000
 _SLIGHT_RECALL, _SLIGHT_TIME = 0.005, 0.1  # differences that are not worth more time, or a change of habits
+_RETENTIONS = 0.7, 0.8, 0.85, 0.9, 0.95
+_RELAXED, _KEEN = 0.8, 0.95
+_MOST_NEW = 200
+_TIME_FOR_NEW = 0.8  # of the days to study on: the last new cards need some reviews too
+_WORDS = {"retention": "retention {:.0%}", "new_per_day": "{} new a day", "daily_minutes": "stop at {:g} min"}
 
 
 class Advice:
@@ -39,9 +45,9 @@ class Advice:
         if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes <= 1440):
             raise refusal("minutes", minutes, "should be the minutes that you have in a day: above 0, up to 1440.")
         self._log, self._now, self._exam, end = log, now, exam, (exam - now) / DAY
-        days = max(round(end), 1)
-        self._away = away = days_away(log, now, days, holiday)
-        self._changes = changes = plans(log, days - len(away), minutes)
+        days = math.ceil(end)
+        self._away = away = _days_away(log, now, days, holiday)
+        self._changes = changes = _plans(log, days - len(away), minutes)
         usual = {"kind": "anki", "until": min(days - 0.5, end)}  # the last sitting is on the eve
         schedules = {name: usual | {"skip_days": list(away)} | own for name, own in changes.items()}
         times = sorted({end, *(day for day in (away.stop - 0.5, away.stop + 0.5) if away and day < end)})
@@ -59,15 +65,12 @@ class Advice:
         self.plans = table.assign(seen=means["seen"], fits=stops | (table["minutes"] <= self.minutes))
         """By plan: the mean `minutes` on a day of study; `recall` at the exam, with its 95% range from `low` to `high`;
         the `gap` in recall from going on as now, with its range; the share `seen`; and whether it `fits` the time."""
-        self.best = self._recommended()
+        fitting = self.plans.loc[list(changes)].query("fits")
+        costs = fitting["minutes"][fitting["recall"] >= fitting["recall"].max() - _SLIGHT_RECALL]
+        self.best = str(costs.index[costs <= costs.min() * (1 + _SLIGHT_TIME)][0])  # simpler plans come first
+        """The quickest of the plans that fit and recall about as much as any."""
         self.cards = cards
         """Each card's `recall` now, and the `gain` in its recall at the exam from one review now; highest first."""
-
-    def _recommended(self) -> str:
-        """The quickest of those that fit and recall about as much as any."""
-        table = self.plans.loc[list(self._changes)].query("fits")
-        costs = table["minutes"][table["recall"] >= table["recall"].max() - _SLIGHT_RECALL]
-        return str(costs.index[costs <= costs.min() * (1 + _SLIGHT_TIME)][0])  # simpler plans come first
 
     @property
     def needed(self) -> str:
@@ -84,3 +87,39 @@ class Advice:
 
     def __repr__(self) -> str:
         return f"<Advice for {self.minutes:g} minutes a day: {self.best}>\n{self.plans.round(3)}"
+
+
+def _plans(log: Log, days: int, minutes: float | None) -> dict[str, dict[str, Any]]:
+    """By name, the keys in which each differs from Anki as it is set. `days` counts those to study on."""
+    collection = log.collection
+    present = {deck.retention for deck in collection.decks.values()} if collection and collection.fsrs else None
+    changes: list[dict[str, Any]] = [{}, *({"retention": own} for own in _RETENTIONS if {own} != present)]
+    enough = min(math.ceil(log.not_started / (_TIME_FOR_NEW * days)), _MOST_NEW)
+    every_card = {"new_per_day": enough} if enough else {}
+    if enough:
+        changes += [{"new_per_day": count} for count in sorted({0, enough // 2, enough})]
+        changes.append({"retention": _RELAXED} | every_card)
+    if minutes:
+        limited = changes[0], {"retention": _RELAXED} | every_card, {"retention": _KEEN} | every_card
+        changes += [own | {"daily_minutes": minutes} for own in limited]
+    return {", ".join(_WORDS[key].format(value) for key, value in own.items()) or AS_NOW: own for own in changes}
+
+
+def _days_away(log: Log, now: int, days: int, holiday: Sequence[Moment] | None) -> range:
+    """From the first and the last day of a holiday. Each is a date in the learner's calendar, or a time from `now`."""
+    if holiday is None:
+        return range(0)
+    if np.array(holiday, object).shape != (2,):
+        raise refusal("holiday", holiday, "should be its first and its last day, such as (10, 24).")
+
+    def day(moment: Moment) -> int:
+        if not (log.dated and is_date(moment)):
+            return int(checked("holiday", moment, ticks, "day")) // DAY
+        today = log.times(np.array([now]))[0].tz_convert(log.zone).date()
+        return (midnight_tick("holiday", moment) - midnight_tick("now", today)) // DAY
+
+    away = range(max(day(holiday[0]), 0), min(day(holiday[1]) + 1, days))
+    if not 0 < len(away) < days:
+        problem = f"should take some of the {days:,} days to the exam, but not all. Give its first and its last day."
+        raise refusal("holiday", " to ".join(map(str, holiday)), problem)
+    return away

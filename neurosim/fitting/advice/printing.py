@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import cast
 
+import numpy as np
+
 from neurosim.fitting.advice.advice import IN_A_SEARCH, NO_HOLIDAY, Advice
 from neurosim.fitting.going_on import AS_NOW, when
 from neurosim.fitting.printing import one_line, print_age
@@ -61,11 +63,10 @@ def assumptions(advice: Advice, exam: object, minutes: object) -> Iterator[str]:
 def print_plans(advice: Advice, notes: list[str], from_the_log: bool, console: Printer) -> None:
     log, plans, away = advice._log, advice.plans, advice._away
     unseen = bool(plans["seen"].min() < 1)
-    table = new_table("plan", "min a day", "recall", "95% range", *["seen"] * unseen, "")
+    table = new_table("plan", "min a day", "recall", "95% range", *["seen"] * unseen)
     for name, row in plans.iterrows():
-        figures = "{recall:.1%}|{low:.0%} to {high:.0%}|{seen:.0%}".format(**row).split("|")[: 2 + unseen]
-        mark = "best" if name == advice.best else "" if row["fits"] else "over"
-        table.add_row(str(name), _minutes(row["minutes"]), *figures, mark)
+        figures = f"{row.recall:.1%}", f"{100 * row.low:.0f}-{row.high:.0%}", *[f"{row.seen:.0%}"] * unseen
+        table.add_row(f"{name}{' (best)' * (name == advice.best)}", _minutes(row.minutes), *figures)
     console.print(table)
     if away:
         spent = advice.result.summary.query(f"schedule == '{AS_NOW}' and metric == 'minutes'")
@@ -75,13 +76,17 @@ def print_plans(advice: Advice, notes: list[str], from_the_log: bool, console: P
     new = f", of which {log.not_started:,} are new and count as forgotten until seen" * bool(log.not_started)
     start = f"The plans start on {when(log, advice._now, hour=False)}{', at the last review' * from_the_log}."
     console.print(f"Recall is at the exam, of {log.in_use.sum() + log.not_started:,} cards{new}. {start}", style="dim")
+    recent = log.in_use[log.logged.item] & (log.logged.tick > log.logged.tick.max() - 30 * DAY)
+    if "seconds" in log.details and recent.any() and np.ptp(log.logged.tick) > 30 * DAY:
+        real = _minutes(log.details["seconds"][recent].sum() / 60 / 30)
+        console.print(f"The log's last 30 days took {real} min a day; the plan as now skips no card.", style="dim")
     for note in filter(None, notes):
         console.print(note, style="yellow")
     if from_the_log:
         print_age(log, advice._now, True, console)
 
 
-def print_cards(advice: Advice, most: int, console: Printer) -> None:
+def print_cards(advice: Advice, console: Printer, most: int = IN_A_SEARCH) -> None:
     if advice.cards.empty:
         return
     console.print("\nMost worth reviewing today", style="bold")
@@ -95,13 +100,10 @@ def print_cards(advice: Advice, most: int, console: Printer) -> None:
 
 def advice_report(advice: Advice, source: str, notes: list[str], from_the_log: bool) -> str:
     """It names some cards, but holds none of their reviews: a page is passed on."""
-    from neurosim.fitting.plots import plot_plans  # matplotlib is slow to import
-
     page = Page(f"Advice from {source}")
     page.answer(answer(advice))
     print_plans(advice, notes, from_the_log, page)
-    page.plots({"Each plan's recall against its minutes a day": plot_plans(advice.plans, advice.best, advice.minutes)})
-    print_cards(advice, IN_A_SEARCH, page)
+    print_cards(advice, page)
     if advice.search:
         page.code(advice.search)
     return page.html()
