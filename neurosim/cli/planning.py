@@ -1,7 +1,7 @@
 """`neurosim optimize` and `neurosim plan`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,7 +18,7 @@ from neurosim.cli.terminal import (
     say,
     scenario_files,
 )
-from neurosim.errors import InputError, refusal
+from neurosim.errors import refusal
 from neurosim.io.writing import write_new
 
 
@@ -78,20 +78,12 @@ def plan(
 ) -> None:
     """Choose which items to review in which slot, for the most recall at an exam."""
     from neurosim.io.spreadsheets import csv_pieces
-    from neurosim.planning.review_plan import print_plan
-    from neurosim.scenario.presets import PRESETS
+    from neurosim.planning.review_plan import memory_of, print_plan
 
     require_new({"--out": out})
     if out and out.suffix.lower() != ".csv":
         raise refusal("--out", str(out), "should end in .csv.")
-    changes = parse_settings(settings or [])
-    if scenario not in PRESETS:
-        loaded = ns.load(scenario, changes)
-    elif lessons:
-        keys: dict[str, Any] = {"preset": scenario, "probes": {"times": [0]}}
-        loaded = ns.Scenario(**keys).replace(changes)
-    else:
-        raise InputError("There are no items to plan. Give a table of --lessons, or a scenario.")
+    loaded = memory_of(scenario, lessons).replace(parse_settings(settings or []))
     times, layout = [time.strip() for time in ",".join(slots).split(",")], table_options(column, date_format, encoding)
     with progress_bar("Planning"):
         best = ns.plan(loaded, lessons, slots=times, exam=exam, per_slot=per_slot, every=every, seed=seed, **layout)

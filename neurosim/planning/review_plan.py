@@ -26,6 +26,7 @@ from neurosim.planning.syllabus import Syllabus, syllabus_of
 from neurosim.reports.printing import Printer, new_table
 from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
+from neurosim.scenario.presets import PRESETS
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
@@ -108,12 +109,8 @@ class _Choices:
     @cached_property
     def compared(self) -> dict[str, Array]:
         """The best choice, and those of the rules of thumb."""
-        slots, room, allowed, items = (
-            self.syllabus.slots,
-            self.syllabus.room,
-            self.allowed,
-            np.arange(len(self.allowed)),
-        )
+        slots, room, allowed = self.syllabus.slots, self.syllabus.room, self.allowed
+        items = np.arange(len(allowed))
         each = np.minimum(room, allowed.sum(0)).sum() / len(items) + self.lessons.shape[1]
         if allowed.sum() * (each + 12 * self.recall.is_old.mean()) * each * len(self.recall.initial) > _MOST_TERMS:
             raise InputError(f"{len(items):,} items in {len(slots):,} such slots are too many to plan. Give fewer.")
@@ -147,6 +144,16 @@ class _Choices:
         return keys if keys["item_times"] else {"times": []}
 
 
+def memory_of(source: Any, lessons: object) -> Scenario:
+    """A scenario, or with `lessons` also the name of a preset."""
+    if not (isinstance(source, str) and source in PRESETS):
+        return as_scenario(source)
+    if lessons is None:
+        raise InputError("There are no items to plan. Give `lessons`, or a scenario.")
+    keys: dict[str, Any] = {"preset": source, "probes": {"times": [0]}}
+    return Scenario(**keys)
+
+
 def plan(
     scenario: Scenario | str | Path,
     lessons: Mapping[Any, Any] | Source | None = None,
@@ -165,15 +172,13 @@ def plan(
     a history, take the place of the scenario's. Without it, all others are taught at 0. A review follows its lesson.
 
     With `every`, the slots recur until the exam. Any time may be a date: time 0 is the scenario's `date`, or else the
-    first day given. The scenario's own schedules and probes are not used.
+    first day given. The scenario's own schedules and probes are not used, and a preset's name may stand for it.
 
     >>> best = plan("spacing", {"verbs": 0, "nouns": 7}, slots=[3, 10, 17], exam=30)
     >>> best.table["item"].tolist(), round(best.recall, 2)
     (['verbs', 'verbs', 'nouns'], 0.45)
     """
-    (scenario := as_scenario(scenario)).refuse_sweep()
-    for key in layout.keys() - vars(Layout()).keys():
-        raise TypeError(f"plan() got an unexpected keyword argument {key!r}")
+    (scenario := memory_of(scenario, lessons)).refuse_sweep()
     syllabus = syllabus_of(scenario, lessons, slots, every, per_slot, exam, Layout(**layout))
     scenario, unit = syllabus.scenario, TICKS[scenario.time_unit]
     prepared = make_plan(typical := scenario.typical(), 0)

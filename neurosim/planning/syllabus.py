@@ -54,13 +54,16 @@ def syllabus_of(
         "lessons": [time for own in taught.values() for time in own],
     }
     tick_of = cache(lambda key, day: (midnight_tick if is_today(day) else date_tick)(key, day))
-    dates = [tick_of(key, time) for key, times in given.items() for time in times if is_dated(time, unit)]
+    dates = [tick_of(key, str(time)) for key, times in given.items() for time in times if is_dated(time, unit)]
     if dates and not scenario.date and (history or len(dates) == is_dated(exam, unit)):
         raise InputError("Dates need to know when time 0 is. Give the scenario a `date`, or give durations.")
     origin = date_tick("date", scenario.date) if scenario.date else min(dates, default=0) // DAY * DAY
+    first_day = date_tick("date", scenario.date[:10]) if scenario.date else origin
 
     def tick(key: str, time: Any) -> int:
-        if (found := tick_of(key, time) - origin if is_dated(time, unit) else checked(key, time, ticks, unit)) < 0:
+        # A day without an hour is one of the scenario's own calendar, at the hour of time 0.
+        start = origin if ":" in (text := str(time)).removesuffix(" 00:00:00") else first_day
+        if (found := tick_of(key, text) - start if is_dated(time, unit) else checked(key, time, ticks, unit)) < 0:
             raise refusal(key, time, f"comes before the scenario's date, {scenario.date}. Give a later one.")
         if key != "exam" and found > end:
             raise refusal(key, time, f"comes after the exam at {exam}. Remove it, or give a later exam.")
@@ -83,7 +86,7 @@ def syllabus_of(
     pairs = zip(times, np.resize(room, len(times)), strict=True)
     repeats = sorted((at, places) for time, places in pairs for at in range(time, max(end, time + 1), step))
     times, room = np.array(repeats).T
-    for twice in times[1:][np.diff(times) == 0]:
+    for twice in times[1:][np.diff(times) == 0].tolist():
         raise refusal("slots", twice / TICKS[unit], "is there twice. List it once, with a larger `per_slot`.")
     keys["item_times"] = {name: [tick("lessons", time) / TICKS[unit] for time in own] for name, own in taught.items()}
     changes: dict[str, Any] = {

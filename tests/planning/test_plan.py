@@ -79,7 +79,7 @@ def test_learners_who_differ_are_scored_by_simulation():
 
 
 def test_dates_and_a_teachers_table_give_the_same_plan(command):
-    plain = ns.plan(memory("facts"), {"=verbs": [0, 1], "nouns": 7}, slots=[4, 11, 18, 25], exam=32)
+    plain = ns.plan("facts", {"=verbs": [0, 1], "nouns": 7}, slots=[4, 11, 18, 25], exam=32)
     Path("lessons.csv").write_text("Unit;Date\n=verbs;18.01.2027\nnouns;25.01.2027\n=verbs;19.01.2027\n")
     options = "--lessons lessons.csv --slots 2027-01-22 --every 7 --exam 2027-02-19 --out plan.csv"
     status, out, _ = command("plan", *options.split())
@@ -88,6 +88,13 @@ def test_dates_and_a_teachers_table_give_the_same_plan(command):
     assert (written["date"] - pd.Timestamp("2027-01-18")).dt.days.tolist() == plain.table["time"].tolist()
     assert written["item"].tolist() == plain.table["item"].replace("=verbs", "'=verbs").tolist()
     assert command("plan", *options.split())[0] == 2
+
+
+@pytest.mark.parametrize("start", ["2027-01-11T21:30-05:00", "2027-01-11T07:00+09:00"])
+def test_days_are_those_of_the_scenarios_own_calendar(start):
+    scenario, days = memory(changes={"date": start, "network.history": HISTORY}), ["2027-01-11", "2027-01-15"]
+    table = ns.plan(scenario, slots=days, exam="2027-02-01").table
+    assert table["date"].dt.strftime("%Y-%m-%d").tolist() == days and table["time"].tolist() == [0, 4]
 
 
 def test_each_slot_may_have_its_own_room_and_lessons_their_own_kinds():
@@ -111,7 +118,9 @@ def test_slots_before_every_lesson_stay_empty():
         ({"scenario": memory(changes={"lesions.stroke": {"time": 3, "share": 0.5}})}, "lesions"),
         ({"scenario": memory(changes={"reinforcement.retrieval": 2})}, "every session is study"),
         ({"slots": [3, 50]}, "slots = 50: comes after the exam"),
-        ({"slots": [3, 3]}, "twice"),
+        ({"slots": [3, 3]}, "slots = 3.0: is there twice"),
+        ({"slots": {3: 1, 8: 2}}, "slots"),
+        ({"scenario": "facts", "lessons": None}, "no items"),
         ({"slots": []}, "empty"),
         ({"every": "1 s"}, "over 1,000 slots"),
         ({"per_slot": 0}, "per_slot"),
