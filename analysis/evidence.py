@@ -45,9 +45,10 @@ STUDIES = pd.concat([CEPEDA, data("testing_effect")], ignore_index=True)
 @cache
 def models():
     """By name, a function from a study table to its recall. Each was fitted to all four experiments at once."""
+    free = ["stability", "exponent", "gain", "recruit", "threshold", "spread"]  # not held near a preset with retrieval
     return {
         OURS: ns.fit(STUDIES).predict,
-        "Ours, without retrieval": ns.fit(STUDIES, changes={"reinforcement.retrieval": 0}).predict,
+        "Ours, without retrieval": ns.fit(STUDIES, free=free, changes={"reinforcement.retrieval": 0}).predict,
         "ACT-R": rival_models.fit_act_r(STUDIES),
     }
 

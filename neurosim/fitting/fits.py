@@ -149,13 +149,13 @@ class StudyFit(Fit):
     def __init__(
         self, table: Table, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
     ) -> None:
-        self._study = study_tables.read_study(table)
+        self._study, self._by_default = study_tables.read_study(table), free is None
         super().__init__(table.source, studies.study_family(self._study.conditions, preset, free, changes))
         self._optima = studies.fit_study(self._problem)
 
     @property
     def _problem(self) -> Problem:
-        return studies.study_problem(self._family, self._study)
+        return studies.study_problem(self._family, self._study, self._by_default)
 
     @property
     def _findings(self) -> Findings:

@@ -48,7 +48,7 @@ class _Profiles:
     """
 
     def __init__(self, problem: Problem, optimum: LocalOptimum, cutoff: float) -> None:
-        problem = replace(problem, prior_scale=max(problem.prior_scale, _WIDE_PRIOR))
+        problem = replace(problem, prior_scale=np.maximum(problem.prior_scale, _WIDE_PRIOR))
         objective = Objective(problem, optimum.values, problem.family.moving)
         self.best, jacobian = objective.minimize(objective.at(objective.point(optimum.values)))
         self.objective = Objective(replace(problem, tolerance=cutoff / 4), optimum.values, objective.moving)

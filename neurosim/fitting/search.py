@@ -28,7 +28,7 @@ class Problem:
     weights: Array
     binomial: bool
     """Whether a row's variance is p(1 − p) over its weight. If not, it is 1 over its weight."""
-    prior_scale: float
+    prior_scale: Array | float
     difference_step: float
     """The step of finite differences."""
     tolerance: float

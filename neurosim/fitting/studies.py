@@ -24,8 +24,6 @@ _MOST_FOLDS = 40
 _USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
 _OF_EXPERIMENTS = ("stability", "threshold")  # they stand for the material and the people
 _OF_RETRIEVAL = ("retrieval", "ceiling", "refractory")
-# Few tables determine all of `facts`, and a vague prior lets `spread` run off to a false optimum.
-_PRIOR_SCALES = {"facts": 2.0}
 
 
 @dataclass(frozen=True)
@@ -126,6 +124,8 @@ def study_family(
                 problem = "has no effect: the table has no recall or review. Remove it."
                 raise refusal("free" if named else "changes", name, problem)
         moving = [name for name in moving if name not in _OF_RETRIEVAL]
+    if free is None and preset == "facts":  # the search has false optima at a large spread
+        moving = [name for name in moving if name != "spread"]
     needed = len(moving) + len(own) * (len(names) - 1) + 2
     if free is None and preset == "facts" and conditions.groups.max() + 1 < needed:
         moving = own or moving
@@ -139,8 +139,11 @@ def study_family(
     return Experiments(found.base, values, [copy for name in moving for copy in copies(name)], names)
 
 
-def study_problem(family: Family, study: StudyTable) -> Problem:
-    """Least squares, or with counts the binomial likelihood."""
+def study_problem(family: Family, study: StudyTable, by_default: bool) -> Problem:
+    """Least squares, or with counts the binomial likelihood.
+
+    Few tables determine `facts`. So what it frees `by_default` leans on the studies behind it, but for a table's own.
+    """
     recall, counted = study.table["recall"].to_numpy(), "n" in study.table
     distinct = study.conditions.groups.max() + 1
     if distinct < len(family.free) + 2 and family.free:
@@ -158,7 +161,8 @@ def study_problem(family: Family, study: StudyTable) -> Problem:
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
     weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
-    scale = _PRIOR_SCALES.get(family.base.preset or "", 100)
+    leans = [by_default and name.partition("[")[0] not in _OF_EXPERIMENTS for name in family.moving]
+    scale = np.where(leans, 0.2, 2) if family.base.preset == "facts" else 100
     return Problem(family, predict, recall, weights, counted, scale, difference_step=1e-6, tolerance=1e-6)
 
 

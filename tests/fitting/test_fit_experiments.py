@@ -31,9 +31,30 @@ def test_the_preset_with_each_experiments_own_values_follows_it():
     assert own["rmse"].to_numpy() == pytest.approx(expected[:, 2], abs=0.003)
 
 
-def test_a_fit_of_all_parameters_does_as_well_and_keeps_a_small_spread(fitted):
-    assert (fitted.experiments["rmse"] < [error + 0.003 for *_, error in OWN.values()]).all()
-    assert fitted.parameters["spread"] < 1.5 and "stability[hopper]" in fitted.parameters
+@pytest.mark.parametrize("table", [FOUR, TESTING])
+def test_a_default_fit_does_as_well_and_stays_plausible(table):
+    fitted = ns.fit(table)
+    assert all(error < OWN[name][2] + 0.003 for name, error in fitted.experiments["rmse"].items())
+    assert 0.3 < fitted.parameters["exponent"] < 0.6 and fitted.experiments["stability"].between(1, 30).all()
+
+
+def test_the_preset_gives_way_to_people_who_gain_little_by_tests():
+    table = TESTING.drop(columns="experiment")
+    table["recall"] = ns.fit(table, free=[], changes={"reinforcement.retrieval": 0.3}).predict(table)
+    assert ns.fit(table).parameters["retrieval"] < 1
+
+
+def test_a_log_of_single_trials_shows_the_testing_effect():
+    rows = []
+    for item in range(200):
+        kind, fifths = ("recall", 3) if item % 2 else ("study", 2)
+        rows += [(item, 0, None, "study"), (item, 0.01, item % 10 < 7 if item % 2 else None, kind)]
+        rows.append((item, 7, item % 5 < fifths, "recall"))
+    scenario = ns.fit(pd.DataFrame(rows, columns=["item", "time", "recalled", "practice"])).scenario
+    schedules = {kind: {"times": [0, 0.01], "practice": ["study", kind]} for kind in ("study", "recall")}
+    result = ns.run(scenario.replace({"schedules": schedules, "probes": {"times": [7]}}), replicates=100)
+    restudied, tested = result.summary.query("metric == 'recall'")["mean"]
+    assert tested > restudied + 0.1 and scenario.reinforcement.practice == "review"
 
 
 def test_predictions_follow_the_experiment_and_agree_with_a_simulation(fitted):
