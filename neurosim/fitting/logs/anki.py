@@ -64,8 +64,8 @@ def _reviews(connection: sqlite3.Connection, source: Path) -> pd.DataFrame:
     if not (present := columns_of(connection, "revlog")):
         raise InputError(f"{source} has no table `revlog`. Give Anki's collection.anki2, or an export.")
     names = ["id", "cid", "ease", "factor", "type", *sorted(present & {"time", "lastivl"})]
-    # One text for each column: a Python object for each cell would take over twice as long.
-    joined = ", ".join(f"group_concat(ifnull({name}, ''))" for name in names)
+    # One text for each column: a Python object for each cell would take twice as long. A gap makes one shorter.
+    joined = ", ".join(f"group_concat({name})" for name in names)
     texts = connection.execute(f"select {joined} from revlog").fetchone()
     columns = (pc.split_pattern(pa.array([text], pa.string()), ",").flatten().cast(pa.float64()) for text in texts)
     cells = pd.DataFrame(dict(zip(names, (np.asarray(own, np.int64) for own in columns), strict=True)), copy=False)

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def opened(path: Path) -> Iterator[Callable[[], sqlite3.Connection]]:
         def connect() -> sqlite3.Connection:
             connection = sqlite3.connect(address, uri=True, timeout=0.2, check_same_thread=False)
             to_close.callback(connection.close)
-            connection.text_factory = lambda text: text.decode(errors="replace")
+            connection.text_factory = methodcaller("decode", "utf-8", "replace")
             connection.create_collation("unicase", lambda a, b: (a > b) - (a < b))  # its tables of names need one
             return connection
 
