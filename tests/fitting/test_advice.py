@@ -43,7 +43,7 @@ def test_too_few_minutes_are_an_answer(command):
     assert plans["recall"][advice.best] > plans.query("fits")["recall"].max() - 0.005
     status, out, _ = command("advise", str(COLLECTION), "--exam", "20", "--minutes", "1")
     assert status == 0 and re.match(r"1 min a day is too little .* needs \d.*The best within it: ", out)
-    assert "Assumed" not in out and len(out.splitlines()) < 36
+    assert "as now, which needs" in out and "Assumed" not in out and len(out.splitlines()) < 36
 
 
 def test_a_holiday_by_dates_or_by_days():

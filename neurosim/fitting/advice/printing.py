@@ -40,8 +40,10 @@ def answer(advice: Advice) -> str:
         words += f" ({needed}). The best within it"
     recall = "{recall:.0%} (95% range: {low:.0%} to {high:.0%})".format(**advice.plans.loc[advice.best])
     words += f": {', '.join(steps) or 'go on as now'}. That takes {_minutes(minutes[advice.best])} min a day"
-    against = f", {_gap(advice, advice.best)} against going on as now" * bool(steps)
-    return f"{words}, and your recall on {when(advice._log, advice._exam, hour=False)} is {recall}{against}."
+    against = f", {_gap(advice, advice.best)} against going on as now, which needs {_minutes(minutes[AS_NOW])} min"
+    return (
+        f"{words}, and your recall on {when(advice._log, advice._exam, hour=False)} is {recall}{against * bool(steps)}."
+    )
 
 
 def assumptions(advice: Advice, exam: object, minutes: object) -> Iterator[str]:
