@@ -23,7 +23,7 @@ from neurosim.engine.vesicles import VesicleModel
 from neurosim.io.durations import Duration
 from neurosim.laws.read_out import recall_chance
 from neurosim.montecarlo.question import Crossing, Question, crossing, require_precision, value_with
-from neurosim.montecarlo.tilting import Proposal, effective_count, ladder, tuned
+from neurosim.montecarlo.tilting import Proposal, effective_count, ladder, tuned, with_cut_sets
 from neurosim.runs.collect import Progress
 from neurosim.runs.precision import Precision, more_replicates
 from neurosim.runs.statistics import CONFIDENCE, t_quantile
@@ -36,6 +36,7 @@ _PILOTS = (_FIRST,) * 6 + (4000,) * 4 + (8000,) * 4 + (16_000,) * 12
 _LEAST_PILOTS = 10  # of a network: fewer often miss a minor way to fail
 _ENOUGH_IN_PILOTS, _LEAST_EFFECTIVE = 400, 50  # effective hits
 _COMMON = 0.05
+_CUT_SETS, _MOST_SURPRISES = 256, 256  # the hits that are cut down, and how large each may be
 _MOST_PARTS, _PARTS_IN_A_BLOCK, _PARTS_KEPT = 20_000, 2**18, 2**24
 
 
@@ -133,10 +134,21 @@ class _Tilted:
     def _hits(self, proposal: Proposal, stage: str, replicates: range) -> Array:
         """Who is lost, in those of these replicates in which the event happens."""
         lost = proposal.draw(self._rng(f"{stage} {replicates.start}"), len(replicates))
-        held = np.tile(self.loss < 0.5, (len(replicates), 1))
+        return np.asarray(lost[self._happens(lost, None if self.layers is None else Block(self.plan, replicates))])
+
+    def _happens(self, lost: Array, block: Block | None) -> Array:
+        held = np.tile(self.loss < 0.5, (len(lost), 1))
         held[:, self.in_doubt] = ~lost
-        values = held.mean(1) if self.layers is None else value_with(Block(self.plan, replicates), held)
-        return np.asarray(lost[self.crossed(values)])
+        return self.crossed(value_with(block, held) if block else held.mean(1))
+
+    def _cut_sets(self, surprises: Array, some: range) -> Array:
+        """Put each of these hits' surprises right in turn, unless the event needs it."""
+        left, block, rows = surprises[some], Block(self.plan, some), np.arange(len(some))
+        turns = np.argsort(self._rng(f"cuts {some.start}").random(left.shape) - left)
+        for parts in turns.T[: left.sum(1).max()]:
+            before, left[rows, parts] = left[rows, parts], False
+            left[rows, parts] = before & ~self._happens(left ^ (self.loss[self.in_doubt] > 0.5), block)
+        return np.asarray(left)
 
     def _rng(self, name: str) -> np.random.Generator:
         return np.random.default_rng(stream(self.question.seed, name))
@@ -150,6 +162,8 @@ class _Tilted:
             work = partial(self._hits, proposal, f"pilot {pilot}")
             hits = list(self.question.in_blocks(work, range(count), self.size))
             recent = [*recent[-3:], np.concatenate([proposal.log_weights(some) for some in hits])]
+            if pilot == 1:
+                first = np.vstack(hits) ^ (broad.true > 0.5)  # surprises: the parts in their less likely state
             if np.minimum(np.exp(recent[-1]), 10).sum() > _COMMON * count:
                 raise NotApplicable("the event is not rare")
             order = np.argsort(-(logs := np.append(logs, recent[-1])))[: min(count // 2, _PARTS_KEPT // lost.shape[1])]
@@ -158,13 +172,18 @@ class _Tilted:
                 continue
             weights = softmax(np.minimum(logs, logs[min(len(logs) // 4, 100 + count // 40)]))
             proposal = tuned(broad, lost, weights, layers, self._rng(f"tuning {pilot}"))
-            if (layers is None or pilot >= _LEAST_PILOTS) and effective_count(
-                np.concatenate(recent)
-            ) >= _ENOUGH_IN_PILOTS:
+            enough = effective_count(np.concatenate(recent)) >= _ENOUGH_IN_PILOTS
+            if enough and (layers is None or pilot >= _LEAST_PILOTS):
                 break
         if proposal is broad:
             raise NotApplicable("no tilt brought the event about")
-        return proposal
+        first = first[np.argsort(first.sum(1), kind="stable")[:_CUT_SETS]]
+        if layers is None or not len(first := first[first.sum(1) <= _MOST_SURPRISES]):
+            return proposal
+        cuts = np.vstack(list(self.question.in_blocks(partial(self._cut_sets, first), range(len(first)), self.size)))
+        if not (completed := with_cut_sets(proposal, cuts, np.exp(recent[-1]).sum() / count)):
+            raise NotApplicable("there are too many separate ways to fail")
+        return completed
 
     def estimate(self, proposal: Proposal, found: list[Array], more: range) -> _Estimate:
         """Add replicates to the log weights of the hits `found` so far."""

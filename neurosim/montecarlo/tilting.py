@@ -13,6 +13,7 @@ from neurosim.compiled.vectors import Array
 
 _EDGE = 1e-15  # keeps a tilted chance from 0 and 1
 _WAYS, _ROUNDS_OF_EM = 32, 8
+_NEGLIGIBLE, _HEAVY, _MOST_UNSEEN = 1e-3, 20, 0.03  # of the estimate: a cut set's chance, its weight, and those missed
 _TRUST, _PRIOR_HITS = 0.8, 3  # a way's chances are drawn toward those of the layers, or it would fit its hits alone
 
 
@@ -84,3 +85,21 @@ def tuned(broad: Proposal, lost: Array, weights: Array, layers: Array | None, rn
         ways = Proposal(true, trust * (own @ lost) / totals + (1 - trust) * smooth, totals[:, 0])
     ways = Proposal(true, ways.chances, ways.shares + 1 / _WAYS)
     return _blend((0.1, broad), (0.2, Proposal(true, np.array([by_layer, (smooth + seen) / 2]))), (0.7, ways))
+
+
+def with_cut_sets(proposal: Proposal, cuts: Array, estimate: float) -> Proposal | None:
+    """Add a way for each cut set that matters. None if those that it lacks were mostly met once, so that more remain.
+
+    A cut set flags the parts that a hit needs in their less likely state. Tuning misses many, since the hits that show
+    them also have needless losses, which leave those hits no weight.
+    """
+    true, (cuts, times) = proposal.true, np.unique(cuts, axis=0, return_counts=True)
+    chances, lost = np.exp(cuts @ np.log(np.minimum(true, 1 - true))), cuts ^ (true > 0.5)
+    weights = np.exp(proposal.log_weights(lost))
+    if not (lacking := (chances > _NEGLIGIBLE * estimate) & (weights > _HEAVY * estimate)).any():
+        return proposal
+    once, twice = (chances[lacking & (times == count)].sum() for count in (1, 2))
+    if once**2 > _MOST_UNSEEN * (total := estimate + chances[lacking].sum()) * (2 * twice + chances[lacking].max()):
+        return None  # by Chao's estimate of those that were never met
+    share = 0.1 + 0.8 * chances[lacking].sum() / total
+    return _blend((1 - share, proposal), (share, Proposal(true, np.where(cuts, lost, true)[lacking], chances[lacking])))

@@ -78,6 +78,22 @@ def test_a_metric_of_ones_own_is_tilted_whatever_the_workers():
     assert_same_table(*found)
 
 
+def test_each_of_twenty_ways_to_fail_is_counted():
+    def weakest(reading):
+        return reading.retained.reshape(-1, 20, 4).sum(2).min(1)
+
+    scenario = traces(UNPRACTISED | {"network.items": 20, "network.neurons": 4})
+    assert_near(asked(scenario, weakest, below=1, time=0.04), 20 * (-np.expm1(-0.01)) ** 4)
+    best = asked(scenario, lambda reading: reading.retained.reshape(-1, 20, 4).sum(2).max(1), above=3, time=18)
+    assert_near(best, 20 * np.exp(-18))
+
+
+def test_ways_to_fail_that_were_each_met_once_show_that_more_remain():
+    untilted, cuts = rare_events.Proposal(true := np.full(80, 0.01), true), np.eye(20, dtype=bool).repeat(4, 1)
+    assert rare_events.with_cut_sets(untilted, cuts, 1e-8) is None
+    assert len(rare_events.with_cut_sets(untilted, cuts.repeat(3, 0), 1e-8).shares) == 21
+
+
 @pytest.mark.parametrize(
     ("scenario", "metric", "why"),
     [
