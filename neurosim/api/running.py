@@ -2,16 +2,14 @@
 
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from neurosim.api.result import Result
 from neurosim.engine.live.simulation import fresh_seed
 from neurosim.engine.model import Level
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError, refusal, require_count
 from neurosim.runs.collect import Progress, collect
 from neurosim.runs.compare.comparison import Comparer
 from neurosim.runs.executors import workers_for
@@ -57,25 +55,20 @@ def run(
     0.5
     """
     scenario = as_scenario(scenario)
-    scenario.refuse_unused_reinforcement()
-    scenario.refuse_unused_new_per_day()
-    scenario.refuse_unused_retrieval()
-    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
-        raise refusal("workers", workers, "should be a whole number from 1.")
+    require_count("workers", 1 if workers is None else workers, 1, 10**6)
     if executor is not None and not isinstance(executor, Executor):
         raise refusal("executor", executor, "is not an Executor. For Dask, give `client.get_executor()`.")
     folder = None if out is None else RunFolder(out)
     earlier = folder.earlier_run() if folder else None
     if seed is None and scenario.seed is None:
         seed = earlier["seed"] if earlier else fresh_seed()
-    changes: dict[str, Any] = {
-        "replicates": replicates,
-        "precision": precision,
-        "max_replicates": max_replicates,
-        "seed": seed,
-    }
-    changes = {key: value for key, value in (changes | {"draws": draws}).items() if value is not None}
-    study = Study(scenario := scenario.replace(changes) if changes else scenario, manifest=earlier)
+    given = dict(replicates=replicates, precision=precision, max_replicates=max_replicates, seed=seed, draws=draws)
+    if changes := {key: value for key, value in given.items() if value is not None}:
+        scenario = scenario.replace(changes)
+    scenario.refuse_unused_reinforcement()
+    scenario.refuse_unused_new_per_day()
+    scenario.refuse_unused_retrieval()
+    study = Study(scenario, manifest=earlier)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))
     _ = study.layout  # a bad cell is refused before anything is written or run

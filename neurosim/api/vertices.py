@@ -43,7 +43,7 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
     """Draws do not depend on the probes. So the run's own replicates can be taken to any time, and read there."""
     scenario = result.scenario
     _require_neurons(scenario)
-    plan = make_plan(scenario, result.seed)
+    plan = make_plan(scenario.for_replay(), result.seed)
     last = int(plan.probes[-1])
     tick = last if time is None else checked("time", time, ticks, plan.unit)
     if tick > last:

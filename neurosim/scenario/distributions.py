@@ -16,6 +16,7 @@ from neurosim.scenario.error_messages import explained
 from neurosim.scenario.settings import Number, Settings, checked
 
 _KEYS = {"normal": ("mean", "sd"), "lognormal": ("median", "sigma"), "uniform": ("low", "high"), "beta": ("a", "b")}
+_REACH = {"normal": (-math.inf, math.inf), "lognormal": (0, math.inf), "beta": (0, 1)}
 _LARGE, _SMALL = 1e6, 1e-3  # bounds beyond these only keep arithmetic finite, and a tail may be clipped to them
 
 
@@ -44,12 +45,9 @@ class Distribution(Settings):
             raise InputError(f"a {self.distribution} distribution takes `{own[0]}` and `{own[1]}`. Give just those.")
         first, second = self.shape("day")
         if not math.isfinite(first + second) or (self.distribution == "lognormal" and first <= 0):
-            raise InputError(
-                f"`{own[0]}` and `{own[1]}` should be finite{', and above 0' * bool(self.median is not None)}."
-            )
-        if second < {"normal": 0, "uniform": first if type(self.low) is type(self.high) else second}.get(
-            self.distribution, 0
-        ):
+            positive = ", and above 0" * (self.median is not None)
+            raise InputError(f"`{own[0]}` and `{own[1]}` should be finite{positive}.")
+        if second < (0 if self.low is None else first if type(self.low) is type(self.high) else second):
             raise InputError(f"`{own[1]}` should be at least {'`low`' if self.low is not None else 0}.")
         return self
 
@@ -82,19 +80,10 @@ class Distribution(Settings):
         return self.quantile(uniforms(key, replicates, units, 0).astype(dtype, copy=False), unit)
 
     def require_within(self, low: float, high: float) -> None:
-        first, second = self.shape("day")
-        reach = {
-            "normal": (-math.inf, math.inf),
-            "lognormal": (0, math.inf),
-            "uniform": (first, second),
-            "beta": (0, 1),
-        }
+        least, most = _REACH.get(self.distribution) or sorted(self.shape("day"))
         if self.distribution != "uniform":
-            low, high = (
-                -math.inf if low <= -_LARGE else 0 if 0 < low <= _SMALL else low,
-                high if high < _LARGE else math.inf,
-            )
-        least, most = reach[self.distribution]
+            low = -math.inf if low <= -_LARGE else 0 if 0 < low <= _SMALL else low
+            high = high if high < _LARGE else math.inf
         if least < low or most > high or (low > 0 and most <= 0):
             fits = "beta or uniform" if high <= 1 else "lognormal or uniform" if high >= _LARGE else "uniform"
             beyond = f"below {low:.3g}" if least < low else f"above {high:.3g}"

@@ -1,7 +1,8 @@
 """The parameters that differ between replicates: those with a distribution, and the columns of a table of `draws`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,16 @@ def read_draws(keys: Mapping[str, Any], unit: str) -> pd.DataFrame:
                 raise InputError(
                     f"{table.source} has a column {header!r}, which cannot be drawn. {suggest(header, known)}"
                 )
+        if set(LIFESPANS) <= set(headers):
+            raise InputError(f"{table.source} has both {' and '.join(LIFESPANS)}. Keep one of them.")
         return pd.DataFrame({by_header[header]: _values(table, header, by_header[header], unit) for header in headers})
+
+
+def refuse_overruled(keys: Iterable[str], table: Any) -> None:
+    """Refuse changed or swept keys whose place a column of the table `draws` takes."""
+    for column, key in product(getattr(table, "columns", ()), keys):
+        if any(f"{key}.".startswith(f"{same}.") for same in (LIFESPANS if column in LIFESPANS else [column])):
+            raise InputError(f"{key} has no effect: each replicate takes {column} from `draws`. Remove that column.")
 
 
 def _values(table: Table, header: str, key: str, unit: str) -> Array:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from neurosim.errors import InputError, refusal
+from neurosim.errors import refusal
 from neurosim.scenario import sweep as sweeps
+from neurosim.scenario.draws import refuse_overruled
 from neurosim.scenario.keys import (
     KeyPath,
     Keys,
@@ -34,8 +35,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     if new.get("draws") is not None:
         new = {"replicates": None, "max_replicates": None} | new
     elif "draws" not in new:
-        for key in {*changes, *axes}.intersection(getattr(keys.get("draws"), "columns", ())):
-            raise InputError(f"{key} has no effect: each replicate takes it from `draws`. Remove that column.")
+        refuse_overruled([key for key, value in changes.items() if value is not None], keys.get("draws"))
     if new.get("precision") is not None:
         new = {"replicates": None} | new
     elif "precision" in new or new.get("replicates") is not None or "replicates" in axes.keys() - old_axes.keys():

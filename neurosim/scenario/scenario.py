@@ -18,7 +18,7 @@ from neurosim.laws.named import RULES
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
-from neurosim.scenario.draws import Draws, read_draws
+from neurosim.scenario.draws import Draws, read_draws, refuse_overruled
 from neurosim.scenario.keys import (
     NAMED_TABLES,
     SECTIONS,
@@ -229,6 +229,12 @@ class Scenario(Settings):
         """
         return Scenario(**changed(plain(self), changes))
 
+    def for_replay(self) -> "Scenario":
+        """One cell, less the metrics of which a run folder has only the names. They change no draw."""
+        self.refuse_sweep()
+        kept = [metric for metric in self.probes.metrics or () if callable(metric) or not metric.endswith("()")]
+        return self.replace({"probes.metrics": kept or None}) if self.probes.own_metrics() else self
+
     def cells(self) -> list["Cell"]:
         """Each combination of the swept values, in the order of the tables. Without a sweep there is one."""
         return list(self._cells) or [Cell({}, self)]
@@ -318,6 +324,7 @@ def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
     for labels, keys in drafted:
         with in_cell(labels):
             cells.append(Cell(labels, Scenario(**keys)))
+        refuse_overruled(axes, cells[-1].scenario.draws)
     return cells
 
 

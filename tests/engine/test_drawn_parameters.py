@@ -146,4 +146,13 @@ def test_bad_draws_are_refused(changes, words):
 
 def test_what_a_table_overrides_cannot_be_set():
     assert "Remove that column" in refusal_of(traces({"draws": GAINS}).replace, {"reinforcement.gain": 3})
+
+
+def test_a_table_overrules_no_other_input_in_silence():
+    spans = pd.DataFrame({"forgetting.stability": [1.0, 2]})
+    assert "Remove that column" in refusal_of(traces({"draws": spans}).replace, {"forgetting.half_life": 3})
+    for key in ("forgetting.stability", "forgetting.half_life"):
+        assert "Remove that column" in refusal_of(ns.run, traces({"sweep": {key: [3, 4]}}), draws=spans)
+    assert "has both" in refusal_of(ns.run, traces(), draws=spans.assign(**{"forgetting.half_life": 1}))
+    assert "without practice" in refusal_of(ns.run, traces({"schedules": {}, "reinforcement": {}}), draws=GAINS)
     assert "per" in refusal_of(ns.run, layered({"forgetting.stability": lognormal(4, per="item")}))

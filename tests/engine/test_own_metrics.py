@@ -85,6 +85,8 @@ def test_a_folder_has_it_by_name_and_notices_when_it_changes(tmp_path):
     assert_same_run(ns.run(scenario, replicates=30, out=tmp_path), ns.run(scenario, replicates=30))
     assert ns.read_result(tmp_path).compare("plan", "plan")["metric"].unique().tolist() == ["recall", "first_item"]
     assert "no code runs from a file" in refusal_of(ns.run, tmp_path / "scenario.toml")
+    assert ns.replay(ns.read_result(tmp_path).scenario, 3).equals(ns.replay(scenario, 3))
+    assert "30 replicates" in ns.draw(ns.read_result(tmp_path)).get_xlabel()
 
     def changed(reading):
         return reading.retained[:, 5:].mean(1)

@@ -65,16 +65,9 @@ class Neuron:
     @property
     def stability(self) -> float:
         """S. It can be set while retained. An idle neuron shows its initial S, and a deterministic one its mean."""
-        if self._block.scaled:
-            return (
-                float(self._block.by_neuron(self._block.scaled.mean_stability())[self._row, self._lane])
-                / TICKS[self._block.plan.unit]
-            )
-        held = (
-            self._state.stability[self._row, self._lane]
-            or self._block.by_neuron(self._block.memory.population.initial)[self._row, self._lane]
-        )
-        return float(held) / TICKS[self._block.plan.unit]
+        block, place = self._block, (self._row, self._lane)
+        held = block.by_neuron(block.scaled.mean_stability())[place] if block.scaled else self._state.stability[place]
+        return float(held or block.by_neuron(block.memory.population.initial)[place]) / TICKS[block.plan.unit]
 
     @stability.setter
     def stability(self, value: float | str) -> None:

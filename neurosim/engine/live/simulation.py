@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from neurosim.engine.clock import Rank
@@ -13,7 +12,7 @@ from neurosim.engine.learner import Learner
 from neurosim.engine.live.agents import LiveBlock
 from neurosim.engine.live.recording import SteppedBlock
 from neurosim.engine.plan import Plan, chosen_schedule, make_plan
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError, require_count
 from neurosim.io.durations import TICKS
 from neurosim.network.network import Graph
 from neurosim.scenario.loading import as_scenario
@@ -88,7 +87,7 @@ def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
 
 def with_known_seed(scenario: Scenario | str | Path, seed: int | None) -> Scenario:
     """A replicate can be run again only with the seed of its run."""
-    scenario = as_scenario(scenario)
+    scenario = as_scenario(scenario).for_replay()
     if seed is None and scenario.seed is None:
         raise InputError("seed is missing. Give that of the run to replay, or replay `result.scenario`, which has it.")
     return seeded(scenario, seed)
@@ -97,8 +96,7 @@ def with_known_seed(scenario: Scenario | str | Path, seed: int | None) -> Scenar
 def plan_for_one(scenario: Scenario, replicate: int, schedule: str | None) -> tuple[Plan, str]:
     """The plan of a seeded scenario, and the name of the schedule to follow."""
     assert scenario.seed is not None
-    if not isinstance(replicate, int | np.integer) or not 0 <= replicate < 2**32:
-        raise refusal("replicate", replicate, "should be a whole number from 0.")
+    require_count("replicate", replicate, 0, 2**32 - 1)
     plan = make_plan(scenario, scenario.seed)
     return plan, chosen_schedule(schedule, plan.timetables)
 
