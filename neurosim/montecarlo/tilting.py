@@ -13,7 +13,8 @@ from neurosim.compiled.vectors import Array
 
 _EDGE = 1e-15  # keeps a tilted chance from 0 and 1
 _WAYS, _ROUNDS_OF_EM = 32, 8
-_NEGLIGIBLE, _HEAVY, _MOST_UNSEEN = 1e-3, 20, 0.03  # of the estimate: a cut set's chance, its weight, and those missed
+_NEGLIGIBLE, _MOST_UNSEEN = 1e-3, 0.03  # shares of the estimate: of one cut set, and of all that were never met
+_HEAVY, _UNDRAWN = 20, 1000  # a cut set's weight over the estimate, when it is drawn too seldom, and next to never
 _TRUST, _PRIOR_HITS = 0.8, 3  # a way's chances are drawn toward those of the layers, or it would fit its hits alone
 
 
@@ -98,7 +99,7 @@ def with_cut_sets(proposal: Proposal, cuts: Array, estimate: float) -> Proposal 
     weights = np.exp(proposal.log_weights(lost))
     if not (lacking := (chances > _NEGLIGIBLE * estimate) & (weights > _HEAVY * estimate)).any():
         return proposal
-    once, twice = (chances[lacking & (times == count)].sum() for count in (1, 2))
+    once, twice = (chances[lacking & (weights > _UNDRAWN * estimate) & (times == count)].sum() for count in (1, 2))
     if once**2 > _MOST_UNSEEN * (total := estimate + chances[lacking].sum()) * (2 * twice + chances[lacking].max()):
         return None  # by Chao's estimate of those that were never met
     share = 0.1 + 0.8 * chances[lacking].sum() / total
