@@ -62,8 +62,8 @@ def run(
     earlier = folder.earlier_run() if folder else None
     if seed is None and scenario.seed is None:
         seed = earlier["seed"] if earlier else fresh_seed()
-    given = dict(replicates=replicates, precision=precision, max_replicates=max_replicates, seed=seed, draws=draws)
-    if changes := {key: value for key, value in given.items() if value is not None}:
+    given = {"replicates": replicates, "precision": precision, "max_replicates": max_replicates, "seed": seed}
+    if changes := {key: value for key, value in {**given, "draws": draws}.items() if value is not None}:
         scenario = scenario.replace(changes)
     scenario.refuse_unused_reinforcement()
     scenario.refuse_unused_new_per_day()
