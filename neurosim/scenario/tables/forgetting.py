@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
@@ -29,7 +29,7 @@ Lifespans = Annotated[Any, PlainValidator(_nested_durations), drawable(0, durati
 
 
 Rate: Any = bounded(ge=0, le=1e30)
-Curve = Annotated[str, Field(coerce_numbers_to_str=True)] | None
+Curve = Annotated[str, BeforeValidator(lambda own: "1" if type(own) in (int, float) and own == 1 else own)] | None
 CURVE_KEYS = ("curve_a", "curve_w", "curve_b")
 _Parameters: Any = law_keys("forgetting")
 
