@@ -124,11 +124,10 @@ def study_family(
                 problem = "has no effect: the table has no recall or review. Remove it."
                 raise refusal("free" if named else "changes", name, problem)
         moving = [name for name in moving if name not in _OF_RETRIEVAL]
-    if free is None and preset == "facts":  # the search has false optima at a large spread
-        moving = [name for name in moving if name != "spread"]
-    needed = len(moving) + len(own) * (len(names) - 1) + 2
-    if free is None and preset == "facts" and conditions.groups.max() + 1 < needed:
-        moving = own or moving
+    if free is None and preset == "facts":
+        moving = [name for name in moving if name != "spread"]  # the search has false optima at a large one
+        if conditions.groups.max() + 1 < len(moving) + len(own) * (len(names) - 1) + 2:
+            moving = own or moving
     if len(names) == 1 or not own:
         return replace(found, free=moving)
 
