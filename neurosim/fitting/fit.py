@@ -13,6 +13,7 @@ from neurosim.fitting.parameters import family
 from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.columns import Layout
 from neurosim.io.sources import Source
+from neurosim.laws.law import RECALL
 
 
 def fit(
@@ -29,7 +30,8 @@ def fit(
     """Fit traces to a study table (`practice_days`, `test_day`, `recall`) or to a log that `read_reviews` takes.
 
     A study starts from `lab` and a log from `flashcards`, with the parameters free that the preset was fitted on.
-    A study with tests among its `practices`, or with several of `experiment`, starts from `facts`.
+    A study with tests among its `practices`, or with several of `experiment`, starts from `facts`, and so does a log
+    that has recalls and tests its items before their last row, unless `free` is given.
     A log's grades, answer times, kinds of practice and learners are used where it has them.
     `changes` maps dotted keys to values, such as another curve or rule. A parameter given there is held, unless
     `free` names it. With `since`, a date or a day of the log, only the reviews from then on are fitted and scored;
@@ -49,4 +51,6 @@ def fit(
     del opened  # a long log's text is large
     if since is not None:
         log = replace(log, logged=replace(log.logged, since=going_on.tick_of_since(log, since)))
-    return ReviewFit(family(preset or "flashcards", free, changes or {}, log.histories), log)
+    rows = log.histories
+    shows_testing = free is None and RECALL in rows.practices and rows.practices[~rows.first & ~rows.last].any()
+    return ReviewFit(family(preset or ("facts" if shows_testing else "flashcards"), free, changes or {}, rows), log)

@@ -14,7 +14,7 @@ from neurosim.errors import refusal, require_count, suggest
 from neurosim.io.durations import TICKS
 from neurosim.laws import named
 from neurosim.laws.formulas import words_in
-from neurosim.laws.law import RECALL, Law
+from neurosim.laws.law import Law
 from neurosim.laws.named import Search
 from neurosim.laws.read_out import Evidence, ReadOut
 from neurosim.scenario.histories import Histories
@@ -62,8 +62,6 @@ POOLED = {
 }  # fmt: skip
 """Typical of several people's flashcards. What a fit to a log frees starts here, and its prior is centred here."""
 _OF_LAWS = [name for name, parameter in PARAMETERS.items() if parameter.table != "network"]
-_FITTED_IN = {"lab": [*_OF_LAWS, *_OF_CLASSES], "flashcards": list(PARAMETERS)}
-_FITTED_IN["facts"] = [*_FITTED_IN["lab"], "threshold", "spread"]
 _SELDOM_DETERMINED = {"ceiling", "refractory"}
 _STRUCTURE = (
     "forgetting.curve", "forgetting.half_life", "reinforcement.rule", "reinforcement.practice", "network.neurons",
@@ -176,8 +174,7 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
             raise refusal("reinforcement.rule", "count", problem)
         if names is None or "boost" in names:
             changes.setdefault("reinforcement.boost", PARAMETERS["boost"].search.usual)
-    shows_testing = log is not None and RECALL in log.practices and log.practices[~log.first & ~log.last].any()
-    if "retrieval" in (names or ()) or (names is None and shows_testing and "reinforcement.rule" not in changes):
+    if names and "retrieval" in names:
         changes.setdefault("reinforcement.retrieval", PARAMETERS["retrieval"].search.usual)
     if log is not None and changes.get("reinforcement.retrieval"):
         changes.setdefault("reinforcement.practice", "review")
@@ -195,7 +192,8 @@ def family(preset: str, free: Iterable[str] | None, changes: Mapping[str, Any], 
     if not np.isfinite(values["stability"]):
         raise refusal("forgetting.stability", values["stability"], "never forgets. Give a finite one.")
     if names is None:
-        names = [name for name in _FITTED_IN[preset] if name not in {*idle, *given, *_SELDOM_DETERMINED}]
+        usual = [*_OF_LAWS, *_OF_CLASSES] if preset == "lab" else PARAMETERS
+        names = [name for name in usual if name not in {*idle, *given, *_SELDOM_DETERMINED}]
     if "forgetting.half_life" in changes and "stability" not in names and law.curve_parameters.intersection(names):
         shape = min(law.curve_parameters.intersection(names))
         problem = f"cannot be held while the {shape} is fitted. Hold {dotted_key(shape)} too, or forgetting.stability."

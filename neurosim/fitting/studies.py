@@ -125,7 +125,7 @@ def study_family(
                 raise refusal("free" if named else "changes", name, problem)
         moving = [name for name in moving if name not in _OF_RETRIEVAL]
     if free is None and preset == "facts":
-        moving = [name for name in moving if name != "spread"]  # the search has false optima at a large one
+        moving = [name for name in moving if name not in ("spread", "softness")]  # large ones give false optima
         if conditions.groups.max() + 1 < len(moving) + len(own) * (len(names) - 1) + 2:
             moving = own or moving
     if len(names) == 1 or not own:

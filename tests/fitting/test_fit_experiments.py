@@ -50,11 +50,12 @@ def test_a_log_of_single_trials_shows_the_testing_effect():
         kind, fifths = ("recall", 3) if item % 2 else ("study", 2)
         rows += [(item, 0, None, "study"), (item, 0.01, item % 10 < 7 if item % 2 else None, kind)]
         rows.append((item, 7, item % 5 < fifths, "recall"))
-    scenario = ns.fit(pd.DataFrame(rows, columns=["item", "time", "recalled", "practice"])).scenario
+    scenario = ns.fit(log := pd.DataFrame(rows, columns=["item", "time", "recalled", "practice"])).scenario
     schedules = {kind: {"times": [0, 0.01], "practice": ["study", kind]} for kind in ("study", "recall")}
     result = ns.run(scenario.replace({"schedules": schedules, "probes": {"times": [7]}}), replicates=100)
     restudied, tested = result.summary.query("metric == 'recall'")["mean"]
-    assert tested > restudied + 0.1 and scenario.reinforcement.practice == "review"
+    assert tested > restudied + 0.1
+    assert ns.fit(log, free=["retrieval"]).scenario.reinforcement.practice == "review"
 
 
 def test_predictions_follow_the_experiment_and_agree_with_a_simulation(fitted):
