@@ -231,7 +231,9 @@ class Law:
     @cached_property
     def is_scale_free(self) -> bool:
         """Whether the curve depends on age / stability alone."""
-        return self.curve in CURVES or is_scale_free(parse(self.curve), self._curve_values)
+        if self.curve in CURVES:
+            return UNIT not in self.curve_parameters  # which only a duration among them brings in
+        return is_scale_free(parse(self.curve), self._curve_values)
 
     @property
     def curve_parameters(self) -> set[str]:
@@ -259,7 +261,7 @@ class Law:
         shared = not any(map(np.ndim, self._curve_values.values()))
         if expressions.searched and shared and not self.counts and self.is_scale_free:
             values = tuple((name, float(value)) for name, value in sorted(self._curve_values.items()))
-            return expressions._replace(table=_lifetime_table(self.curve, values))
+            return expressions._replace(table=_lifetime_table(self.curve, values, self.unit))
         return expressions
 
     def constants(self, shape: tuple[int, ...] = ()) -> Constants:
@@ -286,8 +288,8 @@ def curve_factors(curve: Formula, law: Law, retention: Any, age: Any, stability:
 
 
 @lru_cache(32)
-def _lifetime_table(curve: str, values: tuple[tuple[str, float], ...]) -> Array:
-    law = Law(curve, "reset", "recruit", dict(values), dict(values)[UNIT])
+def _lifetime_table(curve: str, values: tuple[tuple[str, float], ...], unit: float) -> Array:
+    law = Law(curve, "reset", "recruit", dict(values), unit)
     with explaining(law._translation.formulas):
         return tabulate(law.expressions.hazard, law._constants, law.unit)
 

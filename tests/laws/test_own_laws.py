@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import neurosim as ns
 from neurosim.engine.neurons import lanes
+from neurosim.laws.named import CURVES, NamedCurve
 from tests.reference import twin
 from tests.support.builders import WEIBULL, assert_mean, assert_same_run, figures, layered, paths, refusal_of, traces
 
@@ -171,3 +172,9 @@ def test_a_formula_schedules_as_its_function_does(changes):
 def test_an_interval_that_is_not_positive_is_an_error():
     message = refusal_of(ns.run, traces({"schedules.plan": {"interval": INTERVAL}, "parameters.base": -2}))
     assert message.startswith("schedules.plan.interval = ") and "streak = 1" in message and "base = -2" in message
+
+
+def test_a_built_in_curve_needs_no_inverse(monkeypatch):
+    monkeypatch.setitem(CURVES, "root", NamedCurve("sqrt(age / stability)"))
+    result = ns.run(traces({"forgetting.curve": "root", "schedules": {}, "reinforcement": {}}), replicates=4000)
+    assert_allclose(figures(result, "retained").ravel(), np.exp(-np.sqrt(np.array([0, 1, 2, 5, 12]) / 4)), atol=0.01)
