@@ -28,8 +28,9 @@ Known: TypeAlias = Callable[[str], bool]
 NOTES = logging.getLogger("neurosim")  # which prints to standard error, unless the program has set up logging
 _ENCODINGS = (
     "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252",
-    "cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "gb18030", "big5", "cp949",
+    "cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "gb18030", "cp949",
 )  # fmt: skip
+"""Those that are guessed. Big5 is left out, since accented Western words often pass for it."""
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _GROWTH = 20  # at most, from a file's bytes to its table in memory
 _SEPARATORS = ";\t,|"

@@ -81,10 +81,10 @@ def test_a_packed_file_is_held_to_the_memory_limit(tmp_path, monkeypatch):
         ("cp1251", "кошка собака молоко"),
         ("koi8-r", "кошка собака молоко"),
         ("gbk", "你好 谢谢 学习 朋友"),
-        ("big5", "你好 謝謝 學習 朋友"),
         ("shift_jis", "ねこ こんにちは 勉強する ありがとう 猫 水"),
         ("euc-kr", "고양이 안녕하세요 감사합니다"),
         ("cp1252", "café Größe niño"),
+        ("cp1252", "Noël año naïve"),
         ("utf-16-le", "café кошка 猫"),
     ],
 )

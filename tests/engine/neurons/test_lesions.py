@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from scipy.stats import binom
 
 import neurosim as ns
@@ -67,7 +68,10 @@ def test_logs_add_up_and_probes_change_nothing(kind):
 
 @pytest.mark.parametrize("kind", ["poisson", "leitner", "network"])
 def test_a_lesion_that_strikes_nothing_changes_nothing(kind):
-    assert_same_run(ns.run(KINDS[kind]()), ns.run(KINDS[kind]().replace({"lesions.a": {"time": 3, "share": 0}})))
+    plain, struck = (ns.run(KINDS[kind]().replace(keys)) for keys in ({}, {"lesions.a": {"time": 3, "share": 0}}))
+    assert_array_equal(paths(plain, "retained"), paths(struck, "retained"))
+    # A network's sums are taken in another order, since the lesion parts the probes.
+    assert_frame_equal(plain.trajectories, struck.trajectories, check_exact=kind != "network")
 
 
 @pytest.mark.parametrize(("permanent", "retained"), [(True, [0, 0, 0, 0, 0]), (False, [1, 1, 1, 1, 1])])
