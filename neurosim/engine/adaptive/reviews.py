@@ -54,6 +54,14 @@ def _copy_row(target: Array, places: Array, source: Array, origins: Array) -> No
 
 
 @inline
+def _copy_pair(targets: tuple[Array, Array], places: Array, sources: tuple[Array, Array], origins: Array) -> None:
+    """Faster than two `_copy_row`, since each index is loaded once."""
+    for index in range(len(places)):
+        place, origin = places[index], origins[index]
+        targets[0][place], targets[1][place] = sources[0][origin], sources[1][origin]
+
+
+@inline
 def _copy_rows(target: Array, places: Array, source: Array, origins: Array) -> None:
     for row in range(len(target)):
         _copy_row(target[row], places, source[row], origins)
@@ -69,13 +77,12 @@ def _copy_if_by_lane(target: Array, places: Array, source: Array, origins: Array
 def _move(target: Cards, places: Array, source: Cards, origins: Array) -> None:
     """Copy all that a review changes."""
     new, old = target.state, source.state
-    _copy_row(target.due, places, source.due, origins)
-    _copy_row(new.clock, places, old.clock, origins)
+    _copy_pair((target.due, new.clock), places, (source.due, old.clock), origins)
     _copy_row(new.sessions, places, old.sessions, origins)
     _copy_rows(target.known, places, source.known, origins)
     _copy_rows(new.firings, places, old.firings, origins)
-    _copy_rows(new.stability, places, old.stability, origins)
-    _copy_rows(new.life, places, old.life, origins)
+    for row in range(len(new.life)):
+        _copy_pair((new.stability[row], new.life[row]), places, (old.stability[row], old.life[row]), origins)
     if len(new.born):
         _copy_row(new.born, places, old.born, origins)
     if len(target.readers.ease):
@@ -85,8 +92,7 @@ def _move(target: Cards, places: Array, source: Cards, origins: Array) -> None:
 @inline
 def _gather(buffer: Cards, slots: Slots, places: Array, cards: Cards, lanes: Array) -> None:
     _move(buffer, places, cards, lanes)
-    _copy_row(buffer.state.replicate, places, cards.state.replicate, lanes)
-    _copy_row(buffer.state.unit, places, cards.state.unit, lanes)
+    _copy_pair((buffer.state.replicate, buffer.state.unit), places, (cards.state.replicate, cards.state.unit), lanes)
     _copy_if_by_lane(buffer.state.initial, places, cards.state.initial, lanes)
     _copy_if_by_lane(buffer.state.constants.single, places, cards.state.constants.single, lanes)
     _copy_if_by_lane(buffer.state.constants.double, places, cards.state.constants.double, lanes)
