@@ -63,24 +63,43 @@ def _log_near_one(excess: Lanes, series: tuple[float, ...]) -> Lanes:
     return s * polynomial(s * s, series)
 
 
-@_for_vectors(np.log)
-def _log(form: _Format) -> Any:
-    real, whole, mantissa, _, series, _ = form
+def _split_log(form: _Format) -> Any:
+    """A function that gives n and m − 1, where x = m·2ⁿ with m in [√½, √2). Zero and infinity give a finite n."""
+    real, whole, mantissa, *_ = form
     root_half = int(real(math.sqrt(0.5)).view(whole))
 
-    def log(x: Lanes) -> Lanes:
-        # x = m·2ⁿ with m in [√½, √2). Zero and infinity give large finite numbers.
+    @inline
+    def split(x: Lanes) -> tuple[Lanes, Lanes]:
         bits = reinterpret(x, whole)
         n = (bits - root_half) >> mantissa
-        return fused(_LN2, convert(n, real), _log_near_one(reinterpret(bits - (n << mantissa), real) - 1, series))
+        return convert(n, real), reinterpret(bits - (n << mantissa), real) - 1
+
+    return split
+
+
+_LOG_SPLITS = {form: _split_log(form) for form in _FORMATS.values()}
+
+
+@_for_vectors(np.log)
+def _log(form: _Format) -> Any:
+    split, series = _LOG_SPLITS[form], form.log_series
+
+    def log(x: Lanes) -> Lanes:
+        n, excess = split(x)
+        return fused(_LN2, n, _log_near_one(excess, series))
 
     return log
 
 
 @_for_vectors(np.log1p)
 def _log1p(form: _Format) -> Any:
-    series = form.log_series
-    return lambda x: np.where(np.abs(x) < 0.29, _log_near_one(x, series), np.log(1 + x))
+    split, series = _LOG_SPLITS[form], form.log_series
+
+    def log1p(x: Lanes) -> Lanes:
+        (n, excess), small = split(1 + x), np.abs(x) < 0.29  # a small x is its own excess, with no rounding
+        return fused(_LN2, np.where(small, 0, n), _log_near_one(np.where(small, x, excess), series))
+
+    return log1p
 
 
 def _split_exp(form: _Format) -> Any:
@@ -98,12 +117,12 @@ def _split_exp(form: _Format) -> Any:
     return split
 
 
-_SPLITS = {form: _split_exp(form) for form in _FORMATS.values()}
+_EXP_SPLITS = {form: _split_exp(form) for form in _FORMATS.values()}
 
 
 @_for_vectors(np.exp)
 def _exp(form: _Format) -> Any:
-    split, limit = _SPLITS[form], form.bias * _LN2
+    split, limit = _EXP_SPLITS[form], form.bias * _LN2
 
     def exp(x: Lanes) -> Lanes:
         # At these two bounds the power of two is exactly 0 and infinity.
@@ -115,7 +134,7 @@ def _exp(form: _Format) -> Any:
 
 @_for_vectors(np.expm1)
 def _expm1(form: _Format) -> Any:
-    split, limit = _SPLITS[form], form.bias * _LN2
+    split, limit = _EXP_SPLITS[form], form.bias * _LN2
 
     def expm1(x: Lanes) -> Lanes:
         # Levels off near the largest finite number.

@@ -131,7 +131,8 @@ def _restart(rule: Expression | None, state: State, law: CompiledLaw, row: int, 
         store(stability, lane, np.where(due, np.where(retained, grown, np.where(u < 1, initial, 0)), old))
     _to_hazards(draws, stop - start)
     for lane in range(start, stop, WIDTH):
-        new = lifetime(law, constants, lane, load(draws, lane - start), load(stability, lane), splat(np.float32(0)))
+        age = splat(np.float32(-0.0))  # LLVM drops an addition of this zero, and not of the other
+        new = lifetime(law, constants, lane, load(draws, lane - start), load(stability, lane), age)
         _renew(life, lane, fetch(fired, lane) > 0, new)
 
 
