@@ -263,3 +263,13 @@ def test_a_run_of_format_version_1_is_extended(tmp_path):
     folder, scenario = shutil.copytree(VERSION_1 / "run", tmp_path / "run"), VERSION_1 / "scenario.toml"
     extended = ns.run(scenario, replicates=9, out=folder).trajectories
     assert_frame_equal(extended, ns.run(scenario, replicates=9).trajectories)
+
+
+def test_a_course_with_a_history_and_events_from_0_2_0_opens_and_is_extended(tmp_path):
+    """It has no metric `seen`, and its events no `cause`."""
+    folder = shutil.copytree(VERSION_1 / "course", tmp_path / "course")
+    stored, again = ns.read_result(folder), ns.run(folder / "scenario.toml", replicates=5)
+    events, expected = stored.events.drop(columns="event"), again.trajectories.drop(columns="seen")
+    assert_frame_equal(stored.trajectories, expected.query("replicate < 3").reset_index(drop=True))
+    assert_frame_equal(events, again.events.query("replicate < 3")[events.columns].reset_index(drop=True))
+    assert_frame_equal(ns.run(folder / "scenario.toml", replicates=5, out=folder).trajectories, expected)
