@@ -12,7 +12,6 @@ from neurosim.engine.plan import Plan
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.durations import TICKS
 from neurosim.runs.study import Study
-from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.theory.checks import check_study
 
@@ -36,7 +35,7 @@ def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None =
         return check(source.scenario, source.summary if summary is None else summary)
     if summary is None:
         raise refusal("source", source, "is not a result or a run folder. Give one, or a scenario and its `summary`.")
-    study = Study(seeded(as_scenario(source)), read=True)
+    study = Study(seeded(source), read=True)
     columns = [*study.sweep, *_COLUMNS]
     if not isinstance(summary, pd.DataFrame) or summary.empty or set(columns) - set(summary.columns):
         raise InputError(f"summary should be a table like `result.summary`, with the columns {', '.join(columns)}.")

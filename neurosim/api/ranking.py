@@ -19,7 +19,6 @@ from neurosim.reports.printing import new_table
 from neurosim.reports.wording import difference
 from neurosim.runs.statistics import Differences
 from neurosim.scenario.draws import LIFESPANS
-from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 from neurosim.scenario.tables.probes import OwnMetric, metric_name
@@ -107,7 +106,7 @@ def rank_layers(
     >>> rank_layers("digits").table["name"].tolist()
     ['layer 2', 'layer 1']
     """
-    scenario = seeded(as_scenario(scenario), seed)
+    scenario = seeded(scenario, seed)
     scenario.refuse_sweep()
     unit, schedule = scenario.time_unit, chosen_schedule(schedule, scenario.schedules)
     tick = scenario.probes.ticks(unit)[-1] if time is None else checked("time", time, ticks, unit)
@@ -119,7 +118,7 @@ def rank_layers(
         {
             "replicates": scenario.replicates if replicates is None else replicates,
             "probes": {"times": [f"{tick} microseconds"]},
-            "schedules": {name: own for name, own in scenario.schedules.items() if name == schedule},
+            "schedules": {name: table for name, table in scenario.schedules.items() if name == schedule},
         }
     )
     model = make_plan(scenario.replace({f"forgetting.{key}": "inf", "forgetting.unit": None}), 0).model

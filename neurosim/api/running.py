@@ -93,7 +93,7 @@ def _simulate(
         found = precision_of(Comparer(store, overall), scenario.precision) if scenario.precision else None
         if found is None or found.reached or count == scenario.max_replicates:
             return {level: overall if level == "all" else summary.table(level) for level in study.levels}, found
-        study.resize(min(more_replicates(count, found), scenario.max_replicates))
+        study.resize(min(more_replicates(count, found.widest, found.asked), scenario.max_replicates))
         store.prepare()
 
 

@@ -22,12 +22,12 @@ def minimise(loss: Loss, starts: int, steps: int | None, seed: np.random.SeedSeq
     options: Any
     if affordable and not loss.classify:
         solver, options = {"method": "trust-exact", "hess": loss.gauss_newton}, {"gtol": 1e-8}
-        heat = steps = steps or _NEWTON_STEPS
+        first_steps = steps = steps or _NEWTON_STEPS
     else:
         loss.compute_in(np.float32)  # twice as fast, and enough for gradients
         solver, options = {"method": "L-BFGS-B"}, {"maxfun": 10**7, "ftol": 1e-12, "gtol": 1e-6}
         steps = steps or int(np.clip(_PRODUCTS_IN_A_DESCENT / (loss.size * loss.x.shape[1]), *_GRADIENT_STEPS))
-        heat = -(-steps // 4) if starts > 1 else steps  # of so many steps, the leader takes most alone
+        first_steps = -(-steps // 4) if starts > 1 else steps  # only the best start takes the rest
 
     def descend(start: Array, count: int) -> Any:
         return minimize(loss.value_and_gradient, start, jac=True, options=options | {"maxiter": count}, **solver)
@@ -38,5 +38,5 @@ def minimise(loss: Loss, starts: int, steps: int | None, seed: np.random.SeedSeq
     generator = np.random.default_rng(seed)
     # Threaded products round differently with each number of cores, and training magnifies that.
     with threadpool_limits(1, "blas"):
-        leader = min((descend(generator.normal(0, spreads), heat) for _ in range(starts)), key=lambda fit: fit.fun)
-        return np.asarray((descend(leader.x, steps - heat) if steps > heat else leader).x)
+        best = min((descend(generator.normal(0, spreads), first_steps) for _ in range(starts)), key=lambda fit: fit.fun)
+        return np.asarray((descend(best.x, steps - first_steps) if steps > first_steps else best).x)

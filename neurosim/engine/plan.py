@@ -56,15 +56,17 @@ class Plan:
 
     def groups(self, level: Level) -> Sequence[int | str]:
         """The names of what is measured apart at a level."""
-        return (
-            self.model.items.names
-            if level == "item"
-            else range(1, 1 + (len(self.model.layers) if level == "layer" else 1))
-        )
+        if level == "item":
+            return self.model.items.names
+        return range(1, 1 + (len(self.model.layers) if level == "layer" else 1))
+
+    def has_set_times(self, schedule: str) -> bool:
+        """Whether all replicates of a schedule have the same sessions, which are known beforehand."""
+        return isinstance(self.timetables[schedule], Sessions | ItemSessions)
 
     def is_random(self, schedule: str) -> bool:
         """Whether the replicates of a schedule differ at all."""
-        return self.model.is_random or not isinstance(self.timetables[schedule], Sessions | ItemSessions)
+        return self.model.is_random or not self.has_set_times(schedule)
 
     @property
     def may_strike_at_once(self) -> bool:
@@ -169,8 +171,8 @@ def _metrics(scenario: Scenario, model: Model, timetables: Iterable[Timetable], 
         "minutes": scenario.schedules and "minutes" in model.metrics["all"],
         "backlog": any(own.daily_limit for own in courses),
     }
-    cost = [metric for metric, wanted in shown.items() if wanted]
-    wanted = list(dict.fromkeys(map(metric_name, scenario.probes.metrics or [*model.default_metrics, *cost])))
+    extras = [metric for metric, applies in shown.items() if applies]
+    wanted = list(dict.fromkeys(map(metric_name, scenario.probes.metrics or [*model.default_metrics, *extras])))
     own = scenario.probes.own_metrics()
     for metric in wanted:
         if metric not in model.metrics["all"] and metric not in own:

@@ -65,6 +65,6 @@ def _without_chance(plan: Plan, schedule: str, cancelled: Callable[[], bool], th
 def in_blocks(plan: Plan, schedule: str, replicates: range) -> list[range]:
     """Those that can share a clock. A user's process for one replicate at a time gives each its own."""
     timetable = plan.timetables[schedule]
-    return (
-        [range(k, k + 1) for k in replicates] if isinstance(timetable, Script) and not timetable.batch else [replicates]
-    )
+    if isinstance(timetable, Script) and not timetable.batch:
+        return [range(k, k + 1) for k in replicates]
+    return [replicates]

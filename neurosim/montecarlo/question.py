@@ -20,7 +20,6 @@ from neurosim.errors import InputError, refusal, require_count, suggest
 from neurosim.io.durations import TICKS, Duration, ticks
 from neurosim.runs.collect import Progress
 from neurosim.runs.executors import workers_for
-from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 from neurosim.scenario.tables.probes import Metric, OwnMetric, metric_name
@@ -37,7 +36,7 @@ class Question:
         self, scenario: Scenario | str | Path, metric: str | OwnMetric, time: tuple[str, Duration | None],
         seed: int | None, workers: int | None, progress: Progress | None,
     ) -> None:  # fmt: skip
-        scenario = seeded(as_scenario(scenario), seed)
+        scenario = seeded(scenario, seed)
         scenario.refuse_sweep()
         scenario.refuse_unused_reinforcement()
         scenario.refuse_unused_retrieval()

@@ -25,7 +25,7 @@ from neurosim.laws.read_out import recall_chance
 from neurosim.montecarlo.question import Crossing, Question, crossing, require_precision, value_with
 from neurosim.montecarlo.tilting import Proposal, effective_count, ladder, tuned, with_cut_sets
 from neurosim.runs.collect import Progress
-from neurosim.runs.precision import Precision, more_replicates
+from neurosim.runs.precision import more_replicates
 from neurosim.runs.statistics import CONFIDENCE, t_quantile
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.probes import OwnMetric
@@ -75,7 +75,7 @@ def probability(
     def until_precise(estimate: Callable[[range], _Estimate]) -> _Estimate:
         found = estimate(range(min(_FIRST, most)))
         while found.method != "exact" and found.reach > precision and (count := found.replicates) < most:
-            found = estimate(range(count, min(more_replicates(count, Precision("", precision, found.reach)), most)))
+            found = estimate(range(count, min(more_replicates(count, found.reach, precision), most)))
         return found
 
     def row(schedule: str) -> dict[str, Any]:

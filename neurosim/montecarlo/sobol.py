@@ -19,7 +19,7 @@ from neurosim.errors import InputError
 from neurosim.io.durations import Duration
 from neurosim.montecarlo.question import Question, require_precision
 from neurosim.runs.collect import Progress
-from neurosim.runs.precision import Precision, more_replicates
+from neurosim.runs.precision import more_replicates
 from neurosim.runs.statistics import t_quantile
 from neurosim.scenario.distributions import Distribution
 from neurosim.scenario.scenario import Scenario
@@ -59,7 +59,7 @@ def sensitivity(
     def indices(schedule: str) -> dict[str, Any]:
         shares, reach = _indices(values := _simulated(question, schedule, keys, range(_FIRST_SETS)))
         while (widest := np.nan_to_num(reach.max(), nan=1)) > precision and (sets := values.shape[1]) < most:
-            more = range(sets, min(more_replicates(sets, Precision("", precision, widest)), most))
+            more = range(sets, min(more_replicates(sets, widest, precision), most))
             shares, reach = _indices(values := np.hstack([values, _simulated(question, schedule, keys, more)]))
         figures = np.clip(np.stack([shares, shares - reach, shares + reach], 1), 0, 1).reshape(6, -1)
         return {"key": keys, **dict(zip(_COLUMNS, figures, strict=True)), "replicates": values.size}

@@ -53,10 +53,8 @@ class DenseStack:
     def finished(self, dtype: Any, classes: ArrayLike | None) -> "DenseStack":
         """In the model's precision. The one logit of a binary classifier becomes two outputs: 0 and itself."""
         if classes is not None and len(self.biases[-1]) == 1:
-            self.weights[-1], self.biases[-1] = (
-                np.pad(self.weights[-1], [(0, 0), (1, 0)]),
-                np.pad(self.biases[-1], (1, 0)),
-            )
+            self.weights[-1] = np.pad(self.weights[-1], [(0, 0), (1, 0)])
+            self.biases[-1] = np.pad(self.biases[-1], (1, 0))
         weights, biases = ([array.astype(dtype) for array in arrays] for arrays in (self.weights, self.biases))
         return DenseStack(weights, biases, self.activations, classes, self.scaling)
 

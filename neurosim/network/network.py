@@ -191,14 +191,12 @@ def as_rows(key: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any]) -> Array:
     rows = finite_array(key, x, dtype)
     if rows.ndim < 2:
         rows = rows.reshape((-1, 1) if inputs == 1 else (1, -1))
-    if rows[0].size == inputs:
-        rows = rows.reshape(-1, inputs)  # images, say
-    else:
+    if rows[0].size != inputs:
         raise InputError(
             f"{key} has the shape {rows.shape}, but the network takes {inputs} inputs. "
             "Give a row for each example and a column for each input."
         )
-    return rows
+    return rows.reshape(-1, inputs)  # images, say
 
 
 def _checked_classes(given: ArrayLike | None, outputs: int) -> Array | None:

@@ -64,7 +64,8 @@ def print_ranges(result: FinishedRun, console: Printer) -> None:
     ranges = recall_ranges(leaderboard)
     table = new_table("schedule", "recall", "95% range", *["points from the best", "95% range"] * (len(ranges) > 1))
     for place, (name, recall, low, high, *gaps) in enumerate(ranges.itertuples()):
-        behind = "{:+.1f}|{:+.1f} to {:+.1f}".format(*(100 * gap for gap in gaps)).split("|") if place else []
+        points, least, most = (f"{100 * gap:+.1f}" for gap in gaps)
+        behind = [points, f"{least} to {most}"] if place else []
         table.add_row(name, f"{recall:.0%}", f"{low:.0%} to {high:.0%}", *behind)
     console.print("\nWhere one person may land, at the last probe", style="bold")
     console.print(table)

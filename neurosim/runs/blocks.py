@@ -52,7 +52,7 @@ def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool, t
 def _recorded(plan: Plan, replicates: range) -> list[range]:
     """The ranges of replicates whose events are recorded. They are simulated a second time, with recording on."""
     if isinstance(plan.recorded, bool):
-        return [replicates] * plan.recorded
+        return [replicates] if plan.recorded else []
     numbers = np.unique([number for number in plan.recorded if number in replicates])
     stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     return [range(stretch[0], stretch[-1] + 1) for stretch in stretches if len(stretch)]

@@ -48,8 +48,8 @@ def first_replicates(scenario: Scenario, stored: int) -> int:
     return min(max(FIRST_REPLICATES, stored, last + 1), scenario.max_replicates)
 
 
-def more_replicates(replicates: int, precision: Precision) -> int:
+def more_replicates(replicates: int, widest: float, asked: float) -> int:
     """Intervals shrink as 1/√n. The number is rounded up to two digits."""
-    wanted = replicates * min(_MOST_GROWTH, _SPARE * min(_MOST_GROWTH, precision.widest / precision.asked) ** 2)
+    wanted = replicates * min(_MOST_GROWTH, _SPARE * min(_MOST_GROWTH, widest / asked) ** 2)
     step: int = 10 ** max(0, len(str(int(wanted))) - 2)
     return math.ceil(wanted / step) * step

@@ -68,7 +68,7 @@ class Plans:
             if key not in self.inputs:
                 self.inputs[key] = None, scenario.task.examples()
             examples = self.inputs[key][1]
-            task = Task(**{key: getattr(examples, key) for key in ARRAYS}, tolerance=scenario.task.tolerance)
+            task = Task(**{name: getattr(examples, name) for name in ARRAYS}, tolerance=scenario.task.tolerance)
             return make_plan(scenario.model_copy(update={"task": task}), scenario.seed)
         return make_plan(scenario, scenario.seed, partial(self._build, key))
 

@@ -15,8 +15,7 @@ from neurosim.laws.law import RECALL
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
-from neurosim.scenario.schedules.listed import ItemSessions
-from neurosim.scenario.schedules.series import Script, Sessions
+from neurosim.scenario.schedules.series import Script
 
 SHARES = ("recall", "retained", "seen")
 COSTS = ("practices", "minutes", "backlog")
@@ -63,13 +62,13 @@ def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dic
 def independent_parts(plan: Plan, schedule: str, level: Level, metric: str) -> Array | int:
     """The number of independent trials behind a share, in one replicate of a schedule."""
     # Neurons that share random session times or drawn parameters, or that pass on their losses, are not independent.
-    model, listed = plan.model, isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    model, listed = plan.model, plan.has_set_times(schedule)
     return 1 if model.dynamics.draws or model.links or not listed else model.independent_parts(level, metric)
 
 
 def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
     """At which probes all replicates have the same value, by construction."""
-    model, listed = plan.model, isinstance(plan.timetables[schedule], Sessions | ItemSessions)
+    model, listed = plan.model, plan.has_set_times(schedule)
     if metric == "seen":
         timetable = plan.timetables[schedule]
         return np.full(len(plan.probes), not (isinstance(timetable, Script) or getattr(timetable, "waits", False)))

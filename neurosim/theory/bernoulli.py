@@ -34,8 +34,7 @@ def shallow_variance(evidence: NetworkEvidence) -> list[Comparison]:
 def _shallow_sum(evidence: NetworkEvidence) -> IndependentSum:
     """`output` of a shallow network: a constant, a term for each neuron and masked bias, and noise (Eq. 124)."""
     model, bounds, stages = evidence.model, evidence.bounds, evidence.bounds.stages
-    if len(model.layers) > 1:
-        raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
+    evidence.require_one_layer()
     evidence.measured("output")  # to refuse before the work
     reach = [np.zeros(stage.size) for stage in stages]  # how much each unit's value moves `output`
     reach[-1] += 1 / stages[-1].size

@@ -31,6 +31,10 @@ class NetworkEvidence(Evidence):
         if self.model.noise:
             raise NotApplicable("there is noise, which never fades")
 
+    def require_one_layer(self) -> None:
+        if len(self.model.layers) > 1:
+            raise NotApplicable(f"the network has {len(self.model.layers)} layers of neurons, not one")
+
     @cached_property
     def followed(self) -> Array:
         """The factor of a bias that follows the lowest 0, 1, 2 and so on layers, as [probe, layers]."""

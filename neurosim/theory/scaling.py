@@ -45,8 +45,7 @@ def _rounding(evidence: NetworkEvidence, metric: str) -> Array:
 def shrunken_input(evidence: NetworkEvidence) -> list[Comparison]:
     """Σ(x; t) = Σ₀(φx), so the Taylor coefficient of degree k is multiplied by φᵏ."""
     model, stages = evidence.model, evidence.bounds.stages
-    if len(model.layers) > 1:
-        raise NotApplicable(f"the network has {len(model.layers)} layers of neurons, not one")
+    evidence.require_one_layer()
     if model.decays != [{"w"}]:
         raise NotApplicable('forgetting.decays is not ["w"] alone')
     evidence.require_no_noise()

@@ -29,10 +29,9 @@ class FunctionScheduler:
         self.function, self.reviews = function, reviews
         self.practices, self.last, self.streak, self.lapses = np.zeros((4, lanes), np.int64)
         self.interval = np.zeros(lanes)
-        for field, known in zip(
-            self.state, () if reviews.scheduler_state is None else reviews.scheduler_state, strict=False
-        ):
-            field[:] = np.resize(known, lanes)
+        if reviews.scheduler_state is not None:
+            for field, known in zip(self.state, reviews.scheduler_state, strict=False):
+                field[:] = np.resize(known, lanes)
 
     @property
     def state(self) -> tuple[Array, ...]:
@@ -43,12 +42,8 @@ class FunctionScheduler:
         reviews = self.practices[lanes]
         streak, lapses = streak_and_lapses(reviews, self.streak[lanes], self.lapses[lanes], recalled)
         elapsed = np.where(reviews > 0, ticks - self.last[lanes], 0) / unit
-        self.practices[lanes], self.last[lanes], self.streak[lanes], self.lapses[lanes] = (
-            reviews + 1,
-            ticks,
-            streak,
-            lapses,
-        )
+        self.practices[lanes], self.last[lanes] = reviews + 1, ticks
+        self.streak[lanes], self.lapses[lanes] = streak, lapses
         items = lanes % len(self.reviews.arrivals)
         history = History(items, ticks / unit, reviews, recalled.copy(), elapsed, self.interval[lanes], streak, lapses)
         try:

@@ -36,7 +36,7 @@ class Simulation(Learner):
     def __init__(
         self, scenario: Scenario | str | Path, replicate: int = 0, schedule: str | None = None, seed: int | None = None
     ) -> None:
-        self.scenario = seeded(as_scenario(scenario), seed)
+        self.scenario = seeded(scenario, seed)
         """The scenario, with the seed that is in use."""
         plan, self.schedule = plan_for_one(self.scenario, replicate, schedule)
         """The schedule that runs: by default the scenario's first."""
@@ -78,8 +78,9 @@ def fresh_seed() -> int:
     return secrets.randbits(48)
 
 
-def seeded(scenario: Scenario, seed: int | None = None) -> Scenario:
+def seeded(scenario: Scenario | str | Path, seed: int | None = None) -> Scenario:
     """The scenario with `seed`, or else with its own, or else with a fresh one."""
+    scenario = as_scenario(scenario)
     if seed is None and scenario.seed is not None:
         return scenario
     return scenario.replace({"seed": fresh_seed() if seed is None else seed})

@@ -130,11 +130,11 @@ class Provenance:
 
 def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
     """A function's name or a version does not show what the code does, so some replicates are simulated again."""
-    study, version = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
-    upgraded = version != _versions()[_PACKAGES[0]]
+    study, release = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
+    upgraded = release != _versions()[_PACKAGES[0]]
     for job in study.jobs():
-        places = functions_of(study.scenarios[job.cell])
-        used = [dotted(place) for place in places if place[0] != "schedules" or place[1] == job.schedule]
+        functions = functions_of(study.scenarios[job.cell])
+        used = [dotted(place) for place in functions if place[0] != "schedules" or place[1] == job.schedule]
         if not (used or upgraded) or _gives_what_is_stored(store, job):
             continue
         if used:
@@ -143,7 +143,7 @@ def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
                 "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
             )
         raise InputError(
-            f"The folder holds numbers from neurosim {version}, and this version gives others. "
+            f"The folder holds numbers from neurosim {release}, and this version gives others. "
             "Finish the run with that version, or choose a new folder."
         )
 
