@@ -58,7 +58,8 @@ def read_draws(keys: Mapping[str, Any], unit: str) -> pd.DataFrame:
     if not isinstance(source, str | Path | pd.DataFrame):
         raise refusal("draws", source, "should be a DataFrame, or the path of a table, with dotted keys as columns.")
     tables = {name: keys.get(name) for name in ("forgetting", "reinforcement", "schedules")}
-    own = {*(keys.get("parameters") or ()), *(word for text in _texts(tables) for word in words_in(text))}
+    declared = keys.get("parameters") or ()
+    own = {*declared, *(word for text in _texts(tables) for word in words_in(text))}
     known = [*BOUNDS, *(f"parameters.{name}" for name in sorted(own, key=str))]
     with prefixed("draws: "):
         table = read_table(source, map(Column, known), Layout())
@@ -70,6 +71,9 @@ def read_draws(keys: Mapping[str, Any], unit: str) -> pd.DataFrame:
                 raise InputError(
                     f"{table.source} has a column {header!r}, which cannot be drawn. {suggest(header, known)}"
                 )
+            if len(alike := [name for name in declared if f"parameters.{name}".lower() == header]) > 1:
+                problem = f"may be any of the parameters {alike}, since a header's case does not count"
+                raise InputError(f"{table.source} has a column {header!r}, which {problem}. Rename one.")
         if set(LIFESPANS) <= set(headers):
             raise InputError(f"{table.source} has both {' and '.join(LIFESPANS)}. Keep one of them.")
         return pd.DataFrame({by_header[header]: _values(table, header, by_header[header], unit) for header in headers})

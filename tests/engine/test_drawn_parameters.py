@@ -156,3 +156,8 @@ def test_a_table_overrules_no_other_input_in_silence():
     assert "has both" in refusal_of(ns.run, traces(), draws=spans.assign(**{"forgetting.half_life": 1}))
     assert "without practice" in refusal_of(ns.run, traces({"schedules": {}, "reinforcement": {}}), draws=GAINS)
     assert "per" in refusal_of(ns.run, layered({"forgetting.stability": lognormal(4, per="item")}))
+
+
+def test_a_column_that_fits_two_parameters_is_refused():
+    own = {"forgetting.curve": "exp(-(A * age / stability) ** a)", "parameters": {"A": 1, "a": 0.5}}
+    assert "['A', 'a']" in refusal_of(traces, own | {"draws": pd.DataFrame({"parameters.A": [1.0, 2]})})
