@@ -14,18 +14,9 @@ import neurosim as ns
 from neurosim.catalogue import bundled_scenarios
 from neurosim.cli.advice import advise
 from neurosim.cli.fitting import fit
-from neurosim.cli.montecarlo import first_passage, probability, quantiles, sensitivity
+from neurosim.cli.montecarlo import Replicates, first_passage, probability, quantiles, sensitivity
 from neurosim.cli.planning import optimize, plan
-from neurosim.cli.terminal import (
-    Seed,
-    Settings,
-    Source,
-    Workers,
-    output,
-    parse_settings,
-    progress_bar,
-    say,
-)
+from neurosim.cli.terminal import Seed, Settings, Source, Workers, output, parse_settings, progress_bar, say
 from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.writing import write_new
 
@@ -67,7 +58,7 @@ def init(
 @app.command()
 def run(
     scenario: Source,
-    replicates: Annotated[int | None, typer.Option(help="Runs of each schedule, in place of the scenario's.")] = None,
+    replicates: Replicates = None,
     precision: Annotated[
         float | None,
         typer.Option(help="In place of --replicates: run until the first metric is known to ± this, such as 0.005."),
@@ -108,12 +99,8 @@ def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
     return connect(address)
 
 
-app.command()(optimize)
-app.command()(plan)
-app.command()(fit)
-app.command()(advise)
-for question in (quantiles, first_passage, probability, sensitivity):
-    app.command()(question)
+for command in (optimize, plan, fit, advise, quantiles, first_passage, probability, sensitivity):
+    app.command()(command)
 
 
 @app.command()

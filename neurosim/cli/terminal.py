@@ -74,7 +74,7 @@ def progress_bar(work: str = "Simulating") -> Iterator[Callable[[int, int], None
     timer.start()
     try:
         with event.install_listener("numba:compile", Compiling()):
-            yield lambda done, total: bar.update(task, description="Simulating", completed=done, total=total)
+            yield lambda done, total: bar.update(task, description=work, completed=done, total=total)
     finally:
         timer.cancel()
         timer.join()

@@ -23,19 +23,21 @@ _LARGE, _SMALL = 1e6, 1e-3  # bounds beyond these only keep arithmetic finite, a
 class Distribution(Settings):
     """In place of a number: a value that each replicate draws for itself. All schedules get the same draws."""
 
-    distribution: Literal["normal", "lognormal", "uniform", "beta"] = Field(description="its family.")
-    mean: Duration | None = Field(None, description="that of a normal distribution.")
+    distribution: Literal["normal", "lognormal", "uniform", "beta"] = Field(
+        description="the family of the distribution."
+    )
+    mean: Duration | None = Field(None, description="the mean of a normal distribution.")
     sd: Duration | None = Field(None, description="the standard deviation of a normal distribution.")
-    median: Duration | None = Field(None, description="that of a lognormal distribution.")
+    median: Duration | None = Field(None, description="the median of a lognormal distribution.")
     sigma: Number | None = Field(None, ge=0, le=10, description="the standard deviation of a lognormal's logarithm.")
     low: Duration | None = Field(None, description="the lower end of a uniform distribution.")
-    high: Duration | None = Field(None, description="its upper end.")
+    high: Duration | None = Field(None, description="the upper end of a uniform distribution.")
     a: Number | None = Field(
         None, gt=0, description="the first shape of a beta distribution, whose mean is a / (a + b)."
     )
-    b: Number | None = Field(None, gt=0, description="its second shape.")
+    b: Number | None = Field(None, gt=0, description="the second shape of a beta distribution.")
     per: Literal["replicate", "item", "neuron"] = Field(
-        "replicate", description="what gets a draw of its own. Only a stability or a half-life may differ by more."
+        "replicate", description="what gets a draw of its own. All but `stability` and `half_life` go by replicate."
     )
 
     @model_validator(mode="after")
@@ -47,8 +49,11 @@ class Distribution(Settings):
         if not math.isfinite(first + second) or (self.distribution == "lognormal" and first <= 0):
             positive = ", and above 0" * (self.median is not None)
             raise InputError(f"`{own[0]}` and `{own[1]}` should be finite{positive}.")
-        if second < (0 if self.low is None else first if type(self.low) is type(self.high) else second):
-            raise InputError(f"`{own[1]}` should be at least {'`low`' if self.low is not None else 0}.")
+        if self.low is None and second < 0:
+            raise InputError(f"`{own[1]}` should be at least 0.")
+        # A bare number and a duration cannot be compared here, where the scenario's unit is not known.
+        if self.low is not None and type(self.low) is type(self.high) and second < first:
+            raise InputError("`high` should be at least `low`.")
         return self
 
     def shape(self, unit: str) -> list[float]:

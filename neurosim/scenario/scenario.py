@@ -177,14 +177,15 @@ class Scenario(Settings):
         if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
             for cell in self._cells:
                 cell.scenario.refuse_unused_reinforcement()
-        if self.learning and not self.schedules and not self.sweep:
+        if self.schedules or self.sweep:
+            return
+        if self.learning:
             raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
         inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
-        used: tuple[str, ...] = (
-            ("rule", "recruit") if isinstance(self.network, Traces) else ()
-        )  # by their one study at 0
-        used += tuple(words_in(self.reinforcement.rule) | words_in(self.reinforcement.recruit))
-        for key, value in {} if self.schedules or self.sweep else self.reinforcement.given().items():
+        used = words_in(self.reinforcement.rule) | words_in(self.reinforcement.recruit)
+        if isinstance(self.network, Traces):
+            used |= {"rule", "recruit"}  # by their one study at 0
+        for key, value in self.reinforcement.given().items():
             if key not in used and value not in (inherited.get(key), Reinforcement.model_fields[key].default):
                 raise refusal(
                     f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."

@@ -13,7 +13,8 @@ from neurosim.io.durations import DAY, TICKS
 from neurosim.io.tables import Table
 from neurosim.io.times import ROUNDED, WHEN, duration_ticks, read_times
 
-_NUMBER, _ANSWER_TIMES = r"^[-+\d.,e]+$", "answer_time response_time rt duration latency"
+_NUMBER = r"^[-+\d.,e]+$"
+_ANSWER_TIMES = "answer_time response_time rt duration latency"
 LOG_COLUMNS = (
     ITEM,
     *WHEN,
@@ -63,7 +64,8 @@ def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRo
     unit = unit or table.cells.attrs.get("time_unit")
     columns = [_learner_column(table) if column is LEARNER else column for column in LOG_COLUMNS]
     table = table.with_roles([*columns, *_MORE_COLUMNS.get(kind or "", ())], FORMATS.get(kind or ""))
-    for roles in (["item"], ["time", "date"], ["recalled", "grade"])[: 2 + outcomes]:
+    needed = [["item"], ["time", "date"]]
+    for roles in [*needed, ["recalled", "grade"]] if outcomes else needed:
         if not any(role in table for role in roles):
             raise table.lacks(roles[0], _NEEDED)
     if kind and "date" in table:

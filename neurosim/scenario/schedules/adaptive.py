@@ -40,6 +40,12 @@ class Quota(NamedTuple):
     """Of the first sitting's, before time 0."""
 
 
+def separate_quotas(items: Array, new: int | None, reviews: int | None) -> list[Quota]:
+    """One on the new items and one on the reviews, for each of the two that has a limit."""
+    limits = ((new, True), (reviews, False))
+    return [Quota(items, most, new=of_new, reviews=not of_new) for most, of_new in limits if most is not None]
+
+
 @dataclass(frozen=True)
 class Reviews(Timetable):
     """Each item is first studied at its tick of `arrivals`. Then `policy`, or else `decider`, sets its reviews."""
@@ -176,12 +182,14 @@ class CourseKeys(ForItems):
         limit = self.daily_limit and min(self.daily_limit, len(chosen))
         quotas = []
         if self.daily_minutes:  # new items may then have to wait, and must not come all at once afterwards
-            limits = (new_per_day, True, False), (limit, False, True)
-            quotas, limit = [Quota(chosen, most, *counted) for most, *counted in limits if most], len(chosen)
-        scheduler = policy, self._decider(frame), *self._formula(frame)
+            quotas, limit = separate_quotas(chosen, new_per_day, limit), len(chosen)
+        decider, (formula, numbers) = self._decider(frame), self._formula(frame)
         practice = RECALL if frame.one_practice(self.practice) == RECALL else REVIEW
-        sittings = checked_steps(frame, self)[None], places, tuple(quotas), 60 * (self.daily_minutes or 0)
-        return Reviews(chosen, frame.place, frame.unit, arrivals, calendar, limit, *scheduler, practice, *sittings)
+        steps, daily_seconds = checked_steps(frame, self)[None], 60 * (self.daily_minutes or 0)
+        return Reviews(
+            chosen, frame.place, frame.unit, arrivals, calendar, limit, policy, decider, formula, numbers, practice,
+            steps, places, tuple(quotas), daily_seconds,
+        )  # fmt: skip
 
 
 class Leitner(CourseKeys):

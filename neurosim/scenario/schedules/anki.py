@@ -1,5 +1,6 @@
 """Anki's scheduler as a schedule: its options, its decks, and the state of its cards."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -22,13 +23,13 @@ from neurosim.scenario.schedules.adaptive import (
     Weights,
     checked_fsrs,
     checked_steps,
+    separate_quotas,
 )
 from neurosim.scenario.schedules.series import Frame, Timetable
 from neurosim.scenario.settings import Count, ItemName, Listed, Number, Settings, build, by_text, checked
 
 CARD_FIELDS = ("due", "steps_left", *anki.Card._fields)
 _CARD_BOUNDS = ((-1e6, 1e6), (0, 1000), (0, 1e6), (1, 1000), (0.001, 1e6), (1, 10))
-_LIMITS = ("new_per_day", "daily_limit")
 _OF_SM2 = ("graduating_interval", "easy_interval", "minimum_interval", *anki.OPTIONS[5:])
 
 
@@ -135,14 +136,15 @@ class Anki(_Options, CourseKeys):
 
     def _quotas(self, decks: dict[str, Deck], homes: Array) -> tuple[Quota, ...]:
         """Subdecks come before their parents. As in Anki, a deck's limit on reviews also holds back its new cards."""
-        quotas, everything = [], np.ones(len(homes), np.bool_)
+        quotas = []
         for name in sorted(decks, key=len, reverse=True):
             items = np.array([other == name or other.startswith(f"{name}::") for other in decks])[homes]
             new, reviews = decks[name].new_per_day, decks[name].daily_limit
-            quotas += [Quota(items, 20 if new is None else new, True, False)] * (self.new_per_day is None)
-            quotas += [Quota(items, 200 if reviews is None else reviews, True, True)] * (self.daily_limit is None)
-        for key, new in zip(_LIMITS, (True, False), strict=True):
-            quotas += [] if (most := getattr(self, key)) is None else [Quota(everything, most, new, not new)]
+            if self.new_per_day is None:
+                quotas.append(Quota(items, 20 if new is None else new, new=True, reviews=False))
+            if self.daily_limit is None:
+                quotas.append(Quota(items, 200 if reviews is None else reviews, new=True, reviews=True))
+        quotas += separate_quotas(np.ones(len(homes), np.bool_), self.new_per_day, self.daily_limit)
         return tuple(sorted(quotas, key=lambda quota: quota.reviews))
 
     @staticmethod
@@ -168,7 +170,7 @@ def _card(text: str) -> list[float]:
             row[CARD_FIELDS.index(name)] = float(number)
     except ValueError:
         row[0] = np.nan
-    if row[0] != row[0]:
+    if math.isnan(row[0]):
         raise ValueError(f'should be like "due 3 interval 21", with `due` and any of {", ".join(CARD_FIELDS[1:])}.')
     for name, value, (low, high) in zip(CARD_FIELDS, row, _CARD_BOUNDS, strict=True):
         if value < low or value > high:

@@ -12,22 +12,12 @@ from neurosim.errors import refusal
 from neurosim.io.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
 from neurosim.laws.law import PRACTICES, STUDY, Practice
 from neurosim.scenario.items import Items
-from neurosim.scenario.settings import (
-    Count,
-    Filled,
-    ItemName,
-    Listed,
-    Number,
-    Settings,
-    checked,
-    python_object,
-)
+from neurosim.scenario.settings import Count, Filled, ItemName, Listed, Number, Settings, checked, python_object
 from neurosim.scenario.tables.probes import MOST_TIMES
 
 Practices = Annotated[tuple[Practice, ...], Listed, Filled]
 EACH_PRACTICE = "'study', 'recall' or 'review', or a list with one for each session."
-_KNOWN_SESSIONS = ("fixed", "massed", "uniform", "expanding", "poisson")
-_ONE_PRACTICE = "'study', 'recall' or 'review', for all its sessions."
+_NOT_ADAPTIVE = ("fixed", "massed", "uniform", "expanding", "poisson")
 
 
 @dataclass(frozen=True)
@@ -104,7 +94,7 @@ class Frame:
         return refusal(f"{self.place}.{key}", value, problem)
 
 
-class Planned(Settings):
+class BaseSchedule(Settings):
     """The base of every kind of schedule."""
 
     def timetable(self, frame: Frame) -> Timetable:
@@ -116,14 +106,14 @@ class Planned(Settings):
     def only_studies(self, default: Practice) -> bool:
         """Whether it is sure to hold no recall and no review."""
         given = getattr(self, "practice", None) or (default,)
-        return self.kind in _KNOWN_SESSIONS and given in ("study", ("study",) * len(given))  # type: ignore[attr-defined]
+        return self.kind in _NOT_ADAPTIVE and given in ("study", ("study",) * len(given))  # type: ignore[attr-defined]
 
     def check(self, place: str, unit: str) -> None:
         """Refuse what is wrong whatever the network."""
         self.timetable(Frame(place, unit, Items(self.named_items() or [0]), horizon=None))
 
 
-class ForItems(Planned):
+class ForItems(BaseSchedule):
     items: Annotated[tuple[ItemName, ...], Listed, Filled] | None = Field(
         None, description="a list of the items to practise. Without it, all are."
     )
@@ -213,7 +203,7 @@ class Poisson(ForItems):
     rate: Number = Field(gt=0, description="the mean number of sessions in one `time_unit`.")
     start: Duration = Field(0.0, description="the time from which sessions arrive.")
     until: Duration | None = Field(None, description="the time at which they stop. Without it, they go on.")
-    practice: Practice | None = Field(None, description=_ONE_PRACTICE)
+    practice: Practice | None = Field(None, description="'study', 'recall' or 'review', for all its sessions.")
 
     def timetable(self, frame: Frame) -> Timetable:
         start = frame.ticks("start", self.start)
@@ -227,7 +217,7 @@ class Poisson(ForItems):
         return Arrivals(self._chosen(frame), start, until, mean_gap, frame.one_practice(self.practice))
 
 
-class Process(Planned):
+class Process(BaseSchedule):
     """Your own SimPy process: a generator function that gets each replicate's `Learner`.
 
     >>> def until_known(learner):

@@ -95,7 +95,9 @@ class Polynomial(Settings):
     solver: Literal["least_squares", "differences"] = Field(
         "least_squares", description="how the read-outs are found. Finite differences are far less accurate."
     )
-    activation: ActivationName = Field("exp", description="that of every neuron: exp, sigmoid, tanh or softplus.")
+    activation: ActivationName = Field(
+        "exp", description="that of every neuron: 'exp', 'sigmoid', 'tanh' or 'softplus'."
+    )
     bias: Number | None = Field(None, ge=-30, le=30, description="the b of every neuron. The default is searched for.")
     step: Number | None = Field(None, gt=0, description="the h that spaces the weights. The default is searched for.")
     radius: Number = Field(1.0, gt=0, description="how far from 0 each variable goes.")

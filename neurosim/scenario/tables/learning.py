@@ -35,10 +35,9 @@ class Learning(Settings):
     def check(self, forgetting: Forgetting, layers: int) -> None:
         """Refuse what a network that relearns cannot do."""
         python_object("learning.function", self.function)
-        others = ["decays"] * any(decays != {"a"} for decays in forgetting.decays_in(layers))
-        for key in [
-            *filter(forgetting.departs, ("noise", "compensate_bias", "unit", "bias_drop", *CURVE_KEYS)),
-            *others,
-        ]:
+        clashing = list(filter(forgetting.departs, ("noise", "compensate_bias", "unit", "bias_drop", *CURVE_KEYS)))
+        if any(decays != {"a"} for decays in forgetting.decays_in(layers)):
+            clashing.append("decays")
+        for key in clashing:
             problem = "cannot go with [learning], which takes neurons as whole, lost or scaled. Remove one of the two."
             raise refusal(f"forgetting.{key}", getattr(forgetting, key), problem)

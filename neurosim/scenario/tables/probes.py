@@ -77,10 +77,8 @@ class Probes(Settings):
         if self.every is None or self.until is None:
             missing = "every" if self.every is None else "until"
             raise InputError(f"probes.{missing} is missing. Give `every` and `until`, or a list of `times`.")
-        every, until = (
-            checked("probes.every", self.every, exact_ticks, unit),
-            checked("probes.until", self.until, ticks, unit),
-        )
+        every = checked("probes.every", self.every, exact_ticks, unit)
+        until = checked("probes.until", self.until, ticks, unit)
         if every < 1 or until / every > MOST_TIMES:
             problem = f"too short. Give at least a microsecond, and at most {MOST_TIMES:,} probes up to `until`."
             raise refusal("probes.every", self.every, problem)
