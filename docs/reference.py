@@ -2,11 +2,15 @@
 
 import inspect
 import json
+import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import neurosim as ns
+from neurosim.scenario.distributions import Distribution
+from neurosim.scenario.draws import BOUNDS
 from neurosim.scenario.keys import SECTIONS
+from neurosim.scenario.schedules.anki import Deck
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, kinds
 from neurosim.scenario.tables.lesions import Lesion
@@ -14,6 +18,11 @@ from neurosim.scenario.tables.network_kinds import NetworkKind
 
 DOCS = Path(__file__).parent
 MARK = "<!-- docs/reference.py writes all that follows. -->\n"
+PARAMETERS = """Names of your own, for [formulas](own-model.md) to use, as in `shape = 0.6`. Each is a number,
+a duration or a [distribution](#distributions). One that no formula names is refused."""
+DRAWABLE = """Write it as a table, such as `{distribution = "uniform", low = 2, high = 6}`, with the two numbers
+of its family. [The model](model.md#parameters-that-are-drawn) says how it is drawn. These keys take one,
+as do those of `[parameters]`:"""
 SWEEP = """Dotted keys from the tables above, each with a list of values, as in `"forgetting.stability" = [1, 2]`.
 Every combination is run: see [big studies](big-studies.md#sweeps)."""
 
@@ -24,15 +33,27 @@ def choices(annotation):
     return list(dict.fromkeys(choice for part in get_args(annotation) for choice in choices(part)))
 
 
+def default(field):
+    if field.is_required():
+        return "required"
+    short_list = isinstance(field.default, tuple) and 0 < len(field.default) <= 3
+    plain = isinstance(field.default, str | int | float) and field.default != ""
+    return f"`{json.dumps(field.default)}`" if plain or short_list else ""
+
+
+def meaning(field):
+    """Its description, and then its choices, unless the description has them in quotes or brackets."""
+    text, options = field.description[0].upper() + field.description[1:], choices(field.annotation)
+    if not options or any(re.search(f"[\"'(]{choice}[\"')]", text) for choice in options):
+        return text
+    return f"{text} Choices: {', '.join(f'`{choice}`' for choice in options)}."
+
+
 def key_table(table, leave_out=()):
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in table.model_fields.items():
         if key != "kind" and key not in leave_out:
-            plain = isinstance(field.default, str | int | float) and field.default != ""
-            default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if plain else ""
-            options = ", ".join(f"`{choice}`" for choice in choices(field.annotation))
-            meaning = field.description[0].upper() + field.description[1:] + (f" Of {options}." if options else "")
-            rows.append(f"| `{key}` | {default} | {meaning.replace('|', '&#124;')} |")
+            rows.append(f"| `{key}` | {default(field)} | {meaning(field).replace('|', '&#124;')} |")
     return "\n".join(rows)
 
 
@@ -41,21 +62,26 @@ def summary(thing):
 
 
 def scenario_keys():
-    above = key_table(ns.Scenario, {*SECTIONS, "network", "schedules", "lesions", "sweep"})
+    above = key_table(ns.Scenario, {*SECTIONS, "network", "parameters", "schedules", "lesions", "sweep"})
     parts = ["## Above the first table", above, "## `[network]`"]
     for kind, table in kinds(NetworkKind).items():
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table)]
     for name, table in SECTIONS.items():
         parts += [f"## `[{name}]`", summary(table), key_table(table)]
-    parts.append("## `[schedules.NAME]`")
+    parts += ["## `[parameters]`", PARAMETERS, "## `[schedules.NAME]`"]
     course = ns.Leitner.model_fields.keys() & ns.SM2.model_fields.keys()
     for kind, table in kinds(Schedule).items():
         shared = course if course <= table.model_fields.keys() and kind != "anki" else ()
         parts += [f'### `kind = "{kind}"`', summary(table), key_table(table, shared)]
-    parts += ["### Also for `leitner`, `sm2`, `fsrs`, `target`, `formula` and `function`"]
+        if shared:
+            parts.append("It also takes [the keys of a course](#the-keys-of-a-course).")
+        if kind == "anki":
+            parts.append(f"Each of its `decks` takes {', '.join(f'`{key}`' for key in Deck.model_fields)}.")
+    parts += ["### The keys of a course", "These are for `leitner`, `sm2`, `fsrs`, `target`, `formula` and `function`."]
     parts += [key_table(ns.SM2, ns.SM2.model_fields.keys() - course)]
     parts += ["## `[lesions.NAME]`", summary(Lesion), key_table(Lesion)]
-    return "\n\n".join([*parts, "## `[sweep]`", SWEEP])
+    parts += ["## `[sweep]`", SWEEP, "## Distributions", summary(Distribution), DRAWABLE]
+    return "\n\n".join([*parts, f"{', '.join(f'`{key}`' for key in BOUNDS)}.", key_table(Distribution)])
 
 
 def call(name, thing):
