@@ -91,6 +91,11 @@ def test_the_command_on_one_deck_with_a_report(command):
     assert not any(history in page for history in fitted().going_on(20).network.history.values() if " " in history)
 
 
+def test_a_few_seconds_a_day_are_not_worth_a_lower_retention():
+    advice = fitted().advise(exam=10, minutes=20, decks=["Spanish"])
+    assert advice.best == "as now" and advice.plans["minutes"].min() < advice.plans["minutes"]["as now"] / 1.1
+
+
 def test_a_deck_that_is_all_new():
     advice = fitted().advise(exam=20, decks=["Not started"])
     assert advice.cards.empty and not advice.search and advice.plans["seen"][advice.best] == 1

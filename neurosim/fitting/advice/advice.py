@@ -67,7 +67,7 @@ class Advice:
         the `gap` in recall from going on as now, with its range; the share `seen`; and whether it `fits` the time."""
         fitting = self.plans.loc[list(changes)].query("fits")
         costs = fitting["minutes"][fitting["recall"] >= fitting["recall"].max() - _SLIGHT_RECALL]
-        self.best = str(costs.index[costs <= costs.min() * (1 + _SLIGHT_TIME)][0])  # simpler plans come first
+        self.best = str(costs.index[costs <= costs.min() + _SLIGHT_TIME * self.minutes][0])  # simpler plans come first
         """The quickest of the plans that fit and recall about as much as any."""
         self.cards = cards
         """Each card's `recall` now, and the `gain` in its recall at the exam from one review now; highest first."""
@@ -94,7 +94,7 @@ def _plans(log: Log, days: int, minutes: float | None) -> dict[str, dict[str, An
     collection = log.collection
     present = {deck.retention for deck in collection.decks.values()} if collection and collection.fsrs else None
     changes: list[dict[str, Any]] = [{}, *({"retention": own} for own in _RETENTIONS if {own} != present)]
-    enough = min(math.ceil(log.not_started / (_TIME_FOR_NEW * days)), _MOST_NEW)
+    enough = min(math.ceil(log.not_started / (_TIME_FOR_NEW * days)), log.not_started, _MOST_NEW)
     every_card = {"new_per_day": enough} if enough else {}
     if enough:
         changes += [{"new_per_day": count} for count in sorted({0, enough // 2, enough})]
