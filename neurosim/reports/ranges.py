@@ -22,7 +22,9 @@ def recall_ranges(leaderboard: Leaderboard, against: str | None = None) -> pd.Da
     size = np.maximum(share * (1 - share) / (widening * rows["sd"].to_numpy() ** 2 + 1e-18) - 1, 0.01)
     low, high = (betaincinv(size * share, size * (1 - share), (1 + side * CONFIDENCE) / 2) for side in (-1, 1))
     base = against or rows.index[0]
-    gaps = np.array([(0, 0, 0) if name == base else leaderboard.gap((0, name), (0, base))[-1] for name in rows.index])
+    # Where no replicate differed, a mean's interval allows for rare ones that might, which lie outside any 95%.
+    alike = (rows[["mean", "sd"]] == rows.loc[base][["mean", "sd"]]).all(axis=1) | (rows.index == base)
+    gaps = np.array([(0, 0, 0) if alike[name] else leaderboard.gap((0, name), (0, base))[-1] for name in rows.index])
     gap, reach = gaps[:, 0], (gaps[:, 2] - gaps[:, 1]) / 2 * math.sqrt(count + 1)
     columns = {"recall": mean, "low": np.minimum(low, mean), "high": np.maximum(high, mean), "gap": gap}
     return pd.DataFrame(columns | {"gap_low": gap - reach, "gap_high": gap + reach}, rows.index).clip(-1, 1)

@@ -96,6 +96,11 @@ def test_a_few_seconds_a_day_are_not_worth_a_lower_retention():
     assert advice.best == "as now" and advice.plans["minutes"].min() < advice.plans["minutes"]["as now"] / 1.1
 
 
+def test_plans_that_do_the_same_have_no_gap():
+    plans = fitted().advise(exam=2, decks=["Spanish"]).plans
+    assert plans["minutes"].nunique() == 1 and not plans.filter(like="gap").to_numpy().any()
+
+
 def test_a_deck_that_is_all_new():
     advice = fitted().advise(exam=20, decks=["Not started"])
     assert advice.cards.empty and not advice.search and advice.plans["seen"][advice.best] == 1
