@@ -106,7 +106,7 @@ def api():
             for base in ours
             if base is not Settings
             for key in vars(base)
-            if not key.startswith(("_", "model_", "refuse_")) and hasattr(thing, key)
+            if not key.startswith(("_", "model_", "refuse_", "for_replay")) and hasattr(thing, key)
         }
         documented = [
             f"- `.{call(key, member)}`: {summary(member)}"

@@ -64,11 +64,16 @@ def progress_bar(work: str = "Simulating") -> Iterator[Callable[[int, int], None
     task = bar.add_task(work, total=None)
 
     class Compiling(event.Listener):  # type: ignore[misc]
+        depth = 0  # a kernel's callees are compiled within it
+
         def on_start(self, _: object) -> None:
+            self.depth += 1
             bar.update(task, description="Compiling (only the first time)")
 
         def on_end(self, _: object) -> None:
-            pass
+            self.depth -= 1
+            if not self.depth:
+                bar.update(task, description=work)
 
     timer = threading.Timer(_PATIENCE, bar.start)
     timer.start()

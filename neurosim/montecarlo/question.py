@@ -38,8 +38,7 @@ class Question:
     ) -> None:  # fmt: skip
         scenario = seeded(scenario, seed)
         scenario.refuse_sweep()
-        scenario.refuse_unused_reinforcement()
-        scenario.refuse_unused_retrieval()
+        scenario.refuse_unused_keys()
         require_count("workers", 1 if workers is None else workers, 1, 10**6)
         known: dict[str, Any] = {name: name for name in get_args(Metric)} | scenario.probes.own_metrics()
         if not callable(metric) and metric not in tuple(known):

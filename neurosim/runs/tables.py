@@ -15,7 +15,7 @@ from neurosim.laws.law import RECALL
 from neurosim.runs.blocks import Finished, Job
 from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
-from neurosim.scenario.schedules.series import Script
+from neurosim.scenario.schedules.series import Script, Sessions
 
 SHARES = ("recall", "retained", "seen")
 COSTS = ("practices", "minutes", "backlog")
@@ -73,7 +73,9 @@ def _beyond_chance(plan: Plan, schedule: str, metric: str) -> Array:
         timetable = plan.timetables[schedule]
         return np.full(len(plan.probes), not (isinstance(timetable, Script) or getattr(timetable, "waits", False)))
     if metric in COSTS:
-        return np.asarray((plan.probes == 0) | (listed and metric != "minutes"))
+        timetable = plan.timetables[schedule]
+        idle = isinstance(timetable, Sessions) and not len(timetable.ticks)
+        return np.asarray((plan.probes == 0) | idle | (listed and metric != "minutes"))
     if model.starts_blank or metric in SHARES:
         return plan.untouched
     if metric == "firings":

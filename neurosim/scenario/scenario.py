@@ -172,11 +172,17 @@ class Scenario(Settings):
     def law(self) -> Law:
         return scenario_law(self.forgetting, self.reinforcement, self.parameters, self.schedules, self.time_unit)
 
-    def refuse_unused_reinforcement(self) -> None:
+    def refuse_unused_keys(self) -> None:
+        """Those that have no effect in a run, though a live simulation or a changed copy might use them."""
+        self._refuse_unused_reinforcement()
+        self.refuse_unused_new_per_day()
+        self.refuse_unused_retrieval()
+
+    def _refuse_unused_reinforcement(self) -> None:
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
         if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
             for cell in self._cells:
-                cell.scenario.refuse_unused_reinforcement()
+                cell.scenario._refuse_unused_reinforcement()
         if self.schedules or self.sweep:
             return
         if self.learning:

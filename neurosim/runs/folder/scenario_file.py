@@ -37,9 +37,19 @@ def fingerprint_of(file: bytes) -> dict[str, str] | None:
         return None
 
 
+def _without_cards(value: object) -> list[object]:
+    """Take the `cards` and `decks` out of each Anki schedule, wherever it stands, and give them."""
+    if isinstance(value, list):
+        return [found for inner in value for found in _without_cards(inner)]
+    if not isinstance(value, dict):
+        return []
+    own = [value.pop(key) for key in ("cards", "decks") if key in value and value.get("kind") == "anki"]
+    return own + _without_cards(list(value.values()))
+
+
 def without_history(text: str) -> str:
     """The scenario for a report, which is made to be sent, and so must not carry a person's reviews."""
-    if "history" not in text:
+    if not any(word in text for word in ("history", "cards", "decks")):
         return text
     keys = tomllib.loads(text)
     sweep = keys.get("sweep", {})
@@ -48,8 +58,7 @@ def without_history(text: str) -> str:
     for network in networks if removed else ():
         network.pop("items", None)
     removed += [sweep.pop(key) for key in list(sweep) if key.startswith("network.history")]
-    for schedule in keys.get("schedules", {}).values():
-        removed += [schedule.pop(key) for key in ("cards", "decks") if key in schedule]
+    removed += _without_cards(keys)
     note = "# network.history and any cards are left out here. scenario.toml has them.\n"
     return note + tomli_w.dumps(keys) if removed else text
 

@@ -7,10 +7,12 @@ import tracemalloc
 
 import pandas as pd
 import pytest
+import tomli_w
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
 from neurosim.runs.folder import shards
+from neurosim.runs.folder.scenario_file import without_history
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 
 NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]
@@ -91,6 +93,12 @@ def test_a_report_does_not_carry_a_review_history(swept, tmp_path):
     ns.run(ns.Scenario(preset="flashcards", probes={"times": [1]}, replicates=2, **changes), out=tmp_path)
     assert "diagnosis" in (tmp_path / "scenario.toml").read_text()
     assert "diagnosis" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_does_not_carry_the_decks_of_a_swept_schedule():
+    anki = {"kind": "anki", "decks": {"diagnosis": {"items": ["0"]}}}
+    text = tomli_w.dumps({"sweep": {"schedules.own": [{"label": "a", "value": anki}]}})
+    assert "diagnosis" in text and "diagnosis" not in without_history(text)
 
 
 def test_a_moved_folder_reproduces_its_run(stored, tmp_path):
