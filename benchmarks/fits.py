@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import neurosim as ns
-from analysis.against_fsrs import fsrs_items, with_days
+from analysis.against_fsrs import elapsed_days, fsrs_items
 from benchmarks.timing import Job, chosen, ms, print_machine, print_table, race, times
 
 PERSON = {"forgetting.stability": 2, "forgetting.exponent": 0.4, "reinforcement.gain": 2.5, "network.spread": 1.8}
@@ -91,7 +91,8 @@ def against_fsrs(path: Path) -> str:
     from fsrs_rs_python import DEFAULT_PARAMETERS, FSRS
 
     reviews = ns.read_reviews(path)
-    items = list(fsrs_items(with_days(reviews, 4), with_last=True).values())
+    rated = reviews.assign(rating=1 + 2 * reviews["recalled"], elapsed=elapsed_days(reviews))
+    items = list(fsrs_items(rated, with_last=True).values())
     ours, theirs = race([lambda: ns.fit(reviews), lambda: FSRS(DEFAULT_PARAMETERS).compute_parameters(items)], 5, 2)
     return times(ours / theirs)
 

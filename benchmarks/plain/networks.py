@@ -23,12 +23,12 @@ def masked_product(values, mask, w):
     return (values.reshape(-1, len(w)) @ w).reshape(*values.shape[:-1], -1)
 
 
-def forward(network: ns.Network, intact, masks, decays=("a",), noise=None, bias_factor=None):
-    """Each stage's values before its own mask. `masks` and `noise` are [replicate, 1, neuron]."""
+def forward(network: ns.Network, intact, presence, decays=("a",), noise=None, bias_factor=None):
+    """Each stage's values before its own mask. `presence` and `noise` are [replicate, 1, neuron]."""
     values, masks, noises, taken = list(intact), {}, {}, 0
     for index, stage in enumerate(network.stages):
         own = slice(taken, taken := taken + stage.size * stage.forgets)
-        p = masks[..., own]
+        p = presence[..., own]
         scales = decays if stage.forgets else ()
         if "a" in scales:
             masks[index] = p
@@ -59,10 +59,10 @@ def simulate_network(scenario: ns.Scenario, rng: np.random.Generator, count: int
             left = np.prod((np.add.reduceat(exact.retained(now)[:, 0], bounds[:-1]) / network.layers)[: below(stage)])
             return dtype.type(left) if scaled else bias_draws[id(stage)] < left
 
-        masks = np.ascontiguousarray(kept.T, dtype)[:, None]
+        presence = np.ascontiguousarray(kept.T, dtype)[:, None]
         noise = forgetting.noise * rng.standard_normal((count, 1, bounds[-1]), dtype) if forgetting.noise else None
-        noise = noise * masks if scaled and forgetting.noise else noise
-        return forward(network, intact, masks, forgetting.decays, noise, forgetting.compensate_bias and bias_factor)
+        noise = noise * presence if scaled and forgetting.noise else noise
+        return forward(network, intact, presence, forgetting.decays, noise, forgetting.compensate_bias and bias_factor)
 
     def below(stage):
         return stage.layer - stage.forgets

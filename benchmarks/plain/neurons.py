@@ -12,7 +12,7 @@ class Law:
     def __init__(self, scenario: ns.Scenario, layers: tuple[int, ...]) -> None:
         forgetting, self.rules = scenario.forgetting, scenario.reinforcement
         self.exponent, self.mode = forgetting.exponent, forgetting.mode
-        days = forgetting.stabilities(layers, "day") / 86_400e6
+        days = forgetting.stabilities(layers, "day", scenario.law()) / 86_400e6
         self.initial = np.where(forgetting.hardwired_in(layers), 1e20, days).astype(F)[:, None]
 
     def curve(self, age, stability):
