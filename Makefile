@@ -8,7 +8,7 @@ demo: $(VENV)/.has-test
 	$(BIN)/neurosim run spacing
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
