@@ -10,6 +10,7 @@ from neurosim.laws.law import RECALL, REVIEW, STUDY, Law
 
 MOST_EXACT_SESSIONS = 5000  # the cost grows with their square
 _COHORTS_AT_ONCE = 2**15
+_COHORTS_WORTH_DROPPING = 2000  # fewer cost less to carry along than to copy the rest
 _NEGLIGIBLE = 1e-30
 _BY_LANE = ("initial", "sessions", "clock", "born", "firings")
 
@@ -93,12 +94,13 @@ class ExactRetention:
         counts, practices = (ticks >= 0).sum(1), np.broadcast_to(practices, ticks.shape)
         found, now = np.empty(self.mass.shape[:-1]), np.broadcast_to(now, counts.shape)
         exact, lanes = copy(self), np.arange(len(counts))
-        for session in range(counts.max() + 1):
-            if (ended := counts[lanes] == session).any():  # the others go on alone
+        for session in range(counts.max()):
+            ended = counts[lanes] <= session
+            if ended.mean() * exact.mass.size > _COHORTS_WORTH_DROPPING:  # the others go on alone
                 found[..., lanes[ended]] = exact.take(ended).at(now[lanes[ended]])
                 exact, lanes = exact.take(~ended), lanes[~ended]
-            if len(lanes):
-                exact.practise(ticks[lanes, session], 1, practices[lanes, session])
+            exact.practise(ticks[lanes, session], counts[lanes] > session, practices[lanes, session])
+        found[..., lanes] = exact.at(now[lanes])
         return found
 
     def take(self, lanes: Array) -> Self:
