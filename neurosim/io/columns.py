@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal, get_args
 
 from neurosim.errors import refusal
 from neurosim.io.durations import known_unit
@@ -86,7 +87,10 @@ ITEM = Column("item", "card word question term front stimulus fact", optional=Tr
 LEARNER = Column(
     "learner", "user student participant pupil person uid pid subj subject", optional=True, identifies=True, holds="."
 )
-PRACTICES = ("study", "recall", "review")
+Practice = Literal["study", "recall", "review"]
+"""An item is shown, or tested without feedback, or tested and then shown."""
+PRACTICES: tuple[Practice, ...] = get_args(Practice)
+"""Tables and kernels number the kinds of practice in this order."""
 PRACTICE = Column("practice", optional=True, holds="study|recall|review|test|quiz")
 REMARKS = Column("note", "notes comment comments remark remarks session trial attempt week weekday date day answer "
                  "response duration rt")  # fmt: skip

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -24,15 +24,13 @@ from neurosim.compiled.expressions import (
 )
 from neurosim.compiled.jit import inline
 from neurosim.compiled.vectors import Array, Lanes, by_lane
+from neurosim.io.columns import PRACTICES
 from neurosim.laws.formulas import MATTERS, UNIT, Formula, Role, explaining, parse
 from neurosim.laws.lifetimes import NO_TABLE, find_lifetimes, tabulate
 from neurosim.laws.named import CURVES, PARAMETERS, RULES
 from neurosim.laws.own_curves import check_curve, is_scale_free
 
-Practice = Literal["study", "recall", "review"]
-"""An item is shown, or tested without feedback, or tested and then shown."""
-PRACTICES: tuple[Practice, ...] = get_args(Practice)
-STUDY, RECALL, REVIEW = range(3)
+STUDY, RECALL, REVIEW = range(len(PRACTICES))
 
 _ROUNDING = 1e-6  # by which a chance in float32 may stray from 0 to 1
 _CHANCE = "a chance from 0 to 1", -_ROUNDING, 1 + _ROUNDING

@@ -15,10 +15,9 @@ from neurosim.engine.live.simulation import seeded
 from neurosim.engine.plan import Plan, make_plan
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.errors import InputError
-from neurosim.io.columns import Layout
+from neurosim.io.columns import PRACTICES, Layout
 from neurosim.io.durations import TICKS, Duration
 from neurosim.io.sources import Source
-from neurosim.laws.law import PRACTICES
 from neurosim.planning.allocation import by_priority, polished, swept
 from neurosim.planning.item_recall import ItemRecall
 from neurosim.planning.scores import exact_scores, scores_table, simulated_scores

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from neurosim.errors import InputError, refusal
+from neurosim.io.columns import PRACTICES
 from neurosim.io.durations import TICKS, lifespan_ticks, ticks
 from neurosim.laws.formulas import Formula, Role, words_in
 from neurosim.laws.intervals import INTERVAL
-from neurosim.laws.law import CURVE, FACTOR, PRACTICES, RECRUIT, RULE, Law
+from neurosim.laws.law import CURVE, FACTOR, RECRUIT, RULE, Law
 from neurosim.laws.named import CURVES, PARAMETERS, RULES
 from neurosim.scenario.schedules.adaptive import FormulaSchedule
 from neurosim.scenario.settings import checked

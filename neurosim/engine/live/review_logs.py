@@ -10,8 +10,9 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import plan_for_one, with_known_seed
 from neurosim.engine.simulate import ScheduledBlock
 from neurosim.errors import InputError
+from neurosim.io.columns import PRACTICES
 from neurosim.io.durations import TICKS
-from neurosim.laws.law import PRACTICES, REVIEW
+from neurosim.laws.law import REVIEW
 from neurosim.scenario.scenario import Scenario
 
 

@@ -9,8 +9,9 @@ from pydantic import Field
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal
+from neurosim.io.columns import PRACTICES, Practice
 from neurosim.io.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
-from neurosim.laws.law import PRACTICES, STUDY, Practice
+from neurosim.laws.law import STUDY
 from neurosim.scenario.items import Items
 from neurosim.scenario.settings import Count, Filled, ItemName, Listed, Number, Settings, checked, python_object
 from neurosim.scenario.tables.probes import MOST_TIMES

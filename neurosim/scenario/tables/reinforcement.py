@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from neurosim.errors import InputError
-from neurosim.laws.law import Practice
+from neurosim.io.columns import Practice
 from neurosim.laws.named import RULES
 from neurosim.scenario.tables.law_keys import law_keys
 
