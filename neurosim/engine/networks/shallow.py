@@ -89,11 +89,11 @@ def _add_up(shares: Shares, probes_alive: Array, fewest: Array, buckets: Array, 
                 share = load_lines(rows, neuron * width, lines)
                 at_a, at_b = in_a[neuron] * width, in_b[neuron] * width
                 at_c, at_d = in_c[neuron] * width, in_d[neuron] * width
-                # All loads come before the stores, so that none waits to see whether it meets one.
+                # Two loads come before their stores, so that neither waits on one. Four would spill AVX2's registers.
                 sum_a, sum_b = load_lines(of_a, at_a, lines) + share, load_lines(of_b, at_b, lines) + share
-                sum_c, sum_d = load_lines(of_c, at_c, lines) + share, load_lines(of_d, at_d, lines) + share
                 store(of_a, at_a, sum_a)
                 store(of_b, at_b, sum_b)
+                sum_c, sum_d = load_lines(of_c, at_c, lines) + share, load_lines(of_d, at_d, lines) + share
                 store(of_c, at_c, sum_c)
                 store(of_d, at_d, sum_d)
             for step in range(_TOGETHER):
