@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.block import Block
-from neurosim.engine.live.recording import record
+from neurosim.engine.live.recording import STEPS, entries_of
 from neurosim.engine.plan import Plan
 from neurosim.engine.simulate import ScheduledBlock, in_blocks
 from neurosim.engine.traces.traces import TraceMemory, TraceModel
@@ -53,8 +53,8 @@ def first_passage(
         raise refusal("start", start, "comes after the end. Give an earlier one, or a later `until`.")
 
     def passages(schedule: str) -> dict[str, Any]:
-        size = max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // (1 + len(record(plan, schedule, range(1))))))
-        work = partial(_passages, plan, question.metric, schedule, crossed, first / TICKS[plan.unit])
+        size = max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // (1 + len(entries_of(plan, schedule, range(1))))))
+        work = partial(_passages, plan, question.metric, schedule, crossed, first)
         return {"replicate": range(count), "time": np.concatenate(list(question.in_blocks(work, range(count), size)))}
 
     return question.answer(passages)
@@ -77,26 +77,29 @@ class _BetweenProbes:
         return next(iter(plan.own_metrics.values()))(cls(reading))
 
 
-def _passages(plan: Plan, metric: str, schedule: str, crossed: Crossing, start: float, replicates: range) -> Array:
-    """An event has the `row` of its replicate, a `time`, a `neuron`, and the `step` in whether that is retained."""
-    log = record(plan, schedule, replicates).select(["replicate", "time", "neuron", "event"]).to_pandas()
-    held, row = (log.pop("event") != "lost").to_numpy(np.int32), log.pop("replicate").to_numpy() - replicates.start
-    step = held - np.roll(held, 1) * (np.diff(row * sum(plan.model.layers) + log["neuron"], prepend=-1) == 0)
-    starts = pd.DataFrame({"row": range(len(replicates)), "time": start, "neuron": 0, "step": 0})
+def _passages(plan: Plan, metric: str, schedule: str, crossed: Crossing, start: int, replicates: range) -> Array:
+    """An event has the `row` of its replicate, a `tick`, a `neuron`, and the `step` in whether that is retained."""
+    log, neurons = entries_of(plan, schedule, replicates), sum(plan.model.layers)
+    log = log.take(np.flatnonzero(STEPS[log["event"]]))
+    row, neuron = np.divmod(log["slot"], neurons)
+    changes = pd.DataFrame({"row": row, "tick": log["tick"], "neuron": neuron, "step": STEPS[log["event"]]})
+    starts = pd.DataFrame({"row": range(len(replicates)), "tick": start, "neuron": 0, "step": 0})
     by_items = metric == "recall" and isinstance(plan.model, TraceModel)
-    eases = [_eases(plan, schedule, replicates)] if by_items else []
-    events = pd.concat([*eases, log.assign(row=row, step=step)[step != 0], starts])
-    events = events.take(np.lexsort((events["time"], events["row"]))).reset_index(drop=True)
-    row, time = events["row"].to_numpy(), events["time"].to_numpy()
+    events = pd.concat([*([_eases(plan, schedule, replicates)] if by_items else []), changes, starts])
+    order = np.argsort(events["tick"].to_numpy(), kind="stable")
+    rows = events["row"].to_numpy().astype(np.min_scalar_type(len(replicates)))  # short numbers sort by radix
+    events = events.take(order[np.argsort(rows[order], kind="stable")]).reset_index(drop=True)
+    row, tick = events["row"].to_numpy(), events["tick"].to_numpy()
     # As at a probe, only the state after all that happens at an instant is read.
-    read = ((np.diff(row, append=-1) != 0) | (np.diff(time, append=-1) != 0)) & (time >= start)
+    read = ((np.diff(row, append=-1) != 0) | (np.diff(tick, append=-1) != 0)) & (tick >= start)
     if by_items:
         past = crossed(_recall(plan, events, replicates))
     elif metric == "retained":
-        past = crossed(events["step"].groupby(row).cumsum().to_numpy() / sum(plan.model.layers))
+        past = crossed(events["step"].groupby(row).cumsum().to_numpy() / neurons)
     else:
         past = _step_through(Block(plan, replicates), events, read, crossed)
-    return pd.Series(time[read & past]).groupby(row[read & past]).first().reindex(starts["row"]).to_numpy()
+    first = pd.Series(tick[read & past]).groupby(row[read & past]).first() / TICKS[plan.unit]
+    return first.reindex(starts["row"]).to_numpy()
 
 
 def _step_through(block: Block, events: pd.DataFrame, read: Array, crossed: Crossing) -> Array:
@@ -139,7 +142,7 @@ def _eases(plan: Plan, schedule: str, replicates: range) -> pd.DataFrame:
     notes = (_EaseLog(plan, schedule, some).notes() for some in in_blocks(plan, schedule, replicates))
     (lane, tick, ease), (size, items) = np.hstack(list(notes)), plan.model.dynamics.initial.shape
     row, item = np.divmod(lane.astype(np.int64) - replicates.start * items, items)
-    return pd.DataFrame({"row": row, "time": tick / TICKS[plan.unit], "neuron": item * size, "step": 0, "ease": ease})
+    return pd.DataFrame({"row": row, "tick": tick.astype(np.int64), "neuron": item * size, "step": 0, "ease": ease})
 
 
 def _recall(plan: Plan, events: pd.DataFrame, replicates: range) -> Array:

@@ -14,7 +14,6 @@ import pyarrow as pa
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import Array
 from neurosim.engine.live.whole_log import remembered
-from neurosim.engine.model import Model
 from neurosim.engine.neurons.lanes import State, age_at_loss, is_retained
 from neurosim.engine.plan import Plan
 from neurosim.engine.simulate import ScheduledBlock, in_blocks
@@ -22,6 +21,8 @@ from neurosim.io.durations import TICKS
 
 EVENTS = ("learned", "reinforced", "lost")
 _LEARNED, _REINFORCED, _LOST = range(3)
+STEPS = np.array([1, 0, -1], np.int32)
+"""What each event adds to the neurons retained."""
 CAUSES = ("forgetting", "lesion", "contagion")
 _FORGETTING, _LESION, _CONTAGION, _NO_CAUSE = 0, 1, 2, -1
 _SESSION, _ANY_CHANGE, _END = range(3)  # what a note follows
@@ -120,8 +121,12 @@ class RecordedBlock(ScheduledBlock):
 
     def entries(self, until: int) -> Array:
         """Each neuron's are in their order. The block may go on afterwards."""
-        parts = [*self._entries, self._noted(_END, until)]
-        return np.concatenate([entries.view(np.uint8) for entries in parts]).view(_ENTRY)
+        return _joined([*self._entries, self._noted(_END, until)])
+
+
+def _joined(parts: list[Array]) -> Array:
+    """As bytes, since NumPy copies records field by field."""
+    return parts[0] if len(parts) == 1 else np.concatenate([part.view(np.uint8) for part in parts]).view(_ENTRY)
 
 
 class SteppedBlock(RecordedBlock):
@@ -139,30 +144,22 @@ class SteppedBlock(RecordedBlock):
         ran_out = (entries["event"] == _LOST) & (entries["cause"] != _LESION)
         places = np.where(ran_out, entries["slot"] - sum(model.layers), np.arange(len(entries)))
         entries = entries.take(np.lexsort((places, entries["tick"])))
-        columns = _columns(self.plan, entries, entries["slot"], *_vertices(model), _as_series)
-        log = pd.DataFrame(columns)
+        log = pd.DataFrame(_columns(self.plan, entries, entries["slot"], _as_series))
         log.attrs["until"] = until / TICKS[self.plan.unit]
         return remembered(log)
 
 
-def _vertices(model: Model) -> tuple[list[Any], Array, Array]:
-    """The names of the vertices; and for each neuron the position of its vertex, and its layer."""
-    graph, positions = model.graph(), np.empty(sum(model.layers), np.int32)
+def _columns(plan: Plan, entries: Array, neuron: Array, named: Callable[[Sequence[Any], Array], Any]) -> dict[str, Any]:
+    graph, vertices = plan.model.graph(), np.empty(sum(plan.model.layers), np.int32)
     for position, data in enumerate(graph.nodes.values()):
-        positions[data["neurons"]] = position
-    return list(graph), positions, np.array([data["layer"] for data in graph.nodes.values()])[positions]
-
-
-def _columns(
-    plan: Plan, entries: Array, neuron: Array, names: list[Any], vertices: Array, layers: Array,
-    named: Callable[[Sequence[Any], Array], Any],
-) -> dict[str, Any]:  # fmt: skip
+        vertices[data["neurons"]] = position
+    layers = np.array([data["layer"] for data in graph.nodes.values()])[vertices]
     return {
         "time": entries["tick"] / TICKS[plan.unit],
         "event": named(EVENTS, entries["event"].copy()),
         "neuron": neuron,
         "layer": layers[neuron],
-        "item" if plan.model.starts_blank else "vertex": named(names, vertices[neuron]),
+        "item" if plan.model.starts_blank else "vertex": named(list(graph), vertices[neuron]),
         "firings": entries["firings"].astype(np.int64),
         "stability": entries["stability"].astype(np.float64) / TICKS[plan.unit],
         "cause": named(CAUSES, entries["cause"].copy()),
@@ -179,16 +176,21 @@ def _as_arrow(names: Sequence[Any], codes: Array) -> Any:
     return pa.DictionaryArray.from_arrays(codes, list(map(str, names)), mask=codes < 0)
 
 
-def record(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> pa.Table:
-    """The columns of `replay` after a `replicate` column, in the order of replicate, neuron and time."""
-    vertices, count, tables = _vertices(plan.model), sum(plan.model.layers), []
+def entries_of(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> Array:
+    """The events up to the last probe. Slots count the neurons of one replicate after another."""
+    parts = []
     for some in in_blocks(plan, schedule, replicates):
         block = RecordedBlock(plan, schedule, some)
         block.scores = {}  # the probes only mark the end
         block.run(cancelled)
-        found = block.entries(int(plan.probes[-1]))
-        _sort_by_slot(found, np.zeros(len(some) * count + 1, np.int64), entries := np.empty_like(found))
-        replicate, neuron = np.divmod(entries["slot"], count)
-        columns = _columns(plan, entries, neuron, *vertices, _as_arrow)
-        tables.append(pa.table({"replicate": replicate + some.start} | columns))
-    return pa.concat_tables(tables)
+        parts.append(block.entries(int(plan.probes[-1])))
+        parts[-1]["slot"] += (some.start - replicates.start) * sum(plan.model.layers)
+    return _joined(parts)
+
+
+def record(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> pa.Table:
+    """The columns of `replay` after a `replicate` column, in the order of replicate, neuron and time."""
+    found, count = entries_of(plan, schedule, replicates, cancelled), sum(plan.model.layers)
+    _sort_by_slot(found, np.zeros(len(replicates) * count + 1, np.int64), entries := np.empty_like(found))
+    replicate, neuron = np.divmod(entries["slot"], count)
+    return pa.table({"replicate": replicate + replicates.start} | _columns(plan, entries, neuron, _as_arrow))
