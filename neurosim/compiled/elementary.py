@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from neurosim.compiled.jit import INLINE_OPTIONS, inline
+from neurosim.compiled.jit import inline, overload
 from neurosim.compiled.vectors import Lanes, Vector, convert, full_like, fused, reinterpret
 
 _LN2 = math.log(2)
@@ -50,9 +49,8 @@ def _for_vectors(function: Any) -> Callable[[Callable[[_Format], Any]], None]:
     """Overload `function` with what the decorated builder makes for the vector's precision."""
 
     def register(build: Callable[[_Format], Any]) -> None:
-        overload(function, jit_options=INLINE_OPTIONS, strict=False)(
-            lambda x: build(_FORMATS[x.dtype.bitwidth]) if isinstance(x, Vector) else None
-        )
+        bodies = {bits: build(form) for bits, form in _FORMATS.items()}
+        overload(function, lambda x, *_: bodies[x.dtype.bitwidth] if isinstance(x, Vector) else None, Vector)
 
     return register
 

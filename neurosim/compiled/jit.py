@@ -13,17 +13,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
-from numba.extending import register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
-from neurosim.compiled.pipeline import InlineCompiler, KernelCompiler
+from neurosim.compiled.pipeline import OPTIONS, KernelCompiler, call_inlined, inlined
 
 Function = TypeVar("Function", bound=Callable[..., object])
-
-# No fastmath, so that every processor rounds alike. Kernels allocate nothing, and so need no reference counts.
-_SHARED = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-OPTIONS = _SHARED | {"pipeline_class": KernelCompiler}
-INLINE_OPTIONS = _SHARED | {"forceinline": True, "pipeline_class": InlineCompiler}
-
 
 _IMPORT = re.compile(r"^from (neurosim[\w.]*) import (\w*)", re.MULTILINE)
 
@@ -73,6 +68,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         self._cache_file: Any = _CheckedFiles(self._cache_file)
 
+    def load_overload(self, signature: object, context: object) -> object:
+        return self._load_overload(signature, context)  # without first importing all that only a compiler needs
+
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(Exception):  # saving also reads the index, which may be damaged and read-only
             super().save_overload(signature, compiled)
@@ -81,7 +79,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile on the first call, keep the result on disk, and release the GIL while running."""
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
-    compiled = numba.njit(function, nogil=True, **OPTIONS)
+    compiled = numba.njit(function, nogil=True, pipeline_class=KernelCompiler, **OPTIONS)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -89,5 +87,19 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`, which stays plain Python for callers with NumPy arrays."""
-    register_jitable(**INLINE_OPTIONS)(function)
+    overload(function, lambda *_: function, numba.types.VarArg(numba.types.Any))
     return function
+
+
+def overload(function: Any, body: Callable[..., Any], *pattern: Any) -> None:
+    """Let kernels call `function` on types that match the pattern. From those, `body` gives the code, or None."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            chosen = None if keywords else body(*kinds)
+            return chosen and inlined(chosen, kinds).signature
+
+    infer_global(function, numba.types.Function(Template))
+    lower_builtin(function, *pattern)(lambda *call: call_inlined(inlined(body(*call[2].args), call[2].args), *call))

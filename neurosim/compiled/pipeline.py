@@ -1,17 +1,25 @@
-"""A quicker way through Numba's compiler, which about halves the wait of a first run.
+"""A quicker way through Numba's compiler, which saves over half of the wait of a first run.
 
-By default Numba optimises each function that a kernel calls, makes machine code of it, and then does both again for
-the kernel. Ours are always inlined, so here only the kernel is optimised and made into machine code.
+By default Numba makes optimised machine code of each function that a kernel calls, and then again of the kernel. Ours
+are always inlined, so here they stay plain LLVM code until the kernel is built. Nor do kernels allocate, raise or
+define functions, so the passes for those are left out.
 """
 
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import parse_assembly
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core import codegen, compiler, datamodel, imputils, ir, lowering, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.registry import cpu_target
+
+# No fastmath, so that every processor rounds alike. Kernels allocate nothing, and so need no reference counts.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -21,27 +29,89 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _InlinedLibrary(_KernelLibrary):
-    _final_module: Any
+    """It does not take in its callees, since the kernel links each of them once."""
 
-    def _optimize_final_module(self) -> None:
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+def _passing_whole(context: Any) -> Any:
+    """Numba would take a tuple of arrays apart into hundreds of arguments, and put it together again, at each call."""
+    models = SimpleNamespace(lookup=lambda kind: datamodel.PrimitiveModel(None, kind, context.get_value_type(kind)))
+    return context.subtarget(get_arg_packer=partial(datamodel.ArgPacker, models))
+
+
+class _Lower(lowering.Lower):  # type: ignore[misc]
+    """Keeps a variable that is assigned once out of memory."""
+
+    def init(self) -> None:
+        statements = (statement for block in self.blocks.values() for statement in block.find_insts(ir.Assign))
+        counts = Counter(statement.target.name for statement in statements)
+        self._singly_assigned_vars = {name for name, count in counts.items() if count == 1}
+        self._blk_local_varmap: dict[str, Any] = {}
+
+    def pre_block(self, block: Any) -> None:
+        self._cur_ir_block = block
+
+
+class _LowerInlined(_Lower):
+    def setup_function(self, description: Any) -> None:
+        description.mangled_name, description.inline = description.unique_name, True  # in place of all its types
+        context, self.context = self.context, _passing_whole(self.context)
+        super().setup_function(description)
+        self.context = context
+
+    def extract_function_arguments(self) -> None:
+        self.fnargs = self.call_conv.get_arguments(self.function)
+
+    def emit_environment_object(self) -> None:
         pass
 
-    def _finalize_final_module(self) -> None:
-        """Load the module's variables without its functions. Numba writes to one of them."""
-        whole, empty = self._final_module, str(self._codegen._create_empty_module(self.name))
-        self._final_module = self._variables = parse_assembly("\n".join([empty, *map(str, whole.global_variables)]))
-        super()._finalize_final_module()
-        self._final_module = whole
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
+    _name, lowering_class = "neurosim_lowering", _Lower
 
 
-class KernelCompiler(Compiler):  # type: ignore[misc]
-    library_class = _KernelLibrary
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _InlinedLowering(_Lowering):
+    _name, lowering_class = "neurosim_inlined_lowering", _LowerInlined
 
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+
+_FRONT_END = (
+    untyped_passes.TranslateByteCode, untyped_passes.FixupArgs, untyped_passes.IRProcessing,
+    untyped_passes.RewriteSemanticConstants, untyped_passes.DeadBranchPrune, untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA, typed_passes.NopythonTypeInference, typed_passes.PreLowerStripPhis,
+    typed_passes.InlineOverloads,
+)  # fmt: skip
+
+
+class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
+    library_class, lowering_pass = _KernelLibrary, _Lowering
+
+    def define_pipelines(self) -> list[PassManager]:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        passes = PassManager("kernel")
+        for step in (*_FRONT_END, self.lowering_pass, typed_passes.NoPythonBackend):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
 
 
-class InlineCompiler(KernelCompiler):
-    library_class = _InlinedLibrary
+class _InlinedCompiler(KernelCompiler):
+    library_class, lowering_pass = _InlinedLibrary, _InlinedLowering
+
+
+@cache
+def inlined(function: Callable[..., object], kinds: tuple[Any, ...]) -> Any:
+    """Numba's result of compiling `function` for these types of arguments."""
+    flags = cpu_target.options.parse_as_flags(compiler.Flags(), OPTIONS | {"nopython": True})
+    flags.no_compile = flags.no_cpython_wrapper = True
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, pipeline_class=_InlinedCompiler)
+
+
+def call_inlined(callee: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    context.add_linking_libs([callee.library, *callee.library._linking_libraries])
+    return imputils.user_function(callee.fndesc, ())(_passing_whole(context), builder, signature, values)
