@@ -44,8 +44,8 @@ def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None =
     except (TypeError, ValueError) as error:
         raise InputError(f"summary should have numbers in {', '.join(_FIGURES)}: {error}.") from None
     for cell, rows in study.rows_by_cell(summary).items():
-        _require_rows_of(study.plans[cell], summary.iloc[rows])
-    return check_study(study, summary)
+        _require_rows_of(study.family_plan(cell), summary.iloc[rows])
+    return check_study(study, summary.sort_values("time", kind="stable"))
 
 
 def _require_rows_of(plan: Plan, summary: pd.DataFrame) -> None:

@@ -188,5 +188,5 @@ class Result:
     def __repr__(self) -> str:
         schedules = printable(", ".join(self.summary["schedule"].unique()))
         precise = f"; precision {'reached' if self.precision.reached else 'not reached'}" if self.precision else ""
-        cells = f" in {len(self.scenario.cells()):,} cells" if self.scenario.sweep else ""
+        cells = f" in {len(self._store.study.labels):,} cells" if self.scenario.sweep else ""
         return f"<Result of {self.scenario.replicates:,} replicates of {schedules}{cells}; seed {self.seed}{precise}>"

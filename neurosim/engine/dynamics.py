@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,18 @@ def as_stabilities(ticks: Array, dtype: type) -> Array:
         )
 
 
+class Stack(NamedTuple):
+    """Cells of a sweep that share a block. Each in turn has the same `replicates`, and so the same draws."""
+
+    values: list[dict[str, float]]  # of each cell, by dotted key
+    replicates: range
+
+    @property
+    def rows(self) -> range:
+        """What the block takes for its replicates. Those of the first cell keep their numbers."""
+        return range(self.replicates.start, self.replicates.start + len(self.values) * len(self.replicates))
+
+
 @dataclass(frozen=True)
 class Dynamics:
     """`law` and `initial` have each parameter that is drawn at its median."""
@@ -33,6 +46,7 @@ class Dynamics:
     """Whether the scenario gives half-lives, so that a stability follows from the curve's other parameters."""
     owners: Array | None = None
     """If the units are synapses, the neuron of each."""
+    stack: Stack | None = None
 
     @property
     def losses_last(self) -> bool:
@@ -43,13 +57,22 @@ class Dynamics:
         """Whether neurons are scaled by their retention, and never lost."""
         return self.mode == "deterministic"
 
+    def addresses(self, replicates: range) -> Array:
+        """The number under which each of a block's replicates gets its random draws."""
+        own = self.stack.replicates if self.stack else replicates
+        return np.asarray(own.start + (np.arange(replicates.start, replicates.stop) - own.start) % len(own))
+
     def drawn(self, replicates: range) -> dict[str, Array]:
         """By dotted key, the parameters that each of these replicates has for itself, as [replicate, 1]."""
+        if self.stack:
+            values, own = self.stack
+            cells = (np.arange(replicates.start, replicates.stop)[:, None] - own.start) // len(own)
+            return {key: np.array([cell[key] for cell in values])[cells] for key in values[0]}
         return {key: values[:, None] for key, values in self.draws.by_replicate(self.seed, replicates).items()}
 
     def of_block(self, replicates: range, drawn: Mapping[str, Array]) -> tuple[Law, Array]:
         """Their law, and their initial stabilities as what broadcasts to [row, replicate, unit]."""
-        if not self.draws:
+        if not (drawn or self.draws):
             return self.law, self.initial[:, None]
         own = {key.partition(".")[2]: values for key, values in drawn.items() if not key.startswith("network.")}
         law, dtype = self.law.with_values(own), self.initial.dtype.type
@@ -59,18 +82,19 @@ class Dynamics:
             spans = self.draws.by_neuron(self.seed, replicates, len(self.initial), units, dtype)
             spans = spans if self.owners is None else spans[..., self.owners]
         initial = self.initial[:, None]
-        if spans is not None:
-            initial = np.maximum(spans * law.unit, 0.5)  # as short as a scenario may give
-        elif self.by_half_life:
+        changes = spans is not None or law.curve_parameters & own.keys()
+        if spans is not None:  # as short as a scenario may give, and in a cell as its scenario would round it
+            initial = np.rint(spans * law.unit) if self.stack else np.maximum(spans * law.unit, 0.5)
+        elif self.by_half_life and changes:
             initial = initial * self.law.half_life()
-        if self.by_half_life:
+        if self.by_half_life and changes:
             with np.errstate(over="ignore"):
                 initial = initial / law.half_life()
         if not initial.min() >= 1e-19:
             raise InputError("forgetting.half_life: some drawn curves fall to a half too late. Give `stability`.")
         if (hardwired := np.isinf(self.initial)).any():
             initial = np.where(hardwired[:, None], np.inf, initial)
-        if spans is not None or law.curve_parameters & own.keys():
+        if changes:
             law.check_curve(initial)
         return law, as_stabilities(initial.reshape((1,) * (3 - initial.ndim) + initial.shape), dtype)
 
@@ -78,4 +102,5 @@ class Dynamics:
         drawn = self.drawn(replicates)
         law, initial = self.of_block(replicates, drawn)
         shape = len(self.initial), len(replicates), self.initial.shape[1]
-        return Population(law, self.mode == "independent", self.seed, initial, shape, replicates, intact, drawn)
+        independent, addresses = self.mode == "independent", self.addresses(replicates)
+        return Population(law, independent, self.seed, initial, shape, addresses, intact, drawn)

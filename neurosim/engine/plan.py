@@ -1,7 +1,8 @@
 """From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from neurosim.engine.adaptive.anki_start import started
 from neurosim.engine.adaptive.python_schedulers import planned
 from neurosim.engine.adaptive.warm_start import resumed
 from neurosim.engine.damage import with_damage
-from neurosim.engine.dynamics import Dynamics, as_stabilities
+from neurosim.engine.dynamics import Dynamics, Stack, as_stabilities
 from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.deterministic import ScaledModel
 from neurosim.engine.networks.relearning import RelearningModel
@@ -53,6 +54,12 @@ class Plan:
     recorded: bool | tuple[int, ...] = False
     """Whether the events of all replicates are recorded, or the numbers of those that are."""
     own_metrics: dict[str, OwnMetric] = field(default_factory=dict)
+
+    def stacked(self, stack: Stack) -> "Plan":
+        """For some cells of its family at once."""
+        model = copy(self.model)
+        model.dynamics = replace(model.dynamics, stack=stack)
+        return replace(self, model=model)
 
     def groups(self, level: Level) -> Sequence[int | str]:
         """The names of what is measured apart at a level."""

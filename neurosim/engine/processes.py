@@ -61,7 +61,8 @@ def _item_sessions(block: Block, sessions: ItemSessions) -> Process:
 
 def _arrivals(block: Block, arrivals: Arrivals) -> Process:
     """Each event gives one session to every replicate that has one due by the next probe, at its own time."""
-    key, replicates = stream(block.plan.model.dynamics.seed, "arrivals"), np.array(block.replicates)[:, None]
+    dynamics = block.plan.model.dynamics
+    key, replicates = stream(dynamics.seed, "arrivals"), dynamics.addresses(block.replicates)[:, None]
     due, held = np.full(replicates.shape, arrivals.start), np.zeros(replicates.shape, np.int64)
 
     def advance(who: Array) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurosim.engine.block import Block
+from neurosim.engine.dynamics import Stack
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
 from neurosim.engine.processes import schedule_process
@@ -45,6 +46,14 @@ def simulate(
         if cancelled():
             break
     return _joined(runs, axis=0)
+
+
+def simulate_stack(plan: Plan, schedule: str, stack: Stack, cancelled: Callable[[], bool] = bool) -> Scores:
+    """What `simulate` gives for each of the cells, one after another."""
+    copies = 1 if plan.is_random(schedule) else len(stack.replicates)
+    stack = stack._replace(replicates=range(1)) if copies > 1 else stack
+    scores = ScheduledBlock(plan.stacked(stack), schedule, stack.rows).run(cancelled)
+    return {key: np.repeat(values, copies, axis=0) for key, values in scores.items()} if copies > 1 else scores
 
 
 def _joined(runs: list[Scores], axis: int) -> Scores:

@@ -116,7 +116,7 @@ class VesicleMemory(Memory):
         dynamics = model.dynamics
         self.law, stability = dynamics.of_block(replicates, dynamics.drawn(replicates))
         self.stability = stability[0]
-        self.replicates = replicates.start + np.arange(padded(len(replicates)))
+        self.replicates = np.resize(dynamics.addresses(replicates), padded(len(replicates)))
 
     def window(self) -> int:
         return max(1, _DRAWS_IN_AN_EVENT // (len(self.replicates) * self.stack.drawn_layers))

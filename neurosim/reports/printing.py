@@ -74,7 +74,7 @@ def print_ranges(result: FinishedRun, console: Printer) -> None:
 
 def print_size(result: FinishedRun, console: Printer) -> None:
     scenario = result.scenario
-    cells = f"{len(scenario.cells()):,} cells" if scenario.sweep else ""
+    cells = f"{len(result._leaderboard.study.labels):,} cells" if scenario.sweep else ""
     if result._leaderboard.is_exact:
         console.print(f"{cells}{'. ' * bool(cells)}Exact values: the run is deterministic.")
         return
@@ -91,7 +91,7 @@ def print_sweep(result: FinishedRun, console: Printer, rest: str) -> None:
     keys, summary = list(result.scenario.sweep), result.summary
     ends = summary.groupby(keys)["time"].transform("max")
     last = _with_peak_backlog(summary[summary["time"] == ends], summary, keys)
-    numbers, cells = last.groupby(keys, sort=False).ngroup(), len(result.scenario.cells())
+    numbers, cells = last.groupby(keys, sort=False).ngroup(), len(result._leaderboard.study.labels)
     chosen = spread_out(cells, max(2, _MOST_LINES // last["schedule"].nunique()))
     one_time = last["time"].nunique() == 1 and "time_unit" not in keys
     if one_time:

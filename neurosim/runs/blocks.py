@@ -1,4 +1,4 @@
-"""The unit of work: a block of replicates of one schedule in one cell."""
+"""The unit of work: a block of replicates of one schedule, in one cell or in several of a family."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -7,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from neurosim.engine.dynamics import Stack
 from neurosim.engine.live.recording import record
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
-from neurosim.engine.simulate import simulate
+from neurosim.engine.simulate import simulate, simulate_stack
 
 
 class Job(NamedTuple):
     schedule: str
     replicates: range
     cell: int = 0
+    stack: Stack | None = None
+    """If cells share the block, their values. `cell` is then the first of their family."""
 
     @property
     def series(self) -> tuple[int, str]:
@@ -44,6 +47,8 @@ def split(job: Job, size: int) -> Iterator[Job]:
 
 def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool, threads: int = 1) -> Finished:
     """After a cancellation the result is incomplete, and must be discarded."""
+    if job.stack:
+        return Finished(job, simulate_stack(plan, job.schedule, job.stack, cancelled))
     scores = simulate(plan, job.schedule, job.replicates, cancelled, threads)
     logs = [record(plan, job.schedule, stretch, cancelled) for stretch in _recorded(plan, job.replicates)]
     return Finished(job, scores, {"events": pa.concat_tables(logs)} if logs else {})

@@ -34,7 +34,7 @@ def precision_of(comparer: Comparer, asked: float) -> Precision:
     pairs = (
         comparer.figures(study.job(cell, first), study.job(cell, second), [metric])[0]
         for cell, schedules in enumerate(study.schedules)
-        if metric in study.plans[cell].metrics["all"]
+        if metric in study.family_plan(cell).metrics["all"]
         for first, second in combinations(schedules, 2)
     )
     widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
@@ -43,7 +43,7 @@ def precision_of(comparer: Comparer, asked: float) -> Precision:
 
 def first_replicates(scenario: Scenario, stored: int) -> int:
     """No fewer than a folder holds, or than it takes to reach each replicate whose events are asked for."""
-    listed = [events for cell in scenario.cells() if isinstance(events := cell.scenario.probes.events, tuple)]
+    listed = [events for cell in scenario._unlike_cells() if isinstance(events := cell.probes.events, tuple)]
     last = max((number for events in listed for number in events), default=0)
     return min(max(FIRST_REPLICATES, stored, last + 1), scenario.max_replicates)
 

@@ -1,5 +1,9 @@
 """Means, spreads and confidence intervals that can be built up block by block."""
 
+from collections.abc import Sequence
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
 
@@ -37,6 +41,14 @@ class Moments:
         _add_rows(_read_only_rows(values), self.n, *sums)
         self.n += len(values)
 
+    @classmethod
+    def side_by_side(cls, series: Sequence[Self]) -> Self:
+        """From those of one n and one shape, [probe, group], to [probe, series, group]."""
+        joined = copy(series[0])
+        for name in ("mean", "squares", "cubes")[: 3 if joined.cubes.size else 2]:
+            setattr(joined, name, np.array([getattr(own, name) for own in series]).swapaxes(0, 1))
+        return joined
+
     @property
     def sd(self) -> Array:
         return np.sqrt(self.squares / (self.n - 1)) if self.n > 1 else np.full_like(self.mean, np.nan)
@@ -52,7 +64,7 @@ def unseen_share(n: int) -> float:
 
 
 def mean_interval(moments: Moments, known_jump: float = 0) -> tuple[Array, Array]:
-    """Student's interval, for moments as [probe, group]. One replicate gives none.
+    """Student's interval, for moments as [probe, ...]. One replicate gives none.
 
     Where the spread comes from a few jumps, the interval is widened on their side, as in `Differences.half_width`.
     Where no spread was seen, the replicates that might yet differ may do so by the whole range of the group's values
@@ -73,7 +85,7 @@ def mean_interval(moments: Moments, known_jump: float = 0) -> tuple[Array, Array
 
 
 def trusted_parts(mean: Array, sd: Array, n: int, parts: Array | int) -> Array:
-    """For shares as [probe, group]: `parts` where the spread bears out that so many things vary apart, and else 1."""
+    """For shares as [probe, ...]: `parts` where the spread bears out that so many things vary apart, and else 1."""
     limit = (2 + 6 * np.sqrt(2 / max(n - 1, 1))) * mean * (1 - mean) / parts  # far past what chance could give
     return np.where((sd > 0).any(0) & ~(sd**2 > limit + 1e-20).any(0), parts, 1)
 

@@ -51,7 +51,7 @@ class InMemory(Store):
 
     def prepare(self) -> None:
         study, layout = self.study, self.study.layout
-        needed = sum(size * count for size, count in zip(layout.bytes_of_a_replicate, study.replicates, strict=True))
+        needed = sum(size * study.replicates[cell] for cell, size in layout.bytes_of_a_replicate.items())
         cells = f" in each of {len(study.labels):,} cells" if study.sweep else ""
         sizes = f"replicates = {max(study.replicates):,}{cells}, with {layout.most_probes:,} probes"
         require_memory(needed, sizes, "Store the run with --out (`out=` in Python), or lower one of them.")

@@ -1,6 +1,7 @@
 """A study: the cells of a seeded scenario, their plans, and their jobs."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -16,9 +17,10 @@ from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
 from neurosim.errors import refusal, require_memory
 from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
+from neurosim.scenario.families import Family
 from neurosim.scenario.keys import KeyPath, lookup, plain, tables
 from neurosim.scenario.scenario import Scenario, in_cell
-from neurosim.scenario.sweep import Labels, chosen
+from neurosim.scenario.sweep import Labels, cell_labels, chosen
 from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
@@ -41,8 +43,9 @@ class Plans:
     A pickled copy has the networks and examples but no plans, so it holds each network once and needs no files.
     """
 
-    def __init__(self, scenarios: Sequence[Scenario], inputs_of: Sequence[Hashable], without: str = "") -> None:
-        self._scenarios, self._inputs_of, self._without = scenarios, inputs_of, without
+    def __init__(self, families: Sequence[Family[Scenario]], inputs_of: Sequence[Hashable], without: str = "") -> None:
+        """Both lists have an entry for each cell."""
+        self._families, self._inputs_of, self._without = families, inputs_of, without
         self.inputs: dict[Hashable, Any] = {}
         """The networks so far, each with its examples."""
         self._kept: dict[int, Plan] = {}
@@ -56,11 +59,15 @@ class Plans:
             if cell not in self._kept:
                 while len(self._kept) > 1 and self._bytes > _BYTES_OF_KEPT_PLANS:
                     self._bytes -= _bytes_of(self._kept.pop(next(iter(self._kept))))
-                plan = self._kept[cell] = self._plan(self._scenarios[cell], self._inputs_of[cell])
+                plan = self._kept[cell] = self._plan(self.scenario(cell), self._inputs_of[cell])
                 for metrics in plan.metrics.values():
                     metrics[:] = [metric for metric in metrics if metric != self._without]
                 self._bytes += _bytes_of(self._kept[cell])
             return self._kept[cell]
+
+    def scenario(self, cell: int) -> Scenario:
+        first, values = self._families[cell]
+        return first._with_numbers(values[cell])
 
     def _plan(self, scenario: Scenario, key: Hashable) -> Plan:
         assert scenario.seed is not None
@@ -89,8 +96,8 @@ class TableLayout(NamedTuple):
 
     metrics: dict[Level, list[str]]
     text_items: bool
-    block_sizes: list[int]
-    bytes_of_a_replicate: list[int]  # in memory, for each cell
+    block_sizes: dict[int, int]  # by the first cell of each family
+    bytes_of_a_replicate: dict[int, int]  # in memory, for all cells of each family
     most_probes: int
 
 
@@ -98,9 +105,14 @@ class Study:
     """With `read`, nothing is simulated, so stubs replace the user's functions, of which a folder has only names."""
 
     def __init__(self, scenario: Scenario, read: bool = False, manifest: dict[str, Any] | None = None) -> None:
-        self.scenario, self.sweep, cells = scenario, scenario.sweep, scenario.cells()
-        self.labels = [cell.labels for cell in cells]
-        self.scenarios = [_with_stand_ins(cell.scenario) if read else cell.scenario for cell in cells]
+        self.scenario, self.sweep, self.labels = scenario, scenario.sweep, cell_labels(scenario.sweep)
+        self.families = [Family(_with_stand_ins(own) if read else own, cells) for own, cells in scenario._families()]
+        of_cells = {cell: family for family in self.families for cell in family.cells}
+        families = [of_cells[cell] for cell in range(len(self.labels))]
+        self.firsts = [next(iter(family.cells)) for family in families]
+        """For each cell, the first of its family."""
+        self.scenarios = [family.scenario for family in families]
+        """For each cell, that of its family. `plans.scenario` has the numbers in which they differ."""
         self.schedules = [list(cell.schedules) or [NO_SCHEDULE] for cell in self.scenarios]
         self.replicates = [cell.replicates for cell in self.scenarios]
         self._read = read
@@ -108,16 +120,27 @@ class Study:
         shaping = list(filter(shapes_the_inputs, self.sweep))
         inputs_of = [tuple(labels[key] for key in shaping) for labels in self.labels]
         # A folder that lists no metrics is from a release that did not measure `seen`.
-        self.plans = Plans(self.scenarios, inputs_of, "seen" if manifest and "metrics" not in manifest else "")
+        self.plans = Plans(families, inputs_of, "seen" if manifest and "metrics" not in manifest else "")
 
     def probes(self, cell: int) -> Array:
-        if cell not in self._probes:
+        if (cell := self.firsts[cell]) not in self._probes:
             self._probes[cell] = self.scenarios[cell].probes.ticks(self.scenarios[cell].time_unit)
         return self._probes[cell]
+
+    def family_plan(self, cell: int) -> Plan:
+        """The cell's own but for the numbers in which its family differs, and so much quicker for a whole sweep."""
+        return self.plans[self.firsts[cell]]
 
     def known_plan(self, cell: int) -> Plan | None:
         """None for a PyTorch module of which a folder has only the name."""
         return None if isinstance(getattr(self.scenarios[cell].network, "module", None), str) else self.plans[cell]
+
+    def block_size(self, job: Job) -> int:
+        return self.layout.block_sizes[self.firsts[job.cell]]
+
+    def cells_in_a_block(self, job: Job) -> int:
+        """Where chance plays no part, a cell takes only one replicate's room in the model."""
+        return max(1, min(self.block_size(job) // len(job.replicates), self.family_plan(job.cell).model.block_size))
 
     def resize(self, replicates: int) -> None:
         self.replicates = [replicates] * len(self.labels)
@@ -135,7 +158,7 @@ class Study:
 
     @cached_property
     def levels(self) -> list[Level]:
-        return ["all", *dict.fromkeys(level for cell in self.scenarios for level in cell.probes.by)]
+        return ["all", *dict.fromkeys(level for own, _ in self.families for level in own.probes.by)]
 
     @cached_property
     def attributes_of_events(self) -> dict[Hashable, Any]:
@@ -150,11 +173,11 @@ class Study:
 
     @cached_property
     def layout(self) -> TableLayout:
-        """Plans every cell, and so refuses a bad one."""
+        """Plans every family, and so refuses a bad cell."""
         metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
-        text_items, blocks, sizes, summary_rows, most_probes = False, [], [], 0, 0
-        for cell, labels in enumerate(self.labels):
-            with in_cell(labels):
+        text_items, blocks, sizes, summary_rows, most_probes = False, {}, {}, 0, 0
+        for cell, count in Counter(self.firsts).items():
+            with in_cell(self.labels[cell]):
                 plan = self.plans[cell]
                 events, share = self._events(cell)
             for level, names in plan.metrics.items():
@@ -162,11 +185,11 @@ class Study:
             text_items |= isinstance(plan.model.items.names[0], str)
             rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
             row_bytes = 24 + 8 * len(self.sweep)
-            sizes.append(2 * len(plan.timetables) * (12 * plan.scores_in_a_replicate + row_bytes * rows))
-            sizes[-1] += round(len(plan.timetables) * events * share * _BYTES_FOR_AN_EVENT)
+            size = 2 * (12 * plan.scores_in_a_replicate + row_bytes * rows) + events * share * _BYTES_FOR_AN_EVENT
+            sizes[cell] = round(count * len(plan.timetables) * size)
             few = events * share * self.replicates[cell] <= _EVENTS_IN_A_BLOCK
-            blocks.append(plan.block_size if few else max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // events)))
-            summary_rows += plan.scores_in_a_replicate * len(plan.timetables)
+            blocks[cell] = plan.block_size if few else max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // events))
+            summary_rows += count * plan.scores_in_a_replicate * len(plan.timetables)
             most_probes = max(most_probes, len(plan.probes))
         sweep = f"sweep has {len(self.labels):,} cells, whose summary has {summary_rows:,} rows"
         require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")

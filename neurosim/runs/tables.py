@@ -1,6 +1,7 @@
 """The long tables of a run. Each starts with the swept keys, and then has `schedule`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from neurosim.scenario.schedules.series import Script, Sessions
 
 SHARES = ("recall", "retained", "seen")
 COSTS = ("practices", "minutes", "backlog")
+_SCORES_AT_ONCE = 2**15  # whose intervals are worked out within the cache
 
 
 def table_name(table: str, level: Level) -> str:
@@ -106,40 +108,42 @@ class Summary:
 
     def table(self, level: Level) -> pd.DataFrame:
         study = self.study
-        jobs = [job for job in study.jobs() if level in ("all", *study.scenarios[job.cell].probes.by)]
-        labels = [study.labels[job.cell] | {"schedule": job.schedule} for job in jobs]
-        return labelled_frame([self._rows(job, level) for job in jobs], labels)
+        measured = (list(cells) for own, cells in study.families if level in ("all", *own.probes.by))
+        rows = {series: columns for cells in measured for series, columns in self._rows(cells, level)}
+        in_order = [job.series for job in study.jobs() if job.series in rows]
+        labels = [study.labels[cell] | {"schedule": schedule} for cell, schedule in in_order]
+        return labelled_frame([rows[series] for series in in_order], labels)
 
-    def _rows(self, job: Job, level: Level) -> dict[str, Array]:
-        plan = self.study.plans[job.cell]
-        metrics = plan.metrics[level]
-        figures = np.array([self._figures(plan, job, level, metric) for metric in metrics])
-        figures = figures.transpose(1, 2, 3, 0).reshape(4, -1)
-        rows = figures.shape[1]
-        columns = {
-            **_grid(self.study, plan, level, 1, len(metrics)),
-            "metric": np.tile(np.array(metrics, object), rows // len(metrics)),
-            "n": np.full(rows, self.count(job)),
-        }
-        return columns | dict(zip(("mean", "sd", "ci_low", "ci_high"), figures, strict=True))
+    def _rows(self, family: list[int], level: Level) -> Iterator[tuple[tuple[int, str], dict[str, Array]]]:
+        plan = self.study.plans[family[0]]
+        metrics, step = plan.metrics[level], max(1, _SCORES_AT_ONCE // plan.scores_in_a_replicate)
+        front = _grid(self.study, plan, level, 1, len(metrics))
+        front["metric"] = np.resize(np.array(metrics, object), len(front["time"]))
+        front["n"] = np.full(len(front["time"]), self.study.replicates[family[0]])
+        for schedule, first in product(plan.timetables, range(0, len(family), step)):
+            series = [(cell, schedule) for cell in family[first : first + step]]
+            figures = np.array([self._figures(plan, series, level, metric) for metric in metrics])
+            for own, columns in zip(series, figures.transpose(3, 1, 2, 4, 0).reshape(len(series), 4, -1), strict=True):
+                yield own, front | dict(zip(("mean", "sd", "ci_low", "ci_high"), columns, strict=True))
 
-    def _figures(self, plan: Plan, job: Job, level: Level, metric: str) -> list[Array]:
-        moments = self._moments[job.series][level, metric]
-        if not plan.is_random(job.schedule):
+    def _figures(self, plan: Plan, series: list[tuple[int, str]], level: Level, metric: str) -> list[Array]:
+        """Each as [probe, series, group]."""
+        moments, schedule = Moments.side_by_side([self._moments[own][level, metric] for own in series]), series[0][1]
+        if not plan.is_random(schedule):
             return [moments.mean, moments.sd, moments.mean, moments.mean]
         if metric in SHARES:
-            parts = independent_parts(plan, job.schedule, level, metric)
+            parts = independent_parts(plan, schedule, level, metric)
             ends = share_interval(moments, trusted_parts(moments.mean, moments.sd, moments.n, parts))
         else:
             ends = mean_interval(moments, known_jump=1 if metric in (*COSTS, "firings") else 0)
         # A user's function may itself be random, so the construction alone is not trusted.
-        certain = _beyond_chance(plan, job.schedule, metric)[:, None] & (moments.squares == 0)
+        certain = _beyond_chance(plan, schedule, metric)[:, None, None] & (moments.squares == 0)
         return [moments.mean, moments.sd, *(np.where(certain, moments.mean, end) for end in ends)]
 
 
 def stored_tables(study: Study) -> list[str]:
     """The tables that a folder holds as shards."""
-    events = any(cell.probes.events for cell in study.scenarios)
+    events = any(own.probes.events for own, _ in study.families)
     return [table_name("trajectories", level) for level in study.levels] + ["events"] * events
 
 
@@ -162,7 +166,7 @@ def table_of(study: Study, name: str, blocks: Sequence[Finished]) -> pa.Table:
 
 def _trajectories(study: Study, level: Level, blocks: Sequence[Finished]) -> pa.Table:
     """A row for each replicate, probe and group. A metric that only other cells have is left empty."""
-    plan = study.plans[blocks[0].job.cell]
+    plan = study.family_plan(blocks[0].job.cell)
     replicates = np.arange(blocks[0].job.replicates.start, blocks[-1].job.replicates.stop)
     columns = {
         "replicate": np.repeat(replicates, len(plan.probes) * len(plan.groups(level))),

@@ -113,7 +113,7 @@ class OtherProcesses(Workers):
         batch, scores = [], 0
         for job in jobs:
             batch.append(job)
-            scores += len(job.replicates) * self.plans[job.cell].scores_in_a_replicate
+            scores += len(job.stack.rows if job.stack else job.replicates) * self.plans[job.cell].scores_in_a_replicate
             if len(batch) >= most or scores >= _SCORES_IN_A_TASK:
                 yield batch
                 batch, scores = [], 0

@@ -1,6 +1,7 @@
 """Dotted changes to a scenario, and the keys that they displace: exclusive, void, preset and swept ones."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 from neurosim.errors import refusal
@@ -57,7 +58,7 @@ def changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
     axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in displaced}
     asked = {place for key, place in sweeps.places(axes).items() if axes[key] is not old_axes.get(key)}
     if asked or axes.keys() != old_axes.keys() or new.keys() - _NEVER_VOIDING:
-        newly_void = _unused(base, axes) - _unused(keys, old_axes) - asked
+        newly_void = Drafts(base, axes).unused.keys() - Drafts(keys, old_axes).unused.keys() - asked
         dropped = {place for place in newly_void if lookup(new, place) is None or place in pinned}
         axes = {key: axes[key] for key, place in sweeps.places(axes).items() if place not in dropped}
         remove(base, dropped)
@@ -96,18 +97,29 @@ def _refuse_shadowed(versions: list[Keys]) -> None:
         )
 
 
-def _unused(base: Keys, axes: sweeps.Axes) -> set[KeyPath]:
-    """The keys that no cell uses. No number but 0 or 1 makes a key void, so one of the others stands for them all."""
+class Drafts:
+    """The keys of a sweep's cells. No ordinary number makes a key void, so one of an axis stands for them all."""
 
-    def kind(option: sweeps.Option) -> object:
-        return None if type(option.value) in (int, float) and option.value not in (0, 1) else option.label
+    def __init__(self, base: Keys, axes: sweeps.Axes) -> None:
+        telling = ({_kind(option): option for option in options}.values() for options in axes.values())
+        cells = {
+            tuple(map(_kind, options)): sweeps.cell_keys(base, dict(zip(axes, options, strict=True)))
+            for options in product(*telling)
+        }
+        self._base, self._void = base, {kinds: void_keys(with_preset(keys)) for kinds, keys in cells.items()}
+        reasons = {place: reason for void in self._void.values() for place, reason in void.items()}
+        self.unused = {
+            place: reason
+            for place, reason in reasons.items()
+            if all(place in self._void[kinds] or lookup(keys, place) is None for kinds, keys in cells.items())
+        }
+        """The keys that no cell uses, each with a reason."""
 
-    telling = {key: list({kind(option): option for option in options}.values()) for key, options in axes.items()}
-    return set(drafts(base, telling)[1])
+    def keys(self, options: Mapping[str, sweeps.Option]) -> Keys:
+        """Those of one cell, less the keys that only other cells use."""
+        void = self._void[tuple(map(_kind, options.values()))]
+        return remove(sweeps.cell_keys(self._base, options), void.keys() - self.unused.keys())
 
 
-def drafts(base: Keys, axes: sweeps.Axes) -> tuple[list[tuple[sweeps.Labels, Keys]], dict[KeyPath, str]]:
-    """Each cell's labels and keys, less the keys that only other cells use; and the keys that no cell uses."""
-    cells = [(labels, keys, void_keys(with_preset(keys))) for labels, keys in sweeps.combinations(base, axes)]
-    unused = sweeps.unused((keys, void) for _, keys, void in cells)
-    return [(labels, remove(keys, void.keys() - unused.keys())) for labels, keys, void in cells], unused
+def _kind(option: sweeps.Option) -> sweeps.Label | None:
+    return None if option.is_ordinary else option.label

@@ -1,5 +1,6 @@
 """A scenario: everything that decides the numbers of a run."""
 
+import math
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,11 +15,12 @@ from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, ticks, unit_name
 from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
-from neurosim.laws.named import RULES
+from neurosim.laws.named import CURVES, RULES
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
-from neurosim.scenario.draws import Draws, read_draws, refuse_overruled
+from neurosim.scenario.draws import LIFESPANS, Draws, read_draws, refuse_overruled
+from neurosim.scenario.families import Family, families_of
 from neurosim.scenario.keys import (
     NAMED_TABLES,
     SECTIONS,
@@ -34,7 +36,7 @@ from neurosim.scenario.keys import (
     tables,
 )
 from neurosim.scenario.law import scenario_law
-from neurosim.scenario.overrides import changed, drafts
+from neurosim.scenario.overrides import Drafts, changed
 from neurosim.scenario.presets import PRESETS, with_preset
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.schedules.listed import Fixed
@@ -46,6 +48,7 @@ from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
+from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
 
 
@@ -101,7 +104,7 @@ class Scenario(Settings):
 
     # With a sweep, the tables above are the first cell's, and these hold the rest.
     _written: Keys = PrivateAttr({})
-    _cells: list["Cell"] = PrivateAttr([])
+    _swept: list[Family[Any]] = PrivateAttr([])
 
     @model_validator(mode="wrap")
     @classmethod
@@ -109,11 +112,10 @@ class Scenario(Settings):
         keys: Keys = plain(given)
         if not (axes := sweeps.read_axes(keys.pop("sweep", None))):
             return handler(_built(keys))
-        cells = _cells(keys, axes)
-        first = cells[0].scenario
+        families = _families(keys, axes)
         labels = {key: tuple(option.label for option in options) for key, options in axes.items()}
-        scenario = handler(first.given() | {"sweep": labels})
-        scenario._written, scenario._cells = keys | {"sweep": sweeps.written(axes)}, cells
+        scenario = handler(_cell_at(families, 0).given() | {"sweep": labels})
+        scenario._written, scenario._swept = keys | {"sweep": sweeps.written(axes)}, families
         return scenario
 
     @model_validator(mode="after")
@@ -162,12 +164,22 @@ class Scenario(Settings):
 
     def typical(self) -> Self:
         """The scenario with each parameter that is drawn held at its median."""
-        if not (medians := nested(self._drawn().medians())):
-            return self
-        changes = {"draws": None, "parameters": self.parameters | medians.pop("parameters", {})}
-        return self.model_copy(
-            update=changes | {name: getattr(self, name).model_copy(update=own) for name, own in medians.items()}
-        )
+        medians = self._drawn().medians()
+        return self._with_numbers(medians).model_copy(update={"draws": None}) if medians else self
+
+    def _with_numbers(self, values: Mapping[str, float]) -> Self:
+        """A copy with values for some dotted keys that can be drawn. They are not checked."""
+        tables = nested(values)
+        changes = {"parameters": self.parameters | tables.pop("parameters")} if "parameters" in tables else {}
+        changes |= {name: getattr(self, name).model_copy(update=own) for name, own in tables.items()}
+        return self.model_copy(update=changes) if changes else self
+
+    def _families(self) -> list[Family["Scenario"]]:
+        return self._swept or [Family(self, {0: {}})]
+
+    def _unlike_cells(self) -> list["Scenario"]:
+        """One of each family, for questions that no ordinary number bears on."""
+        return [family.scenario for family in self._families()]
 
     def law(self) -> Law:
         return scenario_law(self.forgetting, self.reinforcement, self.parameters, self.schedules, self.time_unit)
@@ -180,9 +192,10 @@ class Scenario(Settings):
 
     def _refuse_unused_reinforcement(self) -> None:
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
-        if self.sweep and not any(cell.scenario.schedules for cell in self._cells):
-            for cell in self._cells:
-                cell.scenario._refuse_unused_reinforcement()
+        if self.sweep and not any(cell.schedules for cell in self._unlike_cells()):
+            for family in self._swept:
+                for values in list(family.cells.values())[:2]:  # of which one is not the preset's
+                    family.scenario._with_numbers(values)._refuse_unused_reinforcement()
         if self.schedules or self.sweep:
             return
         if self.learning:
@@ -199,9 +212,11 @@ class Scenario(Settings):
 
     def refuse_unused_retrieval(self) -> None:
         """Not before a run, since a live simulation can hold a test at any time."""
-        own, cells = self.reinforcement.retrieval, [cell.scenario for cell in self.cells()]
+        own, cells = self.reinforcement.retrieval, self._unlike_cells()
         inherited = PRESETS[self.preset]["reinforcement"].get("retrieval") if self.preset else None
-        swept = any(cell.reinforcement.retrieval != own for cell in cells)
+        swept = len(self.sweep.get("reinforcement.retrieval", ())) > 1 or any(
+            cell.reinforcement.retrieval != own for cell in cells
+        )
         if (swept or own not in (0, inherited)) and self.reinforcement.rule in RULES and all(map(_only_studies, cells)):
             problem = 'has no effect: every session is study. Set practice = "review" or "recall", or remove it.'
             raise refusal("reinforcement.retrieval", own, problem)
@@ -213,7 +228,7 @@ class Scenario(Settings):
 
     def refuse_unused_new_per_day(self) -> None:
         """Not before a run, since new items may still be added to a scenario that goes on from a history."""
-        cells = [cell.scenario for cell in self.cells()]
+        cells = self._unlike_cells()
         for name, schedule in self.schedules.items():
             if (count := getattr(schedule, "new_per_day", None)) and not any(cell._has_new(name) for cell in cells):
                 problem = "has no effect: every item has a history. Remove it, or add new items to network.items."
@@ -244,7 +259,8 @@ class Scenario(Settings):
 
     def cells(self) -> list["Cell"]:
         """Each combination of the swept values, in the order of the tables. Without a sweep there is one."""
-        return list(self._cells) or [Cell({}, self)]
+        found = {at: one._with_numbers(values) for one, cells in self._families() for at, values in cells.items()}
+        return [Cell(labels, found[position]) for position, labels in enumerate(sweeps.cell_labels(self.sweep))]
 
     def cell(self, values: Mapping[str, Any]) -> "Scenario":
         """One cell of the sweep as a plain scenario, to replay, draw or run live. `values` may be a row of a table.
@@ -256,15 +272,15 @@ class Scenario(Settings):
         if missing := [key for key in self.sweep if key not in values]:
             raise InputError(f"{missing[0]} is missing. A cell has a value for each of {', '.join(self.sweep)}.")
         labels = sweeps.chosen(self.sweep, {key: values[key] for key in self.sweep})
-        return next(cell.scenario for cell in self.cells() if cell.labels == labels)
+        return _cell_at(self._families(), sweeps.cell_labels(self.sweep).index(labels))
 
     def refuse_sweep(self) -> None:
         """For what takes one cell at a time."""
         if self.sweep:
-            first = self._cells[0].labels
+            first, count = {key: own[0] for key, own in self.sweep.items()}, math.prod(map(len, self.sweep.values()))
             settings = " ".join(f"--set {shlex.quote(f'{key}={label}')}" for key, label in first.items())
             raise InputError(
-                f"sweep has {len(self._cells):,} cells, and this takes one. "
+                f"sweep has {count:,} cells, and this takes one. "
                 f"Choose it with {settings}, or in Python with `scenario.cell({first})`."
             )
 
@@ -321,18 +337,40 @@ def _with_draws(keys: Keys) -> Keys:
     return merged(keys | {"draws": table}, nested({key: float(table[key].max()) for key in absent}))
 
 
-def _cells(base: Keys, axes: sweeps.Axes) -> list[Cell]:
-    drafted, unused = drafts(base, axes)
+def _families(base: Keys, axes: sweeps.Axes) -> list[Family[Scenario]]:
+    drafts = Drafts(base, axes)
     for key, place in sweeps.places(axes).items():
-        if place in unused:
+        if place in drafts.unused:
             listed = [option.label for option in axes[key]]
-            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {unused[place]}.")
-    cells = []
-    for labels, keys in drafted:
-        with in_cell(labels):
-            cells.append(Cell(labels, Scenario(**keys)))
-        refuse_overruled(axes, cells[-1].scenario.draws)
-    return cells
+            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {drafts.unused[place]}.")
+
+    def checked_cell(options: Mapping[str, sweeps.Option]) -> Scenario:
+        with in_cell({key: option.label for key, option in options.items()}):
+            cell = Scenario(**drafts.keys(options))
+        refuse_overruled(axes, cell.draws)
+        return cell
+
+    return list(families_of(axes, checked_cell, _can_differ_by_lane))
+
+
+def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
+    """Whether cells like this one, with other numbers for `key`, get their very own results from its plan."""
+    (table, _, name), forgetting, law = key.partition("."), cell.forgetting, cell.typical().law()
+    planned_by_law = getattr(cell.network, "history", None) or forgetting.curves() or cell._drawn()
+    watched = cell.probes.events or cell.probes.own_metrics() or isinstance(cell.network, TorchModule)
+    if planned_by_law or watched or {own.kind for own in cell.schedules.values()} & {"target", "function", "process"}:
+        return False
+    if name not in (cell.parameters if table == "parameters" else getattr(cell, table).model_fields_set):
+        return False  # only other cells use it
+    if name in law.curve_parameters:  # which a half-life, or the table of a user's curve, is worked out from
+        return law.curve in CURVES and forgetting.half_life is None
+    if table == "network":
+        return isinstance(cell.network, Traces) and forgetting.mode != "deterministic"
+    return law.is_scale_free if key in LIFESPANS else name not in ("ceiling", "refractory")
+
+
+def _cell_at(families: list[Family[Scenario]], position: int) -> Scenario:
+    return next(first._with_numbers(cells[position]) for first, cells in families if position in cells)
 
 
 def _require_tables(keys: Keys) -> None:

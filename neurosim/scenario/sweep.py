@@ -1,7 +1,7 @@
 """The `[sweep]` table: lists of values for dotted keys. Each combination of them is a *cell*, a scenario of its own."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import product
 from numbers import Integral, Real
@@ -13,7 +13,7 @@ import numpy as np
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.durations import as_written
 from neurosim.scenario.error_messages import TOO_LARGE
-from neurosim.scenario.keys import KeyPath, Keys, dotted, lookup, merged, nested, place_of, plain, whole_tables
+from neurosim.scenario.keys import KeyPath, Keys, dotted, merged, nested, place_of, plain, whole_tables
 from neurosim.scenario.settings import Settings, as_list
 
 MOST_CELLS = 100_000
@@ -28,6 +28,11 @@ Labels: TypeAlias = dict[str, Label]
 class Option(NamedTuple):
     label: Label
     value: Any
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is a number that switches nothing on or off, as 0, 1 or an endless stability may."""
+        return isinstance(self.value, int | float) and self.value not in (0, 1) and abs(self.value) < 1e9
 
     def written(self) -> Any:
         """As an entry of a sweep's list."""
@@ -146,24 +151,15 @@ def places(axes: Axes) -> dict[str, KeyPath]:
     return {key: place_of(key, options[0].value) for key, options in axes.items()}
 
 
-def combinations(base: Keys, axes: Axes) -> Iterator[tuple[Labels, Keys]]:
-    """Each cell's labels and keys, void ones too. The last key changes fastest."""
-    outer_first = sorted(axes, key=lambda key: key.count("."))
-    for options in product(*axes.values()):
-        cell = dict(zip(axes, options, strict=True))
-        changes = {key: cell[key].value for key in outer_first}
-        yield {key: option.label for key, option in cell.items()}, merged(base, nested(changes), whole_tables(changes))
+def cell_labels(sweep: Mapping[str, Sequence[Label]]) -> list[Labels]:
+    """Those of each cell. The last key changes fastest."""
+    return [dict(zip(sweep, labels, strict=True)) for labels in product(*sweep.values())]
 
 
-def unused(cells: Iterable[tuple[Keys, Mapping[KeyPath, str]]]) -> dict[KeyPath, str]:
-    """From each cell's keys and those of them that are void: the keys that no cell uses, each with a reason."""
-    cells = list(cells)
-    void = {place: reason for _, found in cells for place, reason in found.items()}
-    return {
-        place: reason
-        for place, reason in void.items()
-        if all(place in found or lookup(keys, place) is None for keys, found in cells)
-    }
+def cell_keys(base: Keys, options: Mapping[str, Option]) -> Keys:
+    """Void ones too."""
+    changes = {key: options[key].value for key in sorted(options, key=lambda key: key.count("."))}
+    return merged(base, nested(changes), whole_tables(changes))
 
 
 def with_changes(axes: Axes, changes: Mapping[str, Any]) -> tuple[Axes, Keys, set[KeyPath]]:

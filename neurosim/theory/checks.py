@@ -1,7 +1,7 @@
 """The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ from neurosim.theory.concentration import FALSE_ALARM
 from neurosim.theory.evidence import Comparison, Evidence
 from neurosim.theory.interval_bounds import IntervalBounds
 from neurosim.theory.network_evidence import NetworkEvidence
-from neurosim.theory.retention import NotApplicable
+from neurosim.theory.retention import NotApplicable, family_retention
 
 Claim: TypeAlias = Callable[[Any], list[Comparison]]
 
@@ -27,6 +27,7 @@ _COLUMNS: dict[str, Any] = {
     "claim": "str", "schedule": "str", "verdict": "str", "reason": "str", "time": float, "metric": "str",
     "observed": float, "relation": "str", "expected": float, "allowed": float,
 }  # fmt: skip
+_VALUES_AT_ONCE = 2**22  # of the exact p(t) of a family
 _TOO_WIDE = "it could not fail: every possible outcome is within its bound and allowance"
 _OF_LOSSES: dict[str, Claim] = {
     "Eq. 124-127: mean of a shallow network": bernoulli.shallow_mean,
@@ -69,33 +70,51 @@ def _ruled_out(reason: str, evidence: Evidence) -> list[Comparison]:
 
 
 def check_study(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row gives its figures at the probe that came closest to breaking the claim. All cells share one risk."""
-    columns = {name: summary[name].to_numpy() for name in ("schedule", "metric", "time", "n", "mean", "sd")}
-    rows = []
+    """Each row gives its figures at the probe that came closest to breaking the claim. All cells share one risk.
+
+    The rows of each schedule and metric in the `summary` are in the order of time.
+    """
+    series, found = _Series(study, summary), dict[int, list[dict[str, Any]]]()
     with serial_blas():
-        for cell, own in study.rows_by_cell(summary).items():
-            own = own[np.argsort(columns["time"][own], kind="stable")]
-            found = _check_cell(study.plans[cell], {name: column[own] for name, column in columns.items()}, study)
-            rows += [study.labels[cell] | row for row in found]
+        for _, cells in study.families:
+            plan = study.plans[next(iter(cells))]
+            claims, gather = _claims(plan)
+            risk = FALSE_ALARM / (len(study.labels) * len(claims) * len(plan.timetables) * len(plan.probes))
+            for schedule, some in _groups_of_cells(plan, list(cells)):
+                exact = cache(partial(family_retention, plan, schedule, [cells[cell] for cell in some]))
+                for place, cell in enumerate(some):
+                    if measured := series.measured(cell, schedule):
+                        evidence = gather(plan, schedule, *measured, risk, exact, place)
+                        found.setdefault(cell, []).extend(
+                            study.labels[cell] | {"claim": name, "schedule": schedule} | _verdict(claim, evidence)
+                            for name, claim in claims.items()
+                        )
+    rows = [row for cell in sorted(found) for row in found[cell]]
     return pd.DataFrame(rows, columns=[*study.sweep, *_COLUMNS]).astype(_COLUMNS)
 
 
-def _check_cell(plan: Plan, summary: Mapping[str, Array], study: Study) -> Iterator[dict[str, Any]]:
-    claims, gather = _claims(plan)
-    risk = FALSE_ALARM / (len(study.labels) * len(claims) * len(plan.timetables) * len(plan.probes))
-    for schedule, own in _positions(summary["schedule"]).items():
-        figures = {
-            metric: {figure: summary[figure][own[rows]] for figure in ("mean", "sd")}
-            for metric, rows in _positions(summary["metric"][own]).items()
-        }
-        evidence = gather(plan, schedule, int(summary["n"][own[0]]), figures, risk)
-        for name, claim in claims.items():
-            yield {"claim": name, "schedule": schedule} | _verdict(claim, evidence)
+def _groups_of_cells(plan: Plan, family: list[int]) -> Iterator[tuple[str, list[int]]]:
+    """For each schedule, as many cells at a time as have room for their exact p(t)."""
+    for schedule, timetable in plan.timetables.items():
+        size = plan.model.dynamics.initial.size * (len(plan.probes) + len(getattr(timetable, "ticks", ())))
+        step = max(1, _VALUES_AT_ONCE // size)
+        yield from ((schedule, family[first : first + step]) for first in range(0, len(family), step))
 
 
-def _positions(names: Array) -> dict[str, Array]:
-    codes, distinct = pd.factorize(names)
-    return {name: np.flatnonzero(codes == code) for code, name in enumerate(distinct)}
+class _Series:
+    def __init__(self, study: Study, summary: pd.DataFrame) -> None:
+        self._rows = study.rows_by_cell(summary)
+        self._n, self._mean, self._sd = (summary[name].to_numpy() for name in ("n", "mean", "sd"))
+        (self._schedule, schedules), (self._metric, metrics) = map(pd.factorize, (summary.schedule, summary.metric))
+        self._schedules, self._metrics = {name: code for code, name in enumerate(schedules)}, list(metrics)
+
+    def measured(self, cell: int, schedule: str) -> tuple[int, dict[str, dict[str, Array]]] | None:
+        """The replicates, and each metric's figures. None if the summary has no such rows."""
+        rows = self._rows.get(cell, np.arange(0))
+        rows = rows[self._schedule[rows] == self._schedules.get(schedule, -1)]
+        by_metric = {name: rows[self._metric[rows] == code] for code, name in enumerate(self._metrics)}
+        figures = {name: {"mean": self._mean[own], "sd": self._sd[own]} for name, own in by_metric.items() if len(own)}
+        return (int(self._n[rows[0]]), figures) if figures else None
 
 
 def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a check may look at: one schedule's summary, and the exact retention that the scenario implies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,7 +10,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import Plan
 from neurosim.theory.concentration import mean_allowance, variance_allowance
-from neurosim.theory.retention import NotApplicable, exact_retention, known_sessions
+from neurosim.theory.retention import NotApplicable, known_sessions
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,16 @@ class Comparison:
 @dataclass(frozen=True)
 class Evidence:
     plan: Plan
+    """That of the cell's family. Its own numbers show only in `retention`."""
     schedule: str
     n: int
     figures: Mapping[str, Mapping[str, Array]]
     """For each metric, its "mean" and "sd" at each probe."""
     risk: float
     """The chance of a false alarm that one check may spend at one probe."""
+    exact: Callable[[], tuple[Array, Array]]
+    """Gives p(t) as [cell, probe, class] for some cells of the family, and each neuron's class."""
+    cell: int  # among those
 
     @property
     def is_deterministic(self) -> bool:
@@ -74,7 +78,8 @@ class Evidence:
 
     @cached_property
     def retention(self) -> tuple[Array, Array]:
-        return exact_retention(self.plan, self.schedule)
+        p, classes = self.exact()
+        return p[self.cell], classes
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """The exact p(t) of every neuron at a plan's probes, under sessions whose times are known."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
+from neurosim.engine.dynamics import Stack
 from neurosim.engine.model import Model
 from neurosim.engine.neurons.exact import ExactRetention
 from neurosim.engine.plan import Plan
@@ -16,6 +18,8 @@ from neurosim.scenario.schedules.series import Sessions
 
 _MOST_TERMS = 10**9
 _MOST_VALUES = 2 * 10**7
+_MERGE_EVERY = 256  # sessions
+_ALIKE = 0.005  # stabilities within this share of each other have the mean's retention, to a millionth
 
 
 class NotApplicable(Exception):
@@ -42,8 +46,17 @@ def known_sessions(plan: Plan, schedule: str) -> Sessions | ItemSessions:
 
 def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) -> tuple[Array, Array]:
     """p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
+    p, classes = family_retention(plan, schedule, [{}], most_terms)
+    return p[0], classes
+
+
+def family_retention(
+    plan: Plan, schedule: str, cells: list[dict[str, float]], most_terms: int = _MOST_TERMS
+) -> tuple[Array, Array]:
+    """The same as [cell, probe, class], for cells of the plan's family with these values."""
     model, probes, sessions = plan.model, plan.probes, known_sessions(plan, schedule)
-    law, initial = model.dynamics.law, model.dynamics.initial
+    dynamics, rows = replace(model.dynamics, stack=Stack(cells, range(1))), range(len(cells))
+    (law, by_cell), initial = dynamics.of_block(rows, dynamics.drawn(rows)), dynamics.initial
     if RECALL in sessions.practices[sessions.ticks <= probes[-1]] and (len(model.layers) > 1 or model.learns):
         raise NotApplicable("under recall practice, who fires depends on the losses below")
     histories = _histories(model, sessions, probes[-1])
@@ -56,19 +69,34 @@ def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) ->
     _require_small(len(codes) * len(probes), _MOST_VALUES)
     _require_small(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))), most_terms)
 
-    history, stability = np.divmod(codes, len(stabilities))
-    exact = ExactRetention(law, stabilities[stability], intact=not model.starts_blank)
-    p, since = np.empty((len(probes), len(codes))), np.zeros(len(codes), np.int64)
+    history, examples = codes // len(stabilities), np.empty(len(codes), np.intp)
+    examples[classes] = np.arange(len(classes))  # a neuron of each class
+    unit, row = np.divmod(examples, len(initial))
+    by_cell = np.broadcast_to(by_cell, (len(initial), len(cells), initial.shape[1]))[row, :, unit].T
+    exact = ExactRetention(law, np.ascontiguousarray(by_cell), intact=not model.starts_blank)
+    p, since = np.empty((len(cells), len(probes), len(codes))), np.zeros(len(codes), np.int64)
     for held, (start, stop) in enumerate(zip(starts, stops, strict=True)):
         if held:
             since = histories.ticks[held - 1, history]
             exact.practise(since, histories.fired[held - 1, history], histories.practices[held - 1, history])
+        if held % _MERGE_EVERY == _MERGE_EVERY - 1 and not (law.is_checked or dynamics.scales):
+            _merge_cohorts(exact)
         step = exact.times_at_once()
         for first in range(start, stop, step):
             some = slice(first, min(first + step, stop))
-            times = probes[some, None]
-            np.copyto(p[some], exact.at(np.maximum(times, exact.clock[:, 0])), where=times >= since)
+            times = probes[some, None, None]
+            np.copyto(p.swapaxes(0, 1)[some], exact.at(np.maximum(times, exact.clock[..., 0])), where=times >= since)
     return p, classes
+
+
+def _merge_cohorts(exact: ExactRetention) -> None:
+    """Old cohorts come to have much the same stability. Kept apart, they would cost the square of the sessions."""
+    with np.errstate(invalid="ignore"):  # an endless stability
+        gaps = np.nan_to_num(np.abs(np.diff(np.log(exact.stability), prepend=0))).max((0, 1))
+    starts = np.flatnonzero(np.diff(np.cumsum(gaps) // _ALIKE, prepend=-1))
+    weights = np.maximum(exact.mass, 1e-200)
+    exact.stability = np.add.reduceat(weights * exact.stability, starts, -1) / np.add.reduceat(weights, starts, -1)
+    exact.mass = np.add.reduceat(exact.mass, starts, -1)
 
 
 def _require_small(size: float, most: int) -> None:

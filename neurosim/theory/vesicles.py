@@ -8,7 +8,7 @@ import numpy as np
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError
 from neurosim.theory.evidence import Comparison, Evidence, IndependentSum
-from neurosim.theory.retention import NotApplicable, known_sessions
+from neurosim.theory.retention import NotApplicable
 
 _MOST_TERMS = 10**9
 _ROUNDING = 1e-8
@@ -21,8 +21,7 @@ class VesicleEvidence(Evidence):
     @cached_property
     def recall(self) -> IndependentSum:
         vesicles, stack = self.model.vesicles, self.model.stack
-        known_sessions(self.plan, self.schedule)
-        p = self.model.dynamics.law.retention(self.plan.probes, self.model.dynamics.initial[0])
+        p = self.retention[0][:, 0]
         too_large = NotApplicable("the exact law of so many sampled vesicles is too large a sum")
         if vesicles.wiring == "sampled" and stack.width * (stack.width * vesicles.depth + 30 * len(p)) > _MOST_TERMS:
             raise too_large

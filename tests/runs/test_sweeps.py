@@ -11,8 +11,16 @@ from rich.console import Console
 
 import neurosim as ns
 from neurosim.reports.printing import print_result
-from neurosim.runs import study
-from tests.support.builders import assert_same_run, assert_same_table, layered, random_layers, refusal_of, traces
+from neurosim.runs import blocks, study
+from tests.support.builders import (
+    WEIBULL,
+    assert_same_run,
+    assert_same_table,
+    layered,
+    random_layers,
+    refusal_of,
+    traces,
+)
 
 S, GAIN, RULE = "forgetting.stability", "reinforcement.gain", "reinforcement.rule"
 GRID = {"sweep": {S: [2, 5], GAIN: [0.5, 1, 3]}, "schedules.once.times": [0]}
@@ -30,6 +38,21 @@ SWEEPS = {
     "networks": (layered, {"network": [layered().network, OTHER_NETWORK], "forgetting.compensate_bias": [False, True]}),
 }
 
+HALF_LIFE, EXPONENT, THRESHOLD = "forgetting.half_life", "forgetting.exponent", "network.threshold"
+POWER, EXACT = {"forgetting.curve": "power", EXPONENT: 0.5}, {"forgetting.mode": "deterministic"}
+CHANCY = {"schedules": {"a": {"kind": "poisson", "rate": 0.3}, "b": {"kind": "leitner"}}}
+FAMILIES = {  # each with the number of cells in each block that several share
+    "special values": (traces, {}, {S: [3, "inf", 1e-7], GAIN: [2, 0, 0.5]}, [4, 2, 2]),
+    "half-lives": (traces, POWER, {HALF_LIFE: [7.3, 3], EXPONENT: [0.3, 2]}, [2, 2]),
+    "curve and read-out": (traces, POWER, {EXPONENT: [0.3, 2], THRESHOLD: [2, 3]}, [4]),
+    "random times": (traces, CHANCY, {S: [2, 9]}, [2, 2]),
+    "exact": (traces, EXACT | {"network.neurons": 8, "forgetting.hardwired": 0.25}, {S: [2, 9], GAIN: [2, 3]}, [4]),
+    "own curve": (traces, WEIBULL, {S: [2, 9], "parameters.shape": [0.5, 0.7]}, [2, 2]),
+    "drawn": (traces, {GAIN: {"distribution": "uniform", "low": 1, "high": 2}}, {S: [2, 9]}, []),
+    "network": (layered, {"forgetting.noise": 0.1}, {S: [2, 9], "forgetting.contagion": [0.1, 0.4]}, [4]),
+    "exact network": (layered, EXACT, {S: [2, 9]}, [2]),
+}
+
 
 @pytest.fixture(scope="module")
 def grid():
@@ -41,20 +64,44 @@ def rows_of(table, labels):
     return rows.drop(columns=list(labels)).reset_index(drop=True)
 
 
-@pytest.mark.parametrize("name", SWEEPS)
-def test_each_cell_is_the_plain_run_of_its_keys(name):
-    build, sweep = SWEEPS[name]
-    result = ns.run(build({"sweep": sweep}))
+def assert_cells_are_plain_runs(build, sweep, changes):
+    result = ns.run(build(changes | {"sweep": sweep}))
     cells = result.scenario.cells()
     assert len(cells) == np.prod([len(values) for values in sweep.values()])
-    for labels, _ in cells:
+    for labels, cell in cells:
         values = {key: sweep[key][result.scenario.sweep[key].index(label)] for key, label in labels.items()}
-        plain = ns.run(build(values))
+        plain = ns.run(build(changes | values))
+        assert (cell.forgetting, cell.reinforcement) == (plain.scenario.forgetting, plain.scenario.reinforcement)
         assert_same_table(rows_of(result.summary, labels), plain.summary)
         found = rows_of(result.trajectories, labels).dropna(axis=1)
         both = (table.astype({"schedule": str}) for table in (found, plain.trajectories))
         assert_frame_equal(*both, check_exact=True, check_like=True)
         assert rows_of(result.checks, labels)["verdict"].tolist() == plain.checks["verdict"].tolist()
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_each_cell_is_the_plain_run_of_its_keys(name):
+    assert_cells_are_plain_runs(*SWEEPS[name], {})
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_cells_that_share_a_block_keep_their_own_numbers(name, monkeypatch):
+    build, changes, sweep, expected = FAMILIES[name]
+    sizes, simulate = [], blocks.simulate_stack
+    monkeypatch.setattr(blocks, "simulate_stack", lambda *task: sizes.append(len(task[2].values)) or simulate(*task))
+    assert_cells_are_plain_runs(build, sweep, changes | {"replicates": 3})
+    assert sizes == expected
+
+
+def test_a_family_is_cut_into_blocks_and_goes_on_from_any_replicate(tmp_path, monkeypatch):
+    monkeypatch.setattr("neurosim.engine.traces.traces._NEURONS_IN_A_BLOCK", 1)  # which leaves 10 replicates
+    monkeypatch.setattr("neurosim.theory.checks._VALUES_AT_ONCE", 1000)
+    scenario, done = traces({"sweep": {S: np.geomspace(2, 90, 9)}, "replicates": 5}), []
+    ns.run(scenario, replicates=2, out=tmp_path)
+    sorted((tmp_path / "trajectories").iterdir())[4].unlink()
+    result = ns.run(scenario, out=tmp_path, progress=lambda *counts: done.append(counts))
+    assert_same_run(result, ns.run(scenario))
+    assert done[-1] == (45, 45) and set(result.checks["verdict"]) == {"holds"}
 
 
 @pytest.mark.parametrize("name", SWEEPS)
@@ -139,6 +186,9 @@ def test_a_swept_preset_is_not_masked_by_the_one_before():
         ({"sweep": {GAIN: [1, 2]}, "schedules": {}}, "no effect without practice"),
         ({"sweep": {"forgetting.stabilty": [1]}}, "Did you mean 'stability'?"),
         ({"sweep": {S: [1, -2]}}, "cell with forgetting.stability = -2"),
+        ({"sweep": {S: [2, 1e-20, 3], GAIN: [2, 3]}}, "cell with forgetting.stability = 1e-20"),
+        ({"sweep": {S: [2, np.nan, 3]}}, "cell with forgetting.stability = nan"),
+        ({"sweep": {"reinforcement.recruit": [0.5, 1.2, 0.7]}}, "cell with reinforcement.recruit = 1.2"),
         ({"sweep": {"schedules.plan.items": [[0], [9]]}}, "cell with schedules.plan.items = [9]"),
         ({"sweep": {S: [1], "forgetting.half_life": [1]}}, "conflicts with"),
         ({"sweep": {S: 3}}, "should be a list"),
@@ -200,7 +250,7 @@ def test_a_violation_is_found_and_named_by_its_cell():
 
 
 def test_plans_that_were_let_go_are_made_again_from_one_network(monkeypatch):
-    scenario = layered({"sweep": {S: [1, 2, 3, 4]}})
+    scenario = layered({"sweep": {"seed": [1, 2, 3, 4]}})
     expected, built = ns.run(scenario), []
     monkeypatch.setattr(study, "_BYTES_OF_KEPT_PLANS", 0)
     monkeypatch.setattr(study, "network_and_examples", lambda own, task: built.append(own) or (own, task.examples()))

@@ -45,12 +45,12 @@ class TaskMemory(Memory):
 
     def __init__(self, model: TaskModel, replicates: range) -> None:
         self.model, dynamics = model, model.dynamics
-        self.replicates = np.arange(replicates.start, replicates.stop)[:, None]
+        self.replicates = dynamics.addresses(replicates)[:, None]
         self.population = dynamics.population(replicates, intact=True)
         self.practices = np.zeros((len(replicates), len(model.items)))
         if model.compensates or dynamics.scales:
             initial = self.population.initial[0] + np.zeros(
-                (len(replicates) if dynamics.draws else 1, sum(model.layers))
+                (len(replicates) if dynamics.draws or dynamics.stack else 1, sum(model.layers))
             )
             self.exact = ExactRetention(self.population.law, initial, intact=True)
         self.only_losses = dynamics.losses_last and not (model.noise or model.compensates)

@@ -235,7 +235,7 @@ def redraw(state: State, law: CompiledLaw, key: int, now: Array) -> None:
 
 @kernel
 def draw_first_lives(
-    law: CompiledLaw, constants: Constants, key: int, first: int, units: Array, initial: Array, draws: Array,
+    law: CompiledLaw, constants: Constants, key: int, replicates: Array, units: Array, initial: Array, draws: Array,
     life: Array,
 ) -> None:  # fmt: skip
     """Fill life[replicate, unit] for a network that starts intact. One draw serves four replicates.
@@ -243,8 +243,9 @@ def draw_first_lives(
     `initial` has a row for each replicate, or one for all, and is 0 past the last unit.
     """
     for index in range(len(life)):
-        replicate, stabilities = first + index, initial[index if len(initial) > 1 else 0]
-        for at in range(0, len(units) if index == 0 or replicate % 4 == 0 else 0, WIDTH):
+        replicate, stabilities = replicates[index], initial[index if len(initial) > 1 else 0]
+        fresh = index == 0 or replicate % 4 == 0 or replicate != replicates[index - 1] + 1
+        for at in range(0, len(units) if fresh else 0, WIDTH):
             _store_uniforms(draws, at, draw(key, splat(replicate // 4), load(units, at), splat(0)))
         own = draws[replicate % 4]
         _to_hazards(own, len(units))

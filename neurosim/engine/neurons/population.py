@@ -24,7 +24,7 @@ class Population:
         seed: int,
         initial: Array,
         shape: tuple[int, int, int],
-        replicates: range,
+        replicates: Array,
         intact: bool,
         drawn: Mapping[str, Array],
     ) -> None:
@@ -48,9 +48,7 @@ class Population:
             stabilities[:, : self.shape[1]] = initial[0]
             self._life[0, -WIDTH:] = 0
             key, life = stream(seed, "first life"), self.unpadded(self._life[0])
-            lanes.draw_first_lives(
-                law.compiled, self._constants, key, replicates.start, units, stabilities, draws, life
-            )
+            lanes.draw_first_lives(law.compiled, self._constants, key, replicates, units, stabilities, draws, life)
             law.raise_any_fault(self._constants)
 
     @cached_property
@@ -61,7 +59,7 @@ class Population:
         alike = own.shape[1] == 1 and (own == own[..., :1]).all()
         initial = np.repeat(own[:, 0, :1], WIDTH, 1).astype(np.float32) if alike else self.spread(own, np.float32)
         state = State(
-            replicate=self.spread(np.arange(self.replicates.start, self.replicates.stop)[:, None], np.uint32),
+            replicate=self.spread(self.replicates[:, None], np.uint32),
             unit=self.spread(np.arange(self.shape[1]), np.uint32),
             sessions=aligned_empty((self.lanes,), np.int32),
             clock=self._clock,

@@ -39,7 +39,7 @@ def person_of(traces: Traces, seed: int, replicates: range) -> Person:
     return Person(form, replicates.start, cuts, bool(traces.grade_cuts or traces.first_pass), stream(seed, "grade"))
 
 
-def daily_form(scale: float, start: Array | float | None, seed: int, replicates: range, days: int) -> Array:
+def daily_form(scale: float, start: Array | float | None, seed: int, replicates: Array, days: int) -> Array:
     """As [replicate, day]. The slow part begins at `start`, if that is given. The fast one is new each day."""
     slow, fast = (
         scale * sd * normals(stream(seed, f"form {part}"), np.array(replicates), np.arange(days), 0).T.copy()

@@ -281,7 +281,9 @@ class ScaledTraces(TraceMemory):
 
     def read(self, probes: Array, scores: Scores) -> None:
         assert self.exact
-        retention = self.exact.at(probes[:, None, None, None]).transpose(1, 2, 0, 3)  # [row, replicate, probe, item]
+        # Each replicate's values lie together, so that their sums round as they would in a block of one.
+        by_replicate = np.ascontiguousarray(np.moveaxis(self.exact.at(probes[:, None, None, None]), 2, 0))
+        retention = np.moveaxis(by_replicate, 2, 0)  # [row, replicate, probe, item]
         for (level, metric), out in scores.items():
             if metric in _EXACT:
                 found = recall_chance(self.by_count, retention) if metric == "recall" else retention.mean(0)

@@ -113,7 +113,7 @@ class Comparer:
         rows = rows[schedules.index(job.schedule), :, metrics.index(metric)]
         mean, sd, high = (self._columns_of_summary[name][rows] for name in ("mean", "sd", "ci_high"))
         if metric in SHARES:
-            plan = self.study.known_plan(job.cell)
+            plan = self.study.known_plan(self.study.firsts[job.cell])
             parts = np.min(independent_parts(plan, job.schedule, "all", metric)) if plan else 1
             return 1 / trusted_parts(mean, sd, n, parts)
         jump = np.where(sd > 1e-12 * np.abs(mean), sd, (high - mean) / unseen_share(n))  # as the summary took it

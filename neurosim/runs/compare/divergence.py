@@ -27,7 +27,7 @@ _OF_THE_READ_OUT = {"task.tolerance"} | {
 
 def certain(study: Study, first: Job, second: Job, metric: str, probes: Array) -> Array | bool:
     """At which of these probes the difference in a metric is the same in every replicate, by construction."""
-    ours, theirs = study.known_plan(first.cell), study.known_plan(second.cell)
+    ours, theirs = (study.known_plan(study.firsts[job.cell]) for job in (first, second))
     if not (ours and theirs):
         return False
     if not (ours.is_random(first.schedule) or theirs.is_random(second.schedule)):
@@ -47,7 +47,7 @@ def _changed_keys(study: Study, first: int, second: int) -> Iterator[str]:
         name = key.partition(".")[0]
         if label == study.labels[second][key] or name in _OUTSIDE_THE_MODEL:
             continue
-        one, other = getattr(study.scenarios[first], name), getattr(study.scenarios[second], name)
+        one, other = (getattr(study.plans.scenario(cell), name) for cell in (first, second))
         if isinstance(one, Traces | Forgetting | Reinforcement) and type(one) is type(other):
             yield from (f"{name}.{field}" for field, value in one if not _alike(value, getattr(other, field)))
         else:

@@ -132,9 +132,10 @@ def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
     """A function's name or a version does not show what the code does, so some replicates are simulated again."""
     study, release = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
     upgraded = release != _versions()[_PACKAGES[0]]
+    functions = {first: functions_of(study.scenarios[first]) for first in set(study.firsts)}
     for job in study.jobs():
-        functions = functions_of(study.scenarios[job.cell])
-        used = [dotted(place) for place in functions if place[0] != "schedules" or place[1] == job.schedule]
+        found = functions[study.firsts[job.cell]]
+        used = [dotted(place) for place in found if place[0] != "schedules" or place[1] == job.schedule]
         if not (used or upgraded) or _gives_what_is_stored(store, job):
             continue
         if used:
