@@ -1,5 +1,6 @@
 """`neurosim fit`."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -78,7 +79,6 @@ def fit(
     encoding: Encoding = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
-    from neurosim.fitting.forecast import Forecast
     from neurosim.fitting.printing import answer, print_details
     from neurosim.io.spreadsheets import csv_pieces
 
@@ -97,11 +97,19 @@ def fit(
             since=since,
             **table_options(column, date_format, encoding),
         )
-        forecast = Forecast(fitted, now, exam) if isinstance(fitted, ns.ReviewFit) else None
+        forecast = None
+        if isinstance(fitted, ns.ReviewFit):
+            from neurosim.fitting.forecast import Forecast  # a study needs none of the simulator
+
+            forecast = Forecast(fitted, now, exam)
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
             if value is not None and not forecast:
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
+        stages = ThreadPoolExecutor()  # each leaves a core idle at times, and the run may have to compile
+        tables = [stages.submit(getattr, fitted, name) for name in ("estimates", "scores") if forecast]
+        stages.shutdown(wait=False)
+        _ = forecast and forecast.result, wait(tables)
         findings = fitted._findings
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
     scenario = (forecast or fitted).scenario

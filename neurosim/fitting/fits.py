@@ -88,7 +88,7 @@ class Fit(ABC):
         """
         opened = open_table(table, Layout(**layout), study_tables.STUDY_COLUMNS)
         if study_tables.is_study(opened):
-            return study_tables.read_conditions(opened).chances(self._family, self._of_strangers)
+            return study_tables.read_conditions(opened).chances(self._family, [self._of_strangers])[0]
         if isinstance(self._family, studies.Experiments):
             raise InputError("A fit to several experiments predicts study tables only. Fit one of them, or the log.")
         if self._family.law(self.parameters).counts:
@@ -171,7 +171,7 @@ class StudyFit(Fit):
     @cached_property
     def residuals(self) -> pd.DataFrame:
         """The table, with the model's `predicted` recall and the `residual`, which is the people's less that."""
-        rows, predicted = self._study.table, self._study.conditions.chances(self._family, self.parameters)
+        rows, predicted = self._study.table, self._study.conditions.chances(self._family, [self.parameters])[0]
         return rows.assign(predicted=predicted, residual=rows["recall"] - predicted)
 
     @cached_property
@@ -190,7 +190,7 @@ class StudyFit(Fit):
         problem = self._problem
         recall, weights = problem.observed, problem.weights
         fitted = self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)
-        held_out = studies.held_out_shares(problem, self._study, self.parameters).to_numpy().T
+        held_out = studies.held_out_shares(problem, self._study, self.parameters)
 
         def errors(both: Iterable[Any]) -> tuple[float, ...]:
             return len(recall), *(np.sqrt(np.average((shares - recall) ** 2, weights=weights)) for shares in both)

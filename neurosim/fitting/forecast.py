@@ -1,10 +1,12 @@
 """What a learner asks of their fit: how much they will recall, now or at an exam, and which items are at risk."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from neurosim.api.result import Result
 from neurosim.api.running import run
 from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
 from neurosim.fitting.logs.reading import in_words
@@ -30,7 +32,11 @@ class Forecast:
         self.scenario = fitted.scenario if exam is None else fitted.going_on(exam, now=now)
         self._unaided = None if self.items.empty else fitted._unaided(self._end).range()
         self.learners = fitted.at_risk(now, exam, "learner") if "learners" in fitted.counts else None
-        self.result = None if exam is None else run(self.scenario)
+        self._has_exam = exam is not None
+
+    @cached_property
+    def result(self) -> Result | None:
+        return run(self.scenario) if self._has_exam else None
 
     def answer(self) -> str:
         if self._unaided is None:

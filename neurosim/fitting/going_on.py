@@ -27,7 +27,6 @@ from neurosim.scenario.settings import checked
 
 Moment: TypeAlias = date | str | float
 NO_REVIEWS, AS_NOW = "no reviews", "as now"
-_ITEMS_IN_A_RUN = 250_000
 _LIFETIME = 100 * TICKS["year"]
 
 
@@ -152,7 +151,7 @@ def continued(log: Log, histories: Histories, now: int, exam: int, given: Mappin
         "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
         f"and day {days:.6g} is the exam, on {when(log, exam)}",
         "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
-        "replicates": int(np.clip(_ITEMS_IN_A_RUN // count, 20, 1000)),
+        "replicates": int(np.clip(2800 / math.sqrt(count), 20, 1000)),
         "network.history": dict(zip(names, histories.written(now), strict=True)) if names else None,
         **own,
         "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},

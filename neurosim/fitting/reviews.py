@@ -12,7 +12,6 @@ from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.predictor import Predictor, first_view_rate
 from neurosim.fitting.people.ranges import outlook
 from neurosim.fitting.search import LocalOptimum, Problem, search
-from neurosim.runs.blocks import available_cores
 from neurosim.scenario.histories import Histories
 
 FEWEST_REVIEWS = 20
@@ -50,9 +49,9 @@ def review_problem(family: Family, histories: Histories) -> Problem:
     predictor = Predictor(family, histories, first_view_rate(histories))
     weights = (np.where(histories.counts, 1, _MINOR_WEIGHT) * histories.fitted)[predictor.order]
     return Problem(
-        family, lambda values: predictor.track(values).chances, histories.recalled[predictor.order], weights,
+        family, predictor.in_order, histories.recalled[predictor.order], weights,
         binomial=True, prior_scale=1, difference_step=2e-3, tolerance=max(0.1, weights.sum() / 200_000),
-        threads=available_cores(), most_steps=max(3, _ROWS_IN_ALL_STEPS // len(histories)),
+        most_steps=max(3, _ROWS_IN_ALL_STEPS // len(histories)),
     )  # fmt: skip
 
 
@@ -72,7 +71,7 @@ def fit_reviews(problem: Problem, histories: Histories) -> list[LocalOptimum]:
     start, sample = problem.family.values, _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))
     if sample is not histories:
         start = fit_reviews(review_problem(problem.family, sample), sample)[0].values
-    return search(problem, [start])
+    return search([problem], [start])[0]
 
 
 class Fold(NamedTuple):

@@ -1,10 +1,13 @@
-"""The search for the best parameters, by damped Fisher scoring."""
+"""The search for the best parameters, by damped Fisher scoring.
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+A search is a generator: it yields the sets of values that it wants predictions for, and is sent those. So `in_step` can
+run many side by side, and predict all their sets in one call.
+"""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,17 +16,21 @@ from neurosim.compiled.vectors import Array
 from neurosim.fitting.parameters import Family, Values
 from neurosim.laws.formulas import FormulaError
 
+Result = TypeVar("Result")
+Searching: TypeAlias = Generator[list[Values], Array, Result]
+
 _MOST_TRIALS, _LONGEST_STEP = 10, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
 _NEAR = 10  # over a step that gains less log likelihood than this, the cost is close to a parabola
+_PREDICTIONS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a fit needs: the observed shares or outcomes, and a function that predicts them from parameters."""
+    """What a fit needs: the observed shares or outcomes, and a function that predicts them as [set of values, row]."""
 
     family: Family
-    predict: Callable[[Values], Array]
+    predict: Callable[[list[Values]], Array]
     observed: Array
     weights: Array
     binomial: bool
@@ -33,8 +40,6 @@ class Problem:
     """The step of finite differences."""
     tolerance: float
     """The search stops once a step is predicted to gain less log likelihood than this."""
-    threads: int = 1
-    """More threads help only if `predict` releases the GIL."""
     most_steps: int = 200
 
     @property
@@ -47,18 +52,40 @@ class Problem:
         if not self.binomial:
             return float(self.weights @ (chances - observed) ** 2 / 2)
         if self.has_outcomes:
-            return -float(self.weights @ np.log(np.where(observed, chances, 1 - chances), dtype=np.float64))
+            return -float(self.weights @ np.log(np.where(observed, chances, 1 - chances)))
         return -float(self.weights @ (observed * np.log(chances) + (1 - observed) * np.log1p(-chances)))
 
     def scale(self, chances: Array) -> Array:
         """One over each row's standard deviation."""
         return np.sqrt(self.weights / (chances * (1 - chances) if self.binomial else 1))
 
-    def on_rows(self, rows: Array) -> Self:
-        def predict(values: Values) -> Array:
-            return np.asarray(self.predict(values)[rows])
+    def _predicted(self, sets: list[Values]) -> Array:
+        """With NaN for the sets under which a user's formula fails."""
+        try:
+            return self.predict(sets)
+        except FormulaError:
+            if len(sets) == 1:
+                return np.full((1, len(self.observed)), np.nan)
+        return np.vstack([self._predicted(sets[: len(sets) // 2]), self._predicted(sets[len(sets) // 2 :])])
 
-        return replace(self, predict=predict, observed=self.observed[rows], weights=self.weights[rows])
+    @serial_blas()
+    def in_step(self, searches: Iterable[Searching[Result]]) -> list[Result]:
+        """Run each search to its end, as many at a time as memory allows."""
+        room = max(1, _PREDICTIONS_AT_ONCE // (len(self.observed) * (len(self.family.free) + 1)))
+        waiting, results = enumerate(searches), dict[int, Result]()
+        answered: list[tuple[int, Searching[Result], Any]] = []
+        while answered := answered + [(*new, None) for new in islice(waiting, room - len(answered))]:
+            asking, sets = [], list[Values]()
+            for number, search, chances in answered:
+                try:
+                    wanted = search.send(chances)
+                except StopIteration as end:
+                    results[number] = end.value
+                else:
+                    asking.append((number, search, slice(len(sets), len(sets := sets + wanted))))
+            chances = sets and self._predicted(sets)
+            answered = [(number, search, chances[own]) for number, search, own in asking]
+        return [results[number] for number in sorted(results)]
 
 
 class LocalOptimum(NamedTuple):
@@ -82,85 +109,91 @@ class Jacobian(NamedTuple):
     iterate: Iterate
     rows: Array
     scale: Array
-
-    def score(self, observed: Array, chances: Array) -> Array:
-        """The gradient of the log likelihood."""
-        return np.asarray(self.rows @ (self.scale * (observed - chances)))
+    curvature: Array
+    """Of the cost: Fisher's information, and the prior's precision."""
 
 
 class Objective:
-    """The negative log posterior as a function of the `moving` parameters. The others keep their `held` values."""
+    """The negative log posterior as a function of the moving parameters. The others keep their `held` values."""
 
-    def __init__(self, problem: Problem, held: Values, moving: list[str]) -> None:
-        self.problem, self.held, self.moving = problem, held, moving
-        self.scales = {name: problem.family.search(name) for name in moving}
-        self.low = self.point({name: self.scales[name].low for name in moving})
-        self.high = self.point({name: self.scales[name].high for name in moving})
+    def __init__(self, problem: Problem, held: Values) -> None:
+        self.problem, self.held = problem, held
+        self.scales = {name: problem.family.search(name) for name in problem.family.moving}
+        self.low = self.point({name: scale.low for name, scale in self.scales.items()})
+        self.high = self.point({name: scale.high for name, scale in self.scales.items()})
         self.centre = self.point(problem.family.values)
 
     def point(self, values: Values) -> Array:
-        return np.array([self.scales[name].to_search(values[name]) for name in self.moving])
+        return np.array([scale.to_search(values[name]) for name, scale in self.scales.items()])
 
     def values(self, point: Array) -> Values:
-        return self.held | {name: self.scales[name].from_search(x) for name, x in zip(self.moving, point, strict=True)}
+        pairs = zip(self.scales.items(), point, strict=True)
+        return self.held | {name: scale.from_search(position) for (name, scale), position in pairs}
 
-    def at(self, point: Array, near: Iterate | None = None) -> Iterate:
-        """Evaluate a point, clipped to the bounds. If a formula fails there, a step from `near` has endless cost."""
+    def at(self, point: Array) -> Searching[Iterate]:
+        """Evaluate a point, clipped to the bounds. Where a formula fails, the cost is endless."""
         point = np.clip(point, self.low, self.high)
-        try:
-            chances, away = self.problem.predict(self.values(point)), (point - self.centre) / self.problem.prior_scale
-        except FormulaError:
-            if near is None:
-                raise
-            return Iterate(point, near.chances, np.inf)
-        prior = (_TAILS + 1) / 2 * float(np.log1p(away**2 / _TAILS).sum())
-        return Iterate(point, chances, self.problem.negative_log_likelihood(chances) + prior)
+        chances, away = (yield [self.values(point)])[0].copy(), (point - self.centre) / self.problem.prior_scale
+        cost = self.problem.negative_log_likelihood(chances) + (_TAILS + 1) / 2 * np.log1p(away**2 / _TAILS).sum()
+        return Iterate(point, chances, np.inf if np.isnan(cost) else float(cost))
 
     def prior_precision(self, point: Array) -> Array:
         return np.asarray((_TAILS + 1) / (_TAILS * self.problem.prior_scale**2 + (point - self.centre) ** 2))
 
-    def jacobian(self, iterate: Iterate, pinned: int | None = None) -> Jacobian:
-        problem, (point, chances, _) = self.problem, iterate
-        rows, scale = np.zeros((len(point), len(chances))), problem.scale(chances)
+    def jacobian(self, iterate: Iterate) -> Searching[Jacobian]:
+        point, chances, _ = iterate
+        steps = self.problem.difference_step * np.where(point + self.problem.difference_step < self.high, 1, -1)
+        values, scale = self.values(point), self.problem.scale(chances)
 
-        def fill(axis: int) -> None:
-            step = problem.difference_step * (1 if point[axis] + problem.difference_step < self.high[axis] else -1)
-            for signed in (step, -step):
-                with suppress(FormulaError):
-                    shifted = problem.predict(self.values(point + signed * (np.arange(len(point)) == axis)))
-                    np.multiply((shifted - chances) / signed, scale, out=rows[axis])
-                    return
+        def shifted(steps: Array) -> list[Values]:
+            return [values | {name: value} for name, value in self.values(point + steps).items() if name in self.scales]
 
-        with ThreadPoolExecutor(problem.threads) as pool:
-            list((pool.map if problem.threads > 1 else map)(fill, set(range(len(point))) - {pinned}))
-        return Jacobian(iterate, rows, scale)
+        rows = (yield shifted(steps)) - chances
+        if (failed := np.isnan(rows[:, 0])).any():  # a formula may hold on the other side
+            rows[failed] = np.nan_to_num(chances - (yield shifted(-steps))[failed])
+        rows *= scale
+        rows /= steps[:, None]
+        return Jacobian(iterate, rows, scale, rows @ rows.T + np.diag(self.prior_precision(point)))
 
-    def minimize(self, iterate: Iterate, pinned: int | None = None) -> tuple[Iterate, Jacobian]:
-        """A local minimum, with the parameter `pinned` held fixed, and the last Jacobian that was computed."""
-        damping, observed, earlier = 0.0, self.problem.observed, None
+    def score(self, iterate: Iterate, jacobian: Jacobian) -> Array:
+        """The gradient of the log posterior. With the Jacobian of another iterate, it is an approximation."""
+        from_data = jacobian.rows @ (jacobian.scale * (self.problem.observed - iterate.chances))
+        return np.asarray(from_data - self.prior_precision(iterate.point) * (iterate.point - self.centre))
+
+    def unblocked(self, point: Array, score: Array) -> Array:
+        """The parameters that are not pushed against a bound."""
+        return np.asarray(~(((point <= self.low) & (score < 0)) | ((point >= self.high) & (score > 0))))
+
+    def minimize(self) -> Searching[tuple[Iterate, Jacobian]]:
+        """The local minimum below the held values, and the last Jacobian that was computed."""
+        iterate, damping, earlier = (yield from self.at(self.point(self.held))), 0.0, None
+        if iterate.cost == np.inf:
+            self.problem.predict([self.held])  # which says how the formula fails
+        if not self.scales:
+            return iterate, Jacobian(iterate, np.empty(0), np.empty(0), np.empty((0, 0)))
         for _ in range(self.problem.most_steps):
-            point, jacobian = iterate.point, self.jacobian(iterate, pinned)
-            score, precision = jacobian.score(observed, iterate.chances), self.prior_precision(point)
-            curvature = jacobian.rows @ jacobian.rows.T + np.diag(precision)
+            point, jacobian = iterate.point, (yield from self.jacobian(iterate))
+            score, curvature = self.score(iterate, jacobian), jacobian.curvature
             if earlier and earlier.iterate.cost < iterate.cost + _NEAR:
-                missed = earlier.score(observed, iterate.chances) - score
-                curvature = _bfgs_update(curvature, point - earlier.iterate.point, missed)
-            score, earlier = score - precision * (point - self.centre), jacobian
-            free = ~(((point <= self.low) & (score < 0)) | ((point >= self.high) & (score > 0)))
-            if not (free := free & (np.arange(len(point)) != pinned)).any():
+                curvature = _bfgs_update(curvature, point - earlier.iterate.point, self.score(iterate, earlier) - score)
+            if not (free := self.unblocked(point, score)).any():
                 break
-            curvature, score, step = curvature[np.ix_(free, free)], score[free], np.zeros(len(point))
+            curvature, score, step, earlier = curvature[free][:, free], score[free], np.zeros(len(point)), jacobian
             is_last = score @ np.linalg.lstsq(curvature, score)[0] / 2 < self.problem.tolerance
             for _ in range(_MOST_TRIALS):
                 step[free] = np.linalg.solve(curvature + damping * np.eye(len(score)), score)
                 step /= max(1, np.abs(step).max() / _LONGEST_STEP)
-                if (trial := self.at(point + step, iterate)).cost < iterate.cost or is_last:
+                if (trial := (yield from self.at(point + step))).cost < iterate.cost or is_last:
                     break
                 damping = max(4 * damping, score @ step[free] / (step @ step))  # enough to about halve the step
             if is_last or not trial.cost < iterate.cost:
                 return min(iterate, trial, key=lambda own: own.cost), jacobian
             iterate, damping = trial, damping / 10
         return iterate, jacobian
+
+    def optimum(self) -> Searching[LocalOptimum]:
+        iterate, jacobian = yield from self.minimize()
+        return LocalOptimum(self.values(iterate.point), iterate.cost, np.linalg.pinv(jacobian.curvature))
 
 
 def _bfgs_update(curvature: Array, step: Array, missed: Array) -> Array:
@@ -176,17 +209,15 @@ def _bfgs_update(curvature: Array, step: Array, missed: Array) -> Array:
     return np.asarray(curvature + new - old)
 
 
-@serial_blas()
-def search(problem: Problem, starts: list[Values]) -> list[LocalOptimum]:
-    """The local optimum from each start, best first. A tie goes to the earlier start."""
-    family, optima = problem.family, []
+def search(problems: list[Problem], starts: list[Values]) -> list[list[LocalOptimum]]:
+    """For each of some problems that differ in their weights alone: the local optimum from each start, best first.
+
+    A tie goes to the earlier start.
+    """
+    family, tolerance = problems[0].family, problems[0].tolerance
     if family.steps_with_threshold:
         whole = range(max(family.traces.minimum, 1), family.traces.neurons + 1)
         starts = [start | {"threshold": float(threshold)} for threshold in whole for start in starts]
-    for start in starts:
-        objective = Objective(problem, start, family.moving)
-        iterate, jacobian = objective.minimize(objective.at(objective.point(start)))
-        precision = jacobian.rows @ jacobian.rows.T + np.diag(objective.prior_precision(iterate.point))
-        optima.append(LocalOptimum(objective.values(iterate.point), iterate.cost, np.linalg.pinv(precision)))
-    least = min(optimum.cost for optimum in optima)
-    return sorted(optima, key=lambda optimum: optimum.cost > least + problem.tolerance)
+    optima = problems[0].in_step(Objective(problem, start).optimum() for problem in problems for start in starts)
+    found = [optima[first : first + len(starts)] for first in range(0, len(optima), len(starts))]
+    return [sorted(own, key=lambda optimum: optimum.cost > min(one.cost for one in own) + tolerance) for own in found]

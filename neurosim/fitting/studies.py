@@ -16,7 +16,7 @@ from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.io.durations import TICKS
 from neurosim.laws.law import RECALL, STUDY
 from neurosim.laws.named import Search
-from neurosim.laws.read_out import recall_by_count, recall_chance
+from neurosim.laws.read_out import ReadOut, recall_by_count, recall_chance
 from neurosim.scenario.scenario import Scenario
 
 _MOST_TERMS = 10**6
@@ -24,6 +24,7 @@ _MOST_FOLDS = 40
 _USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
 _OF_EXPERIMENTS = ("stability", "threshold")  # they stand for the material and the people
 _OF_RETRIEVAL = ("retrieval", "ceiling", "refractory")
+_recall_by_count = lru_cache(256)(recall_by_count)  # most steps of a search leave the read-out as it is
 
 
 @dataclass(frozen=True)
@@ -82,24 +83,24 @@ class Conditions:
         """Equal conditions share a number."""
         return self._distinct[1]
 
-    def chances(self, family: Family, values: Values) -> Array:
+    def chances(self, family: Family, sets: list[Values]) -> Array:
+        """As [set of values, row]."""
         distinct, rows = self._distinct
-        law, initial, chances = family.law(values), *np.empty((2, len(distinct.ticks)))
+        stacked: dict[str, Any] = {name: np.array([[values[name]] for values in sets]) for name in sets[0]}
+        law, shape = family.law(stacked), (len(sets), len(distinct.ticks))
         if law.counts and len(np.unique(distinct.later_kinds(law.practice) == RECALL)) > 1:
             raise InputError('Under rule = "count" all practices are recall or none is. Use rule = "spacing".')
-        parts: list[tuple[Any, Values]] = [(slice(None), values)]
-        if isinstance(family, Experiments):
-            for name in distinct.experiments.keys() - family.names:
+        initial, by_count = np.empty(shape), np.empty((*shape, family.traces.neurons + 1))
+        for name, own in distinct.experiments.items():
+            if isinstance(family, Experiments) and name not in family.names:
                 raise refusal("experiment", name, f"should be one of those fitted. {suggest(name, family.names)}")
-            parts = [(own, family.values_in(name, values)) for name, own in distinct.experiments.items()]
-        for own, its in parts:
-            initial[own] = its["stability"] * TICKS["day"]
+            its = Experiments.values_in(name, stacked)
+            read_outs = map(ReadOut._make, np.hstack(np.broadcast_arrays(*family.read_out(its))).tolist())
+            initial[:, own] = its["stability"] * TICKS["day"]
+            by_count[:, own] = [[_recall_by_count(read_out, family.traces.neurons)] for read_out in read_outs]
         exact = ExactRetention(law, initial, intact=False)
         retention = exact.after(distinct.ticks[:, :-1], distinct.kinds(law.practice), distinct.ticks[:, -1])
-        for own, its in parts:
-            by_count = recall_by_count(family.read_out(its), family.traces.neurons)
-            chances[own] = recall_chance(by_count, retention[None, own])
-        return np.asarray(chances[rows])
+        return np.asarray(recall_chance(by_count, retention[None])[:, rows])
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,8 @@ def study_problem(family: Family, study: StudyTable, by_default: bool) -> Proble
     if distinct * study.conditions.ticks.shape[1] ** 2 > _MOST_TERMS:
         raise InputError(f"{study.source} has too many conditions with that many practices. Fit a review log instead.")
 
-    def predict(values: Values) -> Array:
-        chances = study.conditions.chances(family, values)
+    def predict(sets: list[Values]) -> Array:
+        chances = study.conditions.chances(family, sets)
         return 1e-9 + (1 - 2e-9) * chances if counted else chances
 
     weights = study.table["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
@@ -169,20 +170,18 @@ def fit_study(problem: Problem) -> list[LocalOptimum]:
     """Far from the data the curves are flat, so the search also starts at other time scales."""
     start, own = problem.family.values, [name for name in problem.family.free if name.partition("[")[0] == "stability"]
     factors = (1, 1e-4, 1e-2, 30) if own else (1,)
-    return search(problem, [start | {name: start[name] * factor for name in own} for factor in factors])
+    return search([problem], [start | {name: start[name] * factor for name in own} for factor in factors])[0]
 
 
-def held_out_shares(problem: Problem, study: StudyTable, fitted: Values) -> pd.DataFrame:
-    """Each row's recall under the `model`, and under a `constant`, when its condition is left out of the fit.
+def held_out_shares(problem: Problem, study: StudyTable, fitted: Values) -> Array:
+    """Each row's recall under the model, and under a constant, when its condition is left out of the fit.
 
     Beyond 40 conditions, every 40th is left out at a time.
     """
-    folds, predicted = study.conditions.groups % _MOST_FOLDS, np.full((len(problem.observed), 2), np.nan)
-    # Every fold takes its first slopes at the same place.
-    remembered = lru_cache(32)(lambda pairs: problem.predict(dict(pairs)))
-    shared = replace(problem, predict=lambda values: remembered(tuple(values.items())))
-    for fold in range(folds.max() + 1 if folds.any() else 0):
-        rest, out = shared.on_rows(folds != fold), folds == fold
-        predicted[out, 0] = shared.predict(search(rest, [fitted])[0].values)[out]
-        predicted[out, 1] = np.average(rest.observed, weights=rest.weights)
-    return pd.DataFrame(predicted, columns=["model", "constant"])
+    folds = study.conditions.groups % _MOST_FOLDS
+    if not folds.any():
+        return np.full((2, len(folds)), np.nan)
+    rests = [replace(problem, weights=problem.weights * (folds != fold)) for fold in range(folds.max() + 1)]
+    chances = problem.predict([optima[0].values for optima in search(rests, [fitted])])
+    means = np.array([np.average(rest.observed, weights=rest.weights) for rest in rests])
+    return np.array([chances[folds, np.arange(len(folds))], means[folds]])

@@ -7,6 +7,7 @@ import pytest
 import neurosim as ns
 from neurosim.engine.traces import filtering
 from neurosim.fitting import reviews
+from neurosim.fitting.people import predictor
 from tests.reference.particles import particle_chances
 from tests.support.builders import STANDARD_ERRORS
 from tests.support.learners import QUICK, SLOW, dated_log, keys, log_loss, simulated_log
@@ -104,7 +105,7 @@ def test_a_long_log_that_is_fitted_in_samples_scores_alike(monkeypatch):
 
 def test_a_fit_does_not_depend_on_the_cores(fitted, monkeypatch):
     for cores in (1, 3):
-        monkeypatch.setattr(reviews, "available_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(predictor, "available_cores", lambda cores=cores: cores)
         assert ns.fit(dated_log()).parameters == fitted.parameters
 
 

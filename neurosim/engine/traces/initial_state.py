@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,16 @@ from neurosim.laws.named import RULES
 from neurosim.scenario.histories import Histories, read_histories
 from neurosim.scenario.schedules.adaptive import Reviews
 from neurosim.scenario.tables.network_kinds import Traces
+
+
+class _Tables(NamedTuple):
+    """The posterior as cumulative chances, to draw from."""
+
+    counts: Array  # as [item, bin of ease with number of neurons retained]
+    cohorts: Array  # as [item, bin, cohort]
+    stability: Array  # as [item, cohort]
+    centres: Array
+    width: float
 
 
 class InitialState:
@@ -49,6 +60,9 @@ class InitialState:
         self.grid = ease_grid(traces.read_out(), traces.neurons, first_views, traces.evidence())
         beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self.grid)
         self.beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
+        of_counts, of_cohorts = np.split(self.beliefs.joint, [traces.neurons + 1], axis=2)
+        sums = (part.cumsum(-1, np.float64) for part in (of_counts.reshape(len(of_counts), -1), of_cohorts))
+        self._tables = _Tables._make([*sums, self.beliefs.stability, self.grid.centres, self.grid.width])
         self._key = stream(dynamics.seed, "past")
         self.sessions, self._gaps = np.zeros((2, traces.item_count))
         self.sessions[self.items], self._gaps[self.items] = rows.number[rows.last], rows.gap[rows.last]
@@ -68,7 +82,7 @@ class InitialState:
         uses = len(state.life) + 2  # a bin with its count, a place in the bin, and a cohort for each neuron
         draws = exponentials(self._key, np.array(population.replicates), units[:, None] * uses + np.arange(uses), 0)
         draws = np.exp(-draws.astype(np.float64)).reshape(-1, len(units), uses)
-        _draw_states(state, ease, population.shape[1], units, self.beliefs, self.grid.centres, self.grid.width, draws)
+        _draw_states(state, ease, population.shape[1], units, self._tables, draws)
         population.unpadded(state.clock)[:] = self.ticks
         # The filter has already strengthened the retained neurons at the last review, so that one only recruits.
         values = dict.fromkeys(RULES["spacing"].terms, 0) | {"gain": 0, "recruit": self.last_recruit(population.law)}
@@ -89,31 +103,21 @@ class InitialState:
 
 
 @inline
-def _pick(weights: Array, draw: float) -> tuple[int, int]:
-    """A row and a column, each with a chance in proportion to its weight."""
-    left, found = 0.0, (0, 0)
-    for row in range(len(weights)):
-        for column in range(weights.shape[1]):
-            left += weights[row, column]
-    left *= draw
-    for row in range(len(weights)):
-        for column in range(weights.shape[1]):
-            if weights[row, column] > 0 and left >= 0:
-                left, found = left - weights[row, column], (row, column)
-    return found
+def _pick(cumulative: Array, draw: float) -> int:
+    below, level = 0, draw * cumulative[-1]
+    for place in range(len(cumulative) - 1):  # quicker than bisection, whose branches cannot be predicted
+        below += cumulative[place] <= level
+    return below
 
 
 @kernel
-def _draw_states(
-    state: State, ease: Array, items: int, units: Array, beliefs: Posterior, centres: Array, width: float, draws: Array
-) -> None:
-    counts = len(state.life) + 1
-    for replicate in range(len(draws)):
-        for index in range(len(units)):
-            lane, own, joint = replicate * items + units[index], draws[replicate, index], beliefs.joint[index]
-            z, retained = _pick(joint[:, :counts], own[0])
+def _draw_states(state: State, ease: Array, items: int, units: Array, tables: _Tables, draws: Array) -> None:
+    for index in range(len(units)):
+        for replicate in range(len(draws)):
+            lane, own = replicate * items + units[index], draws[replicate, index]
+            z, retained = divmod(_pick(tables.counts[index], own[0]), len(state.life) + 1)
             if len(ease):
-                ease[lane] = centres[z] + width * (own[1] - 0.5)
+                ease[lane] = tables.centres[z] + tables.width * (own[1] - 0.5)
             for row in range(retained):
-                _, cohort = _pick(joint[z : z + 1, counts:], own[2 + row])
-                state.life[row, lane], state.stability[row, lane] = np.inf, beliefs.stability[index, cohort] * DAY
+                cohort = _pick(tables.cohorts[index, z], own[2 + row])
+                state.life[row, lane], state.stability[row, lane] = np.inf, tables.stability[index, cohort] * DAY

@@ -1,5 +1,6 @@
 """Each row's chance of recall from the rows before it: the filter of its item, and then what items share."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.form import Timeline, Tracked
 from neurosim.laws.law import Law
 from neurosim.laws.read_out import Evidence, cut_for, margin
+from neurosim.runs.blocks import available_cores
 from neurosim.scenario.histories import Histories
 
 
@@ -55,6 +57,17 @@ class Predictor:
         easiness = easiness or (np.zeros(1), np.square([values.get("easiness", 0.0)]))
         form, ability = values.get("form", 0.0), values.get("ability", 0.0)
         return self._timeline.track(predictions, values["spread"], form, ability, easiness)
+
+    def in_order(self, sets: list[Values]) -> Array:
+        """The chances as [set of values, row in order of time]. The kernels release the GIL, so threads help."""
+        chances = np.empty((len(sets), len(self.order)))
+
+        def fill(number: int) -> None:
+            chances[number] = self.track(sets[number]).chances
+
+        with ThreadPoolExecutor(available_cores()) as pool:
+            list((pool.map if len(sets) > 1 else map)(fill, range(len(sets))))
+        return chances
 
     def chances(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Array:
         """In the order of the histories."""

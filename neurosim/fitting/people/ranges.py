@@ -10,11 +10,11 @@ from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.predictor import Predictor, first_view_rate
-from neurosim.fitting.search import LocalOptimum, Objective, Problem
-from neurosim.runs.blocks import available_cores
+from neurosim.fitting.search import LocalOptimum
 from neurosim.runs.statistics import CONFIDENCE
 from neurosim.scenario.histories import Histories
 
+_STEP = 0.02  # of finite differences
 _FORM_OF_A_CLASS = 0.4
 """The sd of what moves a whole class at once, such as a lesson, and so does not average out over its learners."""
 
@@ -65,13 +65,10 @@ def outlook(family: Family, optimum: LocalOptimum, histories: Histories, items: 
     predictor, values, count = Predictor(family, rows, first_view_rate(histories), asked), optimum.values, len(items)
     # A real person has form, also where the fit was told to leave it out.
     tracked = predictor.track(values | {"form": values.get("form") or 1.0})
-    problem = Problem(
-        family, lambda values: predictor.track(values).chances[-count:], np.zeros(count), np.ones(count),
-        binomial=False, prior_scale=1, difference_step=0.02, tolerance=0, threads=available_cores(),
-    )  # fmt: skip
-    objective = Objective(problem, values, family.moving)
-    centre = objective.at(objective.point(values))
-    slopes = objective.jacobian(centre).rows.mean(1)
+    scales = {name: family.search(name) for name in family.moving}
+    shifted = [values | {name: own.from_search(own.to_search(values[name]) + _STEP)} for name, own in scales.items()]
+    chances = predictor.in_order([values, *shifted])[:, -count:]
+    slopes = (chances[1:] - chances[0]).mean(1) / _STEP
     from_parameters = float(slopes @ optimum.covariance @ slopes)
     from_form = tracked.variance + (_FORM_OF_A_CLASS * tracked.slope) ** 2 * histories.repeats_count
-    return Outlook(centre.chances, from_form / count**2, from_parameters, tracked.slope / count)
+    return Outlook(chances[0].copy(), from_form / count**2, from_parameters, tracked.slope / count)

@@ -75,7 +75,7 @@ def test_a_bad_spell_lasts_into_the_scenario_and_fades(log):
     fitted = ns.fit(log)
     scenario = fitted.going_on(90, {"rest": {"times": []}}, now=155).replace({"probes": {"times": [0, 90]}})
     assert scenario.network.form_now.mean < -1
-    simulated = ns.run(scenario).summary.query("metric == 'recall'")["mean"].tolist()
+    simulated = ns.run(scenario, replicates=600).summary.query("metric == 'recall'")["mean"].tolist()
     assert simulated == pytest.approx([fitted.at_risk(day)["recall"].mean() for day in (155, 245)], abs=0.025)
 
 
