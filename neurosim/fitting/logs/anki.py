@@ -1,24 +1,25 @@
 """Anki's table of reviews, `revlog`: in a collection or an export, and which of its rows count."""
 
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.fitting.logs.anki_collection import Collection, read_collection
-from neurosim.fitting.logs.anki_storage import columns_of, opened
-from neurosim.fitting.logs.anki_texts import card_texts, numbered
+from neurosim.fitting.logs.anki_storage import columns_of, numbers, opened
+from neurosim.fitting.logs.anki_texts import card_fronts, card_texts, numbered
 from neurosim.io.tables import Table
 
 LEARNING, _RELEARNING, _FILTERED, _MANUAL = 0, 2, 3, 4
+_ENDS = "select (select min(rowid) from revlog), (select max(rowid) from revlog)"  # apart, neither scans the table
+_SLICES = 8
 
 
 def holds_anki(path: Path) -> bool:
@@ -34,44 +35,53 @@ def holds_anki(path: Path) -> bool:
 class Revlog(Table):
     collection: Collection | None = None
     """None if the file was stripped of its cards."""
+    card_texts: "Future[pd.Series[str]] | None" = None
+
+    def about(self, ids: "pd.Index[Any]") -> pd.DataFrame:
+        """The `status` of these cards and, where the collection has those, their `deck` and `text`."""
+        assert self.collection
+        cards = self.collection.cards[["status", "state", "deck"]].reindex(ids)
+        # Old versions logged no resets, so there a card can be new and yet have reviews.
+        status = cards["status"].mask((cards["state"] == "new") & (cards["status"] == "active"), "reset")
+        about = status.fillna("deleted").to_frame()
+        if self.collection.decks:
+            about["deck"] = cards["deck"].fillna("")
+        if self.card_texts:
+            about["text"] = numbered(self.card_texts.result().reindex(ids, fill_value=""))
+        return about.reset_index(drop=True)
 
 
 def read_revlog(path: Path) -> Revlog:
-    """The table of a collection or an export."""
-    with opened(path) as connect, ThreadPoolExecutor(1) as beside:  # SQLite reads while Python works on the cards
-        reviews, connection = beside.submit(_reviews, connect(), path), connect()
-        collection = read_collection(connection)
-        cards = collection.cards
-        # Old versions logged no resets, so there a card can be new and yet have reviews.
-        about = cards[["status"]].mask((cards["state"] == "new") & (cards["status"] == "active"), "reset", axis=0)
-        about = about.assign(**{"deck": cards["deck"]} if collection.decks else {})
-        if columns_of(connection, "notes"):
-            about["text"] = card_texts(connection, cards)
-        cells = reviews.result()
+    """The table of a collection or an export. SQLite and Arrow work beside Python, so threads share the reading."""
+    with opened(path) as connect, ThreadPoolExecutor(2) as threads:
+        if not columns_of(connection := connect(), "revlog"):
+            raise InputError(f"{path} has no table `revlog`. Give Anki's collection.anki2, or an export.")
+        first, last = connection.execute(_ENDS).fetchone()
+        if first is None:
+            raise InputError(f'{path} has no reviews. Export it again, with "Include scheduling information" ticked.')
+        cards, step = threads.submit(_cards_and_fronts, connection), (last - first) // _SLICES + 1
+        slices = threads.map(lambda start: _reviews(connect(), start, start + step - 1), range(first, last + 1, step))
+        cells = pd.concat(slices, ignore_index=True)
+        collection, fronts = cards.result()
+    beside = ThreadPoolExecutor(1)  # takes out the markup while the reviews are put in order
+    texts = None if fronts is None else beside.submit(card_texts, fronts, collection.cards["template"])
+    beside.shutdown(wait=False)
     if collection.scheduler == 1:  # a learning step had no Hard, so its second and third buttons were Good and Easy
         cells["ease"] += cells["type"].isin([LEARNING, _RELEARNING]) & cells["ease"].isin([2, 3])
-    if cards.empty:
-        return Revlog(str(path), cells)
-    card, ids = pd.factorize(cells["cid"])
-    about = about[about.index.isin(ids)]
-    if "text" in about:
-        about = about.assign(text=numbered(about["text"]))
-    about = about.reindex(ids).fillna({"status": "deleted"}).fillna("").astype("category")
-    return Revlog(str(path), cells.join(about.take(card).set_axis(cells.index)), collection=collection)
+    cells = cells if cells["id"].is_monotonic_increasing else cells.sort_values("id", kind="stable")
+    cells.index = pd.RangeIndex(1, len(cells) + 1)
+    return Revlog(str(path), cells, collection=None if collection.cards.empty else collection, card_texts=texts)
 
 
-def _reviews(connection: sqlite3.Connection, source: Path) -> pd.DataFrame:
-    if not (present := columns_of(connection, "revlog")):
-        raise InputError(f"{source} has no table `revlog`. Give Anki's collection.anki2, or an export.")
-    names = ["id", "cid", "ease", "factor", "type", *sorted(present & {"time", "lastivl"})]
-    # One text for each column: a Python object for each cell would take twice as long. A gap makes one shorter.
-    joined = ", ".join(f"group_concat({name})" for name in names)
-    texts = connection.execute(f"select {joined} from revlog").fetchone()
-    columns = (pc.split_pattern(pa.array([text], pa.string()), ",").flatten().cast(pa.float64()) for text in texts)
-    cells = pd.DataFrame(dict(zip(names, (np.asarray(own, np.int64) for own in columns), strict=True)), copy=False)
-    if cells.empty:
-        raise InputError(f'{source} has no reviews. Export it again, with "Include scheduling information" ticked.')
-    return cells.sort_values("id", kind="stable").set_axis(cells.index + 1)
+def _reviews(connection: sqlite3.Connection, first: int, last: int) -> pd.DataFrame:
+    names = ["id", "cid", "ease", "factor", "type", *sorted(columns_of(connection, "revlog") & {"time", "lastivl"})]
+    with closing(connection):
+        return numbers(connection, f"revlog where rowid between {first} and {last}", {name: name for name in names})
+
+
+def _cards_and_fronts(connection: sqlite3.Connection) -> tuple[Collection, "pd.Series[str] | None"]:
+    collection = read_collection(connection)
+    return collection, card_fronts(connection, collection.cards) if columns_of(connection, "notes") else None
 
 
 def rows_to_drop(card: Array, rated: Array, kind: Array, factor: Array) -> dict[str, Array]:

@@ -6,14 +6,13 @@ from 2020 have the tables, with JSON in them.
 
 import json
 import sqlite3
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from neurosim.fitting.logs.anki_storage import message, select
+from neurosim.fitting.logs.anki_storage import columns_of, message, numbers, select
 from neurosim.io.durations import DAY, TICKS
 from neurosim.laws.schedulers import FSRS_WEIGHTS, fsrs6_weights
 
@@ -127,12 +126,18 @@ def _days(created: int, settings: dict[str, Any]) -> tuple[int, int]:
     return (created + first) // DAY * DAY + settings.get("rollover", _USUAL_ROLLOVER) * _HOUR - offset, offset
 
 
+def _named(codes: "pd.Series[Any]", names: dict[Any, str]) -> "pd.Series[str]":
+    return pd.Series(names, dtype=str).reindex(codes, fill_value="").set_axis(codes.index)
+
+
 def _cards(connection: sqlite3.Connection, decks: dict[int, str], day_zero: int) -> pd.DataFrame:
-    names = "id nid ord did odid type queue due odue ivl factor left data"
-    stored = pd.DataFrame(select(connection, "cards", names), columns=names.split()).drop_duplicates("id")
-    stored = stored.set_index("id").sort_index()
-    states = (data if '"s"' in str(data) else "{}" for data in stored.pop("data").tolist())
-    memory = json.loads(f"[{','.join(states)}]")
+    present = columns_of(connection, "cards")
+    names = ["id", "nid", "ord", "did", "odid", "type", "queue", "due", "odue", "ivl", "factor", "left"]
+    columns = {name: name if name in present else "null" for name in names}
+    memory = "case when json_valid(data) then json_extract(data, '$.{}') end" if "data" in present else "null"
+    columns |= {"stability": memory.format("s"), "difficulty": memory.format("d")}
+    stored = numbers(connection, "cards" if present else "revlog where false", columns)
+    stored = stored.drop_duplicates("id").set_index("id").sort_index()
     raw = stored.astype(np.float64)
     lent, new = raw["odid"] > 0, raw["type"] == 0  # a card that is lent to a filtered deck keeps its own deck and date
     due = raw["due"].mask(lent & (raw["odue"] != 0), raw["odue"])
@@ -140,17 +145,17 @@ def _cards(connection: sqlite3.Connection, decks: dict[int, str], day_zero: int)
     return pd.DataFrame(
         {
             "status": np.where(raw["queue"] == _SUSPENDED, "suspended", "active"),
-            "deck": raw["did"].mask(lent, raw["odid"]).map(defaultdict(str, decks)).astype(str),
+            "deck": _named(raw["did"].mask(lent, raw["odid"]), decks),
             "note": stored["nid"],
             "template": raw["ord"].fillna(0).astype(np.int64),
-            "state": kind.map(dict(enumerate(["new", "learning", "review", "relearning"]))),
+            "state": _named(kind, dict(enumerate(["new", "learning", "review", "relearning"]))),
             "position": due.where(new),
             "due": (day_zero + due * DAY).where(due < 1e9, due * _SECOND).mask(new),  # a day, or for a step a moment
             "interval": raw["ivl"].where(kind >= 2),
             "ease": raw["factor"].where(raw["factor"] > 0) / 1000,
             "steps_left": raw["left"].where(kind % 2 == 1) % 1000,
-            "stability": np.array([own.get("s") for own in memory], np.float64),
-            "difficulty": np.array([own.get("d") for own in memory], np.float64),
+            "stability": raw["stability"],
+            "difficulty": raw["difficulty"],
         }
     )
 

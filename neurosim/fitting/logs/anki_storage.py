@@ -10,6 +10,8 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from neurosim.errors import InputError
@@ -72,6 +74,14 @@ def select(connection: sqlite3.Connection, table: str, names: str) -> list[Any]:
     present = columns_of(connection, table)
     listed = ", ".join(name if name.lower() in present else "null" for name in names.split())
     return connection.execute(f"select {listed} from {table}").fetchall() if present else []
+
+
+def numbers(connection: sqlite3.Connection, rows: str, columns: dict[str, str]) -> pd.DataFrame:
+    """Each column is an expression of the `rows`, and comes as one text: that is twice as quick as cell by cell."""
+    joined = ", ".join(f"group_concat(ifnull({expression}, 'nan'))" for expression in columns.values())
+    texts = (text or "" for text in connection.execute(f"select {joined} from {rows}").fetchone())
+    values = (np.fromstring(text, np.float64 if "." in text or "n" in text else np.int64, sep=",") for text in texts)
+    return pd.DataFrame(dict(zip(columns, values, strict=True)), copy=False)
 
 
 def message(blob: bytes | None) -> dict[int, Any]:

@@ -35,18 +35,22 @@ def _replaced(texts: pa.Array, replacements: dict[str, str]) -> pa.Array:
     return texts
 
 
-def plain_texts(fronts: list[str], template: Any) -> list[str]:
+def _plain_texts(fronts: "pd.Series[str]", template: Any) -> "pd.Series[str]":
     """Pictures and sounds are given by name, and the template's own cloze deletions stand in brackets."""
     marks = {rf"\{{\{{c(\d+,)*{template + 1}(,\d+)*::": "\1", r"\{\{c[\d,]+::": "\2"}
-    texts = pc.replace_substring(_replaced(pa.array(fronts, pa.large_string()), _MARKUP | marks), "}}", "\3")
+    texts = pc.replace_substring(_replaced(pa.array(fronts.tolist(), pa.large_string()), _MARKUP | marks), "}}", "\3")
     for _ in range(8):  # they may be nested
-        if pc.any(pc.match_substring_regex(texts, "[\1\2]")).as_py():
-            texts = _replaced(texts, _INNERMOST_CLOZES)
+        if not pc.any(pc.match_substring_regex(texts, "[\1\2]")).as_py():
+            break
+        texts = _replaced(texts, _INNERMOST_CLOZES)
     texts = _replaced(texts, {"\3": "}}", "[\1\2]": ""})
-    return [" ".join(html.unescape(text).split()) for text in texts.to_pylist()]
+    escaped = pc.match_substring(texts, "&")
+    unescaped = pa.array(map(html.unescape, texts.filter(escaped).to_pylist()), texts.type)
+    words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_with_mask(texts, escaped, unescaped)))
+    return pd.Series(pc.binary_join(words, pa.scalar(" ", texts.type)).to_pandas()).set_axis(fronts.index)
 
 
-def _fronts(connection: sqlite3.Connection) -> dict[Any, list[int]]:
+def _shown_fields(connection: sqlite3.Connection) -> dict[Any, list[int]]:
     """By note type and template: the positions of the fields that the question shows."""
     fields = {(kind, name): position for kind, position, name in select(connection, "fields", "ntid ord name")}
     templates = select(connection, "templates", "ntid ord config")
@@ -59,17 +63,21 @@ def _fronts(connection: sqlite3.Connection) -> dict[Any, list[int]]:
     return {key: [fields[key[0], name] for name in names if (key[0], name) in fields] for key, names in named.items()}
 
 
-def card_texts(connection: sqlite3.Connection, cards: pd.DataFrame) -> "pd.Series[str]":
+def card_fronts(connection: sqlite3.Connection, cards: pd.DataFrame) -> "pd.Series[str]":
+    """The fields that each card's question shows, with their markup."""
     stored = "flds" if "flds" in columns_of(connection, "notes") else "sfld"
-    notes = pd.DataFrame(select(connection, "notes", f"id mid {stored}"), None, ["note", "kind", "fields"], object)
-    notes = notes.drop_duplicates("note").set_index("note").reindex(cards["note"]).set_axis(cards.index)
-    fronts, texts = _fronts(connection), pd.Series("", cards.index, dtype=object)
-    for (kind, template), own in notes["fields"].dropna().groupby([notes["kind"], cards["template"]], dropna=False):
-        positions = fronts.get((kind, template)) or fronts.get((kind, 0)) or [0]  # cloze cards share one template
-        split = (str(joined).split("\x1f") for joined in own.tolist())
-        shown = [" ".join([fields[k] for k in positions if k < len(fields)]) for fields in split]
-        texts.loc[own.index] = pd.Series(plain_texts(shown, template), own.index, object)
-    return texts.astype(str)
+    notes = {note: (kind, str(fields or "")) for note, kind, fields in select(connection, "notes", f"id mid {stored}")}
+    shown, fronts = _shown_fields(connection), []
+    for note, template in zip(cards["note"].tolist(), cards["template"].tolist(), strict=True):
+        kind, joined = notes.get(note, (None, ""))
+        positions = shown.get((kind, template)) or shown.get((kind, 0)) or [0]  # cloze cards share one template
+        fields = joined.split("\x1f")
+        fronts.append(" ".join([fields[k] for k in positions if k < len(fields)]))
+    return pd.Series(fronts, cards.index, object)
+
+
+def card_texts(fronts: "pd.Series[str]", templates: "pd.Series[int]") -> "pd.Series[str]":
+    return pd.concat([_plain_texts(own, template) for template, own in fronts.groupby(templates)])
 
 
 def numbered(texts: "pd.Series[str]") -> "pd.Series[str]":

@@ -32,7 +32,7 @@ def read_starts(read: ReviewRows, logged: Histories, sources: Array) -> Starts |
     if read.format == "anki":
         old = table.numbers("type")[firsts] != LEARNING
         if "lastivl" in table:  # the interval that was planned; a step's is negative
-            elapsed = np.maximum(table.numbers("lastivl")[firsts], 1)
+            elapsed = np.maximum(table.numbers("lastivl", optional=True)[firsts], 1)
     elif "first_view" in table:
         old = table.flags("first_view", may_be_empty=True)[firsts] == 0
     elif "review_state" in table:

@@ -137,10 +137,9 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     table = read.table
     if read.dated and time_unit is not None:
         raise refusal("time_unit", time_unit, f"has no effect: the times of {table.source} are dates. Remove it.")
-    narrow = read.history.astype(np.min_scalar_type(read.history.max()))  # NumPy sorts 16 bits by radix
-    order = np.lexsort((read.ratings.astype(np.int8), read.ticks, narrow))
-    rows, rated = Histories(read.history, read.ticks, read.ratings > 1).where(order), read.ratings[order] != 0
-    order, same = _logged_twice(read, order, rows)
+    order, same = _logged_twice(read, _by_history_and_time(read))
+    ratings = read.ratings.astype(np.int8)[order]
+    rows, rated = Histories(read.history[order], read.ticks[order], ratings > 1), ratings != 0
     reasons = {"logged twice": same, "set by hand, with no rating": ~rated}
     if read.format == "anki":
         kinds, factors = (table.numbers(name)[order] for name in ("type", "factor"))
@@ -155,16 +154,27 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     places = np.empty_like(order)
     places[order] = np.where(kept, np.cumsum(kept) - 1, -1)[originals]
     rows, sources = rows.where(kept), order[kept]
-    names, about = read.item.categories[read.item.codes[sources[rows.first]]], _about_items(table, sources[rows.last])
-    details, answered = read.details.iloc[sources].reset_index(drop=True), read.ratings[sources] > 0
+    names = read.item.categories[read.item.codes[sources[rows.first]]]
+    details, answered = read.details.iloc[sources].reset_index(drop=True), ratings[kept] > 0
     logged = _with_details(Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled), details, answered, names)
     if (starts := read_starts(read, logged, sources)) is None and "elapsed_days" in table:
         table = table.with_role("elapsed_days", None)
-    collection = table.collection if isinstance(table, anki.Revlog) else None
+    if isinstance(table, anki.Revlog) and table.collection:
+        collection, about = table.collection, table.about(names)
+        if "deck" in about:
+            details["deck"] = pd.Categorical(about.pop("deck"))[logged.item]
+    else:
+        collection, about = None, _about_items(table, sources[rows.last])
     return Log(
         table.source, names, logged, read.dated, dropped, places, about, details, answered, table.report_unused(),
         starts, collection, _zone(read, collection),
     )  # fmt: skip
+
+
+def _by_history_and_time(read: ReviewRows) -> Array:
+    """As `np.lexsort`, but several times as quick on a log that is in order of time."""
+    by_time, count = np.argsort(read.ticks, kind="stable"), len(read.ticks)
+    return np.asarray(by_time[np.sort(read.history[by_time] * count + np.arange(count)) % count])
 
 
 def _with_details(rows: Histories, details: pd.DataFrame, answered: Array, names: "pd.Index[Any]") -> Histories:
@@ -200,9 +210,10 @@ def _zone(read: ReviewRows, collection: Collection | None) -> tzinfo:
     return UTC
 
 
-def _logged_twice(read: ReviewRows, order: Array, rows: Histories) -> tuple[Array, Array]:
-    """`order` with equal rows side by side, and which rows then equal the one before in every column."""
-    table, same, tied = read.table, np.zeros(len(order), np.bool_), ~rows.first & (rows.gap == 0)
+def _logged_twice(read: ReviewRows, order: Array) -> tuple[Array, Array]:
+    """`order` with the rows of one item and time sorted, and which rows then equal the one before in every column."""
+    table, same = read.table, np.zeros(len(order), np.bool_)
+    tied = np.append(False, (np.diff(read.ticks[order]) == 0) & (np.diff(read.history[order]) == 0))
     if not tied.any():
         return order, same
     near = np.flatnonzero(tied | np.roll(tied, -1))
@@ -253,17 +264,20 @@ def read_reviews(
     ([True], {'set by hand, with no rating': 1})
     """
     log = read_log(open_table(source, Layout(columns, date_format, encoding)), time_unit)
-    order = np.argsort(log.logged.tick, kind="stable")
+    order = log.places[log.places >= 0]  # that of the source, which saves a sort if its times only rise
+    if (np.diff(log.logged.tick[order]) <= 0).any():
+        order = np.argsort(log.logged.tick, kind="stable")
     rows, answered = log.logged.where(order), log.answered[order]
     recalled = rows.recalled if answered.all() else pd.arrays.BooleanArray(rows.recalled, ~answered)
-    reviews = pd.DataFrame({"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": recalled})
-    for name, cells in log.details.iloc[order].reset_index(drop=True).items():
-        if isinstance(cells.dtype, pd.CategoricalDtype):
-            reviews[name] = cells.cat.categories[cells.cat.codes.to_numpy()]
-        else:
-            reviews[name] = cells.astype("Int64").mask(cells == 0) if name == "grade" and not cells.all() else cells
+    found: dict[Any, Any] = {"item": log.names[rows.item], "time": log.times(rows.tick), "recalled": recalled}
+    for name, cells in log.details.items():
+        found[name] = own = cells.array[order]
+        if isinstance(own, pd.Categorical):
+            found[name] = own.categories[own.codes]
+        elif name == "grade" and not cells.all():
+            found[name] = pd.arrays.IntegerArray(np.asarray(own), np.asarray(own == 0))
     if log.starts:  # so that any part of the table says which of its items are old
-        reviews = reviews.assign(first_view=log.first_views[order], elapsed_days=log.elapsed[order])
-    reviews = reviews.join(log.about.iloc[rows.item].reset_index(drop=True))
+        found |= {"first_view": log.first_views[order], "elapsed_days": log.elapsed[order]}
+    reviews = pd.DataFrame(found | {name: cells.array[rows.item] for name, cells in log.about.items()}, copy=False)
     reviews.attrs = {"dropped": log.dropped, "unused": log.unused}
     return reviews

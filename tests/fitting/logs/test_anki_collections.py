@@ -11,7 +11,7 @@ import pytest
 
 import neurosim as ns
 from neurosim.fitting.logs.anki_collection import DeckOptions
-from neurosim.fitting.logs.anki_texts import plain_texts
+from neurosim.fitting.logs.anki_texts import card_texts
 from neurosim.fitting.logs.reading import read_log
 from neurosim.io.durations import DAY
 from tests.support.anki import FILES, collection
@@ -132,6 +132,12 @@ def test_a_card_that_is_new_again_is_known_without_a_row_for_its_reset(tmp_path)
     assert log.left_out == {"reset": 1} and not log.in_use.any()
 
 
+def test_odd_cells_in_what_is_optional_do_no_harm(tmp_path):
+    changes = "alter table revlog add time; update revlog set time = 1500.5 where ease = 1; update cards set data = 'x'"
+    seconds = ns.read_reviews(old_collection(tmp_path / "old", changes))["seconds"]
+    assert seconds.fillna(0).tolist() == [1.5005, 0, 0, 0, 0, 1.5005, 0]
+
+
 def test_what_an_old_collection_does_not_note_follows_from_the_rest(tmp_path):
     preset = """cast('{"new": {"perDay": 50}}' as blob)"""
     changes = f"create table deck_config (id, config); insert into deck_config values (1, {preset});"
@@ -165,4 +171,4 @@ def test_damaged_settings_are_bad_input(tmp_path, changes):
     ],
 )
 def test_markup_is_taken_out(front, text):
-    assert plain_texts([front], template=1) == [text]
+    assert card_texts(pd.Series([front]), templates=pd.Series([1])).tolist() == [text]

@@ -71,7 +71,7 @@ def test_anki_files_that_cannot_be_read_say_why(tmp_path):
     for name, cell in {"gap": None, "word": "three", "list": "1,3"}.items():
         damaged = revlog().astype({"ease": object})
         damaged.loc[2, "ease"] = cell
-        with pytest.raises(ns.InputError, match="cannot be read"):
+        with pytest.raises(ns.InputError, match="cannot be read" if cell else "row 3: ease = nan"):
             ns.read_reviews(collection(tmp_path / f"{name}.anki2", damaged))
     for name, message in {"sheet.xml": "holds no Anki collection", "collection.anki21b": "cannot be unpacked"}.items():
         with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
