@@ -12,6 +12,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal, suggest
 from neurosim.fitting.logs.anki_collection import Collection, DeckOptions
 from neurosim.fitting.logs.reading import Log
+from neurosim.fitting.logs.tables import day_start
 from neurosim.io.durations import DAY, TICKS
 from neurosim.laws.schedulers import EASY, HARD
 from neurosim.scenario.keys import plain
@@ -85,11 +86,7 @@ def _pace(log: Log) -> dict[str, Any]:
 def _anki_keys(log: Log, now: int) -> dict[str, Any]:
     collection, hour = log.collection, TICKS["hour"]
     if not collection or collection.scheduler is None:
-        if not log.dated or log.zone is not UTC:
-            return {}
-        # The learner's own zone is unknown, so the day turns amid their five quietest hours.
-        busy = np.bincount(log.logged.tick % DAY // hour, minlength=24)
-        return {"rollover": int(np.argmin(sum(np.roll(busy, shift) for shift in range(-2, 3))))}
+        return {"rollover": day_start(log) // hour} if log.dated and log.zone is UTC else {}  # their zone is unknown
     cards = collection.cards[collection.cards["status"] == "active"]
     homes = cards.index.astype(str).groupby(cards["deck"])  # type: ignore[attr-defined]
     decks = {
