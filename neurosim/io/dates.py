@@ -28,6 +28,7 @@ _PARTS = (
 _FORMATS = (
     "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d",
     "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%y %b %d",
+    "%Y %m", "%m %Y", "%b %Y",
 )  # fmt: skip
 _WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _WEEKDAY = rf"\b({'|'.join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsday|urday)?\b"
@@ -61,6 +62,7 @@ def read_dates(cells: "pd.Series[Any]", refuse: Refuse, date_format: str | None 
     if not date_format and re.match(COMPACT, cells.iloc[0]):
         texts = pc.replace_substring_regex(texts, f"^{COMPACT}", r"\1-\2-\3 \4:\5:\6")
         texts = pc.replace_substring_regex(texts, " ::$|:$", "")
+    texts = pc.replace_substring_regex(texts, r"(?i)(\pZ\d\d?)(\pZ?[ap]\.?m\b)", r"\1:00\2")  # 10 AM
     parts = pa.table({"parts": pc.extract_regex(texts, _PARTS)}).flatten().to_pandas().fillna("")
     day, hour, minute, second, half, zone, year = (column for _, column in parts.items())
     codes, days = pd.factorize(day + year)

@@ -26,11 +26,15 @@ Source: TypeAlias = str | Path | IO[Any] | pd.DataFrame
 Known: TypeAlias = Callable[[str], bool]
 
 NOTES = logging.getLogger("neurosim")  # which prints to standard error, unless the program has set up logging
-_ENCODINGS = (
-    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252",
-    "cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "gb18030", "cp949",
-)  # fmt: skip
-"""Those that are guessed. Big5 is left out, since accented Western words often pass for it."""
+# Those that are guessed, each with the confidence below which the guess is refused. Accented Western words often pass
+# for Big5, so it is left out. chardet passes over cp1252 for the runner-up if a few words look Breton or Irish to it:
+# cp1254 is there to take that place, since chardet turns it back into cp1252 unless the two read differently.
+_ENCODINGS = {
+    **dict.fromkeys(("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932"), 0.0),
+    **dict.fromkeys(("cp1251", "koi8-r", "cp866", "euc_jis_2004", "cp949"), 0.025),
+    "gb18030": 0.04,
+    "cp1254": 1.0,
+}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _GROWTH = 20  # at most, from a file's bytes to its table in memory
 _SEPARATORS = ";\t,|"
@@ -71,16 +75,20 @@ def _read_bytes(source: Any) -> bytes:
 def _decode(data: bytes, name: str, encoding: str | None) -> str:
     import chardet  # slow to import
 
+    found, fix = encoding, "Save it in UTF-8, or name its `encoding`, such as cp1252, cp1251 or gbk."
+    if not encoding:
+        guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
+        if (found := guess["encoding"]) and guess["confidence"] < _ENCODINGS.get(found, 0):
+            raise InputError(f"{name} is in an encoding that cannot be told from its words. {fix}")
     try:
-        found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
         text = data.decode(found).removeprefix("\ufeff") if found else "\0"
     except LookupError:
         raise refusal("encoding", encoding, "is not an encoding. Give one such as utf-8, cp1251 or gbk.") from None
     except UnicodeError as error:
-        raise InputError(f"{name} cannot be read: {error}. Save it in UTF-8, or name its `encoding`.") from None
+        raise InputError(f"{name} cannot be read: {error}. {fix}") from None
     if "\0" in text:
         raise InputError(f"{name} is not a text file. Save it as plain text (a table as CSV), in UTF-8.")
-    if not encoding and not text.isascii() and "utf" not in str(found).lower():
+    if not encoding and not text.isascii() and "utf" not in str(found):
         NOTES.warning("%s: read as %s. If its words look wrong, save it in UTF-8 or name its `encoding`.", name, found)
     return text
 

@@ -242,13 +242,13 @@ class Table:
     def _with_decimal_points(self, column: str, cells: "pd.Series[str]") -> "pd.Series[str]":
         if not (commas := cells.str.contains(",", regex=False)).any():
             if self.decimal_comma_likely and (points := cells[cells.str.contains(".", regex=False)]).size:
-                doubtful = cells.isin(points) & bool(points.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all())
+                doubtful = cells.isin(points) & bool(points.str.fullmatch(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}").all())
                 self.refuse(column, doubtful, "the point may mark decimals or thousands. Write the number without it.")
             return cells
-        mixed = cells.str.contains(r"\d\.|\.\d")
+        mixed = cells.str.contains(r"[0-9]\.|\.[0-9]")
         self.refuse(column, mixed & commas, "has a thousands mark. Write the number without it.")
         self.refuse(column, mixed, "has a point, in a column with commas. Use one decimal mark and no thousands marks.")
-        grouped = cells.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+        grouped = cells.str.fullmatch("[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+")
         if not self.decimal_comma_likely and grouped[commas].all():
             self.refuse(column, grouped, "the comma may mark decimals or thousands. Write the number without it.")
         return cells.str.replace(",", ".")
@@ -272,7 +272,7 @@ def read_table(source: Source, columns: Iterable[Column], layout: Layout) -> Tab
     kept = {}
     for position, header in enumerate(cells.columns):
         if not header or header.startswith("unnamed:"):  # an index or padding, unless it holds words
-            if cells.iloc[:, position].dropna().astype(str).str.fullmatch(r"[\d.]*").all():
+            if cells.iloc[:, position].dropna().astype(str).str.fullmatch("[0-9.]*").all():
                 continue
             header = f"unnamed:_{position + 1}"
         if header in kept:

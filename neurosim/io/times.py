@@ -31,7 +31,8 @@ def _mostly(table: Table, column: str, pattern: str) -> bool:
 
 def has_units(table: Table, column: str) -> bool:
     """Whether any cell has a unit of its own, as in `20 min`."""
-    return table.cells[column].dtype.kind == "O" and bool(table.texts(column).str.contains(r"[\d.]\s*[A-Za-z]+$").any())
+    unit = "[0-9.][ \t\xa0\u202f]*[A-Za-z]+$"  # with \d or \s, pandas would leave Arrow for Python's slower engine
+    return table.cells[column].dtype.kind == "O" and bool(table.texts(column).str.contains(unit).any())
 
 
 def read_times(table: Table, unit: str | None = None) -> tuple[Table, Array | None]:

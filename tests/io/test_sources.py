@@ -85,6 +85,7 @@ def test_a_packed_file_is_held_to_the_memory_limit(tmp_path, monkeypatch):
         ("euc-kr", "고양이 안녕하세요 감사합니다"),
         ("cp1252", "café Größe niño"),
         ("cp1252", "Noël año naïve"),
+        *(("cp1252", names) for names in ("sí mañana", "baño lápiz", "où cœur être", "thé garçon", "naïve Noël")),
         ("utf-16-le", "café кошка 猫"),
     ],
 )
@@ -92,6 +93,14 @@ def test_encodings(tmp_path, caplog, encoding, names):
     path = saved(tmp_path, "item,time,recalled", *(f"{name},0,1" for name in names.split()), encoding=encoding)
     assert set(ns.read_reviews(path)["item"]) == set(names.split())
     assert ("read as" in caplog.text) != encoding.startswith("utf")
+
+
+@pytest.mark.parametrize(("encoding", "names", "plain"), [("cp1254", "kapı ılık", 0), ("cp1252", "año", 3000)])
+def test_a_doubtful_encoding_is_asked_for(tmp_path, encoding, names, plain):
+    rows = (f"{name},{7 * row},1" for row, name in enumerate([*range(plain), *names.split()]))
+    path = saved(tmp_path, "item,time,recalled", *rows, encoding=encoding)
+    assert "name its `encoding`" in refusal_of(ns.read_reviews, path)
+    assert set(ns.read_reviews(path, encoding=encoding)["item"]) >= set(names.split())
 
 
 def test_an_accent_far_down_a_file_counts(tmp_path):
