@@ -85,7 +85,7 @@ def run(
     loaded = ns.load(scenario, changes)
     with _executor(dask) as executor, progress_bar() as progress:
         result = ns.run(loaded, workers=workers, out=out, executor=executor, progress=progress)
-    print_result(result, output())
+    print_result(result, output(), stored=bool(out))
     if out:
         say(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))

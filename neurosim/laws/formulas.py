@@ -32,6 +32,11 @@ _INSTEAD = {
     ast.IfExp: "Write where(condition, if true, if false).",
     ast.Attribute: "Write a function by its name alone, as in exp(x).",
 }
+_USUAL = {
+    "min": "Did you mean 'minimum'?", "max": "Did you mean 'maximum'?", "ln": "Did you mean 'log'?",
+    "log10": "Write log(x) / log(10).", "log2": "Write log(x) / log(2).", "e": "Write exp(x) for a power of e.",
+}  # fmt: skip
+"""What to write in place of names that are usual elsewhere."""
 
 
 def words_in(text: object) -> set[str]:
@@ -50,6 +55,8 @@ def parse(text: str) -> Tree:
     try:
         if "#" in text:
             raise SyntaxError("it has a #")
+        if "lambda" in words_in(text) and ":" not in text:
+            raise SyntaxError("`lambda` is a word of Python's, so call that parameter something else")
         with warnings.catch_warnings(action="ignore"):  # of Python's own syntax
             return _tree(ast.parse(" ".join(text.split()), mode="eval").body, 0)
     except (SyntaxError, OverflowError, MemoryError, RecursionError) as error:
@@ -88,8 +95,8 @@ def _tree(node: ast.AST, depth: int) -> Tree:
             return _comparison(operators[0], *inner(left, others[0]))
         case ast.Call(ast.Name(name), arguments, keywords):
             if name not in FUNCTIONS:
-                meant = {"min": "minimum", "max": "maximum", "ln": "log"}.get(name, name)
-                raise ValueError(f"calls {name!r}, which a formula may not. {suggest(meant, FUNCTIONS)}")
+                fix = _USUAL.get(name) or suggest(name, FUNCTIONS)
+                raise ValueError(f"calls {name!r}, which a formula may not. {fix}")
             if keywords or len(arguments) != FUNCTIONS[name]:
                 raise ValueError(f"calls {name} wrongly. Give it {FUNCTIONS[name]} values, without names.")
             first, *rest = inner(*arguments)
@@ -146,7 +153,8 @@ class Formula:
         for name in sorted(self.names.difference(known)):
             if instead and name == self.text.strip():
                 raise refusal(self.key, self.text, f"is unknown. {suggest(name, instead)} Or write a formula.")
-            fix = nearest(name, known) or f"Give it a value in [parameters], or use one of: {', '.join(known)}."
+            fix = _USUAL.get(name) or nearest("age" if name in ("t", "time") else name, known)
+            fix = fix or f"Give it a value in [parameters], or use one of: {', '.join(known)}."
             raise refusal(self.key, self.text, f"has the unknown name {name!r}. {fix}")
 
     @property

@@ -125,7 +125,8 @@ def chart_of(
     time_label = f"Time ({' or '.join(f'{unit_name(unit)}s' for unit in units)})"
     swept = [key for key in study.sweep if tables[metric][key].nunique() > 1]
     if not (swept and facets):
-        metrics = [metric, *(name for name in COSTS if name in tables and metric not in COSTS)]
+        costs = [name for name in COSTS if name in tables and tables[name]["mean"].any()]
+        metrics = [metric, *(() if metric in COSTS else costs)]
         return Chart([_panel(tables[name], study, name, band, swept) for name in metrics], band, time_label)
     cells = tables[metric].groupby(swept, sort=False)
     labels = list(tables[metric][swept].drop_duplicates().itertuples(index=False, name=None))

@@ -1,6 +1,6 @@
 """A result as a few lines that a person can read."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import pandas as pd
 from rich import box
@@ -17,7 +17,6 @@ from neurosim.scenario.sweep import as_text, described
 _MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
 _MOST_LINES = 40
 _SLIGHT_COST = 0.01  # as a share of the cost: enough replicates make any difference significant
-_STORE_THEM = "--out DIR stores them all."
 
 
 class Printer(Protocol):
@@ -39,20 +38,22 @@ class FinishedRun(Protocol):
     @property
     def checks(self) -> pd.DataFrame: ...
 
+    def summary_by(self, level: Literal["layer", "item"]) -> pd.DataFrame: ...
 
-def print_result(result: FinishedRun, console: Printer) -> None:
-    scenario = result.scenario
+
+def print_result(result: FinishedRun, console: Printer, stored: bool = False) -> None:
+    scenario, rest = result.scenario, "summary.csv has them all." if stored else "--out DIR stores them all."
     if scenario.title:
         console.print(scenario.title, style="bold")
     print_size(result, console)
     if scenario.sweep:
-        print_sweep(result, console, _STORE_THEM)
+        print_sweep(result, console, rest)
     else:
         if len(scenario.schedules) > 1:
             console.print(f"\n{answer(result)}", style="bold")
             console.print(ranking_table(result))
         print_ranges(result, console)
-        print_over_time(result, console, _STORE_THEM)
+        print_over_time(result, console, rest)
     print_checks(result.checks, console)
 
 

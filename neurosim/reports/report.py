@@ -40,7 +40,17 @@ def add_run(page: Page, result: FinishedRun, rest: str) -> None:
         _add_pairs_of_a_sweep(page, result._leaderboard)
     elif len(result.scenario.schedules) > 1:
         _add_pairs_over_time(page, result)
+    if "layer" in result.scenario.probes.by and not result.scenario.sweep:
+        _add_layers(page, result)
     printing.print_checks(result.checks, page)
+
+
+def _add_layers(page: Page, result: FinishedRun) -> None:
+    """The first metric that layers have, under the best schedule."""
+    rows, best = result.summary_by("layer"), result._leaderboard.at_the_end()["schedule"].iloc[0]
+    if 1 < rows["layer"].nunique() <= _MOST_DRAWN:
+        page.heading(f"By layer, under {best}" if result.scenario.schedules else "By layer")
+        page.chart(chart_of(rows[rows["schedule"] == best], result._leaderboard.study))
 
 
 def _add_findings(page: Page, result: FinishedRun, rest: str, plots: int) -> None:
@@ -79,14 +89,14 @@ def _start_pairs(page: Page, leaderboard: Leaderboard, what: str) -> None:
     page.heading("Paired comparisons")
     points = ", in points" if leaderboard.metric in SHARES else ""
     how = "" if leaderboard.is_exact else " All ran on the same draws, so their replicates are compared in pairs."
-    page.print(f"The {leaderboard.metric} of {what}{points}.{how}")
+    page.print(f"Differences in {leaderboard.metric}{points}: {what}.{how}")
 
 
 def _add_pairs_over_time(page: Page, result: FinishedRun) -> None:
     leaderboard, times = result._leaderboard, result.summary["time"].unique()
     best, *others = leaderboard.at_the_end()["schedule"]
     chosen = spread_out(len(times), printing.MOST_TIMES_ACROSS)
-    _start_pairs(page, leaderboard, f"each schedule less that of {best}")
+    _start_pairs(page, leaderboard, f"each schedule minus {best}")
     table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
     for name in others[: _MOST_RANKED - 1]:
         gaps = leaderboard.gap((0, name), (0, best))[chosen]
@@ -106,14 +116,15 @@ def _add_pairs_of_a_sweep(page: Page, leaderboard: Leaderboard) -> None:
             pairs.append((ranked[0], (0, study.schedules[0][0])))
     if not pairs:
         return
-    _start_pairs(page, leaderboard, "the first less that of the second, at the last probe")
-    table = printing.new_table("cell", "first", "second", "paired difference")
-    table.columns[1].justify = table.columns[2].justify = "left"
-    for first, second in pairs:
-        (cell, name), (other_cell, other) = first, second
-        sides = (name, other) if cell == other_cell else ("this cell", described(study.labels[other_cell]))
+    within = [first[0] == second[0] for first, second in pairs]
+    what = ["the best schedule minus the next"] * any(within)
+    what += [f"a cell with one schedule minus that with {described(study.labels[0])}"] * (not all(within))
+    _start_pairs(page, leaderboard, f"at the last probe, {', or '.join(what)}")
+    table = printing.new_table("cell", *["schedules"] * any(within), "paired difference")
+    for (first, second), in_one_cell in zip(pairs, within, strict=True):
+        names = [f"{first[1]} − {second[1]}" * in_one_cell] * any(within)
         gap = difference(leaderboard.metric, *leaderboard.gap(first, second)[-1])
-        table.add_row(described(study.labels[cell]), *sides, gap)
+        table.add_row(described(study.labels[first[0]]), *names, gap)
     page.print(table)
     if len(cells) < len(study.labels):
         page.print(f"Shown: {len(cells)} of {len(study.labels):,} cells. `compare` gives any pair.", style="dim")

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import neurosim as ns
 from neurosim.compiled.expressions import Expression, compute, evaluate, kernel_constants, names_in
 from neurosim.compiled.vectors import WIDTH, by_lane, load, padded, store
+from neurosim.engine.plan import make_plan
 from neurosim.laws.formulas import FUNCTIONS, parse
 from tests.support.builders import refusal_of, traces
 
@@ -82,12 +83,20 @@ def test_a_kernel_computes_every_operation_as_numpy_does(dtype, error):
         ("exp(-age / stability) + 0.5 * (age > 9) * (age < 10)", "never rise"),
         ("1 - age / stability", "a chance from 0 to 1"),
         ("sqrt(1 - age / stability)", "gives nan at age = 4.0"),
+        ("exp(-t / stability)", "Did you mean 'age'?"),
+        ("1 / (1 + log10(1 + age))", "log(x) / log(10)"),
+        ("exp(-lambda * age)", "call that parameter something else"),
     ],
 )
 def test_a_bad_curve_is_refused_with_its_cause(text, words):
     changes = {"forgetting.curve": text} | ({"parameters.shape": 0.6} if "shap" in text else {})
     message = refusal_of(lambda: ns.run(traces(changes)))
     assert message.startswith("forgetting.curve = ") and words in message
+
+
+def test_a_curve_that_practice_cannot_slow_is_pointed_out(caplog):
+    make_plan(ns.load("spacing", {"forgetting.curve": "exp(-age / 3)"}), 0)
+    assert "does not name `stability`" in caplog.text
 
 
 def test_any_text_is_parsed_or_refused():

@@ -214,3 +214,9 @@ def test_the_legend_is_clear_of_the_curves_and_all_text_is_within_the_figure(cou
     assert set(schedules) <= {text.get_text() for text in legend.get_texts()}
     assert not any(legend.get_window_extent().overlaps(axes.bbox) for axes in figure.axes)
     assert 0 <= drawn_on.x0 < drawn_on.x1 <= figure.get_figwidth()
+
+
+def test_a_report_shows_the_layers_that_were_measured(tmp_path):
+    ns.run(ns.load("deep", {"probes.by": ["layer"]}), replicates=3, out=tmp_path)
+    report = (tmp_path / "report.html").read_text()
+    assert "By layer, under" in report and "layer 2" in report

@@ -113,3 +113,8 @@ def test_a_header_without_the_needed_column_is_told_what_it_has_and_lacks(text, 
     (tmp_path / "lessons.csv").write_text(text)
     message = refusal_of(traces, {"schedules.plan": {"path": tmp_path / "lessons.csv"}})
     assert "has the columns ['lesson', 'topic']" in message and "`time`" in message
+
+
+def test_a_column_of_words_is_offered_as_the_classes():
+    with pytest.raises(ns.InputError, match=r"task\.columns\.y = 'species'"):
+        ns.Task(table=pd.DataFrame({"length": [1.0, 2.0], "species": ["setosa", "virginica"]})).examples()

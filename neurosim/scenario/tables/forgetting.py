@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, lifespan_ticks
+from neurosim.io.sources import NOTES
 from neurosim.laws.formulas import Formula, words_in
 from neurosim.laws.law import FACTOR, Law
 from neurosim.laws.named import CURVES
@@ -137,6 +139,8 @@ class Forgetting(_Parameters):  # type: ignore[misc]
             problem = "falls to a half too late, or never, to go with a half-life. Give `stability`."
             raise refusal(f"forgetting.{key}", getattr(self, key), problem)
         law.check_curve(spans)
+        if self.curve not in CURVES and "stability" not in words_in(self.curve) and law.strengthens:
+            _note_fixed_pace(self.curve)
         return spans
 
     def _half_life_of(self, law: Law) -> Array:
@@ -153,6 +157,12 @@ class Forgetting(_Parameters):  # type: ignore[misc]
             problem = f"has no effect: that share of {max(layers)} neurons rounds to none. Raise it or remove it."
             raise refusal("forgetting.hardwired", self.hardwired, problem)
         return wired
+
+
+@cache  # so that it is said once
+def _note_fixed_pace(curve: str) -> None:
+    effect = "so practice restarts the curve, but cannot slow it. For a spacing effect, use it as the time scale."
+    NOTES.warning("forgetting.curve = %.200r does not name `stability`, %s", curve, effect)
 
 
 def _per_neuron(spans: Any, layers: Sequence[int]) -> Array:

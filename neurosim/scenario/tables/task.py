@@ -189,6 +189,10 @@ def _from_table(source: Path | pd.DataFrame, layout: Layout) -> Examples:
             f"{table.source} has a column {doubtful[0]!r}, which would be taken as an input. "
             "Name it `y` if it holds the targets, `item` if it names the items, or else remove or rename it."
         )
+    texts = [name for name in inputs if rest[name].dtype.kind == "O" and not targets]
+    if words := [name for name in texts if rest[name].astype(str).str.isalpha().all()]:
+        fix = f"If they are the classes, say so: task.columns.y = {words[0]!r}. If not, remove the column."
+        raise InputError(f"{table.source} has words in the column {words[0]!r}. {fix}")
     if not inputs:
         raise InputError(f"{table.source} has no inputs. Add a column for each, such as x0 and x1.")
     table = replace(table, cells=pd.concat([table.cells, rest], axis=1), unused=unnamed)
