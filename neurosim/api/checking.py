@@ -7,6 +7,7 @@ import pandas as pd
 
 from neurosim.api.result import Result
 from neurosim.api.running import read_result
+from neurosim.compiled.vectors import Array
 from neurosim.engine.live.simulation import seeded
 from neurosim.engine.plan import Plan
 from neurosim.errors import InputError, refusal, suggest
@@ -43,19 +44,20 @@ def check(source: Result | Scenario | str | Path, summary: pd.DataFrame | None =
         summary = summary[columns].astype({"schedule": str, "metric": str} | dict.fromkeys(_FIGURES, float))
     except (TypeError, ValueError) as error:
         raise InputError(f"summary should have numbers in {', '.join(_FIGURES)}: {error}.") from None
-    for cell, rows in study.rows_by_cell(summary).items():
-        _require_rows_of(study.family_plan(cell), summary.iloc[rows])
-    return check_study(study, summary.sort_values("time", kind="stable"))
+    summary = summary.sort_values("time", kind="stable")
+    rows, n, times = study.rows_by_series(summary), summary["n"].to_numpy(), summary["time"].to_numpy()
+    for (cell, schedule), metrics in rows.items():
+        counts = np.unique(n[np.concatenate(list(metrics.values()))])
+        if len(counts) > 1 or not 1 <= counts[0] < np.inf:
+            raise refusal("summary.n", counts.tolist(), "should be one number of replicates, from 1.")
+        for metric, own in metrics.items():
+            _require_probes(study.family_plan(cell), schedule, metric, times[own])
+    return check_study(study, summary, rows)
 
 
-def _require_rows_of(plan: Plan, summary: pd.DataFrame) -> None:
-    times = plan.probes / TICKS[plan.unit]
-    for schedule, own in summary.groupby("schedule"):
-        if schedule not in plan.timetables:
-            raise refusal("summary.schedule", schedule, f"the scenario has none. {suggest(schedule, plan.timetables)}")
-        if own["n"].nunique(dropna=False) > 1 or not 1 <= own["n"].iloc[0] < np.inf:
-            raise refusal("summary.n", own["n"].unique().tolist(), "should be one number of replicates, from 1.")
-        for metric, rows in own.groupby("metric"):
-            if len(rows) != len(times) or not np.allclose(np.sort(rows["time"]), times, rtol=1e-9, atol=0):
-                problem = f"give {metric} one row for each of the scenario's {len(times):,} probes, in {plan.unit}s."
-                raise refusal("summary.time", rows["time"].tolist(), problem)
+def _require_probes(plan: Plan, schedule: str, metric: str, times: Array) -> None:
+    if schedule not in plan.timetables:
+        raise refusal("summary.schedule", schedule, f"the scenario has none. {suggest(schedule, plan.timetables)}")
+    if len(times) != len(plan.probes) or not np.allclose(times, plan.probes / TICKS[plan.unit], rtol=1e-9, atol=0):
+        problem = f"give {metric} one row for each of the scenario's {len(plan.probes):,} probes, in {plan.unit}s."
+        raise refusal("summary.time", times.tolist(), problem)

@@ -80,7 +80,8 @@ class Result:
     @cached_property
     def checks(self) -> pd.DataFrame:
         """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
-        return check_study(self._store.study, self._comparer.summary) if self._checks is None else self._checks
+        own = self._comparer
+        return check_study(own.study, own.summary, own.rows) if self._checks is None else self._checks
 
     @cached_property
     def events(self) -> pd.DataFrame:

@@ -65,7 +65,8 @@ def run(
     given = {"replicates": replicates, "precision": precision, "max_replicates": max_replicates, "seed": seed}
     if changes := {key: value for key, value in {**given, "draws": draws}.items() if value is not None}:
         scenario = scenario.replace(changes)
-    scenario.refuse_unused_keys()
+    if not earlier:  # a folder takes only its own scenario, which an earlier release may have let through
+        scenario.refuse_unused_keys()
     study = Study(scenario, manifest=earlier)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))

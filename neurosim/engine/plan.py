@@ -1,8 +1,9 @@
 """From a scenario to a plan: files read, durations in ticks, and everything checked before any work starts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from neurosim.engine.pytorch.model import ModuleModel
 from neurosim.engine.traces.traces import TraceModel
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.errors import InputError, refusal, require_memory, suggest
+from neurosim.scenario.keys import place_of
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.adaptive import Goal, Reviews
 from neurosim.scenario.schedules.anki import Anki, AnkiReviews
@@ -54,12 +56,31 @@ class Plan:
     recorded: bool | tuple[int, ...] = False
     """Whether the events of all replicates are recorded, or the numbers of those that are."""
     own_metrics: dict[str, OwnMetric] = field(default_factory=dict)
+    schedules: Mapping[str, Any] = field(default_factory=dict)
+    """Their tables, from which the other cells of a family get their times."""
 
-    def stacked(self, stack: Stack) -> "Plan":
-        """For some cells of its family at once."""
-        model = copy(self.model)
+    def stacked(self, schedule: str, stack: Stack) -> "Plan":
+        """For one schedule in some cells of its family at once."""
+        model, timetable = copy(self.model), self.timetables[schedule]
         model.dynamics = replace(model.dynamics, stack=stack)
-        return replace(self, model=model)
+        if (by_cell := self.ticks_by_cell(schedule, stack.values)) is not None:
+            assert isinstance(timetable, Sessions)
+            ticks = np.repeat(by_cell, len(stack.replicates), axis=0)  # each replicate has a list, as an item may
+            bounds, practices = np.arange(len(ticks) + 1) * ticks.shape[1], np.tile(timetable.practices, len(ticks))
+            timetable = ItemSessions(timetable.items, ticks.ravel(), bounds[:, None], practices)
+        return replace(self, model=model, timetables={schedule: timetable})
+
+    def ticks_by_cell(self, schedule: str, cells: list[dict[str, float]]) -> Array | None:
+        """Those of a schedule's sessions, as [cell, session], if cells with these values have times of their own."""
+        keys = {key: place[2] for key in cells[0] if (place := place_of(key, None))[:2] == ("schedules", schedule)}
+        frame = Frame(schedule, self.unit, self.model.items, None)
+
+        @cache
+        def ticks(*values: float) -> Any:
+            changes = dict(zip(keys.values(), values, strict=True))
+            return self.schedules[schedule].model_copy(update=changes).timetable(frame).ticks
+
+        return np.array([ticks(*map(cell.get, keys)) for cell in cells]) if keys else None
 
     def groups(self, level: Level) -> Sequence[int | str]:
         """The names of what is measured apart at a level."""
@@ -122,7 +143,7 @@ def make_plan(scenario: Scenario, seed: int, build: Callable[..., Any] = network
     timetables = timetables or {NO_SCHEDULE: study}
     own = {name: python_object("probes.metrics", metric) for name, metric in scenario.probes.own_metrics().items()}
     metrics = _metrics(scenario, model, timetables.values(), int(probes[-1]))
-    plan = Plan(model, scenario.time_unit, probes, timetables, metrics, scenario.probes.events, own)
+    plan = Plan(model, scenario.time_unit, probes, timetables, metrics, scenario.probes.events, own, scenario.schedules)
     sizes = f"probes has {len(probes):,} times, and probes.by = {list(scenario.probes.by)}"
     require_memory(200 * plan.scores_in_a_replicate * len(plan.timetables), sizes, "Probe less often, or fewer groups.")
     return plan

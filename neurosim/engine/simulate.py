@@ -52,7 +52,7 @@ def simulate_stack(plan: Plan, schedule: str, stack: Stack, cancelled: Callable[
     """What `simulate` gives for each of the cells, one after another."""
     copies = 1 if plan.is_random(schedule) else len(stack.replicates)
     stack = stack._replace(replicates=range(1)) if copies > 1 else stack
-    scores = ScheduledBlock(plan.stacked(stack), schedule, stack.rows).run(cancelled)
+    scores = ScheduledBlock(plan.stacked(schedule, stack), schedule, stack.rows).run(cancelled)
     return {key: np.repeat(values, copies, axis=0) for key, values in scores.items()} if copies > 1 else scores
 
 

@@ -30,7 +30,10 @@ class Leaderboard:
 
     def at_the_end(self, cell: int | None = None) -> pd.DataFrame:
         """The metric's rows at the last probe of a cell, or of each cell, best first."""
-        rows = self.summary if cell is None else self.summary.iloc[self._comparer.rows[cell]]
+        rows = self.summary
+        if cell is not None:
+            series = (self._comparer.rows[cell, schedule] for schedule in self.study.schedules[cell])
+            rows = rows.iloc[[row for metrics in series for row in metrics.get(self.metric, ())]]
         rows, swept = rows[rows["metric"] == self.metric], list(self.study.sweep)
         last = rows[rows["time"] == (rows.groupby(swept)["time"].transform("max") if swept else rows["time"].max())]
         return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")

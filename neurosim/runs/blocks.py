@@ -27,7 +27,7 @@ class Job(NamedTuple):
         return self.cell, self.schedule
 
     def only(self, first: int, stop: int) -> "Job":
-        return Job(self.schedule, range(first, stop), self.cell)
+        return self._replace(replicates=range(first, stop))
 
 
 class Finished(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import groupby, islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from neurosim.engine.dynamics import Stack
 from neurosim.runs.blocks import Finished, Job, split
@@ -14,32 +14,18 @@ Progress: TypeAlias = Callable[[int, int], None]
 """Called with the replicates done and their total, over all schedules and cells."""
 
 
-class _Stretch(NamedTuple):
-    """Some replicates of a schedule, which these cells all have in the store or all lack."""
-
-    job: Job
-    cells: list[int]
-    stored: bool
-
-
 def collect(summary: Summary, store: Store, workers: Workers, progress: Progress | None) -> None:
     """Add to the summary all replicates that it lacks, in their order."""
     study, stretches = store.study, list(_stretches(summary, store))
-    total = sum(count * len(names) for count, names in zip(study.replicates, study.schedules, strict=True))
-    done = total - sum(len(job.replicates) * len(cells) for job, cells, _ in stretches)
-    missing = [(job, study.block_size(job)) for job, _, stored in stretches if not stored]
-    blocks = (block for job, size in missing for block in ([job] if job.stack else split(job, size)))
-    fresh = workers.run(blocks, sum(len(job.replicates[::size]) for job, size in missing))
-    for job, cells, stored in stretches:
-        if stored:
-            metrics = study.family_plan(job.cell).metrics
-            found = store.blocks(job, [(level, metric) for level in metrics for metric in metrics[level]])
-        else:
-            found = islice(fresh, len(job.replicates[:: study.block_size(job)]))
-        for block in found:
-            for own in _by_cell(block, cells) if job.stack else [block]:
+    total, done = sum(len(job.replicates) for job in study.jobs()), sum(map(summary.count, study.jobs()))
+    blocks = (block for job, _, size in stretches if size for block in split(job, size))
+    fresh = workers.run(blocks, sum(len(job.replicates[::size]) for job, _, size in stretches if size))
+    for job, cells, size in stretches:
+        scores = [(level, name) for level, names in study.family_plan(job.cell).metrics.items() for name in names]
+        for block in islice(fresh, len(job.replicates[::size])) if size else store.blocks(job, scores):
+            for own in _by_cell(block, cells):
                 summary.add(own)
-                if not stored:
+                if size:
                     store.add(own)
             done += len(block.job.replicates) * len(cells)
             if progress:
@@ -47,19 +33,22 @@ def collect(summary: Summary, store: Store, workers: Workers, progress: Progress
     store.flush()
 
 
-def _stretches(summary: Summary, store: Store) -> Iterator[_Stretch]:
-    """Cells of a family that lack the same few replicates share a block."""
-    for _, values in store.study.families:
-        for schedule in store.study.schedules[first := next(iter(values))]:
-            jobs = (store.study.job(cell, schedule) for cell in values)
+def _stretches(summary: Summary, store: Store) -> Iterator[tuple[Job, list[int], int | None]]:
+    """Each job with its cells, and the size of its blocks unless it is stored. A family's small jobs become one."""
+    study = store.study
+    for _, values in study.families:
+        first = next(iter(values))
+        size, most_cells = study.layout.block_sizes[first], study.plans[first].model.block_size
+        for schedule in study.schedules[first]:
+            jobs = (study.job(cell, schedule) for cell in values)
             for rest, alike in groupby(jobs, lambda job: list(_rest_of(job, summary.count(job), store))):
                 all_cells = [job.cell for job in alike]
                 for replicates, stored in (stretch for stretch in rest if stretch[0]):
-                    job = Job(schedule, replicates, first)
-                    most = 1 if stored else store.study.cells_in_a_block(job)
+                    most = 1 if stored else max(1, min(size // len(replicates), most_cells))
                     for cells in (all_cells[at : at + most] for at in range(0, len(all_cells), most)):
                         stack = Stack([values[cell] for cell in cells], replicates) if len(cells) > 1 else None
-                        yield _Stretch(Job(schedule, replicates, first if stack else cells[0], stack), cells, stored)
+                        job = Job(schedule, replicates, first if stack else cells[0], stack)
+                        yield job, cells, None if stored else size
 
 
 def _rest_of(job: Job, reached: int, store: Store) -> Iterator[tuple[range, bool]]:
@@ -76,7 +65,8 @@ def _rest_of(job: Job, reached: int, store: Store) -> Iterator[tuple[range, bool
 
 
 def _by_cell(block: Finished, cells: list[int]) -> Iterator[Finished]:
-    schedule, replicates = block.job.schedule, block.job.replicates
-    parts = [values.reshape(len(cells), len(replicates), *values.shape[1:]) for values in block.scores.values()]
-    for cell, *scores in zip(cells, *parts, strict=True):
-        yield Finished(Job(schedule, replicates, cell), dict(zip(block.scores, scores, strict=True)))
+    schedule, replicates, *_ = block.job
+    for place, cell in enumerate(cells):
+        rows = slice(place * len(replicates), (place + 1) * len(replicates))
+        scores = {key: values[rows] for key, values in block.scores.items()}
+        yield Finished(Job(schedule, replicates, cell), scores, block.tables)

@@ -27,11 +27,11 @@ def quantiles_of(
 ) -> Array:
     """As [row, share], for a summary that has whole metrics of whole cells."""
     study, found, done = store.study, np.empty((len(summary), len(shares))), 0
-    for cell, rows in study.rows_by_cell(summary).items():
-        for (schedule, metric), own in summary.iloc[rows].groupby(["schedule", "metric"], sort=False).indices.items():  # type: ignore[misc]
-            found[rows[own]] = _of_series(store, study.job(cell, schedule), (level, metric), len(own), shares)  # type: ignore[has-type]
+    for series, metrics in study.rows_by_series(summary).items():
+        for metric, rows in metrics.items():
+            found[rows] = _of_series(store, study.job(*series), (level, metric), len(rows), shares)
             if progress:
-                progress(done := done + len(own), len(summary))
+                progress(done := done + len(rows), len(summary))
     return found
 
 

@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
 
+RowsBySeries: TypeAlias = dict[tuple[int, str], dict[str, Array]]
+"""The positions of a summary's rows, by cell and schedule and then by metric."""
+
 _BYTES_OF_KEPT_PLANS = 2**28
 _BYTES_FOR_A_SUMMARY_ROW = 200
 _BYTES_FOR_AN_EVENT = 150  # as a table, and again in pandas
@@ -44,7 +47,6 @@ class Plans:
     """
 
     def __init__(self, families: Sequence[Family[Scenario]], inputs_of: Sequence[Hashable], without: str = "") -> None:
-        """Both lists have an entry for each cell."""
         self._families, self._inputs_of, self._without = families, inputs_of, without
         self.inputs: dict[Hashable, Any] = {}
         """The networks so far, each with its examples."""
@@ -112,7 +114,7 @@ class Study:
         self.firsts = [next(iter(family.cells)) for family in families]
         """For each cell, the first of its family."""
         self.scenarios = [family.scenario for family in families]
-        """For each cell, that of its family. `plans.scenario` has the numbers in which they differ."""
+        """For each cell, that of its family. `plans.scenario` gives its own."""
         self.schedules = [list(cell.schedules) or [NO_SCHEDULE] for cell in self.scenarios]
         self.replicates = [cell.replicates for cell in self.scenarios]
         self._read = read
@@ -134,13 +136,6 @@ class Study:
     def known_plan(self, cell: int) -> Plan | None:
         """None for a PyTorch module of which a folder has only the name."""
         return None if isinstance(getattr(self.scenarios[cell].network, "module", None), str) else self.plans[cell]
-
-    def block_size(self, job: Job) -> int:
-        return self.layout.block_sizes[self.firsts[job.cell]]
-
-    def cells_in_a_block(self, job: Job) -> int:
-        """Where chance plays no part, a cell takes only one replicate's room in the model."""
-        return max(1, min(self.block_size(job) // len(job.replicates), self.family_plan(job.cell).model.block_size))
 
     def resize(self, replicates: int) -> None:
         self.replicates = [replicates] * len(self.labels)
@@ -216,19 +211,16 @@ class Study:
     def position(self, labels: Labels) -> int:
         return self._positions[tuple(labels[key] for key in self.sweep)]
 
-    def rows_by_cell(self, table: pd.DataFrame) -> dict[int, Array]:
-        """The positions of each cell's rows, in a table that has the swept keys."""
-        if not self.sweep:
-            return {0: np.arange(len(table))}
-        groups = table.groupby(list(self.sweep), sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    def rows_by_series(self, table: pd.DataFrame) -> RowsBySeries:
+        keys, found = [*self.sweep, "schedule", "metric"], RowsBySeries()
+        groups = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         stretches = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-        labels = table[list(self.sweep)].iloc[[rows[0] for rows in stretches]].to_dict("records")
-        return {self._cell_of(own): rows for own, rows in zip(labels, stretches, strict=True)}
-
-    def _cell_of(self, values: Any) -> int:
-        """The cell with these labels. A table that was read from text may have 5 for the label "5"."""
-        known = tuple(values.values()) in self._positions
-        return self.position(values if known else chosen(self.sweep, values))
+        firsts = table[keys].iloc[[rows[0] for rows in stretches]].to_numpy(object).tolist()
+        for (*labels, schedule, metric), rows in zip(firsts, stretches, strict=True):
+            if (cell := self._positions.get(tuple(labels))) is None:  # a table read from text may have 5 for "5"
+                cell = self.position(chosen(self.sweep, dict(zip(self.sweep, labels, strict=True))))
+            found.setdefault((cell, schedule), {})[metric] = rows
+        return found
 
 
 def functions_of(scenario: Scenario) -> list[KeyPath]:

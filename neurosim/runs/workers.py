@@ -3,6 +3,7 @@
 import pickle
 import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
@@ -23,6 +24,7 @@ BatchFuture: TypeAlias = Future[list[Finished] | None]
 _TASKS_FOR_A_WORKER = 3
 _MOST_BLOCKS_IN_A_TASK = 16
 _SCORES_IN_A_TASK = 2**19
+_BRIEF_SECONDS = 0.001  # such a task is mostly Python, so threads would only fight over the GIL
 _MOST_RECEIVED = 4
 _received: dict[str, Any] = {}
 _receiving = threading.Lock()
@@ -35,6 +37,7 @@ class Workers:
         self.plans, self.pool, self.count = plans, pool, count
         self._in_flight: deque[tuple[BatchFuture, list[Job]]] = deque()
         self._stopped = threading.Event()
+        self._usual_seconds = 2 * _BRIEF_SECONDS
 
     def run(self, jobs: Iterable[Job], blocks: int = 0) -> Iterator[Finished]:
         """Simulate `jobs`, each of one block. `blocks` is their number, if it is known."""
@@ -55,8 +58,17 @@ class Workers:
         return ([job] for job in jobs)
 
     def _submit(self, batch: list[Job]) -> BatchFuture:
-        plan, cancelled = self.plans[batch[0].cell], self._stopped.is_set
-        return self.pool.submit(lambda: [simulate_block(plan, job, cancelled, self.count) for job in batch])
+        simulate = partial(self._simulate, self.plans[batch[0].cell], batch[0])
+        if self._usual_seconds > _BRIEF_SECONDS:
+            return self.pool.submit(simulate)
+        done: BatchFuture = Future()
+        done.set_result(simulate())
+        return done
+
+    def _simulate(self, plan: Plan, job: Job) -> list[Finished]:
+        start, block = time.thread_time(), simulate_block(plan, job, self._stopped.is_set, self.count)
+        self._usual_seconds += (time.thread_time() - start - self._usual_seconds) / 8
+        return [block]
 
     def _result(self, task: BatchFuture, batch: list[Job]) -> list[Finished]:
         return task.result() or []

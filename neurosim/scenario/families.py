@@ -11,6 +11,7 @@ from neurosim.scenario.draws import BOUNDS
 from neurosim.scenario.sweep import Axes, Option
 
 Built = TypeVar("Built")
+_TIMING = ("start", "gap", "first", "factor")
 
 
 class Family(NamedTuple, Generic[Built]):
@@ -47,7 +48,8 @@ def families_of(
 
 
 def _groups(key: str, options: list[Option]) -> list[list[Option]]:
-    """The ordinary numbers of a key that can be drawn, in order, and each other value alone."""
-    drawable = key in BOUNDS or key.rpartition(".")[0] == "parameters"
-    numbers = sorted((one for one in options if drawable and one.is_ordinary), key=lambda one: one.value)
-    return [numbers] * bool(numbers) + [[one] for one in options if not (drawable and one.is_ordinary)]
+    """The ordinary numbers of a key that may differ by lane, in order, and each other value alone."""
+    table, name = key.partition(".")[0], key.rpartition(".")[2]
+    by_lane = key in BOUNDS or table == "parameters" or (table == "schedules" and name in _TIMING)
+    numbers = sorted((one for one in options if by_lane and one.is_ordinary), key=lambda one: one.value)
+    return [numbers] * bool(numbers) + [[one] for one in options if not (by_lane and one.is_ordinary)]

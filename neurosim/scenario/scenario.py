@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 import networkx as nx
 import pandas as pd
@@ -30,6 +30,7 @@ from neurosim.scenario.keys import (
     lookup,
     merged,
     nested,
+    place_of,
     plain,
     refuse_misplaced_keys,
     refuse_void_keys,
@@ -48,7 +49,6 @@ from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
-from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
 
 
@@ -168,11 +168,8 @@ class Scenario(Settings):
         return self._with_numbers(medians).model_copy(update={"draws": None}) if medians else self
 
     def _with_numbers(self, values: Mapping[str, float]) -> Self:
-        """A copy with values for some dotted keys that can be drawn. They are not checked."""
-        tables = nested(values)
-        changes = {"parameters": self.parameters | tables.pop("parameters")} if "parameters" in tables else {}
-        changes |= {name: getattr(self, name).model_copy(update=own) for name, own in tables.items()}
-        return self.model_copy(update=changes) if changes else self
+        """A copy with numbers for some dotted keys. They are not checked."""
+        return cast(Self, _updated(self, nested(values))) if values else self
 
     def _families(self) -> list[Family["Scenario"]]:
         return self._swept or [Family(self, {0: {}})]
@@ -301,6 +298,14 @@ def in_cell(labels: sweeps.Labels) -> Iterator[None]:
         raise InputError(f"{error}\nThat is in the sweep's cell with {sweeps.described(labels)}.") from error.__cause__
 
 
+def _updated(table: Any, changes: Any) -> Any:
+    if not isinstance(changes, dict):
+        return changes
+    old = table if isinstance(table, dict) else vars(table)
+    new = {key: _updated(old.get(key), own) for key, own in changes.items()}
+    return table | new if table is old else table.model_copy(update=new)
+
+
 def _only_studies(scenario: Scenario) -> bool:
     default = scenario.reinforcement.practice
     return not getattr(scenario.network, "history", None) and all(
@@ -354,19 +359,23 @@ def _families(base: Keys, axes: sweeps.Axes) -> list[Family[Scenario]]:
 
 
 def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
-    """Whether cells like this one, with other numbers for `key`, get their very own results from its plan."""
-    (table, _, name), forgetting, law = key.partition("."), cell.forgetting, cell.typical().law()
-    planned_by_law = getattr(cell.network, "history", None) or forgetting.curves() or cell._drawn()
-    watched = cell.probes.events or cell.probes.own_metrics() or isinstance(cell.network, TorchModule)
-    if planned_by_law or watched or {own.kind for own in cell.schedules.values()} & {"target", "function", "process"}:
+    """Whether cells like this one, with other numbers for `key`, get exactly their own results from its plan."""
+    place, forgetting, law = place_of(key, None), cell.forgetting, cell.typical().law()
+    kinds = {getattr(table, "kind", None) for table in (cell.network, *cell.schedules.values())}
+    planned_by_law = getattr(cell.network, "history", None) or forgetting.curves() or cell._drawn() or "target" in kinds
+    users_code = cell.probes.own_metrics() or kinds & {"function", "process", "torch"}
+    # A log is of one cell, and BLAS rounds the sums of noise by the size of the block.
+    if planned_by_law or users_code or cell.probes.events or forgetting.noise or lookup(plain(cell), place) is None:
         return False
-    if name not in (cell.parameters if table == "parameters" else getattr(cell, table).model_fields_set):
-        return False  # only other cells use it
-    if name in law.curve_parameters:  # which a half-life, or the table of a user's curve, is worked out from
+    random_traces = "traces" in kinds and forgetting.mode != "deterministic"
+    if place[0] == "schedules":  # each cell waits for the others' sessions, which pays only if they are few
+        schedule = cell.schedules[place[1]]
+        return random_traces and 0 < getattr(schedule, "sessions", 0) <= 50 and not schedule.named_items()
+    if place[0] == "network":
+        return random_traces
+    if place[1] in law.curve_parameters:  # which a half-life, or the table of a user's curve, is worked out from
         return law.curve in CURVES and forgetting.half_life is None
-    if table == "network":
-        return isinstance(cell.network, Traces) and forgetting.mode != "deterministic"
-    return law.is_scale_free if key in LIFESPANS else name not in ("ceiling", "refractory")
+    return law.is_scale_free if key in LIFESPANS else place[1] not in ("ceiling", "refractory")
 
 
 def _cell_at(families: list[Family[Scenario]], position: int) -> Scenario:

@@ -1,25 +1,25 @@
 """The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.serial_blas import serial_blas
-from neurosim.compiled.vectors import Array
 from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.plan import Plan
 from neurosim.engine.vesicles import VesicleModel
 from neurosim.io.durations import TICKS
-from neurosim.runs.study import Study
+from neurosim.runs.study import RowsBySeries, Study
 from neurosim.theory import bernoulli, limit_theorems, scaling, vesicles
 from neurosim.theory.concentration import FALSE_ALARM
 from neurosim.theory.evidence import Comparison, Evidence
 from neurosim.theory.interval_bounds import IntervalBounds
 from neurosim.theory.network_evidence import NetworkEvidence
-from neurosim.theory.retention import NotApplicable, family_retention
+from neurosim.theory.retention import NotApplicable, retentions
 
 Claim: TypeAlias = Callable[[Any], list[Comparison]]
 
@@ -27,7 +27,6 @@ _COLUMNS: dict[str, Any] = {
     "claim": "str", "schedule": "str", "verdict": "str", "reason": "str", "time": float, "metric": "str",
     "observed": float, "relation": "str", "expected": float, "allowed": float,
 }  # fmt: skip
-_VALUES_AT_ONCE = 2**22  # of the exact p(t) of a family
 _TOO_WIDE = "it could not fail: every possible outcome is within its bound and allowance"
 _OF_LOSSES: dict[str, Claim] = {
     "Eq. 124-127: mean of a shallow network": bernoulli.shallow_mean,
@@ -69,52 +68,22 @@ def _ruled_out(reason: str, evidence: Evidence) -> list[Comparison]:
     raise NotApplicable(reason)
 
 
-def check_study(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row gives its figures at the probe that came closest to breaking the claim. All cells share one risk.
-
-    The rows of each schedule and metric in the `summary` are in the order of time.
-    """
-    series, found = _Series(study, summary), dict[int, list[dict[str, Any]]]()
+def check_study(study: Study, summary: pd.DataFrame, rows: RowsBySeries) -> pd.DataFrame:
+    """Each row gives its figures at the probe that came closest to breaking the claim. All cells share one risk."""
+    n, mean, sd = (summary[name].to_numpy() for name in ("n", "mean", "sd"))
+    found: list[list[dict[str, Any]]] = [[] for _ in study.labels]
     with serial_blas():
         for _, cells in study.families:
-            plan = study.plans[next(iter(cells))]
-            claims, gather = _claims(plan)
+            claims, gather = _claims(plan := study.plans[next(iter(cells))])
             risk = FALSE_ALARM / (len(study.labels) * len(claims) * len(plan.timetables) * len(plan.probes))
-            for schedule, some in _groups_of_cells(plan, list(cells)):
-                exact = cache(partial(family_retention, plan, schedule, [cells[cell] for cell in some]))
-                for place, cell in enumerate(some):
-                    if measured := series.measured(cell, schedule):
-                        evidence = gather(plan, schedule, *measured, risk, exact, place)
-                        found.setdefault(cell, []).extend(
-                            study.labels[cell] | {"claim": name, "schedule": schedule} | _verdict(claim, evidence)
-                            for name, claim in claims.items()
-                        )
-    rows = [row for cell in sorted(found) for row in found[cell]]
-    return pd.DataFrame(rows, columns=[*study.sweep, *_COLUMNS]).astype(_COLUMNS)
-
-
-def _groups_of_cells(plan: Plan, family: list[int]) -> Iterator[tuple[str, list[int]]]:
-    """For each schedule, as many cells at a time as have room for their exact p(t)."""
-    for schedule, timetable in plan.timetables.items():
-        size = plan.model.dynamics.initial.size * (len(plan.probes) + len(getattr(timetable, "ticks", ())))
-        step = max(1, _VALUES_AT_ONCE // size)
-        yield from ((schedule, family[first : first + step]) for first in range(0, len(family), step))
-
-
-class _Series:
-    def __init__(self, study: Study, summary: pd.DataFrame) -> None:
-        self._rows = study.rows_by_cell(summary)
-        self._n, self._mean, self._sd = (summary[name].to_numpy() for name in ("n", "mean", "sd"))
-        (self._schedule, schedules), (self._metric, metrics) = map(pd.factorize, (summary.schedule, summary.metric))
-        self._schedules, self._metrics = {name: code for code, name in enumerate(schedules)}, list(metrics)
-
-    def measured(self, cell: int, schedule: str) -> tuple[int, dict[str, dict[str, Array]]] | None:
-        """The replicates, and each metric's figures. None if the summary has no such rows."""
-        rows = self._rows.get(cell, np.arange(0))
-        rows = rows[self._schedule[rows] == self._schedules.get(schedule, -1)]
-        by_metric = {name: rows[self._metric[rows] == code] for code, name in enumerate(self._metrics)}
-        figures = {name: {"mean": self._mean[own], "sd": self._sd[own]} for name, own in by_metric.items() if len(own)}
-        return (int(self._n[rows[0]]), figures) if figures else None
+            for schedule in plan.timetables:
+                measured = {cell: values for cell, values in cells.items() if (cell, schedule) in rows}
+                for cell, exact in zip(measured, retentions(plan, schedule, list(measured.values())), strict=True):
+                    metrics, labels = rows[cell, schedule], study.labels[cell] | {"schedule": schedule}
+                    figures = {metric: {"mean": mean[own], "sd": sd[own]} for metric, own in metrics.items()}
+                    evidence = gather(plan, schedule, int(n[next(iter(metrics.values()))[0]]), figures, risk, exact)
+                    found[cell] += [labels | {"claim": name} | _verdict(own, evidence) for name, own in claims.items()]
+    return pd.DataFrame(chain.from_iterable(found), columns=[*study.sweep, *_COLUMNS]).astype(_COLUMNS)
 
 
 def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:

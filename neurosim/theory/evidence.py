@@ -53,8 +53,6 @@ class Evidence:
     risk: float
     """The chance of a false alarm that one check may spend at one probe."""
     exact: Callable[[], tuple[Array, Array]]
-    """Gives p(t) as [cell, probe, class] for some cells of the family, and each neuron's class."""
-    cell: int  # among those
 
     @property
     def is_deterministic(self) -> bool:
@@ -78,8 +76,7 @@ class Evidence:
 
     @cached_property
     def retention(self) -> tuple[Array, Array]:
-        p, classes = self.exact()
-        return p[self.cell], classes
+        return self.exact()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The exact p(t) of every neuron at a plan's probes, under sessions whose times are known."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from neurosim.scenario.schedules.series import Sessions
 
 _MOST_TERMS = 10**9
 _MOST_VALUES = 2 * 10**7
+_VALUES_AT_ONCE = 2**22
 _MERGE_EVERY = 256  # sessions
 _ALIKE = 0.005  # stabilities within this share of each other have the mean's retention, to a millionth
 
@@ -46,25 +49,41 @@ def known_sessions(plan: Plan, schedule: str) -> Sessions | ItemSessions:
 
 def exact_retention(plan: Plan, schedule: str, most_terms: int = _MOST_TERMS) -> tuple[Array, Array]:
     """p(t) as [probe, class], and each neuron's class. Neurons of a class have one S and fire alike."""
-    p, classes = family_retention(plan, schedule, [{}], most_terms)
+    p, classes = _by_cell(plan, schedule, [{}], most_terms)
     return p[0], classes
 
 
-def family_retention(
-    plan: Plan, schedule: str, cells: list[dict[str, float]], most_terms: int = _MOST_TERMS
-) -> tuple[Array, Array]:
-    """The same as [cell, probe, class], for cells of the plan's family with these values."""
+def retentions(plan: Plan, schedule: str, cells: list[dict[str, float]]) -> Iterator[Callable[[], tuple[Array, Array]]]:
+    """For each of some cells of the plan's family, a call that gives its `exact_retention`. Many share the work."""
+    times = len(plan.probes) + len(getattr(plan.timetables[schedule], "ticks", ()))
+    step = max(1, _VALUES_AT_ONCE // (plan.model.dynamics.initial.size * times))
+
+    @lru_cache(1)
+    def of_group(first: int) -> tuple[Array, Array]:
+        return _by_cell(plan, schedule, cells[first : first + step], _MOST_TERMS)
+
+    def of_cell(place: int) -> tuple[Array, Array]:
+        p, classes = of_group(place - place % step)
+        return p[place % step], classes
+
+    return (partial(of_cell, place) for place in range(len(cells)))
+
+
+def _by_cell(plan: Plan, schedule: str, cells: list[dict[str, float]], most_terms: int) -> tuple[Array, Array]:
+    """p(t) as [cell, probe, class], and each neuron's class."""
     model, probes, sessions = plan.model, plan.probes, known_sessions(plan, schedule)
     dynamics, rows = replace(model.dynamics, stack=Stack(cells, range(1))), range(len(cells))
     (law, by_cell), initial = dynamics.of_block(rows, dynamics.drawn(rows)), dynamics.initial
     if RECALL in sessions.practices[sessions.ticks <= probes[-1]] and (len(model.layers) > 1 or model.learns):
         raise NotApplicable("under recall practice, who fires depends on the losses below")
-    histories = _histories(model, sessions, probes[-1])
+    own_ticks = plan.ticks_by_cell(schedule, cells)
+    histories = _histories(model, sessions, probes[-1] if own_ticks is None else NEVER)
+    ticks = histories.ticks[:, None] if own_ticks is None else own_ticks.T[..., None]  # [round, cell, history]
     stability_class, stabilities = pd.factorize(initial.T.ravel())
     classes, codes = pd.factorize(np.repeat(histories.of_units, len(initial)) * len(stabilities) + stability_class)
     # After each round, the probes at which it is the latest for some history.
-    starts = probes.searchsorted(np.append(0, histories.ticks.min(1)))
-    stops = probes.searchsorted(np.append(histories.ticks.max(1), NEVER))
+    starts = probes.searchsorted(np.append(0, ticks.min((1, 2))))
+    stops = probes.searchsorted(np.append(ticks.max((1, 2)), NEVER))
     cohorts = 1 + np.arange(len(starts)) if law.strengthens else 1
     _require_small(len(codes) * len(probes), _MOST_VALUES)
     _require_small(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))), most_terms)
@@ -77,8 +96,9 @@ def family_retention(
     p, since = np.empty((len(cells), len(probes), len(codes))), np.zeros(len(codes), np.int64)
     for held, (start, stop) in enumerate(zip(starts, stops, strict=True)):
         if held:
-            since = histories.ticks[held - 1, history]
-            exact.practise(since, histories.fired[held - 1, history], histories.practices[held - 1, history])
+            since = ticks[held - 1][:, history]
+            fired = histories.fired[held - 1, history] * (since <= probes[-1])
+            exact.practise(since, fired, histories.practices[held - 1, history])
         if held % _MERGE_EVERY == _MERGE_EVERY - 1 and not (law.is_checked or dynamics.scales):
             _merge_cohorts(exact)
         step = exact.times_at_once()
@@ -91,12 +111,13 @@ def family_retention(
 
 def _merge_cohorts(exact: ExactRetention) -> None:
     """Old cohorts come to have much the same stability. Kept apart, they would cost the square of the sessions."""
-    with np.errstate(invalid="ignore"):  # an endless stability
-        gaps = np.nan_to_num(np.abs(np.diff(np.log(exact.stability), prepend=0))).max((0, 1))
+    if not (left := (exact.mass > 1e-30).any((0, 1))).any():
+        return
+    mass, stability = np.maximum(exact.mass[..., left], 1e-200), exact.stability[..., left]
+    gaps = np.abs(np.diff(np.log(np.minimum(stability, 1e300)), prepend=0)).max((0, 1))
     starts = np.flatnonzero(np.diff(np.cumsum(gaps) // _ALIKE, prepend=-1))
-    weights = np.maximum(exact.mass, 1e-200)
-    exact.stability = np.add.reduceat(weights * exact.stability, starts, -1) / np.add.reduceat(weights, starts, -1)
-    exact.mass = np.add.reduceat(exact.mass, starts, -1)
+    exact.mass = np.add.reduceat(mass, starts, -1)
+    exact.stability = np.add.reduceat(mass * stability, starts, -1) / exact.mass
 
 
 def _require_small(size: float, most: int) -> None:

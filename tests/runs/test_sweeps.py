@@ -41,15 +41,17 @@ SWEEPS = {
 HALF_LIFE, EXPONENT, THRESHOLD = "forgetting.half_life", "forgetting.exponent", "network.threshold"
 POWER, EXACT = {"forgetting.curve": "power", EXPONENT: 0.5}, {"forgetting.mode": "deterministic"}
 CHANCY = {"schedules": {"a": {"kind": "poisson", "rate": 0.3}, "b": {"kind": "leitner"}}}
+SERIES = {"schedules.a": {"kind": "expanding", "sessions": 3, "first": 1, "practice": ["study", "recall", "study"]}}
 FAMILIES = {  # each with the number of cells in each block that several share
     "special values": (traces, {}, {S: [3, "inf", 1e-7], GAIN: [2, 0, 0.5]}, [4, 2, 2]),
     "half-lives": (traces, POWER, {HALF_LIFE: [7.3, 3], EXPONENT: [0.3, 2]}, [2, 2]),
     "curve and read-out": (traces, POWER, {EXPONENT: [0.3, 2], THRESHOLD: [2, 3]}, [4]),
+    "own times": (traces, SERIES, {"schedules.a.first": [0.5, 7], "schedules.a.factor": [3, 2], S: [2, 9]}, [8, 8]),
     "random times": (traces, CHANCY, {S: [2, 9]}, [2, 2]),
     "exact": (traces, EXACT | {"network.neurons": 8, "forgetting.hardwired": 0.25}, {S: [2, 9], GAIN: [2, 3]}, [4]),
     "own curve": (traces, WEIBULL, {S: [2, 9], "parameters.shape": [0.5, 0.7]}, [2, 2]),
     "drawn": (traces, {GAIN: {"distribution": "uniform", "low": 1, "high": 2}}, {S: [2, 9]}, []),
-    "network": (layered, {"forgetting.noise": 0.1}, {S: [2, 9], "forgetting.contagion": [0.1, 0.4]}, [4]),
+    "network": (layered, {}, {S: [2, 9], "forgetting.contagion": [0.1, 0.4]}, [4]),
     "exact network": (layered, EXACT, {S: [2, 9]}, [2]),
 }
 
@@ -95,7 +97,7 @@ def test_cells_that_share_a_block_keep_their_own_numbers(name, monkeypatch):
 
 def test_a_family_is_cut_into_blocks_and_goes_on_from_any_replicate(tmp_path, monkeypatch):
     monkeypatch.setattr("neurosim.engine.traces.traces._NEURONS_IN_A_BLOCK", 1)  # which leaves 10 replicates
-    monkeypatch.setattr("neurosim.theory.checks._VALUES_AT_ONCE", 1000)
+    monkeypatch.setattr("neurosim.theory.retention._VALUES_AT_ONCE", 1000)
     scenario, done = traces({"sweep": {S: np.geomspace(2, 90, 9)}, "replicates": 5}), []
     ns.run(scenario, replicates=2, out=tmp_path)
     sorted((tmp_path / "trajectories").iterdir())[4].unlink()
@@ -161,6 +163,12 @@ def test_a_comparison_names_cells_of_the_sweep(grid, first, second, words):
 def test_a_key_that_some_cell_uses_is_dropped_from_the_others():
     cells = [cell.scenario.reinforcement for cell in traces(RULES).cells()]
     assert [(cell.gain, cell.boost) for cell in cells] == [(1.5, None), (None, None), (None, 0.2)]
+
+
+def test_a_gap_that_only_some_kinds_have_is_left_out_of_the_others():
+    sweep = {"schedules.a.kind": ["uniform", "expanding"], "schedules.a.gap": [2, 3]}
+    scenario = traces({"schedules": {"a": {"sessions": 2, "first": 1}}, "sweep": sweep})
+    assert [cell.scenario.schedules["a"].given().get("gap") for cell in scenario.cells()] == [2, 3, None, None]
 
 
 def test_setting_a_swept_key_pins_it_and_drops_what_that_makes_void():

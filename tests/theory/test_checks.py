@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import neurosim as ns
+from neurosim.engine.plan import make_plan
+from neurosim.theory import retention
 from tests.support.builders import layered, traces
 
 COUNT = {"reinforcement": {"rule": "count", "boost": 0.3}}
@@ -95,3 +97,13 @@ def test_sessions_that_differ_by_item_are_checked(build, items, keys):
     )
     assert verdict(result.checks, RETENTION) == "holds" and "violated" not in set(result.checks["verdict"])
     assert verdict(ns.check(scenario(11), result.summary), RETENTION) == "violated"
+
+
+def test_merged_cohorts_are_fewer_and_give_the_same_retention(monkeypatch):
+    changes = {"schedules": {"a": {"kind": "uniform", "sessions": 800, "gap": 1}}, "forgetting.hardwired": 0.4}
+    plan = make_plan(traces(changes | {"reinforcement.recruit": 0.01, "probes.times": [700, 2000]}), seed=1)
+    cohorts, merge = [], retention._merge_cohorts
+    monkeypatch.setattr(retention, "_merge_cohorts", lambda exact: merge(exact) or cohorts.append(exact.mass.shape[-1]))
+    merged = retention.exact_retention(plan, "a")[0]
+    monkeypatch.setattr(retention, "_MERGE_EVERY", 10**6)
+    assert merged == pytest.approx(retention.exact_retention(plan, "a")[0], abs=1e-6) and cohorts[-1] < 500

@@ -14,6 +14,7 @@ from neurosim.runs.blocks import Job
 from neurosim.runs.compare.divergence import certain
 from neurosim.runs.statistics import Differences, trusted_parts, unseen_share
 from neurosim.runs.stores import Store
+from neurosim.runs.study import RowsBySeries
 from neurosim.runs.tables import SHARES, independent_parts, labelled_frame
 from neurosim.scenario.sweep import Labels, chosen, described
 
@@ -51,7 +52,7 @@ class Comparer:
         return chosen(self.study.sweep | {"schedule": self.study.schedule_names}, values)
 
     def _rows(self, first: Job, second: Job) -> dict[str, Array]:
-        ours, theirs = (self._metrics(job) for job in (first, second))
+        ours, theirs = self.rows[first.series], self.rows[second.series]
         metrics, probes = [metric for metric in ours if metric in theirs], self._shared_probes(first, second)
         figures = self.figures(first, second, metrics) if len(probes) and metrics else np.zeros((0, 3, 0))
         columns = {
@@ -79,12 +80,6 @@ class Comparer:
             figures.append([mean, *((np.fmax(ends[0], -1), np.fmin(ends[1], 1)) if metric in SHARES else ends)])
         return np.array(figures)
 
-    def _metrics(self, job: Job) -> list[str]:
-        """A cell's rows run over schedules, then probes, then metrics."""
-        rows = self.rows[job.cell]
-        count = len(rows) // len(self.study.schedules[job.cell]) // len(self.study.probes(job.cell))
-        return list(self._columns_of_summary["metric"][rows[:count]])
-
     def _shared_probes(self, first: Job, second: Job) -> Array:
         ours, theirs = self.study.probes(first.cell), self.study.probes(second.cell)
         return ours if ours is theirs else np.intersect1d(ours, theirs)
@@ -99,19 +94,16 @@ class Comparer:
             yield [block.scores["all", metric][:, columns] for metric in metrics]
 
     @cached_property
-    def rows(self) -> dict[int, Array]:
-        return self.study.rows_by_cell(self.summary)
+    def rows(self) -> RowsBySeries:
+        return self.study.rows_by_series(self.summary)
 
     @cached_property
-    def _columns_of_summary(self) -> dict[str, Array]:
-        return {name: self.summary[name].to_numpy() for name in ("metric", "mean", "sd", "ci_high")}
+    def _figures(self) -> list[Array]:
+        return [self.summary[name].to_numpy() for name in ("mean", "sd", "ci_high")]
 
     def _unseen_jump(self, job: Job, metric: str, probes: Array) -> Array | float:
         """How far a pair might differ from the rest, when none did: by one thing drawn, or by the spread of runs."""
-        schedules, metrics, n = self.study.schedules[job.cell], self._metrics(job), len(job.replicates)
-        rows = self.rows[job.cell].reshape(len(schedules), -1, len(metrics))
-        rows = rows[schedules.index(job.schedule), :, metrics.index(metric)]
-        mean, sd, high = (self._columns_of_summary[name][rows] for name in ("mean", "sd", "ci_high"))
+        n, (mean, sd, high) = len(job.replicates), (column[self.rows[job.series][metric]] for column in self._figures)
         if metric in SHARES:
             plan = self.study.known_plan(self.study.firsts[job.cell])
             parts = np.min(independent_parts(plan, job.schedule, "all", metric)) if plan else 1

@@ -27,7 +27,7 @@ _OF_THE_READ_OUT = {"task.tolerance"} | {
 
 def certain(study: Study, first: Job, second: Job, metric: str, probes: Array) -> Array | bool:
     """At which of these probes the difference in a metric is the same in every replicate, by construction."""
-    ours, theirs = (study.known_plan(study.firsts[job.cell]) for job in (first, second))
+    ours, theirs = study.known_plan(first.cell), study.known_plan(second.cell)
     if not (ours and theirs):
         return False
     if not (ours.is_random(first.schedule) or theirs.is_random(second.schedule)):

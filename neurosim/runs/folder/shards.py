@@ -29,6 +29,7 @@ from neurosim.runs.study import Study
 from neurosim.runs.tables import stored_tables, table_name, table_names, table_of
 
 _ROWS_IN_A_SHARD = 2**19
+_FEW_ROWS = 2**12  # are mostly Python to write, which another thread would only slow down
 _SECONDS_FOR_A_SHARD = 30  # at most this much finished work is lost in a crash
 _MOST_WAITING = 2
 _DIGITS = 16
@@ -52,7 +53,7 @@ class ShardStore(Store):
         self._identity = digest(deciding.encode())[:_DIGITS].encode()  # each shard carries it
         self._open: list[Finished] = []
         self._rows, self._opened_at = 0, 0.0
-        self._writer: ThreadPoolExecutor | None = None
+        self._writer = ThreadPoolExecutor(_MOST_WAITING, thread_name_prefix="neurosim-writer")
         self._waiting: deque[Future[None]] = deque()
         self._listed: dict[tuple[int, int], list[_Shard]] | None = None
 
@@ -157,10 +158,11 @@ class ShardStore(Store):
 
     def _close(self, most_waiting: int = _MOST_WAITING) -> None:
         """Write the open blocks on another thread, so that the workers are kept busy meanwhile."""
-        if self._open:
-            self._writer = self._writer or ThreadPoolExecutor(_MOST_WAITING, thread_name_prefix="neurosim-writer")
-            self._waiting.append(self._writer.submit(self._write, self._open))
-            self._open = []
+        blocks, self._open = self._open, []
+        if blocks and self._rows < _FEW_ROWS:
+            self._write(blocks)
+        elif blocks:
+            self._waiting.append(self._writer.submit(self._write, blocks))
         while self._waiting and (len(self._waiting) > most_waiting or self._waiting[0].done()):
             self._waiting.popleft().result()
 
@@ -169,8 +171,7 @@ class ShardStore(Store):
         self._listed = None
 
     def stop_writing(self) -> None:
-        if self._writer:
-            self._writer.shutdown()
+        self._writer.shutdown()
 
     def _write(self, blocks: Sequence[Finished]) -> None:
         cell, schedule = self._series(blocks[0].job)

@@ -265,6 +265,16 @@ def test_a_run_of_format_version_1_is_extended(tmp_path):
     assert_frame_equal(extended, ns.run(scenario, replicates=9).trajectories)
 
 
+def test_a_folder_with_a_key_that_is_now_refused_as_unused_is_extended(tmp_path, monkeypatch):
+    network = {"history": {"cat": "3+"}, "neurons": 5}
+    scenario = traces({"network": network, "schedules": {"plan": {"kind": "leitner", "new_per_day": 2}}})
+    assert "has no effect" in refusal_of(ns.run, scenario, out=tmp_path)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(ns.Scenario, "refuse_unused_keys", lambda _: None)
+        ns.run(scenario, out=tmp_path)
+    assert set(ns.run(scenario, replicates=30, out=tmp_path).summary["n"]) == {30}
+
+
 def test_a_course_with_a_history_and_events_from_0_2_0_opens_and_is_extended(tmp_path):
     """It has no metric `seen`, and its events no `cause`."""
     folder = shutil.copytree(VERSION_1 / "course", tmp_path / "course")
