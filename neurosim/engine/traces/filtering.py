@@ -14,12 +14,15 @@ import numpy as np
 from neurosim.compiled.expressions import Constants, evaluate
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import (
+    CACHE_LINE,
     WIDTH,
     Array,
     Lanes,
     aligned_zeros,
     any_lane,
+    full_like,
     load,
+    load_lines,
     multiply_add,
     padded,
     splat,
@@ -33,7 +36,8 @@ from neurosim.scenario.histories import Histories
 MOST_NEURONS = 32
 COHORTS = 12
 """Beyond these, the two cohorts that are closest in age become one, so a long history costs the same for each row."""
-_ABREAST = 4  # sums that `_drift` keeps going, so that none waits for its last addition
+_ROWS_AT_ONCE = 2  # that `_drift` takes as one long vector, so that no sum waits for its last addition
+_LINES = (0,) * (_ROWS_AT_ONCE * WIDTH * 4 // CACHE_LINE)
 _LEAST_SURVIVAL = 1e-6
 _NEGLIGIBLE = 1e-18  # keeps sums off zero, and off the slow subnormal numbers
 _NO_ANSWER, _FAIL, _PASS, _HARD, _GOOD, _EASY = range(-1, 5)  # a row's outcome
@@ -58,7 +62,7 @@ class Posterior(NamedTuple):
     """[cohort], as the practice that follows the reading leaves it."""
 
 
-class _Desk(NamedTuple):
+class _Buffer(NamedTuple):
     """One vector of items. All is done in place, so that it stays in the processor's nearest cache."""
 
     joint: Array
@@ -68,25 +72,11 @@ class _Desk(NamedTuple):
     counts: tuple[float, ...]  # the values of K. A tuple's length is known to the compiler, which unrolls the loops
 
 
-class _Memory(NamedTuple):
-    constants: Constants  # of the law
-    initial: float  # stability
-    grid: EaseGrid
-
-
 class _Columns(NamedTuple):
     gap: Array
     outcome: Array
     pace: Array  # NaN where the answer time says nothing
     practice: Array
-
-
-class _Row(NamedTuple):
-    """A review of each item. A vector of items has rows up to its longest history, so some are not `real`."""
-
-    number: int
-    place: int  # in the columns
-    real: Lanes
 
 
 class Filter:
@@ -117,15 +107,15 @@ class Filter:
 
     def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Predictions, Posterior]:
         bins, counts = grid.chance.shape
-        joint, cohorts, scratch = (bins, counts + COHORTS), (COHORTS,), (max(_ABREAST * bins, COHORTS),)
-        vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in (joint, cohorts, cohorts, scratch)]
-        desk = _Desk._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
-        beliefs = Posterior(*(np.zeros((*shape, kept), np.float32) for shape in (joint, cohorts)))
+        shapes = (bins, padded(counts + COHORTS, _ROWS_AT_ONCE)), [COHORTS], [COHORTS], [_ROWS_AT_ONCE * bins + COHORTS]
+        vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in shapes]
+        buffer = _Buffer._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
+        beliefs = Posterior(*(np.zeros((*shape, kept), np.float32) for shape in ((bins, counts + COHORTS), [COHORTS])))
         predictions = Predictions(*np.empty((3, len(self._columns.gap)), np.float32))
-        law = replace(law, unit=law.unit / TICKS["day"])
-        memory = _Memory(law.constants(), float(initial), grid)
-        _filter(law.expressions, memory, desk, self._lengths, self._columns, predictions, beliefs)
-        law.raise_any_fault(memory.constants)
+        law, initial = replace(law, unit=law.unit / TICKS["day"]), float(initial)
+        constants = law.constants()
+        _filter(law.expressions, constants, initial, grid, buffer, self._lengths, self._columns, predictions, beliefs)
+        law.raise_any_fault(constants)
         return predictions, beliefs
 
 
@@ -148,7 +138,7 @@ def _of_grade(outcome: Lanes, chances: Array, place: int) -> Lanes:
 
 
 @inline
-def _first_view(grid: EaseGrid, desk: _Desk, outcome: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _first_view(grid: EaseGrid, buffer: _Buffer, outcome: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """No neuron is retained yet, so the outcome bears on the ease alone."""
     chance = lasting = zero = splat(np.float32(0))
     for z in range(len(grid.prior)):
@@ -156,11 +146,11 @@ def _first_view(grid: EaseGrid, desk: _Desk, outcome: Lanes) -> tuple[Lanes, Lan
         lasting += grid.prior[z] * grid.first_chance[z] * grid.centres[z]
     for z in range(len(grid.prior)):
         own = splat(grid.first_chance[z])
-        for count in range(len(desk.counts)):
-            _set(desk.joint[z], count, zero + _NEGLIGIBLE)
+        for count in range(len(buffer.counts)):
+            _set(buffer.joint[z], count, zero + _NEGLIGIBLE)
         passing = own / chance * _of_grade(outcome, grid.first_grades, z)
         evidence = np.where(outcome > _FAIL, passing, (1 - own) / (1 - chance))
-        _set(desk.joint[z], 0, grid.prior[z] * np.where(outcome == _NO_ANSWER, 1, evidence))
+        _set(buffer.joint[z], 0, grid.prior[z] * np.where(outcome == _NO_ANSWER, 1, evidence))
     return chance, zero, lasting
 
 
@@ -190,48 +180,65 @@ def _thin(chances: Array, counts: tuple[float, ...], gone: Lanes, joined: Lanes)
 
 
 @inline
-def _review(
-    law: CompiledLaw, memory: _Memory, desk: _Desk, old: int, columns: _Columns, row: _Row
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Recruit a cohort beside the `old` ones, let the gap pass, and weigh by the outcome. Gives `Predictions`."""
-    (constants, initial, grid), (number, place, real) = memory, row
-    gap, outcome, pace = load(columns.gap, place), load(columns.outcome, place), load(columns.pace, place)
-    retrieved, before = load(columns.practice, place) > STUDY, load(columns.practice, place - WIDTH)
-    zero, counts, survival = splat(np.float32(0)), len(desk.counts), desk.scratch
-    _set(desk.stability, old, zero + initial)
-    _set(desk.age, old, zero)
+def _age_cohorts(
+    law: CompiledLaw, constants: Constants, initial: float, buffer: _Buffer, old: int, columns: _Columns, place: int,
+    number: int, real: Lanes,
+) -> Lanes:  # fmt: skip
+    """Open a cohort beside the `old` ones, and leave in the scratch the chance that each lasts through the gap.
+
+    Gives the chance that an idle neuron joins and lasts. Rows past the end of an item's history are not `real`.
+    """
+    gap, retrieved = load(columns.gap, place), load(columns.practice, place) > STUDY
+    _set(buffer.stability, old, splat(np.float32(initial)))
+    _set(buffer.age, old, splat(np.float32(0)))
     for cohort in range(old + 1):
-        stability = _get(desk.stability, cohort)
+        stability = _get(buffer.stability, cohort)
         kept = np.exp(-evaluate(law.hazard, constants, 0, (gap, stability, real)))
         survives = real & (kept > _LEAST_SURVIVAL)
         grown = evaluate(law.rule, constants, 0, (gap, stability, initial, number, retrieved, survives))
-        _set(survival, cohort, np.where(real, np.maximum(kept, _LEAST_SURVIVAL), 1))
-        _set(desk.stability, cohort, np.where(real & (grown > 0), grown, stability))
-        _set(desk.age, cohort, _get(desk.age, cohort) + gap)
+        _set(buffer.scratch, cohort, np.where(real, np.maximum(kept, _LEAST_SURVIVAL), 1))
+        _set(buffer.stability, cohort, np.where(real & (grown > 0), grown, stability))
+        _set(buffer.age, cohort, _get(buffer.age, cohort) + gap)
+    before = load(columns.practice, place - WIDTH)
     recruit = evaluate(law.recruit, constants, 0, (load(columns.gap, place - WIDTH), number - 1, before > STUDY, real))
-    joined = np.where(real, np.where(before == RECALL, 0, recruit), 1) * _get(survival, old)
-    passes = fails = slope = ease = ease_of_passes = zero
-    timed, pace = pace == pace, pace * grid.sharpness
+    return np.where(real, np.where(before == RECALL, 0, recruit), 1) * _get(buffer.scratch, old)
+
+
+@inline
+def _forget(buffer: _Buffer, z: int, old: int, joined: Lanes) -> None:
+    """Carry one bin's chances of K and its cohorts over the gap, and note how many neurons are then expected."""
+    own, counts, left = buffer.joint[z], len(buffer.counts), splat(np.float32(0))
+    held, idle = left + _NEGLIGIBLE, left
+    for cohort in range(old):
+        mass, survival = _get(own, counts + cohort), _get(buffer.scratch, cohort)
+        held, left = held + mass, multiply_add(mass, survival, left)
+        _set(own, counts + cohort, mass * survival)
+    for count in range(counts - 1):
+        idle = multiply_add(buffer.counts[counts - 1 - count], _get(own, count), idle)
+    _set(own, counts + old, idle * joined)
+    _set(buffer.scratch, COHORTS + z, multiply_add(idle, joined, left + _NEGLIGIBLE))
+    # If an old neuron is likelier to last than an idle one is to join and last, it is as if it first had a chance to
+    # go, and then the same chance to join as the rest. If it is less likely, the two kinds change places.
+    gone = np.maximum(held - left, 0) / (held * np.maximum(1 - joined, 1e-9))
+    weaker, joins = (left < 0.9999 * joined * held) & (held > 1e-12), joined
+    if any_lane(weaker):
+        joins = np.where(weaker, left / held, joined)
+        gone = np.where(weaker, (1 - joined) / (1 - joins), gone)
+        for count in range(counts // 2):
+            few, many = _get(own, count), _get(own, counts - 1 - count)
+            _set(own, count, np.where(weaker, many, few))
+            _set(own, counts - 1 - count, np.where(weaker, few, many))
+    _thin(own, buffer.counts, np.minimum(gone, 1), joins)
+
+
+@inline
+def _weigh(grid: EaseGrid, buffer: _Buffer, cohorts: int, outcome: Lanes, pace: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Bayes' rule for a reading. Gives its `Predictions`."""
+    passes = fails = slope = ease = ease_of_passes = zero = splat(np.float32(0))
+    counts, timed, pace = len(buffer.counts), pace == pace, pace * grid.sharpness
     any_graded, any_timed = any_lane(outcome > _PASS), any_lane(timed)
     for z in range(len(grid.prior)):
-        own, held, left, idle = desk.joint[z], zero + _NEGLIGIBLE, zero, zero
-        for cohort in range(old):
-            mass = _get(own, counts + cohort)
-            held, left = held + mass, multiply_add(mass, _get(survival, cohort), left)
-        for count in range(counts - 1):
-            idle = multiply_add(desk.counts[counts - 1 - count], _get(own, count), idle)
-        # If an old neuron is likelier to last than an idle one is to join and last, it is as if it first had a chance
-        # to go, and then the same chance to join as the rest. If it is less likely, the two kinds change places.
-        gone = np.maximum(held - left, 0) / (held * np.maximum(1 - joined, 1e-9))
-        weaker, joins = (left < 0.9999 * joined * held) & (held > 1e-12), joined
-        if any_lane(weaker):
-            joins = np.where(weaker, left / held, joined)
-            gone = np.where(weaker, (1 - joined) / (1 - joins), gone)
-            for count in range(counts // 2):
-                few, many = _get(own, count), _get(own, counts - 1 - count)
-                _set(own, count, np.where(weaker, many, few))
-                _set(own, counts - 1 - count, np.where(weaker, few, many))
-        _thin(own, desk.counts, np.minimum(gone, 1), joins)
+        own = buffer.joint[z]
         expected = own_passes = own_fails = zero
         for count in range(counts):
             chance, prior = grid.chance[z, count], _get(own, count)
@@ -246,108 +253,104 @@ def _review(
                 passing = np.where(timed, passing / (tail * tail * tail), passing)
             weight = np.where(outcome > _FAIL, passing, np.where(outcome == _FAIL, failing, prior))
             weight = np.maximum(weight, _NEGLIGIBLE)
-            expected = multiply_add(desk.counts[count], weight, expected)
+            expected = multiply_add(buffer.counts[count], weight, expected)
             _set(own, count, weight)
         passes, fails = passes + own_passes, fails + own_fails
         ease += (own_passes + own_fails) * grid.centres[z]
         ease_of_passes += own_passes * grid.centres[z]
-        scale = expected / multiply_add(idle, joined, left + _NEGLIGIBLE)
-        for cohort in range(old):
-            mass = _get(own, counts + cohort) * _get(survival, cohort) * scale
-            _set(own, counts + cohort, np.maximum(mass, _NEGLIGIBLE))
-        _set(own, counts + old, idle * joined * scale)
+        scale = expected / _get(buffer.scratch, COHORTS + z)
+        for cohort in range(counts, counts + cohorts):
+            _set(own, cohort, np.maximum(_get(own, cohort) * scale, _NEGLIGIBLE))
     total = passes + fails
     return passes / total, slope / total, (ease_of_passes - ease * passes / total) / total
 
 
 @inline
-def _merge_closest(desk: _Desk, counts: int) -> None:
+def _merge_closest(buffer: _Buffer, counts: int) -> None:
     """Free the last cohort's place. The choice rests on times alone, so the result is smooth in the parameters."""
-    zero, masses = splat(np.float32(0)), desk.scratch
+    zero, masses = splat(np.float32(0)), buffer.scratch
     least, chosen = zero + np.inf, zero
     for cohort in range(COHORTS):
         mass = zero + _NEGLIGIBLE
-        for z in range(len(desk.joint)):
-            mass += _get(desk.joint[z], counts + cohort)
+        for z in range(len(buffer.joint)):
+            mass += _get(buffer.joint[z], counts + cohort)
         _set(masses, cohort, mass)
     for cohort in range(COHORTS - 1):
-        ratio = (_get(desk.age, cohort) + 0.02) / (_get(desk.age, cohort + 1) + 0.02)
+        ratio = (_get(buffer.age, cohort) + 0.02) / (_get(buffer.age, cohort + 1) + 0.02)
         least, chosen = np.minimum(ratio, least), np.where(ratio < least, cohort, chosen)
     for cohort in range(COHORTS - 1):
         older, younger = chosen > cohort, chosen < cohort
         share = _get(masses, cohort + 1) / (_get(masses, cohort) + _get(masses, cohort + 1))
         share = np.where(older, 0, np.where(younger, 1, share))
         # Rates of loss add up, so it is they that are averaged.
-        rate = (1 - share) / _get(desk.stability, cohort) + share / _get(desk.stability, cohort + 1)
-        _set(desk.stability, cohort, 1 / rate)
-        _set(desk.age, cohort, np.where(younger, _get(desk.age, cohort + 1), _get(desk.age, cohort)))
-        for z in range(len(desk.joint)):
-            own, following = _get(desk.joint[z], counts + cohort), _get(desk.joint[z], counts + cohort + 1)
-            _set(desk.joint[z], counts + cohort, np.where(younger, 0, own) + np.where(older, 0, following))
+        rate = (1 - share) / _get(buffer.stability, cohort) + share / _get(buffer.stability, cohort + 1)
+        _set(buffer.stability, cohort, 1 / rate)
+        _set(buffer.age, cohort, np.where(younger, _get(buffer.age, cohort + 1), _get(buffer.age, cohort)))
+        for z in range(len(buffer.joint)):
+            own, following = _get(buffer.joint[z], counts + cohort), _get(buffer.joint[z], counts + cohort + 1)
+            _set(buffer.joint[z], counts + cohort, np.where(younger, 0, own) + np.where(older, 0, following))
 
 
 @inline
-def _drift(grid: EaseGrid, desk: _Desk, rows: int) -> None:
+def _drift(grid: EaseGrid, buffer: _Buffer, rows: int) -> None:
     """Move the ease as a practice does, and make the chances add up to 1."""
-    bins, stride, zero = len(grid.prior), desk.joint.shape[1], splat(np.float32(0))
+    bins, stride, zero = len(grid.prior), buffer.joint.shape[1], splat(np.float32(0))
     total = zero
     for z in range(bins):
         own = zero
-        for count in range(len(desk.counts)):
-            own += _get(desk.joint, z * stride + count)
+        for count in range(len(buffer.counts)):
+            own += _get(buffer.joint, z * stride + count)
         total += own
     scale = 1 / total
-    for row in range(0, rows, _ABREAST):
+    for row in range(0, rows, _ROWS_AT_ONCE):
         for z in range(bins):
-            for k in range(_ABREAST):
-                _set(desk.scratch, z * _ABREAST + k, _get(desk.joint, z * stride + min(row + k, rows - 1)) * scale)
+            for k in range(_ROWS_AT_ONCE):
+                _set(buffer.scratch, z * _ROWS_AT_ONCE + k, _get(buffer.joint, z * stride + row + k) * scale)
         for z in range(bins):
-            first = second = third = fourth = zero
+            moved = full_like(load_lines(buffer.scratch, 0, _LINES), 0)
             for source in range(max(z - grid.reach, 0), min(z + grid.reach + 1, bins)):
-                share, place = grid.moves[z, source], source * _ABREAST
-                first = multiply_add(share, _get(desk.scratch, place), first)
-                second = multiply_add(share, _get(desk.scratch, place + 1), second)
-                third = multiply_add(share, _get(desk.scratch, place + 2), third)
-                fourth = multiply_add(share, _get(desk.scratch, place + 3), fourth)
-            _set(desk.joint, z * stride + row, first)
-            _set(desk.joint, z * stride + min(row + 1, rows - 1), second)
-            _set(desk.joint, z * stride + min(row + 2, rows - 1), third)
-            _set(desk.joint, z * stride + min(row + 3, rows - 1), fourth)
+                chances = load_lines(buffer.scratch, source * _ROWS_AT_ONCE * WIDTH, _LINES)
+                moved = multiply_add(grid.moves[z, np.uintp(source)], chances, moved)
+            _set(buffer.joint, z * stride + row, moved)
 
 
 @inline
-def _keep(desk: _Desk, seat: int, beliefs: Posterior, lane: int, counts: int, cohorts: int) -> None:
-    for z in range(len(desk.joint)):
-        for row in range(counts + cohorts):
-            beliefs.joint[z, row, lane] = desk.joint[z, row, seat]
+def _keep(buffer: _Buffer, slot: int, beliefs: Posterior, lane: int, cohorts: int) -> None:
+    for z in range(len(buffer.joint)):
+        for row in range(len(buffer.counts) + cohorts):
+            beliefs.joint[z, row, lane] = buffer.joint[z, row, slot]
     for cohort in range(cohorts):
-        beliefs.stability[cohort, lane] = desk.stability[cohort, seat]
+        beliefs.stability[cohort, lane] = buffer.stability[cohort, slot]
 
 
 @kernel
 def _filter(
-    law: CompiledLaw, memory: _Memory, desk: _Desk, lengths: Array, columns: _Columns,
-    predictions: Predictions, beliefs: Posterior,
+    law: CompiledLaw, constants: Constants, initial: float, grid: EaseGrid, buffer: _Buffer, lengths: Array,
+    columns: _Columns, predictions: Predictions, beliefs: Posterior,
 ) -> None:  # fmt: skip
-    place, counts, grid = 0, len(desk.counts), memory.grid
+    place, counts = 0, len(buffer.counts)
     for lane in range(0, len(lengths), WIDTH):
         cohorts = 0
         for number in range(lengths[lane]):
+            outcome = load(columns.outcome, place)
             if number == 0:
-                chance, slope, lasting = _first_view(grid, desk, load(columns.outcome, place))
+                chance, slope, lasting = _first_view(grid, buffer, outcome)
             else:
-                row = _Row(number, place, load(lengths, lane) > number)
-                chance, slope, lasting = _review(law, memory, desk, cohorts, columns, row)
+                real = load(lengths, lane) > number
+                joined = _age_cohorts(law, constants, initial, buffer, cohorts, columns, place, number, real)
+                for z in range(len(grid.prior)):
+                    _forget(buffer, z, cohorts, joined)
                 cohorts += 1
+                chance, slope, lasting = _weigh(grid, buffer, cohorts, outcome, load(columns.pace, place))
             store(predictions.chance, place, chance)
             store(predictions.slope, place, slope)
             store(predictions.lasting_slope, place, lasting)
             if cohorts == COHORTS:
-                _merge_closest(desk, counts)
+                _merge_closest(buffer, counts)
                 cohorts -= 1
-            for seat in range(WIDTH if beliefs.joint.size else 0):
-                if lengths[lane + seat] == number + 1:
-                    _keep(desk, seat, beliefs, lane + seat, counts, cohorts)
+            for slot in range(WIDTH if beliefs.joint.size else 0):
+                if lengths[lane + slot] == number + 1:
+                    _keep(buffer, slot, beliefs, lane + slot, cohorts)
             if number + 1 < lengths[lane]:
-                _drift(grid, desk, counts + cohorts)
+                _drift(grid, buffer, counts + cohorts)
             place += WIDTH

@@ -66,16 +66,16 @@ class Timeline:
     def __init__(self, histories: Histories, places: Array, asked: Array) -> None:
         self.order = order = np.argsort(2 * histories.tick + asked, kind="stable")
         ticks, own = histories.tick[order], histories.item[order]
-        learner, item = [np.zeros(len(own), np.int32)] * 2
+        learner, item = [np.zeros(len(own), np.uint32)] * 2  # Numba checks a signed index for wrapping
         if histories.pairs:
-            learner, item = (numbers.astype(np.int32)[own] for numbers in histories.pairs)
+            learner, item = (numbers.astype(np.uint32)[own] for numbers in histories.pairs)
         by_learner, days = np.argsort(learner, kind="stable"), np.zeros(len(own), np.float32)
         days[by_learner[1:]] = np.diff(ticks[by_learner]).clip(0) / DAY
         kept = np.exp(-np.minimum(days[:, None] / np.array(FORM_DAYS, np.float32), 30))
-        starts = np.concatenate([[0], np.flatnonzero(np.diff(2 * ticks + asked[order])) + 1, [len(own)]])
+        starts = np.flatnonzero(np.r_[True, np.diff(2 * ticks + asked[order]), True]).astype(np.uint32)
         informs = histories.known & histories.counts
         columns = (column[order] for column in (histories.recalled, informs, asked))
-        self._rows = _Rows._make([places[order], learner, item, *columns, kept, starts])
+        self._rows = _Rows._make([places[order].astype(np.uint32), learner, item, *columns, kept, starts])
         self._shape = tuple(int(numbers.max()) + 1 for numbers in histories.pairs or (learner, item))
 
     def track(
