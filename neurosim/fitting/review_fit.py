@@ -61,7 +61,7 @@ class ReviewFit(Fit):
         self.left_out = log.left_out
         """How many items are deleted, suspended or reset. They were fitted, but `at_risk` and `going_on` omit them."""
         super().__init__(log.source, memories)
-        self._optima = reviews.fit_reviews(self._problem, log.histories)
+        self._optima = reviews.fit_reviews(memories, log.histories)
 
     @property
     def _problem(self) -> Problem:

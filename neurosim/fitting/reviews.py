@@ -8,7 +8,7 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
-from neurosim.fitting.parameters import Family
+from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.predictor import Predictor, first_view_rate
 from neurosim.fitting.people.ranges import outlook
 from neurosim.fitting.search import LocalOptimum, Problem, search
@@ -66,12 +66,11 @@ def _thinned(histories: Histories, rows: int) -> Histories:
     return sample if is_enough(sample) else histories
 
 
-def fit_reviews(problem: Problem, histories: Histories) -> list[LocalOptimum]:
-    """A long log is first sketched on some of its items, which leaves few steps to take on all of them."""
-    start, sample = problem.family.values, _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))
-    if sample is not histories:
-        start = fit_reviews(review_problem(problem.family, sample), sample)[0].values
-    return search([problem], [start])[0]
+def fit_reviews(family: Family, histories: Histories, start: Values | None = None) -> list[LocalOptimum]:
+    """Without a `start`, a long log is first sketched on some of its items, which leaves few steps to take on all."""
+    if not start and (sample := _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))) is not histories:
+        start = fit_reviews(family, sample)[0].values
+    return search([review_problem(family, histories)], [start or family.values])[0]
 
 
 class Fold(NamedTuple):
@@ -84,12 +83,13 @@ class Fold(NamedTuple):
 
 def fit_folds(family: Family, histories: Histories) -> list[Fold]:
     """The scored rows are cut by time into six parts. A part has no fold if too little comes before it."""
-    ticks, folds = np.sort(histories.tick[histories.scored]), []
+    ticks, folds = np.sort(histories.tick[histories.scored]), list[Fold]()
     cuts = np.unique(ticks[len(ticks) - len(ticks) // (_FOLDS + 1) * np.arange(1, _FOLDS + 1)])
     for start, end in pairwise([*cuts.tolist(), int(ticks[-1]) + 1]):
         if is_enough(earlier := histories.where(histories.tick < start)):
-            sample = _thinned(earlier, _ROWS_IN_A_FOLD)
-            folds.append(Fold(start, end, fit_reviews(review_problem(family, sample), sample)[0]))
+            before = folds[-1].optimum.values if folds else None  # which saw no later row either
+            optima = fit_reviews(family, _thinned(earlier, _ROWS_IN_A_FOLD), before)
+            folds.append(Fold(start, end, optima[0]))
     return folds
 
 
