@@ -15,7 +15,7 @@ from neurosim.engine.networks.task_model import TaskModel
 from neurosim.engine.plan import chosen_schedule, make_plan
 from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.durations import TICKS, Duration, ticks
-from neurosim.reports.printing import new_table
+from neurosim.reports.console import new_table
 from neurosim.reports.wording import difference
 from neurosim.runs.statistics import Differences
 from neurosim.scenario.draws import LIFESPANS

@@ -25,7 +25,7 @@ Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the whole 
 
 def _show(heading: str, shown: "DataFrame", whole: "DataFrame", out: Path | None) -> None:
     from neurosim.io.spreadsheets import csv_pieces
-    from neurosim.reports.printing import new_table
+    from neurosim.reports.console import new_table
 
     write_new({out: "".join(csv_pieces(whole)).encode()} if out else {})
     table, console = new_table(*map(str, shown.columns)), output()

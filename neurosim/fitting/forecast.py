@@ -13,7 +13,8 @@ from neurosim.fitting.logs.reading import in_words
 from neurosim.fitting.printing import one_line, print_age
 from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.dates import is_today
-from neurosim.reports.printing import Printer, new_table, print_over_time, print_ranges, print_size, ranking_table
+from neurosim.reports.console import Printer, new_table
+from neurosim.reports.printing import print_over_time, print_ranges, print_size, ranking_table
 from neurosim.reports.ranges import recall_ranges
 
 _MOST_ITEMS = 20

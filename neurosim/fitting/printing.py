@@ -9,8 +9,8 @@ from neurosim.fitting.logs.reading import Log
 from neurosim.fitting.parameters import is_duration
 from neurosim.io.dates import date_tick
 from neurosim.io.durations import DAY
+from neurosim.reports.console import Printer, new_table
 from neurosim.reports.page import Page
-from neurosim.reports.printing import Printer, new_table
 
 _ADVICE = {
     "not determined": "these data leave it open, so do not read much into its value",

@@ -7,9 +7,9 @@ import pandas as pd
 from neurosim.memo.findings import Plot
 from neurosim.memo.plots import draw_panel
 from neurosim.memo.printing import NOTATION, TITLE, VERDICTS, marked, tally
+from neurosim.reports.console import new_table
 from neurosim.reports.page import Page
 from neurosim.reports.plots import new_axes
-from neurosim.reports.printing import new_table
 
 
 def paper_report(claims: pd.DataFrame, plots: Mapping[str, Sequence[Plot]]) -> str:

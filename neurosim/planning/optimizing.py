@@ -19,7 +19,7 @@ from neurosim.planning.objective import ExactObjective, simulated_recall
 from neurosim.planning.scores import exact_scores, scores_table, simulated_scores
 from neurosim.planning.search import Window, multistart_search, pattern_search
 from neurosim.planning.terms import Term, term_of
-from neurosim.reports.printing import Printer
+from neurosim.reports.console import Printer
 from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario

@@ -22,7 +22,7 @@ from neurosim.planning.allocation import by_priority, polished, swept
 from neurosim.planning.item_recall import ItemRecall
 from neurosim.planning.scores import exact_scores, scores_table, simulated_scores
 from neurosim.planning.syllabus import Syllabus, syllabus_of
-from neurosim.reports.printing import Printer, new_table
+from neurosim.reports.console import Printer, new_table
 from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.presets import PRESETS

@@ -8,7 +8,7 @@ import pandas as pd
 from rich.table import Table
 
 from neurosim.api.running import run
-from neurosim.reports.printing import new_table
+from neurosim.reports.console import new_table
 from neurosim.reports.wording import difference, figure
 from neurosim.scenario.scenario import Scenario
 

@@ -3,9 +3,9 @@
 from typing import Literal, Protocol
 
 import pandas as pd
-from rich import box
 from rich.table import Table
 
+from neurosim.reports.console import Printer, new_table
 from neurosim.reports.leaderboard import Leaderboard
 from neurosim.reports.ranges import recall_ranges
 from neurosim.reports.wording import difference, spread_out, written
@@ -17,12 +17,6 @@ from neurosim.scenario.sweep import as_text, described
 _MOST_TIMES_DOWN, MOST_TIMES_ACROSS = 13, 6
 _MOST_LINES = 40
 _SLIGHT_COST = 0.01  # as a share of the cost: enough replicates make any difference significant
-
-
-class Printer(Protocol):
-    """A console or a page. A console should have markup off, since titles and names are the user's text."""
-
-    def print(self, content: str | Table = "", /, *, style: str | None = None) -> None: ...
 
 
 class FinishedRun(Protocol):
@@ -200,14 +194,6 @@ def _lead(result: FinishedRun, best: str, second: str) -> str:
     if low <= 0 <= high or abs(extra) < _SLIGHT_COST * costs[best]:
         return f"{lead}, at about equal cost"
     return f"{lead}, with {abs(extra):.3g} {'more' if extra > 0 else 'fewer'} practices an item"
-
-
-def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(first, justify="right" if numbers_first else "left", overflow="fold")
-    for name in others:
-        table.add_column(name, justify="right", overflow="fold")
-    return table
 
 
 def _table(rows: pd.DataFrame, down: str, across: str, unit: str) -> Table:

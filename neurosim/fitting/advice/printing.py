@@ -9,8 +9,8 @@ from neurosim.fitting.advice.advice import IN_A_SEARCH, NO_HOLIDAY, Advice
 from neurosim.fitting.going_on import AS_NOW, when
 from neurosim.fitting.printing import one_line, print_age
 from neurosim.io.durations import DAY
+from neurosim.reports.console import Printer, new_table
 from neurosim.reports.page import Page
-from neurosim.reports.printing import Printer, new_table
 from neurosim.scenario.tables.network_kinds import SECONDS, Traces
 
 _STEPS = {

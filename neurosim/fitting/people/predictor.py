@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+from numba import config
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.ease_grid import EaseGrid, FirstViews, ease_grid, pass_rate
@@ -12,8 +13,9 @@ from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.form import Timeline, Tracked
 from neurosim.laws.law import Law
 from neurosim.laws.read_out import Evidence, cut_for, margin
-from neurosim.runs.blocks import available_cores
 from neurosim.scenario.histories import Histories
+
+_THREADS = config.NUMBA_DEFAULT_NUM_THREADS  # one for each core
 
 
 def first_view_rate(histories: Histories) -> float:
@@ -65,7 +67,7 @@ class Predictor:
         def fill(number: int) -> None:
             chances[number] = self.track(sets[number]).chances
 
-        with ThreadPoolExecutor(available_cores()) as pool:
+        with ThreadPoolExecutor(_THREADS) as pool:
             list((pool.map if len(sets) > 1 else map)(fill, range(len(sets))))
         return chances
 

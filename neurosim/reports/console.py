@@ -1,0 +1,20 @@
+"""What every printout is made of. It imports none of the simulator, which a fit to a study does not need."""
+
+from typing import Protocol
+
+from rich import box
+from rich.table import Table
+
+
+class Printer(Protocol):
+    """A console or a page. A console should have markup off, since titles and names are the user's text."""
+
+    def print(self, content: str | Table = "", /, *, style: str | None = None) -> None: ...
+
+
+def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(first, justify="right" if numbers_first else "left", overflow="fold")
+    for name in others:
+        table.add_column(name, justify="right", overflow="fold")
+    return table
