@@ -19,7 +19,7 @@ VIOLATED, REFUSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 def main() -> None:
     """Run a command, and exit with 0 or with one of the statuses above."""
     # Garbage collection of the libraries' objects, as they load and again at exit, takes a sixth of a small run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     sys.stdout = sys.stdout or io.StringIO()  # None if it was closed
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -11,7 +11,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from neurosim.compiled.elementary import polynomial
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import (
     WIDTH,
@@ -20,16 +19,18 @@ from neurosim.compiled.vectors import (
     aligned_empty,
     convert,
     fused,
+    high_product,
     load,
     padded,
+    polynomial,
     reinterpret,
     store,
+    swapped,
 )
 
 Words: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
 _UNIFORM, _EXPONENTIAL, _NORMAL, _LOGNORMAL = range(4)
-_LOW = 0xFFFFFFFF
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(6))
 
 
@@ -39,18 +40,29 @@ def stream(seed: int, name: str) -> int:
 
 
 @inline
+def _round(words: Words, key: int, number: int) -> Words:
+    a, b, c, d = words
+    low_key, high_key = key + number * 0x9E3779B9, (key >> 32) + number * 0xBB67AE85
+    first, second = 0xD2511F53, 0xCD9E8D57
+    return high_product(c, second) ^ (b ^ low_key), c * second, high_product(a, first) ^ (d ^ high_key), a * first
+
+
+@inline
+def _five_rounds(words: Words, key: int, first: int) -> Words:
+    """LLVM would leave a loop as it is. Written out, it drops the work for words that are not used."""
+    words = _round(_round(words, key, first), key, first + 1)
+    return _round(_round(_round(words, key, first + 2), key, first + 3), key, first + 4)
+
+
+@inline
 def draw(key: int, replicate: Lanes, unit: Lanes, when: Lanes) -> Words:
     """Four random words a lane. For four more, add 1 to the key."""
-    # 64-bit lanes hold the full products. Their upper halves carry litter, which the masks drop for free.
+    # Two of the words are kept `swapped`, since each round combines them with a `high_product` of the other two.
     when = convert(when, np.uint64)
-    a, b, c, d = convert(replicate, np.uint64), convert(unit, np.uint64), when, when >> 32
-    low_key, high_key = key, key >> 32
-    for _ in range(10):
-        first, second = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
-        a, b, c, d = (second >> 32) ^ b ^ low_key, second, (first >> 32) ^ d ^ high_key, first
-        low_key += 0x9E3779B9
-        high_key += 0xBB67AE85
-    return convert(a, np.uint32), convert(b, np.uint32), convert(c, np.uint32), convert(d, np.uint32)
+    low, high = convert(when, np.uint32), convert(when >> 32, np.uint32)
+    words = convert(replicate, np.uint32), swapped(convert(unit, np.uint32)), low, swapped(high)
+    a, b, c, d = _five_rounds(_five_rounds(words, key, 0), key, 5)
+    return a, swapped(b), c, swapped(d)
 
 
 @inline

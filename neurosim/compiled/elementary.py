@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurosim.compiled.jit import inline, overload
-from neurosim.compiled.vectors import Lanes, Vector, convert, full_like, fused, reinterpret
+from neurosim.compiled.jit import inline
+from neurosim.compiled.operators import Vector
+from neurosim.compiled.pipeline import define_as
+from neurosim.compiled.vectors import Lanes, convert, fused, polynomial, reinterpret
 
 _LN2 = math.log(2)
 _LN2_HEAD = 0.693359375  # few bits, so that its product with any exponent is exact
@@ -36,21 +38,12 @@ def _format(real: Any, whole: Any, log_terms: int, exp_terms: int) -> _Format:
 _FORMATS = {32: _format(np.float32, np.int32, 4, 6), 64: _format(np.float64, np.int64, 10, 13)}
 
 
-@inline
-def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
-    """Σ coefficients[k]·xᵏ."""
-    value = full_like(x, coefficients[-1])
-    for k in range(len(coefficients) - 2, -1, -1):
-        value = fused(value, x, coefficients[k])
-    return value
-
-
 def _for_vectors(function: Any) -> Callable[[Callable[[_Format], Any]], None]:
     """Overload `function` with what the decorated builder makes for the vector's precision."""
 
     def register(build: Callable[[_Format], Any]) -> None:
         bodies = {bits: build(form) for bits, form in _FORMATS.items()}
-        overload(function, lambda x, *_: bodies[x.dtype.bitwidth] if isinstance(x, Vector) else None, Vector)
+        define_as(function, lambda x: bodies[x.dtype.bitwidth], (Vector,))
 
     return register
 

@@ -19,20 +19,8 @@ from numba.core.cgutils import unpack_tuple
 from numba.extending import NativeValue, models, register_model, unbox
 
 from neurosim.compiled.jit import inline
-from neurosim.compiled.vectors import (
-    WIDTH,
-    Array,
-    Call,
-    Lanes,
-    Vector,
-    aligned_empty,
-    any_lane,
-    convert,
-    define,
-    fetch,
-    full_like,
-    store,
-)
+from neurosim.compiled.operators import Call, Vector, define
+from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_empty, any_lane, convert, fetch, full_like, store
 
 Tree: TypeAlias = Any
 

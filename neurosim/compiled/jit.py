@@ -13,10 +13,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
 
-from neurosim.compiled.pipeline import OPTIONS, KernelCompiler, call_inlined, inlined
+from neurosim.compiled.pipeline import OPTIONS, KernelCompiler, define_as
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -87,19 +85,5 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Let kernels call `function`, which stays plain Python for callers with NumPy arrays."""
-    overload(function, lambda *_: function, numba.types.VarArg(numba.types.Any))
+    define_as(function, lambda *_: function, (numba.types.Type,) * function.__code__.co_argcount)
     return function
-
-
-def overload(function: Any, body: Callable[..., Any], *pattern: Any) -> None:
-    """Let kernels call `function` on types that match the pattern. From those, `body` gives the code, or None."""
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, kinds: Any, keywords: Any) -> Any:
-            chosen = None if keywords else body(*kinds)
-            return chosen and inlined(chosen, kinds).signature
-
-    infer_global(function, numba.types.Function(Template))
-    lower_builtin(function, *pattern)(lambda *call: call_inlined(inlined(body(*call[2].args), call[2].args), *call))

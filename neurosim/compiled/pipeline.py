@@ -5,6 +5,7 @@ are always inlined, so here they stay plain LLVM code until the kernel is built.
 define functions, so the passes for those are left out.
 """
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,6 +15,8 @@ from typing import Any
 from numba.core import codegen, compiler, datamodel, imputils, ir, lowering, typed_passes, untyped_passes
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.registry import cpu_target
+
+from neurosim.compiled.operators import Call, define
 
 # No fastmath, so that every processor rounds alike. Kernels allocate nothing, and so need no reference counts.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -55,6 +58,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
 
 class _LowerInlined(_Lower):
+    context: Any
+
     def setup_function(self, description: Any) -> None:
         description.mangled_name, description.inline = description.unique_name, True  # in place of all its types
         context, self.context = self.context, _passing_whole(self.context)
@@ -89,6 +94,16 @@ _FRONT_END = (
 class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
     library_class, lowering_pass = _KernelLibrary, _Lowering
 
+    def compile_extra(self, function: Any) -> Any:
+        """Python would search the compiler's many objects for garbage again and again."""
+        if not gc.isenabled():
+            return super().compile_extra(function)
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            gc.enable()
+
     def define_pipelines(self) -> list[PassManager]:
         self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
@@ -104,14 +119,20 @@ class _InlinedCompiler(KernelCompiler):
 
 
 @cache
-def inlined(function: Callable[..., object], kinds: tuple[Any, ...]) -> Any:
-    """Numba's result of compiling `function` for these types of arguments."""
+def _inlined(function: Callable[..., object], kinds: tuple[Any, ...]) -> Any:
     flags = cpu_target.options.parse_as_flags(compiler.Flags(), OPTIONS | {"nopython": True})
     flags.no_compile = flags.no_cpython_wrapper = True
     contexts = cpu_target.typing_context, cpu_target.target_context
     return compiler.compile_extra(*contexts, function, kinds, None, flags, {}, pipeline_class=_InlinedCompiler)
 
 
-def call_inlined(callee: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    context.add_linking_libs([callee.library, *callee.library._linking_libraries])
-    return imputils.user_function(callee.fndesc, ())(_passing_whole(context), builder, signature, values)
+def define_as(function: Any, body: Callable[..., Callable[..., object]], pattern: tuple[Any, ...]) -> None:
+    """As `define`, in Python: from the types of the arguments, `body` gives the function that is to be inlined."""
+
+    def emit(call: Call) -> Any:
+        callee = _inlined(body(*call.types), call.types)
+        call.context.add_linking_libs([callee.library, *callee.library._linking_libraries])
+        calling = imputils.user_function(callee.fndesc, ())
+        return calling(_passing_whole(call.context), call.builder, callee.signature, call.values)
+
+    define(function, lambda *kinds: _inlined(body(*kinds), kinds).signature.return_type, emit, pattern)

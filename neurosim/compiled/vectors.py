@@ -1,8 +1,5 @@
-"""Explicit SIMD vectors for Numba. Only this module and `expressions` touch LLVM.
+"""Explicit SIMD vectors for Numba: how kernels load, store, convert and reduce them. `operators` has their arithmetic.
 
-Inside a kernel, `load` gives a vector of `WIDTH` numbers. Arithmetic, comparisons, `np.where`, `np.minimum`,
-`np.maximum`, `np.abs`, `np.sqrt` and rounding act on each lane, and a scalar operand takes the vector's type. So a
-function that keeps to those serves both NumPy arrays and vectors.
 LLVM splits a vector over as many registers as the processor needs, and lanes never mix, so results do not depend on
 the width. Only `multiply_add` and `total` may round differently.
 
@@ -10,9 +7,8 @@ Loads and stores index the flat memory of a C-contiguous array and are not bound
 """
 
 import math
-import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import reduce
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -21,10 +17,9 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.core.typing import signature
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike, NDArray
+
+from neurosim.compiled.operators import Call, Vector, by_kind, define, shared_type
 
 Lanes: TypeAlias = Any
 """A vector inside a kernel; for a law called from Python, an array or a number."""
@@ -41,6 +36,8 @@ TILE_BYTES = 256 if _HAS_AVX512 else 64
 """The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
 TABLE = 16 if _HAS_AVX512 else 8 if _HAS_AVX2 else 1
 """The entries of a table that `look_up` can search in one instruction."""
+CONVERTS_INT64 = _HAS_AVX512
+"""Whether the processor can turn a whole vector of int64 into float32."""
 CACHE_LINE = 64
 
 
@@ -73,70 +70,6 @@ def by_lane(rows: Sequence[Any], shape: tuple[int, ...], dtype: DTypeLike = np.f
     return spread
 
 
-class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Vector({dtype}, {width})")
-
-    def of(self, dtype: Any) -> "Vector":
-        return Vector(dtype, self.width)
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
-
-
-class Call:
-    """One call that is being turned into LLVM instructions."""
-
-    def __init__(self, context: Any, builder: Any, call: Any, values: Any) -> None:
-        self.context, self.builder, self.values = context, builder, values
-        self.types, self.result = call.args, call.return_type
-        self.returned = context.get_value_type(self.result)
-
-    def vector(self, position: int, wanted: Vector) -> Any:
-        """An argument, spread over all lanes if it is a scalar."""
-        if isinstance(self.types[position], Vector):
-            return self.values[position]
-        scalar = self.context.cast(self.builder, self.values[position], self.types[position], wanted.dtype)
-        empty = ir.Constant(self.context.get_value_type(wanted), ir.Undefined)
-        first = self.builder.insert_element(empty, scalar, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), wanted.width), None))
-
-    def address(self, vector: Vector) -> Any:
-        """The place of `array.flat[index]`, for calls that start with an array and an index."""
-        data = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
-        index = self.context.cast(self.builder, self.values[1], self.types[1], types.intp)
-        return self.builder.bitcast(self.builder.gep(data, [index]), self.context.get_value_type(vector).as_pointer())
-
-    def llvm(self, name: str, *arguments: Any) -> Any:
-        """Call one of LLVM's own functions, in its version for the last argument's type."""
-        vector = arguments[-1].type
-        shape = ir.FunctionType(self.returned, [argument.type for argument in arguments])
-        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, shape, full_name), arguments)
-
-
-def define(function: Any, result: Callable[..., Any], emit: Callable[[Call], Any], *patterns: tuple[Any, ...]) -> Any:
-    """Teach Numba `function` for the argument types that match a pattern."""
-
-    class Template(AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, given: Any, keywords: Any) -> Any:
-            given = [types.unliteral(argument) for argument in given]
-            matches = any(len(given) == len(kinds) and all(map(isinstance, given, kinds)) for kinds in patterns)
-            returned = result(*given) if matches else None
-            return None if returned is None else signature(returned, *given)
-
-    infer_global(function, types.Function(Template))
-    for kinds in patterns:
-        lower_builtin(function, *kinds)(lambda *call: emit(Call(*call)))
-    return function
-
-
 def _primitive(result: Callable[..., Any], emit: Callable[[Call], Any], *patterns: tuple[Any, ...]) -> Any:
     """A new function that exists only inside kernels."""
 
@@ -144,69 +77,6 @@ def _primitive(result: Callable[..., Any], emit: Callable[[Call], Any], *pattern
         raise TypeError("vectors exist only inside kernels")
 
     return define(only_in_kernels, result, emit, *patterns)
-
-
-def _shared(*operands: Any) -> Any:
-    """The one vector type among the operands. Vectors of two types never mix without `convert`."""
-    vectors = {operand for operand in operands if isinstance(operand, Vector)}
-    return vectors.pop() if len(vectors) == 1 else None
-
-
-def _by_kind(dtype: Any, real: Any, signed: Any, unsigned: Any) -> Any:
-    return real if isinstance(dtype, types.Float) else signed if getattr(dtype, "signed", False) else unsigned
-
-
-def _operands(call: Call) -> list[Any]:
-    return [call.vector(position, _shared(*call.types)) for position in range(len(call.types))]
-
-
-def _arithmetic(*instructions: str | None) -> Callable[[Call], Any]:
-    return lambda call: getattr(call.builder, _by_kind(call.result.dtype, *instructions))(*_operands(call))
-
-
-def _comparison(symbol: str) -> Callable[[Call], Any]:
-    def emit(call: Call) -> Any:
-        instruction = _by_kind(_shared(*call.types).dtype, "fcmp_ordered", "icmp_signed", "icmp_unsigned")
-        return getattr(call.builder, instruction)(symbol, *_operands(call))
-
-    return emit
-
-
-def _extreme(symbol: str) -> Callable[[Call], Any]:
-    """A NaN in the first operand comes through, as in NumPy."""
-    return lambda call: call.builder.select(_comparison(symbol)(call), *reversed(_operands(call)))
-
-
-_PAIRS = [pair for pair in product([Vector, types.Number, types.Boolean], repeat=2) if Vector in pair]
-for _name, _instructions in {
-    "add": ("fadd", "add", "add"),
-    "sub": ("fsub", "sub", "sub"),
-    "mul": ("fmul", "mul", "mul"),
-    "truediv": ("fdiv", None, None),
-    "and_": (None, "and_", "and_"),
-    "or_": (None, "or_", "or_"),
-    "xor": (None, "xor", "xor"),
-    "lshift": (None, "shl", "shl"),
-    "rshift": (None, "ashr", "lshr"),
-}.items():
-    for _operator in (_name, f"i{_name.rstrip('_')}"):
-        define(getattr(operator, _operator), _shared, _arithmetic(*_instructions), *_PAIRS)
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-    define(getattr(operator, _name), lambda a, b: _shared(a, b).of(types.boolean), _comparison(_symbol), *_PAIRS)
-define(np.minimum, _shared, _extreme(">"), *_PAIRS)
-define(np.maximum, _shared, _extreme("<"), *_PAIRS)
-define(operator.neg, _shared, lambda call: call.builder.fneg(*call.values), (Vector,))
-define(operator.invert, _shared, lambda call: call.builder.not_(*call.values), (Vector,))
-for _name, _llvm_name in {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint"}.items():
-    define(
-        getattr(np, _name), _shared, partial(lambda name, call: call.llvm(name, *call.values), _llvm_name), (Vector,)
-    )
-define(
-    np.where,
-    lambda mask, yes, no: _shared(yes, no),
-    lambda call: call.builder.select(call.values[0], call.vector(1, call.result), call.vector(2, call.result)),
-    *[(Vector, *pair) for pair in _PAIRS],
-)
 
 
 def _load(call: Call) -> Any:
@@ -243,8 +113,9 @@ def _gather(call: Call) -> Any:
 
 
 def _fetch(call: Call) -> Any:
-    size = call.context.make_array(call.types[0])(call.context, call.builder, call.values[0]).nitems
-    lane = call.values[1]
+    if isinstance(call.types[0], types.Number):
+        return call.vector(0, call.result)
+    size, lane = call.field("nitems"), call.values[1]
     by_lane = call.builder.icmp_signed(">", size, size.type(WIDTH))
     call.values = call.values[0], call.builder.select(by_lane, lane, lane.type(0))
     return _load(call)
@@ -261,12 +132,31 @@ def _convert(call: Call) -> Any:
         return call.values[0]
     growth = target.bitwidth - getattr(source, "bitwidth", 1)
     if isinstance(target, types.Float):
-        instruction = _by_kind(source, "fpext" if growth > 0 else "fptrunc", "sitofp", "uitofp")
+        instruction = by_kind(source, "fpext" if growth > 0 else "fptrunc", "sitofp", "uitofp")
     elif isinstance(source, types.Float):
         instruction = "fptosi"
     else:
-        instruction = "trunc" if growth < 0 else _by_kind(source, None, "sext", "zext") if growth else "bitcast"
+        instruction = "trunc" if growth < 0 else by_kind(source, None, "sext", "zext") if growth else "bitcast"
     return getattr(call.builder, instruction)(call.values[0], call.returned)
+
+
+def _polynomial(call: Call) -> Any:
+    numbers = cgutils.unpack_tuple(call.builder, call.values[1])
+    terms = [call.spread(number, call.types[1].dtype, call.result) for number in reversed(numbers)]
+    return reduce(lambda value, term: call.llvm("fma", value, call.values[0], term), terms)
+
+
+def _high_product(call: Call) -> Any:
+    builder, pairs = call.builder, Vector(types.uint64, call.result.width // 2)
+    wide, factor = builder.bitcast(call.values[0], call.context.get_value_type(pairs)), call.vector(1, pairs)
+    halves = builder.and_(wide, wide.type(2**32 - 1)), builder.lshr(wide, wide.type(32))
+    even, odd = (builder.bitcast(builder.mul(half, factor), call.returned) for half in halves)
+    return _in_fours(builder, (1, 3, even.type.count + 1, even.type.count + 3), even, odd)
+
+
+def _in_fours(builder: Any, order: Sequence[int], first: Any, second: Any) -> Any:
+    places = [start + place for start in range(0, first.type.count, 4) for place in order]
+    return builder.shuffle_vector(first, second, _numbers(places))
 
 
 def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Call], Any]:
@@ -286,8 +176,8 @@ _RETYPE = (Vector, types.NumberClass)
 
 load = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _load, _PLACE)
 """`load(array, index)`: the `WIDTH` numbers from `array.flat[index]` on."""
-fetch = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _fetch, _PLACE)
-"""As `load`, from an array that has a value for each lane, or one vector for all of them."""
+fetch = _primitive(lambda x, _: Vector(getattr(x, "dtype", x), WIDTH), _fetch, _PLACE, (types.Number, types.Integer))
+"""As `load`, from an array that has a value for each lane or one vector for all of them, or from a number."""
 gather = _primitive(lambda array, _, places: places.of(array.dtype), _gather, (*_PLACE, Vector))
 """`gather(array, index, places)`: `array.flat[index + place]` in each lane, for int32 places."""
 load_tile = _primitive(lambda array, _: Vector(array.dtype, TILE_BYTES * 8 // array.dtype.bitwidth), _load, _PLACE)
@@ -304,7 +194,7 @@ store = _primitive(lambda array, _, x: types.none if array.dtype == x.dtype else
 """`store(array, index, vector)`."""
 splat = _primitive(lambda x: Vector(x, WIDTH), lambda call: call.vector(0, call.result), (types.Number,))
 """`splat(number)`: the number in every lane."""
-full_like = _primitive(_shared, lambda call: call.vector(1, call.result), (Vector, types.Number))
+full_like = _primitive(shared_type, lambda call: call.vector(1, call.result), (Vector, types.Number))
 """`full_like(vector, number)`: the number in every lane, in the vector's type."""
 convert = _primitive(lambda x, to: x.of(to.dtype), _convert, _RETYPE, (Vector, Vector))
 """`convert(vector, np.float32)`: the same numbers in another type, or in that of another vector."""
@@ -313,12 +203,24 @@ reinterpret = _primitive(
 )
 """`reinterpret(vector, np.int32)`: the same bits in another type."""
 _TRIPLES = [(first, Vector, last) for first, last in product([Vector, types.Number], repeat=2)]
-fused = _primitive(_shared, lambda call: call.llvm("fma", *_operands(call)), *_TRIPLES)
+fused = _primitive(shared_type, lambda call: call.llvm("fma", *call.operands()), *_TRIPLES)
 """`a * b + c` with one rounding, on every processor. It is slow on the few that cannot do it in hardware."""
-multiply_add = _primitive(_shared, lambda call: call.llvm("fmuladd", *_operands(call)), *_TRIPLES)
+polynomial = _primitive(lambda x, _: x, _polynomial, (Vector, types.UniTuple))
+"""`polynomial(x, coefficients)`: Σ coefficients[k]·xᵏ, by Horner's rule in `fused` steps."""
+multiply_add = _primitive(shared_type, lambda call: call.llvm("fmuladd", *call.operands()), *_TRIPLES)
 """`a * b + c`, fused only where that is fast. Not for anything that must agree bit for bit."""
 any_lane = _primitive(lambda _: types.boolean, lambda call: call.llvm("vector.reduce.or", *call.values), (Vector,))
 """Whether a comparison holds in some lane."""
+swapped = _primitive(shared_type, lambda call: _in_fours(call.builder, (0, 2, 1, 3), *call.values * 2), (Vector,))
+"""With the middle two of every four lanes changed round."""
+high_product = _primitive(shared_type, _high_product, (Vector, types.Integer))
+"""The upper half of a product of uint32. It comes `swapped`, which saves the processor a step."""
+pointer = _primitive(
+    lambda _, to: types.CPointer(to.dtype),
+    lambda call: call.builder.inttoptr(call.values[0], call.returned),
+    (types.Integer, types.NumberClass),
+)
+"""`pointer(address, np.uint32)`: the memory there, to be indexed as a flat array."""
 total = _primitive(lambda x: x.dtype, _fold(lambda builder, a, b: builder.fadd(a, b)), (Vector,))
 """The sum of a vector of floats."""
 largest = _primitive(

@@ -23,13 +23,15 @@ class ScheduledBlock(Block):
     def __init__(self, plan: Plan, schedule: str, replicates: range) -> None:
         super().__init__(plan, replicates)
         self.timetable = plan.timetables[schedule]
-        self.clock.process(schedule_process(self, self.timetable))
+        self._practices = schedule_process(self, self.timetable)
+        self.clock.process(self._practices)
 
     def run(self, cancelled: Callable[[], bool] = bool) -> Scores:
         """Step the clock through the last probe."""
         step = watchful_step(self, self.timetable) if isinstance(self.timetable, Script) else self.clock.step
         while self.probed < len(self.plan.probes) and not cancelled():
             step()
+        self._practices.close()  # or it would hold the neurons in a cycle until Python next collects garbage
         return self.scores
 
 

@@ -80,12 +80,15 @@ def fsrs(w: Array, stability: Lanes, difficulty: Lanes, gap: Lanes, grade: Lanes
     """FSRS-6. `gap` is in whole days. Gives the days to the next review, the stability and the difficulty."""
     factor, days_per_stability, growth, easiest, lapse = w[21], w[22], w[23], w[27], w[30]
     new, held, passed, same_day = stability == 0, np.maximum(stability, 0.001), grade > AGAIN, gap < 1
-    forgotten, log_held = -np.expm1(-w[20] * np.log1p(factor * gap / held)), np.log(held)
-    damping = np.exp(np.where(same_day, -w[19] * log_held, -w[9] * log_held))
-    gain = growth * (11 - difficulty) * damping * np.expm1(w[10] * forgotten) * by_grade(grade, 1.0, w[15], 1.0, w[16])
-    left = w[11] * np.exp(w[14] * forgotten - w[12] * np.log(difficulty)) * np.expm1(w[13] * np.log1p(held))
+    forgotten, lapsed = -np.expm1(-w[20] * np.log1p(factor * gap / held)), ~(passed | same_day)
+    # A lapse and a pass each take a log, an exp and an expm1. One of each serves both.
+    logarithm = np.log(np.where(lapsed, difficulty, held))
+    damping = np.where(same_day, -w[19] * logarithm, -w[9] * logarithm)
+    damping = np.exp(np.where(lapsed, w[14] * forgotten - w[12] * logarithm, damping))
+    rise = np.expm1(np.where(lapsed, w[13] * np.log1p(held), w[10] * forgotten))
+    gain = growth * (11 - difficulty) * damping * rise * by_grade(grade, 1.0, w[15], 1.0, w[16])
     brief = by_grade(grade, w[28], w[29], w[30], w[31]) * damping
-    later = np.where(passed, held * (1 + gain), np.minimum(left, held / lapse))
+    later = np.where(passed, held * (1 + gain), np.minimum(w[11] * damping * rise, held / lapse))
     stability = np.where(same_day, held * np.where(passed, np.maximum(brief, 1), brief), later)
     stability = np.maximum(np.where(new, by_grade(grade, w[0], w[1], w[2], w[3]), stability), 0.001)
     reverted = w[7] * easiest + (1 - w[7]) * (difficulty + (GOOD - grade) * w[6] * (10 - difficulty) / 9)

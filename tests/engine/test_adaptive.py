@@ -1,9 +1,12 @@
 """Adaptive schedules, and the courses that they run in."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import neurosim as ns
+from neurosim.engine.neurons.population import Population
 from tests.reference.twin_course import FSRSCard, run_course
 from tests.support.builders import assert_same_run, figures, layered, paths, refusal_of, traces
 
@@ -163,3 +166,19 @@ def test_a_break_ends_at_one_time_for_all_replicates():
         times = ns.review_log(scenario, replicate)["time"]
         assert not ((times - 0.75) // 1 % 7).isin([0, 3]).any() and not (times // 1 % 7).isin([0, 3]).any()
         assert together[replicate].tolist() == [(times <= probe).sum() / 2 for probe in scenario.probes.times]
+
+
+def test_a_finished_block_frees_its_neurons_at_once():
+    """The command line seldom collects garbage, so a cycle would keep hundreds of blocks in memory."""
+
+    def populations():
+        return sum(type(one) is Population for one in gc.get_objects())
+
+    ns.run(scenario := course({"kind": "leitner"}), replicates=2)
+    gc.disable()
+    try:
+        before = populations()
+        ns.run(scenario, replicates=2)
+        assert populations() == before
+    finally:
+        gc.enable()

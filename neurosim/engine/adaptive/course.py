@@ -1,15 +1,15 @@
 """An adaptive schedule at work on a block of traces: who is due, on which days, and how many at a time."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from neurosim.compiled.expressions import Constants
 from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
 from neurosim.engine.adaptive.deciding import FAILS, PENDING, STEP, STEP_ROWS, Cards, Steps
 from neurosim.engine.adaptive.limits import Limits
-from neurosim.engine.adaptive.reviews import Rules, Slots, choose, review
+from neurosim.engine.adaptive.reviews import Copies, Rules, Slots, choose, copies, review
 from neurosim.engine.neurons.lanes import STRIP
 from neurosim.engine.traces.traces import TraceMemory
 from neurosim.errors import InputError
@@ -45,7 +45,7 @@ class Course:
         due = population.spread(reviews.arrivals, np.int64)
         self.cards = Cards(population.state, memory.readers, due, known, self.formula.constants)
         self._due = population.unpadded(self.cards.due).reshape(-1)
-        self._buffer = _gather_buffer(self.cards)
+        self._gathering = _gather_buffer(self.cards)
         types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
         keys = population.life_key, population.reading_key
@@ -57,7 +57,7 @@ class Course:
         self._in_steps = self._queue[:0]  # the lanes that the present sitting is not done with
         self.most_sessions = 0
         """Of any lane that the last `advance` reviewed."""
-        memory.overdue = self._overdue
+        memory.overdue = partial(_overdue, self.cards, reviews, self._limits is not None)
 
     def next_tick(self) -> int:
         """When the next review is held, or NEVER."""
@@ -89,14 +89,14 @@ class Course:
     def _hold(self, queue: Array, tick: int, horizon: int) -> None:
         state, steps, known = self.cards.state, self._rules.steps, self.cards.known
         watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
-        ticks, grades = np.maximum(self._due[queue if watched else []], tick), np.empty(len(queue) * watched, np.int32)
+        listed = queue if watched else queue[:0]
+        ticks, grades = np.maximum(self._due.take(listed), tick), np.empty(len(listed), np.int32)
         told = np.isin(known[STEP][queue], (0, NEW)) if steps and self.decider else slice(None)
-        law, span = self.memory.population.law, np.array([tick, horizon])
+        law, rules = self.memory.population.law, self._rules
+        if (person := self.memory.person(horizon)) or steps:
+            rules = rules._replace(person=person, steps=steps and steps._replace(sitting=self._sitting))
         formulas = law.compiled, self.formula.expression
-        rules = self._rules._replace(
-            person=self.memory.person(horizon), steps=steps and steps._replace(sitting=self._sitting)
-        )
-        most = review(self.cards, self._buffer, self._slots, *formulas, rules, queue, span, grades)
+        most = review(*self._gathering, self._slots, *formulas, rules, queue, tick, horizon, grades)
         law.raise_any_fault(state.constants)
         self.formula.raise_any_fault()
         self.most_sessions = most
@@ -126,31 +126,36 @@ class Course:
         last, due = int(state.clock[lane]), int(self._due[lane])
         return lane if last + MOST_REVIEWS * (due - last) < min(end, self.reviews.calendar.until) else None
 
-    def _overdue(self, now: int) -> Array:
-        """The lanes whose review should have been held by now."""
-        calendar = self.reviews.calendar
-        now = min(now, calendar.until)
-        overdue = self.cards.due <= (calendar.last_sitting(now) if self.reviews.daily_limit else now)
-        return overdue & (self.cards.known[STEP] < NEW) if self._limits else overdue
+
+def _overdue(cards: Cards, reviews: Reviews, new_cards_wait: bool, now: int) -> Array:
+    """The lanes whose review should have been held by now."""
+    now = min(now, reviews.calendar.until)
+    overdue = cards.due <= (reviews.calendar.last_sitting(now) if reviews.daily_limit else now)
+    return overdue & (cards.known[STEP] < NEW) if new_cards_wait else overdue
 
 
-def _gather_buffer(cards: Cards) -> Cards:
+def _gather_buffer(cards: Cards) -> tuple[Cards, Copies, Copies]:
+    """With what is copied into it, and what is copied back."""
+    pairs: list[tuple[Array, Array]] = []
+
     def narrowed(array: Array) -> Array:
-        return aligned_zeros((*array.shape[:-1], STRIP if array.shape[-1] else 0), array.dtype)
+        pairs.append((aligned_zeros((*array.shape[:-1], STRIP if array.shape[-1] else 0), array.dtype), array))
+        return pairs[-1][0]
 
     def shared(rows: Array) -> Array:
         """What is the same in all lanes needs no copying."""
         alike = rows.shape[1] == WIDTH and not ((rows < rows[:, :1]) | (rows > rows[:, :1])).any()  # NaN is like NaN
         return rows if alike else narrowed(rows)
 
-    def constants(own: Constants) -> Constants:
-        return own._replace(single=shared(own.single), double=shared(own.double))
-
-    fields: dict[str, Any] = {
-        name: narrowed(array) for name, array in cards.state._asdict().items() if name != "constants"
-    }
-    state = cards.state._replace(**fields)._replace(
-        initial=shared(cards.state.initial), constants=constants(cards.state.constants)
+    state, readers, law = cards.state, cards.readers, cards.state.constants
+    changing = ("sessions", "clock", "born", "firings", "stability", "life")
+    state = state._replace(**{name: narrowed(getattr(state, name)) for name in changing})  # type: ignore[arg-type]
+    ease, due, known = map(narrowed, (readers.ease, cards.due, cards.known))
+    outward = copies((array, narrow) for narrow, array in pairs)
+    law = law._replace(single=shared(law.single), double=shared(law.double))
+    state = state._replace(
+        replicate=narrowed(state.replicate), unit=narrowed(state.unit), initial=shared(state.initial), constants=law
     )
-    readers = cards.readers._replace(ease=narrowed(cards.readers.ease), numbers=shared(cards.readers.numbers))
-    return Cards(state, readers, narrowed(cards.due), narrowed(cards.known), constants(cards.constants))
+    readers = readers._replace(ease=ease, numbers=shared(readers.numbers))
+    formula = cards.constants._replace(double=shared(cards.constants.double))
+    return Cards(state, readers, due, known, formula), copies(pairs), outward

@@ -82,7 +82,7 @@ def _next_interval(
     if policy.scheduler == schedulers.PLANNED:
         held = load(known, slot)
         for place in range(slot, slot + WIDTH):
-            review = np.minimum(int(known[0, place]), policy.stride - 1)
+            review = np.minimum(np.int64(known[0, place]), policy.stride - 1)
             known[0, place] = numbers[(cards.state.unit[place] * policy.stride + review) % len(numbers)]
         interval = load(known, slot)
         store(known, slot, np.where(told, held + 1, held))

@@ -5,17 +5,18 @@ gather buffer, one strip wide, and reviewed there again and again. When an item 
 and its slot goes to the next due item.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, convert, load, store
+from neurosim.compiled.vectors import WIDTH, Array, convert, load, pointer, store
 from neurosim.engine.adaptive.deciding import FAILS, Cards, Steps, next_due
 from neurosim.engine.neurons.lanes import STRIP, Session, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
-from neurosim.engine.traces.traces import answer, count_retained, drift_lanes
+from neurosim.engine.traces.traces import drift_lanes, grade_strip
 from neurosim.io.durations import DAY
 from neurosim.laws.law import CompiledLaw
 from neurosim.laws.schedulers import AGAIN, MOST_REVIEWS, Policy
@@ -47,59 +48,40 @@ class Rules(NamedTuple):
     steps: Steps | None
 
 
-@inline
-def _copy_row(target: Array, places: Array, source: Array, origins: Array) -> None:
-    for index in range(len(places)):
-        target[places[index]] = source[origins[index]]
+class Copies(NamedTuple):
+    """Rows to copy between the cards and the buffer, as [pair of rows, address]: to, from, to, from.
+
+    With addresses, one loop serves every array, which makes much less to compile.
+    """
+
+    single: Array  # rows of 4-byte numbers
+    double: Array
+
+
+def copies(arrays: Iterable[tuple[Array, Array]]) -> Copies:
+    """From the second array of each pair to the first. They must outlive the result."""
+    addresses: dict[int, list[int]] = {4: [], 8: []}
+    for target, source in arrays:
+        for rows in zip(np.atleast_2d(target), np.atleast_2d(source), strict=True) if source.size else ():
+            addresses[source.itemsize] += [row.ctypes.data for row in rows]
+    # An odd row out is copied twice.
+    return Copies(*(np.array(own + own[: len(own) % 4], np.intp).reshape(-1, 4) for own in addresses.values()))
 
 
 @inline
-def _copy_pair(targets: tuple[Array, Array], places: Array, sources: tuple[Array, Array], origins: Array) -> None:
-    """Faster than two `_copy_row`, since each index is loaded once."""
-    for index in range(len(places)):
-        place, origin = places[index], origins[index]
-        targets[0][place], targets[1][place] = sources[0][origin], sources[1][origin]
+def _copy_rows(pairs: Array, kind: type, places: Array, origins: Array) -> None:
+    for pair in range(len(pairs)):
+        first, first_source = pointer(pairs[pair, 0], kind), pointer(pairs[pair, 1], kind)
+        second, second_source = pointer(pairs[pair, 2], kind), pointer(pairs[pair, 3], kind)
+        for index in range(len(places)):
+            place, origin = places[index], origins[index]
+            first[place], second[place] = first_source[origin], second_source[origin]
 
 
 @inline
-def _copy_rows(target: Array, places: Array, source: Array, origins: Array) -> None:
-    for row in range(len(target)):
-        _copy_row(target[row], places, source[row], origins)
-
-
-@inline
-def _copy_if_by_lane(target: Array, places: Array, source: Array, origins: Array) -> None:
-    if target.shape[1] > WIDTH:
-        _copy_rows(target, places, source, origins)
-
-
-@inline
-def _move(target: Cards, places: Array, source: Cards, origins: Array) -> None:
-    """Copy all that a review changes."""
-    new, old = target.state, source.state
-    _copy_pair((target.due, new.clock), places, (source.due, old.clock), origins)
-    _copy_row(new.sessions, places, old.sessions, origins)
-    _copy_rows(target.known, places, source.known, origins)
-    _copy_rows(new.firings, places, old.firings, origins)
-    for row in range(len(new.life)):
-        _copy_pair((new.stability[row], new.life[row]), places, (old.stability[row], old.life[row]), origins)
-    if len(new.born):
-        _copy_row(new.born, places, old.born, origins)
-    if len(target.readers.ease):
-        _copy_row(target.readers.ease, places, source.readers.ease, origins)
-
-
-@inline
-def _gather(buffer: Cards, slots: Slots, places: Array, cards: Cards, lanes: Array) -> None:
-    _move(buffer, places, cards, lanes)
-    _copy_pair((buffer.state.replicate, buffer.state.unit), places, (cards.state.replicate, cards.state.unit), lanes)
-    _copy_if_by_lane(buffer.state.initial, places, cards.state.initial, lanes)
-    _copy_if_by_lane(buffer.state.constants.single, places, cards.state.constants.single, lanes)
-    _copy_if_by_lane(buffer.state.constants.double, places, cards.state.constants.double, lanes)
-    _copy_if_by_lane(buffer.readers.numbers, places, cards.readers.numbers, lanes)
-    _copy_if_by_lane(buffer.constants.double, places, cards.constants.double, lanes)
-    for index in range(len(places)):
-        slots.lane[places[index]], slots.taken[places[index]] = lanes[index], 1
+def _copy(rows: Copies, places: Array, origins: Array) -> None:
+    _copy_rows(rows.single, np.uint32, places, origins)
+    _copy_rows(rows.double, np.uint64, places, origins)
 
 
 @inline
@@ -112,16 +94,13 @@ def _review_buffer(
         store(slots.now, slot, np.maximum(load(buffer.due, slot), floor))
     if rules.independent:
         redraw_strip(state, law, rules.reading_key, 0, used, slots.now)
-    for slot in range(0, used, WIDTH):
-        now = load(slots.now, slot)
-        grade = answer(rules.person, state, buffer.readers, slot, now, count_retained(state, slot, now))
-        store(slots.grades, slot, grade)
-        if rules.timed:
-            fails, failed = buffer.known[FAILS], (grade == AGAIN) & (load(state.sessions, slot) > 0)
-            store(fails, slot, load(fails, slot) + convert(failed, np.float64))
+    grade_strip(rules.person, state, buffer.readers, (0, used), slots.now, slots.grades)
     for slot in range(0, used, WIDTH):
         now, taken = load(slots.now, slot), load(slots.taken, slot) > 0
         given = convert(load(slots.grades, slot), np.float64)
+        if rules.timed:
+            fails, failed = buffer.known[FAILS], (given == AGAIN) & (load(state.sessions, slot) > 0)
+            store(fails, slot, load(fails, slot) + convert(failed, np.float64))
         store(buffer.due, slot, next_due(rules.steps, buffer, rules.policy, formula, slot, now, given, taken))
     practise_strip(state, law, rules.life_key, (0, used), Session(slots.now, slots.taken, rules.practice))
     if buffer.readers.drifts:
@@ -131,23 +110,25 @@ def _review_buffer(
 
 @kernel
 def review(
-    cards: Cards, buffer: Cards, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules, queue: Array,
-    span: Array, outcomes: Array,
+    buffer: Cards, inward: Copies, outward: Copies, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules,
+    queue: Array, floor: int, horizon: int, outcomes: Array,
 ) -> int:  # fmt: skip
-    """Review the lanes in `queue` when they are due, from span[0] up to span[1]. Gives the most sessions of any.
+    """Review the lanes in `queue` when they are due, from `floor` to `horizon`. Gives the most sessions of any.
 
     If `outcomes` is not empty, each lane is reviewed just once, and its grade goes there.
     """
-    floor, horizon = span[0], span[1] if not len(outcomes) else -1
     served, free, used, most = 0, STRIP, 0, 0
     for slot in range(STRIP):
         slots.free[slot] = slot
     rounds = _ROUNDS_IN_AN_EVENT + len(queue) // STRIP
     for number in range(1, rounds + 1):
         coming = np.minimum(free, len(queue) - served)
-        _gather(buffer, slots, slots.free[:coming], cards, queue[served : served + coming])
+        places, lanes = slots.free[:coming], queue[served:]
+        _copy(inward, places, lanes)
+        for index in range(coming):
+            slots.lane[places[index]], slots.taken[places[index]] = lanes[index], 1
         if coming:
-            used = np.maximum(used, (int(slots.free[coming - 1]) // WIDTH + 1) * WIDTH)
+            used = np.maximum(used, (np.int64(places[coming - 1]) // WIDTH + 1) * WIDTH)
         elif free == STRIP:
             break
         _review_buffer(buffer, slots, law, formula, rules, used, floor)
@@ -157,7 +138,7 @@ def review(
         served += coming
         # No branches here: the processor could not predict whether a card leaves.
         leaving, free, last = 0, 0, 0
-        stays_until = horizon if number < rounds else -1
+        stays_until = horizon if number < rounds and not len(outcomes) else -1
         for slot in range(used):
             stays = slots.taken[slot] & (buffer.due[slot] <= stays_until)
             slots.leaving[np.uintp(leaving)] = slots.free[np.uintp(free)] = slot
@@ -170,7 +151,7 @@ def review(
         for index in range(leaving):
             slots.sources[index] = slots.lane[slots.leaving[index]]
             most = np.maximum(most, buffer.state.sessions[slots.leaving[index]])
-        _move(cards, slots.sources[:leaving], buffer, slots.leaving[:leaving])
+        _copy(outward, slots.sources[:leaving], slots.leaving)
         if most > MOST_REVIEWS + 1:
             slots.taken[:] = 0
             break

@@ -15,11 +15,27 @@ import numpy as np
 from neurosim.compiled.draws import Words, draw, uniform
 from neurosim.compiled.expressions import Constants, Expression, evaluate
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import TABLE, WIDTH, Array, Lanes, any_lane, convert, fetch, load, look_up, splat, store
+from neurosim.compiled.vectors import (
+    CONVERTS_INT64,
+    TABLE,
+    WIDTH,
+    Array,
+    Lanes,
+    any_lane,
+    convert,
+    fetch,
+    load,
+    look_up,
+    reinterpret,
+    splat,
+    store,
+)
 from neurosim.laws.law import RECALL, REVIEW, STUDY, CompiledLaw, return_chance
 from neurosim.laws.lifetimes import lifetime
 
 STRIP = 512
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 DESTROYED = -np.inf  # the life of a neuron that a permanent lesion has struck
 _AGE, _HEAD_START, SCRATCH_ROWS = 4, 5, 6  # rows of the scratch array; the first four hold draws
 
@@ -53,7 +69,11 @@ Strip: TypeAlias = tuple[int, int]  # the first lane, and the end
 
 @inline
 def age_at(now: Lanes, clock: Lanes) -> Lanes:
-    return convert(now - clock, np.float32)
+    age = now - clock
+    if CONVERTS_INT64 or any_lane(~((age + 2**51) >> 52 == 0)):
+        return convert(age, np.float32)
+    # Up to 71 years, an age can be added into the lowest bits of a float64. That is much faster than a lane at a time.
+    return convert(reinterpret(age + _ROUNDER_BITS, np.float64) - _ROUNDER, np.float32)
 
 
 @inline
@@ -219,7 +239,7 @@ def redraw_strip(state: State, law: CompiledLaw, key: int, start: int, stop: int
 @kernel
 def practise(state: State, law: CompiledLaw, key: int, session: Session) -> None:
     for start in range(0, len(state.clock), STRIP):
-        stop = min(start + STRIP, len(state.clock))
+        stop = np.minimum(start + STRIP, len(state.clock))
         while start < stop and not any_lane(fetch(session.fired, start) > 0):
             start += WIDTH
         while start < stop and not any_lane(fetch(session.fired, stop - WIDTH) > 0):
@@ -230,7 +250,7 @@ def practise(state: State, law: CompiledLaw, key: int, session: Session) -> None
 @kernel
 def redraw(state: State, law: CompiledLaw, key: int, now: Array) -> None:
     for start in range(0, len(state.clock), STRIP):
-        redraw_strip(state, law, key, start, min(start + STRIP, len(state.clock)), now)
+        redraw_strip(state, law, key, start, np.minimum(start + STRIP, len(state.clock)), now)
 
 
 @kernel

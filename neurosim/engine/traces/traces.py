@@ -9,11 +9,23 @@ import numpy as np
 
 from neurosim.compiled.draws import draw, logistic, normal, stream
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import WIDTH, Array, Lanes, aligned_zeros, by_lane, convert, fetch, load, splat, store
+from neurosim.compiled.vectors import (
+    WIDTH,
+    Array,
+    Lanes,
+    aligned_zeros,
+    by_lane,
+    convert,
+    fetch,
+    load,
+    reinterpret,
+    splat,
+    store,
+)
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Level, Memory, Model, Scores
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
-from neurosim.engine.neurons.lanes import State, age_at, is_retained
+from neurosim.engine.neurons.lanes import STRIP, State, Strip, age_at, is_retained
 from neurosim.engine.traces.initial_state import InitialState
 from neurosim.engine.traces.person import MOST_FORM_DAYS, Person, daily_form, graded, person_of, with_form
 from neurosim.io.durations import DAY
@@ -30,6 +42,7 @@ _EXACT = ("recall", "retained")
 
 
 _THRESHOLD, _SPREAD, _SOFTNESS, _PERSISTENCE, _RENEWAL = range(5)  # the rows of `Readers.numbers`
+_LUCK, _COUNTS = range(2)  # the rows of `State.scratch` in a test
 
 
 class Readers(NamedTuple):
@@ -45,24 +58,31 @@ class Readers(NamedTuple):
 
 
 @inline
-def count_retained(state: State, lane: int, now: Lanes) -> Lanes:
-    age, count = age_at(now, load(state.clock, lane)), splat(np.int32(0))
-    for row in range(len(state.life)):
-        count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
-    return count
-
-
-@inline
-def answer(person: Person | None, state: State, readers: Readers, lane: int, now: Lanes, retained: Lanes) -> Lanes:
-    """The grade of a test, from 1 for a fail to 4."""
-    lead = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
-    if len(readers.ease):
-        lead += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
-    strength = lead = with_form(person, state, lane, now, lead)
+def grade_strip(
+    person: Person | None, state: State, readers: Readers, strip: Strip, now: Array | int, grades: Array
+) -> None:
+    """Test some lanes at the tick that `fetch` takes from `now`. `grades` starts at the strip's first lane."""
+    (start, stop), luck, counts = strip, state.scratch[_LUCK], state.scratch[_COUNTS]
     if readers.has_luck:
-        words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), now)
-        strength += fetch(readers.numbers[_SOFTNESS], lane) * logistic(words[0])
-    return graded(person, state, readers.ease, lane, lead, (retained >= readers.minimum) & (strength > 0))
+        for lane in range(start, stop, WIDTH):
+            words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), fetch(now, lane))
+            store(luck, lane - start, reinterpret(words[0], np.float32))
+        for at in range(0, stop - start, WIDTH):
+            store(luck, at, logistic(reinterpret(load(luck, at), np.uint32)))
+    threshold, spread, softness = readers.numbers[_THRESHOLD], readers.numbers[_SPREAD], readers.numbers[_SOFTNESS]
+    for lane in range(start, stop, WIDTH):
+        age, count = age_at(fetch(now, lane), load(state.clock, lane)), splat(np.int32(0))
+        for row in range(len(state.life)):
+            count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
+        store(counts, lane - start, convert(count, np.float32))
+        lead = convert(count, np.float32) - fetch(threshold, lane)
+        if len(readers.ease):
+            lead += fetch(spread, lane) * load(readers.ease, lane)
+        strength = lead = with_form(person, state, lane, fetch(now, lane), lead)
+        if readers.has_luck:
+            strength += fetch(softness, lane) * load(luck, lane - start)
+        passed = (count >= readers.minimum) & (strength > 0)
+        store(grades, lane - start, graded(person, state, readers.ease, lane, lead, passed))
 
 
 @inline
@@ -85,23 +105,23 @@ def _drift(state: State, readers: Readers, fired: Array, first: bool) -> None:
 def _read(
     person: Person | None, state: State, readers: Readers, probes: Array, retained: Array, recalled: Array
 ) -> None:
-    """Fill [probe, lane] arrays, unless they are empty."""
-    for lane in range(0, len(state.clock), WIDTH):
+    """Fill [probe, lane] arrays. `retained` may be empty."""
+    for start in range(0, len(state.clock), STRIP):
+        stop = np.minimum(start + STRIP, len(state.clock))
         for probe in range(len(probes)):
-            now, at = splat(probes[probe]), probe * len(state.clock) + lane
-            count = count_retained(state, lane, now)
-            if retained.size:
-                store(retained, at, count)
-            if recalled.size:
-                store(recalled, at, convert(answer(person, state, readers, lane, now, count) > AGAIN, np.int32))
+            grades = recalled[probe, start:]
+            grade_strip(person, state, readers, (start, stop), probes[probe], grades)
+            for at in range(0, stop - start, WIDTH):
+                store(grades, at, convert(load(grades, at) > AGAIN, np.int32))
+                if retained.size:
+                    store(retained[probe], start + at, convert(load(state.scratch[_COUNTS], at), np.int32))
 
 
 @kernel
 def _grade_each(person: Person | None, state: State, readers: Readers, ticks: Array, grades: Array) -> None:
     """Test each lane at a tick of its own."""
-    for lane in range(0, len(state.clock), WIDTH):
-        now = load(ticks, lane)
-        store(grades, lane, answer(person, state, readers, lane, now, count_retained(state, lane, now)))
+    for start in range(0, len(grades), STRIP):
+        grade_strip(person, state, readers, (start, np.minimum(start + STRIP, len(grades))), ticks, grades[start:])
 
 
 @kernel
@@ -229,17 +249,20 @@ class TraceMemory(Memory):
         if self.log is not None:
             self.log.append((np.flatnonzero(practised), ticks[practised], grades[practised]))
 
+    def _test(self, probes: Array, wanted: set[str]) -> dict[str, Array]:
+        """As [probe, lane]."""
+        population, readers = self.population, self.readers
+        recalled = np.empty((len(probes), population.lanes), np.int32)
+        retained = np.empty_like(recalled) if "retained" in wanted else recalled[:0]
+        population.observe(int(probes[0]))
+        person = self.person(int(probes[-1])) if self.model.traces.form else None
+        readers = readers if "recall" in wanted else readers._replace(has_luck=False)
+        _read(person and person._replace(draws=False), population.state, readers, probes, retained, recalled)
+        return {"retained": retained, "recall": recalled}
+
     def read(self, probes: Array, scores: Scores) -> None:
         state, wanted = self.population.state, {metric for _, metric in scores}
-        counts = {
-            metric: np.empty((len(probes) if metric in wanted else 0, self.population.lanes), np.int32)
-            for metric in ("retained", "recall")
-        }
-        self.population.observe(int(probes[0]))
-        person = self.person(int(probes[-1])) if self.model.traces.form else None
-        _read(
-            person and person._replace(draws=False), state, self.readers, probes, counts["retained"], counts["recall"]
-        )
+        counts = self._test(probes, wanted) if wanted & {"retained", "recall"} else {}
         counts["practices"] = state.sessions[None]
         if "firings" in wanted:
             counts["firings"] = state.firings.sum(0, keepdims=True)
