@@ -21,29 +21,30 @@ _MARKUP = {
     r"(?i)</?[a-z][^<>]*>": "",
     r"\[sound:([^\]]*)\]": r" \1 ",
 }
-# \1 marks the start of the card's own deletion, \2 that of another, and \3 the end of either. A hint follows `::`.
+# \1 marks the start of the card's own deletion, \2 that of another, \3 the end of either, and \4 the start of a hint.
 _INNERMOST_CLOZES = {
-    "[\1\2](image-occlusion:[^\1-\3]*)?\3": "",
-    "\2([^\1-\3]*?)(::[^\1-\3]*)?\3": r"\1",
-    "\1([^\1-\3]*?)(::[^\1-\3]*)?\3": r"[\1]",
+    "[\1\2](?:image-occlusion:[^\1-\3]*)?\3": "",
+    "\2([^\1-\4]*)(?:\4[^\1-\3]*)?\3": r"\1",
+    "\1([^\1-\4]*)(?:\4[^\1-\3]*)?\3": r"[\1]",
 }
 
 
-def _replaced(texts: pa.Array, replacements: dict[str, str]) -> pa.Array:
+def _replaced(texts: pa.Array, replacements: dict[str, str], replace: Any = pc.replace_substring_regex) -> pa.Array:
     for pattern, replacement in replacements.items():
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
+        texts = replace(texts, pattern, replacement)
     return texts
 
 
 def _plain_texts(fronts: "pd.Series[str]", template: Any) -> "pd.Series[str]":
     """Pictures and sounds are given by name, and the template's own cloze deletions stand in brackets."""
-    marks = {rf"\{{\{{c(\d+,)*{template + 1}(,\d+)*::": "\1", r"\{\{c[\d,]+::": "\2"}
-    texts = pc.replace_substring(_replaced(pa.array(fronts.tolist(), pa.large_string()), _MARKUP | marks), "}}", "\3")
+    marks = {rf"\{{\{{c(?:\d+,)*{template + 1}(?:,\d+)*::": "\1", r"\{\{c[\d,]+::": "\2"}
+    texts = _replaced(pa.array(fronts, pa.large_string()), _MARKUP | marks)
+    texts = _replaced(texts, {"}}": "\3", "::": "\4"}, pc.replace_substring)
     for _ in range(8):  # they may be nested
         if not pc.any(pc.match_substring_regex(texts, "[\1\2]")).as_py():
             break
         texts = _replaced(texts, _INNERMOST_CLOZES)
-    texts = _replaced(texts, {"\3": "}}", "[\1\2]": ""})
+    texts = _replaced(texts, {"\1": "", "\2": "", "\3": "}}", "\4": "::"}, pc.replace_substring)
     escaped = pc.match_substring(texts, "&")
     unescaped = pa.array(map(html.unescape, texts.filter(escaped).to_pylist()), texts.type)
     words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_with_mask(texts, escaped, unescaped)))
