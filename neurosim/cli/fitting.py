@@ -97,20 +97,19 @@ def fit(
             since=since,
             **table_options(column, date_format, encoding),
         )
-        forecast = None
-        if isinstance(fitted, ns.ReviewFit):
-            from neurosim.fitting.forecast import Forecast  # a study needs none of the simulator
-
-            forecast = Forecast(fitted, now, exam)
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
-            if value is not None and not forecast:
+            if value is not None and isinstance(fitted, ns.StudyFit):
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
-        stages = ThreadPoolExecutor()  # each leaves a core idle at times, and the run may have to compile
-        tables = [stages.submit(getattr, fitted, name) for name in ("estimates", "scores") if forecast]
+        # The intervals, the scores and the forecast each leave a core idle at times, so they run side by side.
+        stages, forecast = ThreadPoolExecutor(), None
+        estimates, verdict = stages.submit(lambda: fitted.estimates), stages.submit(answer, fitted)
         stages.shutdown(wait=False)
-        _ = forecast and forecast.result, wait(tables)
-        findings = fitted._findings
+        if isinstance(fitted, ns.ReviewFit):
+            from neurosim.fitting.forecast import Forecast  # which imports the simulator
+
+            forecast = Forecast(fitted, now, exam)
+        wait([estimates, verdict])
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
     scenario = (forecast or fitted).scenario
     files: dict[Path, Contents] = {}
@@ -129,12 +128,12 @@ def fit(
     if forecast:
         console.print(forecast.answer(), style="bold")
         forecast.print_premises(console)
-        console.print(answer(findings))
+        console.print(verdict.result())
         forecast.print_items(console)
         forecast.print_schedules(console)
         console.print()
-    console.print(findings.subject, style="bold")
-    print_details(findings, console)
+    console.print(fitted._subject, style="bold")
+    print_details(fitted, console)
     for path in filter(None, (at_risk, plot, report)):
         say(f"\nWrote {path}.")
     if out:

@@ -15,14 +15,14 @@ from neurosim.errors import InputError
 from neurosim.fitting import studies, study_tables
 from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, open_table, read_log
-from neurosim.fitting.parameters import Family, is_duration
+from neurosim.fitting.parameters import Family, is_duration, with_unit
 from neurosim.fitting.people.predictor import Predictor
-from neurosim.fitting.printing import Findings, notebook_view
 from neurosim.fitting.search import LocalOptimum, Problem
 from neurosim.io.columns import Layout
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table
 from neurosim.laws.read_out import FORM_SDS
+from neurosim.reports.console import new_table
 from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
@@ -40,10 +40,8 @@ class Fit(ABC):
 
     _first_rate = _review_rate = 0.5  # a study says nothing of what people know before it
 
-    _optima: list[LocalOptimum]
-
-    def __init__(self, source: str, memories: Family) -> None:
-        self._family = memories
+    def __init__(self, source: str, size: str, family: Family, optima: list[LocalOptimum]) -> None:
+        self._size, self._family, self._optima = size, family, optima
         self.source = source if source == "The table" else Path(source).name
 
     @property
@@ -112,21 +110,19 @@ class Fit(ABC):
         """The data against the model. Unless you give `ax`, a study also gets a panel of residuals."""
 
     @property
-    @abstractmethod
-    def _size(self) -> str:
-        """How much it was fitted to, in words."""
-
-    @property
     def _subject(self) -> str:
         return f"Fitted to {self.source}: {self._size}"
 
-    @property
-    @abstractmethod
-    def _findings(self) -> Findings:
-        """All that is printed of it."""
-
     def _repr_html_(self) -> str:
-        return notebook_view(self._subject, self.parameters)
+        """The values alone, since intervals and scores take further fits."""
+        from neurosim.reports.page import Page  # which imports the simulator
+
+        page, table = Page(self._subject), new_table("parameter", "value")
+        for name, value in self.parameters.items():
+            table.add_row(with_unit(name), f"{value:.3g}")
+        page.print(table)
+        page.print("`estimates` has their intervals, and `scores` says how well they predict.", style="dim")
+        return page.html(whole=False)
 
     def __repr__(self) -> str:
         values = (f"{name} {value:.3g}" + " days" * is_duration(name) for name, value in self.parameters.items())
@@ -150,23 +146,13 @@ class StudyFit(Fit):
         self, table: Table, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
     ) -> None:
         self._study, self._by_default = study_tables.read_study(table), free is None
-        super().__init__(table.source, studies.study_family(self._study.conditions, preset, free, changes))
-        self._optima = studies.fit_study(self._problem)
+        self._family = studies.study_family(self._study.conditions, preset, free, changes)
+        size = f"{len(self._study.table):,} rows"
+        super().__init__(table.source, size, self._family, studies.fit_study(self._problem))
 
     @property
     def _problem(self) -> Problem:
         return studies.study_problem(self._family, self._study, self._by_default)
-
-    @property
-    def _findings(self) -> Findings:
-        errors = ", ".join(f"{name} {100 * error:.1f}" for name, error in self.experiments["rmse"].items())
-        notes = (f"Root mean square error by experiment, in points: {errors}. A scenario takes the first's values.",)
-        several = len(self.experiments) > 1
-        return Findings(self._subject, self.estimates, self.scores, residuals=self.residuals, notes=notes * several)
-
-    @property
-    def _size(self) -> str:
-        return f"{len(self._study.table):,} rows"
 
     @cached_property
     def residuals(self) -> pd.DataFrame:

@@ -1,19 +1,16 @@
 """What a learner asks of their fit: how much they will recall, now or at an exam, and which items are at risk."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neurosim.api.result import Result
 from neurosim.api.running import run
-from neurosim.fitting.going_on import NO_REVIEWS, tick_of_exam, tick_of_now, when
+from neurosim.fitting.going_on import NO_REVIEWS, print_age, tick_of_exam, tick_of_now, when
 from neurosim.fitting.logs.reading import in_words
-from neurosim.fitting.printing import one_line, print_age
 from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.dates import is_today
-from neurosim.reports.console import Printer, new_table
+from neurosim.reports.console import Printer, new_table, one_line
 from neurosim.reports.printing import print_over_time, print_ranges, print_size, ranking_table
 from neurosim.reports.ranges import recall_ranges
 
@@ -33,11 +30,7 @@ class Forecast:
         self.scenario = fitted.scenario if exam is None else fitted.going_on(exam, now=now)
         self._unaided = None if self.items.empty else fitted._unaided(self._end).range()
         self.learners = fitted.at_risk(now, exam, "learner") if "learners" in fitted.counts else None
-        self._has_exam = exam is not None
-
-    @cached_property
-    def result(self) -> Result | None:
-        return run(self.scenario) if self._has_exam else None
+        self.result = None if exam is None else run(self.scenario)
 
     def answer(self) -> str:
         if self._unaided is None:

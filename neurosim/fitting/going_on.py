@@ -14,14 +14,15 @@ from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
 from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
-from neurosim.fitting.people.form import SLOW_FORM, Beliefs
-from neurosim.fitting.people.ranges import Outlook
+from neurosim.fitting.people.form import SLOW_FORM, Effects
+from neurosim.fitting.people.ranges import ShareForecast
 from neurosim.fitting.routine import routine
 from neurosim.fitting.search import LocalOptimum
 from neurosim.io.dates import date_tick, is_date, is_today
 from neurosim.io.durations import DAY, TICKS, ticks
 from neurosim.io.tables import Table
 from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
+from neurosim.reports.console import Printer
 from neurosim.scenario.histories import Histories
 from neurosim.scenario.settings import checked
 
@@ -36,6 +37,12 @@ def when(log: Log, tick: int, hour: bool = True) -> str:
         return f"day {tick / DAY if hour else tick // DAY:g} of the log"
     moment = log.times(np.array([tick]))[0].tz_convert("UTC" if hour or not tick % DAY else log.zone)
     return str(moment.strftime("%Y-%m-%d %H:%M UTC" if hour and tick % DAY else "%Y-%m-%d"))
+
+
+def print_age(log: Log, end: int, has_plans: bool, console: Printer) -> None:
+    if log.dated and (age := date_tick("now", "today") - end) > 2 * DAY:
+        past = ", so the plans count on reviews on days that are past" * has_plans
+        console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 
 
 def _day_tick(key: str, moment: Moment, origin: int) -> int:
@@ -98,15 +105,15 @@ def readings(log: Log, table: Table) -> tuple[Array, Array]:
     return np.sort(found), read.ticks[np.argsort(found)]
 
 
-def form_now(beliefs: Beliefs, form: float, days: float) -> dict[str, Any]:
+def form_now(effects: Effects, form: float, days: float) -> dict[str, Any]:
     """What is known of one learner's slow form, so many `days` after their last review."""
     kept, usual = math.exp(-days / FORM_DAYS[SLOW_FORM]), (form * FORM_SDS[SLOW_FORM]) ** 2
-    mean, variance = beliefs.learners[0, SLOW_FORM], beliefs.covariance[0, SLOW_FORM, SLOW_FORM]
+    mean, variance = effects.learners[0, SLOW_FORM], effects.covariance[0, SLOW_FORM, SLOW_FORM]
     sd = math.sqrt(usual + kept**2 * (variance - usual))
     return {"distribution": "normal", "mean": round(kept * float(mean), 3), "sd": round(sd, 3)}
 
 
-def doubts(family: Family, optimum: LocalOptimum, unaided: Outlook) -> dict[str, Any]:
+def doubts(family: Family, optimum: LocalOptimum, unaided: ShareForecast) -> dict[str, Any]:
     """Distributions for a scenario's keys, each with the fitted value as its median.
 
     The threshold carries what the parameters together leave open of the `unaided` recall at the exam, and any form

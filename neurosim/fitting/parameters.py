@@ -89,6 +89,10 @@ def is_duration(name: str) -> bool:
     return (name := name.partition("[")[0]) in PARAMETERS and PARAMETERS[name].is_duration
 
 
+def with_unit(name: str) -> str:
+    return name + " (days)" * is_duration(name)
+
+
 def _search_from(value: float) -> Search:
     """For a parameter of the user's own. One that starts above 0 stays so."""
     if value > 0:

@@ -11,16 +11,14 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting import going_on, reviews
-from neurosim.fitting.advice.advice import Advice
 from neurosim.fitting.fits import Fit, score_table
 from neurosim.fitting.going_on import Moment
-from neurosim.fitting.logs.reading import Log, in_words, open_table
+from neurosim.fitting.logs.reading import Log, open_table
 from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family
-from neurosim.fitting.people.form import ABILITY, Beliefs
+from neurosim.fitting.people.form import ABILITY, Effects
 from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate, grade_cuts
-from neurosim.fitting.people.ranges import Outlook, RecallRange, outlook, with_readings
-from neurosim.fitting.printing import Findings
+from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, with_readings
 from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
 from neurosim.io.columns import Layout
@@ -32,6 +30,8 @@ from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from neurosim.fitting.advice.advice import Advice
 
 _USUAL_EXAM = 90  # days
 _FEW = 30  # with fewer fails or passes than this, the prior says more than the log
@@ -47,7 +47,7 @@ class ReviewFit(Fit):
     ['item', 'recall', 'reviews', 'days_since']
     """
 
-    def __init__(self, memories: Family, log: Log) -> None:
+    def __init__(self, family: Family, log: Log) -> None:
         reviews.require_enough(log.histories, log.source)
         self._log, self._first_rate = log, first_view_rate(log.histories)
         self._review_rate = reviews.usual_rate(log.histories)
@@ -60,32 +60,12 @@ class ReviewFit(Fit):
         """The rows that did not count, by reason."""
         self.left_out = log.left_out
         """How many items are deleted, suspended or reset. They were fitted, but `at_risk` and `going_on` omit them."""
-        super().__init__(log.source, memories)
-        self._optima = reviews.fit_reviews(memories, log.histories)
+        size = "{reviews:,} reviews of {items:,} items" + " by {learners:,} learners" * ("learners" in self.counts)
+        super().__init__(log.source, size.format_map(self.counts), family, reviews.fit_reviews(family, log.histories))
 
     @property
     def _problem(self) -> Problem:
         return reviews.review_problem(self._family, self._log.histories)
-
-    @property
-    def _findings(self) -> Findings:
-        log = self._log
-        notes = (f"Rows dropped: {in_words(self.dropped)}.",) * bool(self.dropped)
-        if earlier := len(log.logged) - self.counts["reviews"]:
-            notes += (
-                f"Kept as history, but not fitted: {earlier:,} reviews before {going_on.when(log, log.logged.since)}.",
-            )
-        if log.old.any():
-            notes += (f"Items that were learned before the log begins, and are given a usual past: {log.old.sum():,}.",)
-        calibration = self.calibration(held_out=bool(self.scores["n"]["held out"]))
-        scored = "every answer" if "learners" in self.counts else "reviews 6 hours or more after the item's last"
-        tables = self.estimates, self.scores, None, calibration
-        return Findings(self._subject, *tables, notes, self.backtest, self.caution, scored)
-
-    @property
-    def _size(self) -> str:
-        learners = " by {learners:,} learners" * ("learners" in self.counts)
-        return ("{reviews:,} reviews of {items:,} items" + learners).format_map(self.counts)
 
     @property
     def caution(self) -> str:
@@ -116,8 +96,8 @@ class ReviewFit(Fit):
         return pd.DataFrame({"model": model, "constant": self._review_rate, "recalled": recalled})
 
     @cached_property
-    def _beliefs(self) -> Beliefs:
-        return Predictor(self._family, self._log.histories, self._first_rate).track(self.parameters).beliefs
+    def _effects(self) -> Effects:
+        return Predictor(self._family, self._log.histories, self._first_rate).track(self.parameters).effects
 
     @cached_property
     def _grading(self) -> dict[str, Any]:
@@ -139,8 +119,8 @@ class ReviewFit(Fit):
         rows = replace(rows, pairs=Pairs(pairs.learner, np.where(known < 0, len(items) + pairs.item, known)))
         assert rows.pairs
         size, variance = int(rows.pairs.item.max()) + 1, self.parameters["easiness"] ** 2
-        mean = np.concatenate([self._beliefs.easiness, np.zeros(size)])[:size]
-        variances = np.concatenate([self._beliefs.variance, np.full(size, variance)])[:size]
+        mean = np.concatenate([self._effects.easiness, np.zeros(size)])[:size]
+        variances = np.concatenate([self._effects.variance, np.full(size, variance)])[:size]
         return Predictor(self._family, rows, self._first_rate).chances(self.parameters, (mean, variances))
 
     def _of_a_class(self, by: str, column: str, values: Array) -> pd.DataFrame:
@@ -157,12 +137,12 @@ class ReviewFit(Fit):
     @property
     def learners(self) -> pd.DataFrame:
         """Of a class: each `learner`'s `ability` in neurons, lowest first, with `reviews` and the `recall` in them."""
-        return self._of_a_class("learner", "ability", self._beliefs.learners[:, ABILITY])
+        return self._of_a_class("learner", "ability", self._effects.learners[:, ABILITY])
 
     @property
     def items(self) -> pd.DataFrame:
         """Of a class: each `item`'s `easiness` in neurons, lowest first, with `reviews` and the `recall` in them."""
-        return self._of_a_class("item", "easiness", self._beliefs.easiness)
+        return self._of_a_class("item", "easiness", self._effects.easiness)
 
     @cached_property
     def backtest(self) -> pd.DataFrame:
@@ -200,12 +180,12 @@ class ReviewFit(Fit):
 
         return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
 
-    def _outlook(self, items: Array, ticks: Array | int) -> Outlook:
-        return outlook(self._family, self._optima[0], self._log.histories, items, ticks)
+    def _share_forecast(self, items: Array, ticks: Array | int) -> ShareForecast:
+        return share_forecast(self._family, self._optima[0], self._log.histories, items, ticks)
 
-    def _unaided(self, tick: int) -> Outlook:
+    def _unaided(self, tick: int) -> ShareForecast:
         """Of the items in use, at one moment."""
-        return self._outlook(np.flatnonzero(self._log.in_use), tick)
+        return self._share_forecast(np.flatnonzero(self._log.in_use), tick)
 
     def forecast(self, rows: Source, **layout: Any) -> RecallRange:
         """The share of some items that will be recalled: `.recall`, and its 95% range from `.low` to `.high`.
@@ -213,7 +193,7 @@ class ReviewFit(Fit):
         `rows` has `item` and `time`, and in a class `learner`. Each is an item's next review after the log's end.
         It takes `columns`, `date_format` and `encoding`, as `fit` does.
         """
-        return self._outlook(*going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
+        return self._share_forecast(*going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
 
     def at_risk(
         self,
@@ -266,9 +246,9 @@ class ReviewFit(Fit):
         keys = going_on.continued(log, rows, tick, end, schedules) | self._grading
         keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields * begun)}
         known = np.flatnonzero(log.in_use | (not begun))  # a deck that is all new is as doubtful as the rest
-        keys |= going_on.doubts(self._family, self._optima[0], self._outlook(known, end))
+        keys |= going_on.doubts(self._family, self._optima[0], self._share_forecast(known, end))
         if begun and (form := values.get("form")):
-            keys["network.form_now"] = going_on.form_now(self._beliefs, form, (tick - rows.tick.max()) / TICKS["day"])
+            keys["network.form_now"] = going_on.form_now(self._effects, form, (tick - rows.tick.max()) / TICKS["day"])
         return self._family.scenario(values).replace({**keys, **changes})
 
     def advise(
@@ -278,12 +258,14 @@ class ReviewFit(Fit):
         decks: Iterable[str] | None = None,
         now: Moment | None = None,
         holiday: Sequence[Moment] | None = None,
-    ) -> Advice:
+    ) -> "Advice":
         """Ways to go on in Anki, the best of them in so many `minutes` a day, and the cards to review today.
 
         By default the `exam` is in 90 days, and there are as many minutes as going on as now takes. A `holiday` is its
         first and its last day, as dates or as days from `now`.
         """
+        from neurosim.fitting.advice.advice import Advice  # which imports the simulator
+
         log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now)
         if "learners" in self.counts:
             raise InputError(f"{log.source} is of a class. Give one learner's rows, or see `neurosim plan`.")

@@ -10,7 +10,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.predictor import Predictor, first_view_rate
-from neurosim.fitting.people.ranges import outlook
+from neurosim.fitting.people.ranges import share_forecast
 from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.scenario.histories import Histories
 
@@ -112,7 +112,7 @@ def backtests(family: Family, histories: Histories, folds: list[Fold]) -> pd.Dat
         before = histories.tick < start
         rows = np.flatnonzero(~before & np.roll(before, 1) & ~histories.first & histories.scored)
         if len(rows):
-            ahead = outlook(family, optimum, histories.where(before), histories.item[rows], histories.tick[rows])
+            ahead = share_forecast(family, optimum, histories.where(before), histories.item[rows], histories.tick[rows])
             found.append((start, len(rows), *ahead.range(), histories.recalled[rows].mean()))
     table = pd.DataFrame(found, columns=["start", "n", "forecast", "low", "high", "recalled"])
     return table.assign(held=table["recalled"].between(table["low"], table["high"]))

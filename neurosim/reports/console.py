@@ -1,9 +1,12 @@
 """What every printout is made of. It imports none of the simulator, which a fit to a study does not need."""
 
+import re
 from typing import Protocol
 
 from rich import box
 from rich.table import Table
+
+_BLANKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
 class Printer(Protocol):
@@ -18,3 +21,9 @@ def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
     for name in others:
         table.add_column(name, justify="right", overflow="fold")
     return table
+
+
+def one_line(text: object, longest: int = 60) -> str:
+    """A cell may be given a page of text, and codes that a terminal would obey."""
+    line = _BLANKS_AND_CONTROLS.sub(" ", str(text)).strip()
+    return line if len(line) <= longest else f"{line[: longest - 3]}..."

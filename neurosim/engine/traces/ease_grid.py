@@ -15,7 +15,7 @@ _LOGISTIC_VARIANCE = math.pi**2 / 3
 # These matter little to predictions, so they are not fitted.
 _EASY_ABOVE = 5.0  # how far the cut of Easy lies above that of Hard
 _FIRST_HARD_BELOW = 3.0  # a first view has a cut of its own, on its logit
-_SHARPNESS = 1 / (0.4 * math.sqrt(5))  # log answer times scatter as 0.4 times Student's t with 5 degrees of freedom
+SHARPNESS = 1 / (0.4 * math.sqrt(5))  # log answer times scatter as 0.4 times Student's t with 5 degrees of freedom
 
 
 class FirstViews(NamedTuple):
@@ -34,16 +34,15 @@ def pass_rate(outcomes: Array) -> float:
 class EaseGrid(NamedTuple):
     centres: Array
     width: float  # over which z is still spread evenly within a bin
+    reach: int  # the most bins that `moves` takes z by
     prior: Array
     first_chance: Array
     chance: Array  # of recall, as [bin, neurons retained]
     moves: Array  # the drift of one practice, as [to, from]
-    reach: int  # the most bins that it moves z by
     slope: Array  # of `chance`, in the margin
     first_grades: Array  # the chances of Hard, Good and Easy in a pass, as [bin, grade]
     grades: Array  # as [bin, neurons retained, grade]
-    pace: Array  # the log of the answer time that is expected, times `sharpness`
-    sharpness: float
+    pace: Array  # the log of the answer time that is expected, times `SHARPNESS`
 
 
 def ease_grid(read_out: ReadOut, neurons: int, first_views: FirstViews, evidence: Evidence) -> EaseGrid:
@@ -67,14 +66,9 @@ def ease_grid(read_out: ReadOut, neurons: int, first_views: FirstViews, evidence
     slope = chance * (1 - chance) / max(math.hypot(read_out.softness, read_out.spread * _STEP / 4), 0.25)
     first_grades = _grade_chances(logit(first_chance), _FIRST_HARD_BELOW, evidence.grade_noise)
     grades = _grade_chances(lead, evidence.hard_below, evidence.grade_noise)
-    pace = (evidence.slowness - evidence.quickening * lead) * _SHARPNESS
-    prior, first_chance, chance, moves, slope, first_grades, grades, pace = (
-        np.ascontiguousarray(values, np.float32)
-        for values in (prior, first_chance, chance, moves, slope, first_grades, grades, pace)
-    )
-    return EaseGrid(
-        centres, width, prior, first_chance, chance, moves, reach, slope, first_grades, grades, pace, _SHARPNESS
-    )
+    pace = (evidence.slowness - evidence.quickening * lead) * SHARPNESS
+    tables = prior, first_chance, chance, moves, slope, first_grades, grades, pace
+    return EaseGrid._make([centres, width, reach, *(np.ascontiguousarray(table, np.float32) for table in tables)])
 
 
 def _grade_chances(lead: Array, cut: float, scale: float) -> Array:

@@ -28,7 +28,7 @@ from neurosim.compiled.vectors import (
     splat,
     store,
 )
-from neurosim.engine.traces.ease_grid import EaseGrid
+from neurosim.engine.traces.ease_grid import SHARPNESS, EaseGrid
 from neurosim.io.durations import TICKS
 from neurosim.laws.law import RECALL, STUDY, CompiledLaw, Law
 from neurosim.scenario.histories import Histories
@@ -90,7 +90,7 @@ class Filter:
         starts = np.cumsum([0, *self._lengths[::WIDTH]]) * WIDTH
         lanes = np.repeat(self._lanes, lengths)
         self.places = starts[lanes // WIDTH] + histories.number * WIDTH + lanes % WIDTH
-        """Where each row is in the `predictions`."""
+        """Where each row is in the `Predictions`."""
         outcome = histories.recalled if histories.grade is None else histories.recalled * histories.grade.clip(_PASS)
         self._columns = _Columns(*(aligned_zeros((starts[-1],), np.float32) for _ in _Columns._fields))
         self._columns.pace.fill(np.nan)
@@ -98,25 +98,22 @@ class Filter:
         for column, values in zip(self._columns, (*given, histories.practices), strict=True):
             column[self.places] = np.nan if values is None else values
 
-    def predictions(self, law: Law, initial: float, grid: EaseGrid) -> Predictions:
-        return self._run(law, initial, grid, 0)[0]
-
-    def beliefs(self, law: Law, initial: float, grid: EaseGrid) -> Posterior:
-        """For each item that has rows, in order."""
-        return Posterior(*(part[..., self._lanes] for part in self._run(law, initial, grid, len(self._lengths))[1]))
-
-    def _run(self, law: Law, initial: float, grid: EaseGrid, kept: int) -> tuple[Predictions, Posterior]:
+    def run(self, law: Law, initial: float, grid: EaseGrid, keep: bool = False) -> tuple[Predictions, Posterior]:
+        """With `keep`, the posterior is of each item that has rows, in order. Else it is empty."""
+        kept = len(self._lengths) * keep
         bins, counts = grid.chance.shape
         shapes = (bins, padded(counts + COHORTS, _ROWS_AT_ONCE)), [COHORTS], [COHORTS], [_ROWS_AT_ONCE * bins + COHORTS]
         vectors = [aligned_zeros((*shape, WIDTH), np.float32) for shape in shapes]
         buffer = _Buffer._make([*vectors, tuple(np.arange(counts, dtype=np.float32))])
-        beliefs = Posterior(*(np.zeros((*shape, kept), np.float32) for shape in ((bins, counts + COHORTS), [COHORTS])))
+        posterior = Posterior(
+            *(np.zeros((*shape, kept), np.float32) for shape in ((bins, counts + COHORTS), [COHORTS]))
+        )
         predictions = Predictions(*np.empty((3, len(self._columns.gap)), np.float32))
         law, initial = replace(law, unit=law.unit / TICKS["day"]), float(initial)
         constants = law.constants()
-        _filter(law.expressions, constants, initial, grid, buffer, self._lengths, self._columns, predictions, beliefs)
+        _filter(law.expressions, constants, initial, grid, buffer, self._lengths, self._columns, predictions, posterior)
         law.raise_any_fault(constants)
-        return predictions, beliefs
+        return predictions, Posterior(*(part[..., self._lanes] for part in posterior)) if keep else posterior
 
 
 @inline
@@ -235,7 +232,7 @@ def _forget(buffer: _Buffer, z: int, old: int, joined: Lanes) -> None:
 def _weigh(grid: EaseGrid, buffer: _Buffer, cohorts: int, outcome: Lanes, pace: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Bayes' rule for a reading. Gives its `Predictions`."""
     passes = fails = slope = ease = ease_of_passes = zero = splat(np.float32(0))
-    counts, timed, pace = len(buffer.counts), pace == pace, pace * grid.sharpness
+    counts, timed, pace = len(buffer.counts), pace == pace, pace * SHARPNESS
     any_graded, any_timed = any_lane(outcome > _PASS), any_lane(timed)
     for z in range(len(grid.prior)):
         own = buffer.joint[z]
@@ -315,18 +312,18 @@ def _drift(grid: EaseGrid, buffer: _Buffer, rows: int) -> None:
 
 
 @inline
-def _keep(buffer: _Buffer, slot: int, beliefs: Posterior, lane: int, cohorts: int) -> None:
+def _keep(buffer: _Buffer, slot: int, posterior: Posterior, lane: int, cohorts: int) -> None:
     for z in range(len(buffer.joint)):
         for row in range(len(buffer.counts) + cohorts):
-            beliefs.joint[z, row, lane] = buffer.joint[z, row, slot]
+            posterior.joint[z, row, lane] = buffer.joint[z, row, slot]
     for cohort in range(cohorts):
-        beliefs.stability[cohort, lane] = buffer.stability[cohort, slot]
+        posterior.stability[cohort, lane] = buffer.stability[cohort, slot]
 
 
 @kernel
 def _filter(
     law: CompiledLaw, constants: Constants, initial: float, grid: EaseGrid, buffer: _Buffer, lengths: Array,
-    columns: _Columns, predictions: Predictions, beliefs: Posterior,
+    columns: _Columns, predictions: Predictions, posterior: Posterior,
 ) -> None:  # fmt: skip
     place, counts = 0, len(buffer.counts)
     for lane in range(0, len(lengths), WIDTH):
@@ -348,9 +345,9 @@ def _filter(
             if cohorts == COHORTS:
                 _merge_closest(buffer, counts)
                 cohorts -= 1
-            for slot in range(WIDTH if beliefs.joint.size else 0):
+            for slot in range(WIDTH if posterior.joint.size else 0):
                 if lengths[lane + slot] == number + 1:
-                    _keep(buffer, slot, beliefs, lane + slot, cohorts)
+                    _keep(buffer, slot, posterior, lane + slot, cohorts)
             if number + 1 < lengths[lane]:
                 _drift(grid, buffer, counts + cohorts)
             place += WIDTH

@@ -58,8 +58,8 @@ class InitialState:
         self.ticks[self.items] = rows.tick[rows.last]
         first_views = FirstViews(pass_rate(rows.recalled[rows.first_view]), traces.familiarity)
         self.grid = ease_grid(traces.read_out(), traces.neurons, first_views, traces.evidence())
-        beliefs = Filter(rows).beliefs(law, float(initial.min()) / DAY, self.grid)
-        self.beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in beliefs))
+        _, posterior = Filter(rows).run(law, float(initial.min()) / DAY, self.grid, keep=True)
+        self.beliefs = Posterior(*(np.ascontiguousarray(np.moveaxis(part, -1, 0)) for part in posterior))
         of_counts, of_cohorts = np.split(self.beliefs.joint, [traces.neurons + 1], axis=2)
         sums = (part.cumsum(-1, np.float64) for part in (of_counts.reshape(len(of_counts), -1), of_cohorts))
         self._tables = _Tables._make([*sums, self.beliefs.stability, self.grid.centres, self.grid.width])

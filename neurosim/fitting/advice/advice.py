@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import neurosim as ns
+from neurosim.api.running import run
 from neurosim.errors import refusal
 from neurosim.fitting.going_on import AS_NOW, Moment
 from neurosim.fitting.logs.reading import Log
@@ -53,7 +53,7 @@ class Advice:
         times = sorted({end, *(day for day in (away.stop - 0.5, away.stop + 0.5) if away and day < end)})
         replicates = int(np.clip(_ITEMS_IN_A_RUN // max(log.in_use.sum() + log.not_started, 1), 20, 200))
         keys = {"probes": {"times": times, "metrics": ["recall", "minutes", "seen"]}, "replicates": replicates}
-        self.result = ns.run(going_on(schedules | ({NO_HOLIDAY: usual} if away else {}), keys))
+        self.result = run(going_on(schedules | ({NO_HOLIDAY: usual} if away else {}), keys))
         """The run of all plans. Its `scenario` has each as a schedule."""
         summary = self.result.summary
         means = summary.groupby(["metric", "schedule"])["mean"].last()

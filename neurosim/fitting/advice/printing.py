@@ -6,10 +6,9 @@ from typing import cast
 import numpy as np
 
 from neurosim.fitting.advice.advice import IN_A_SEARCH, NO_HOLIDAY, Advice
-from neurosim.fitting.going_on import AS_NOW, when
-from neurosim.fitting.printing import one_line, print_age
+from neurosim.fitting.going_on import AS_NOW, print_age, when
 from neurosim.io.durations import DAY
-from neurosim.reports.console import Printer, new_table
+from neurosim.reports.console import Printer, new_table, one_line
 from neurosim.reports.page import Page
 from neurosim.scenario.tables.network_kinds import SECONDS, Traces
 

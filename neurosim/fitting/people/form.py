@@ -20,8 +20,8 @@ SLOW_FORM, FAST_FORM, ABILITY = range(3)  # a learner's states
 _CERTAINTY = 1e-6
 
 
-class Beliefs(NamedTuple):
-    """The means and variances of what is shared, as of each learner's latest row."""
+class Effects(NamedTuple):
+    """The posterior of the random effects, as of each learner's latest row."""
 
     learners: Array  # [learner, state]
     covariance: Array  # [learner, state, state]
@@ -53,7 +53,7 @@ class _Asked(NamedTuple):
 class Tracked(NamedTuple):
     chances: Array
     """In order of time."""
-    beliefs: Beliefs
+    effects: Effects
     variance: float
     """Of the count of passes among the rows that were asked about, from the doubt about what they share."""
     slope: float
@@ -84,27 +84,27 @@ class Timeline:
         """`easiness` has each item's mean and variance before the first row."""
         (learners, items), variances = self._shape, np.square([*np.multiply(FORM_SDS, form), ability])
         known = (np.zeros(items) + part for part in easiness)
-        beliefs = Beliefs(np.zeros((learners, 3)), np.tile(np.diag(variances), (learners, 1, 1)), *known)
+        effects = Effects(np.zeros((learners, 3)), np.tile(np.diag(variances), (learners, 1, 1)), *known)
         asked, chances = _Asked(np.zeros((learners, 3)), np.zeros(items), np.zeros(2)), np.empty(len(self.order))
         if spread:
             predictions = predictions._replace(lasting_slope=predictions.lasting_slope / np.float32(spread))
         else:  # an item has no ease to take up what lasts
             predictions = predictions._replace(lasting_slope=predictions.slope)
-        _track(self._rows, predictions, variances, beliefs, asked, chances)
-        return Tracked(chances, beliefs, asked.sums[0] + asked.by_item**2 @ beliefs.variance, asked.sums[1])
+        _track(self._rows, predictions, variances, effects, asked, chances)
+        return Tracked(chances, effects, asked.sums[0] + asked.by_item**2 @ effects.variance, asked.sums[1])
 
 
 @inline
-def _let_time_pass(rows: _Rows, row: int, variances: Array, beliefs: Beliefs, asked: _Asked) -> None:
+def _let_time_pass(rows: _Rows, row: int, variances: Array, effects: Effects, asked: _Asked) -> None:
     who = rows.learner[row]
     for state in (SLOW_FORM, FAST_FORM):
         kept = np.float64(rows.kept[row, state])
-        beliefs.learners[who, state] *= kept
+        effects.learners[who, state] *= kept
         asked.with_states[who, state] *= kept
         for other in range(3):
-            beliefs.covariance[who, state, other] *= kept
-            beliefs.covariance[who, other, state] *= kept
-        beliefs.covariance[who, state, state] += variances[state] * (1 - kept * kept)
+            effects.covariance[who, state, other] *= kept
+            effects.covariance[who, other, state] *= kept
+        effects.covariance[who, state, state] += variances[state] * (1 - kept * kept)
 
 
 class _Expected(NamedTuple):
@@ -119,17 +119,17 @@ class _Expected(NamedTuple):
 
 
 @inline
-def _expect(rows: _Rows, row: int, predictions: Predictions, beliefs: Beliefs) -> _Expected:
+def _expect(rows: _Rows, row: int, predictions: Predictions, effects: Effects) -> _Expected:
     who, item, place = rows.learner[row], rows.item[row], rows.place[row]
     own = min(max(np.float64(predictions.chance[place]), _CERTAINTY), 1 - _CERTAINTY)
-    scale, mean, covariance = 1 / (own * (1 - own)), beliefs.learners, beliefs.covariance
+    scale, mean, covariance = 1 / (own * (1 - own)), effects.learners, effects.covariance
     slope, lasting = predictions.slope[place] * scale, predictions.lasting_slope[place] * scale
     slow = slope * (covariance[who, 0, 0] + covariance[who, 0, 1]) + lasting * covariance[who, 0, 2]
     fast = slope * (covariance[who, 1, 0] + covariance[who, 1, 1]) + lasting * covariance[who, 1, 2]
     ability = slope * (covariance[who, 2, 0] + covariance[who, 2, 1]) + lasting * covariance[who, 2, 2]
-    variance = slope * (slow + fast) + lasting * (ability + lasting * beliefs.variance[item])
+    variance = slope * (slow + fast) + lasting * (ability + lasting * effects.variance[item])
     shift = slope * (mean[who, SLOW_FORM] + mean[who, FAST_FORM])
-    shift += lasting * (mean[who, ABILITY] + beliefs.easiness[item])
+    shift += lasting * (mean[who, ABILITY] + effects.easiness[item])
     # MacKay's approximation to the mean of a logistic function over a normal logit.
     flattening = math.sqrt(1 + math.pi / 8 * variance)
     chance = 1 / (1 + math.exp(-(math.log(own * own * scale) + shift) / flattening))
@@ -138,17 +138,17 @@ def _expect(rows: _Rows, row: int, predictions: Predictions, beliefs: Beliefs) -
 
 
 @inline
-def _learn(rows: _Rows, row: int, expected: _Expected, beliefs: Beliefs) -> None:
+def _learn(rows: _Rows, row: int, expected: _Expected, effects: Effects) -> None:
     who, item, noise = rows.learner[row], rows.item[row], expected.chance * (1 - expected.chance)
     gain = 1 / (1 + noise * expected.variance)
-    surprise, with_item = gain * (rows.passed[row] - expected.chance), expected.lasting * beliefs.variance[item]
+    surprise, with_item = gain * (rows.passed[row] - expected.chance), expected.lasting * effects.variance[item]
     for state in range(3):
-        beliefs.learners[who, state] += expected.with_states[state] * surprise
+        effects.learners[who, state] += expected.with_states[state] * surprise
         for other in range(3):
             shared = expected.with_states[state] * expected.with_states[other]
-            beliefs.covariance[who, state, other] -= shared * noise * gain
-    beliefs.easiness[item] += with_item * surprise
-    beliefs.variance[item] -= with_item * with_item * noise * gain
+            effects.covariance[who, state, other] -= shared * noise * gain
+    effects.easiness[item] += with_item * surprise
+    effects.variance[item] -= with_item * with_item * noise * gain
 
 
 @inline
@@ -164,16 +164,16 @@ def _add_to_count(rows: _Rows, row: int, expected: _Expected, asked: _Asked) -> 
 
 @kernel
 def _track(
-    rows: _Rows, predictions: Predictions, variances: Array, beliefs: Beliefs, asked: _Asked, chances: Array
+    rows: _Rows, predictions: Predictions, variances: Array, effects: Effects, asked: _Asked, chances: Array
 ) -> None:
     for group in range(len(rows.starts) - 1):
         start, stop = rows.starts[group], rows.starts[group + 1]
         for row in range(start, stop):
-            _let_time_pass(rows, row, variances, beliefs, asked)
-            expected = _expect(rows, row, predictions, beliefs)
+            _let_time_pass(rows, row, variances, effects, asked)
+            expected = _expect(rows, row, predictions, effects)
             chances[row] = expected.chance
             if rows.asked[row]:
                 _add_to_count(rows, row, expected, asked)
         for row in range(start, stop):
             if rows.informs[row]:
-                _learn(rows, row, _expect(rows, row, predictions, beliefs) if stop > start + 1 else expected, beliefs)
+                _learn(rows, row, _expect(rows, row, predictions, effects) if stop > start + 1 else expected, effects)

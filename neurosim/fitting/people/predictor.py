@@ -11,7 +11,6 @@ from neurosim.engine.traces.ease_grid import EaseGrid, FirstViews, ease_grid, pa
 from neurosim.engine.traces.filtering import Filter
 from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.form import Timeline, Tracked
-from neurosim.laws.law import Law
 from neurosim.laws.read_out import Evidence, cut_for, margin
 from neurosim.scenario.histories import Histories
 
@@ -39,23 +38,22 @@ class Predictor:
         self.order = self._timeline.order
         """The rows of the histories, in order of time."""
 
-    def _memory(self, values: Values) -> tuple[Law, float, EaseGrid]:
+    def _grid(self, values: Values) -> EaseGrid:
         family, first_views = self._family, FirstViews(self._first_rate, values.get("familiarity", 0.0))
         evidence = Evidence(**{name: values[name] for name in Evidence._fields if name in values})
-        grid = ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
-        return family.law(values), values["stability"], grid
+        return ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
 
     def last_margins(self, values: Values) -> tuple[Array, Array]:
         """The margins that an item can have, and their chances at each item's last row, as [margin, item]."""
-        law, initial, grid = self._memory(values)
-        counts = np.arange(grid.chance.shape[1])
-        joint = self._filter.beliefs(law, initial, grid).joint[:, : len(counts)]
+        grid, counts = self._grid(values), np.arange(self._family.traces.neurons + 1)
+        _, posterior = self._filter.run(self._family.law(values), values["stability"], grid, keep=True)
+        joint = posterior.joint[:, : len(counts)]
         margins = margin(self._family.read_out(values), counts) + values["spread"] * grid.centres[:, None]
         return margins.ravel(), joint.reshape(margins.size, -1) / joint.sum((0, 1))
 
     def track(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Tracked:
         """`easiness` has each item's mean and variance, if something is known of them before the log."""
-        predictions = self._filter.predictions(*self._memory(values))
+        predictions, _ = self._filter.run(self._family.law(values), values["stability"], self._grid(values))
         easiness = easiness or (np.zeros(1), np.square([values.get("easiness", 0.0)]))
         form, ability = values.get("form", 0.0), values.get("ability", 0.0)
         return self._timeline.track(predictions, values["spread"], form, ability, easiness)

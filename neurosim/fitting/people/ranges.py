@@ -27,7 +27,7 @@ class RecallRange(NamedTuple):
     high: float
 
 
-class Outlook(NamedTuple):
+class ShareForecast(NamedTuple):
     """The `chances` of some readings, and the variance that form and the parameters each give their mean."""
 
     chances: Array
@@ -59,7 +59,9 @@ def with_readings(histories: Histories, items: Array, ticks: Array | int) -> tup
 
 
 @serial_blas()
-def outlook(family: Family, optimum: LocalOptimum, histories: Histories, items: Array, ticks: Array | int) -> Outlook:
+def share_forecast(
+    family: Family, optimum: LocalOptimum, histories: Histories, items: Array, ticks: Array | int
+) -> ShareForecast:
     """Of each of the `items` at its tick, with no review between the log's end and then."""
     rows, asked = with_readings(histories, items, ticks)
     predictor, values, count = Predictor(family, rows, first_view_rate(histories), asked), optimum.values, len(items)
@@ -71,4 +73,4 @@ def outlook(family: Family, optimum: LocalOptimum, histories: Histories, items: 
     slopes = (chances[1:] - chances[0]).mean(1) / _STEP
     from_parameters = float(slopes @ optimum.covariance @ slopes)
     from_form = tracked.variance + (_FORM_OF_A_CLASS * tracked.slope) ** 2 * histories.repeats_count
-    return Outlook(chances[0].copy(), from_form / count**2, from_parameters, tracked.slope / count)
+    return ShareForecast(chances[0].copy(), from_form / count**2, from_parameters, tracked.slope / count)

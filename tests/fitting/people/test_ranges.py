@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 import neurosim as ns
 from neurosim.fitting.parameters import POOLED
-from neurosim.fitting.people.ranges import Outlook
+from neurosim.fitting.people.ranges import ShareForecast
 from tests.support.learners import dated_log, with_form
 
 
@@ -36,7 +36,7 @@ def test_ranges_hold_for_simulated_people_where_a_binomial_band_does_not():
 
 @pytest.mark.parametrize("count", [1, 10, 1000])
 def test_with_no_other_doubt_the_range_is_the_binomial_one(count):
-    found = Outlook(np.full(count, 0.8), 0, 0, 0).range()
+    found = ShareForecast(np.full(count, 0.8), 0, 0, 0).range()
     assert found == pytest.approx((0.8, *np.divide(binom.interval(0.95, count, 0.8), count)))
 
 
