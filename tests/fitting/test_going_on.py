@@ -1,10 +1,14 @@
 """Runs that start from a history of reviews."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import neurosim as ns
+from neurosim.cli.terminal import scenario_text
+from tests.support import ROOT
 from tests.support.learners import SLOW, course, dated_log, keys, simulated_log
 
 
@@ -115,3 +119,15 @@ def test_now_may_be_today(fitted):
 def test_a_history_that_cannot_be_followed_is_refused(changes, message):
     with pytest.raises(ns.InputError, match=message):
         ns.run(with_history(changes))
+
+
+@pytest.mark.parametrize("name", ["study", "exam"])
+def test_a_fit_that_0_2_0_wrote_opens_whole_and_gives_its_numbers(name):
+    """`neurosim fit --out` of 0.2.0 wrote these from simulated data, and that release gave the means."""
+    folder = ROOT / "tests/version-1/fits"
+    written = tomllib.loads((folder / f"{name}.toml").read_text("utf-8"))
+    result = ns.run(folder / f"{name}.toml", replicates=20)
+    assert tomllib.loads(scenario_text(result.scenario)) == written | {"replicates": 20}
+    means = result.summary.groupby(["schedule", "metric"])["mean"].last()
+    expected = pd.read_csv(folder / "means.csv").query("fit == @name").set_index(["schedule", "metric"])["mean"]
+    assert means[expected.index].tolist() == pytest.approx(expected.tolist(), rel=1e-6)
