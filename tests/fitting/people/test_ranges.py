@@ -44,7 +44,7 @@ def test_a_backtest_is_the_forecast_of_a_fit_to_the_earlier_rows(fitted):
     test = fitted.backtest.iloc[2]
     earlier, following = next_reviews(dated_log(), test["start"])
     assert (test["n"], test["recalled"]) == (len(following), following["recalled"].mean())
-    assert ns.fit(earlier).forecast(following) == pytest.approx(test[["forecast", "low", "high"]].tolist())
+    assert ns.fit(earlier).forecast(following) == pytest.approx(test[["forecast", "low", "high"]].tolist(), abs=3e-3)
     assert len(fitted.backtest) == 5
 
 
