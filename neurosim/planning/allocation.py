@@ -1,10 +1,9 @@
 """Sharing out the places in slots among items, so that the sum of their scores is highest.
 
-A choice flags the slots in which an item is reviewed, as [item, slot]. Items compete only for places.
+A *pattern* flags the slots in which an item is reviewed, and a *choice* has one for each item, as [item, slot].
 """
 
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,11 +11,12 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 
 Score: TypeAlias = Callable[[Array, Array], Array]
-"""From some items, and a row of flags for each, to their scores."""
+"""From some items, and a pattern for each, to their scores."""
 
-_SWEEPS, _ROUNDS, _WIDEST_BEAM = 3, 6, 8
-_ROWS_IN_A_PROGRAMME = 600
-_MOST_NODES = 200
+_MOST_GROUPS, _ROUNDS = 40, 25
+_PATTERNS_KEPT, _PATTERNS_IN_A_PROGRAMME = 2000, 400
+_MOST_SLOTS_TO_PRICE, _MOST_SLOTS_TO_SOLVE = 200, 64  # beyond them the programmes are slow, and gain little
+_INTEGER_SEARCH: Any = {"node_limit": 200, "mip_rel_gap": 3e-4}
 
 
 def by_priority(priority: Callable[[Array, int], Array], allowed: Array, room: Array) -> Array:
@@ -28,14 +28,28 @@ def by_priority(priority: Callable[[Array, int], Array], allowed: Array, room: A
     return chosen
 
 
-def swept(score: Score, allowed: Array, room: Array) -> Array:
-    """Give each slot to the items that gain most by it, given the other slots, and then do so again.
+def best_choice(score: Score, rivals: Iterable[Array], allowed: Array, room: Array, effort: int) -> Array:
+    """One that is no worse than the `rivals`. Pricing the slots tries about `effort` patterns."""
+    items, rng = np.arange(len(allowed)), np.random.default_rng(0)
 
-    A shuffled order finds better plans than that of time, forwards or backwards.
-    """
-    chosen = np.zeros_like(allowed)
-    scores = score(np.arange(len(chosen)), chosen)
-    for slot in np.random.default_rng(0).permuted(np.tile(np.flatnonzero(allowed.any(0)), (_SWEEPS, 1)), axis=1).flat:
+    def total(chosen: Array) -> float:
+        return float(score(items, chosen).sum())
+
+    def swept(chosen: Array) -> Array:
+        return _swept(score, chosen, allowed, room, rng)
+
+    best = max(swept(np.zeros_like(allowed)), *rivals, key=total)
+    if len(room) > _MOST_SLOTS_TO_PRICE:
+        return swept(swept(best))
+    patterns = Patterns(score, best, allowed, room)
+    patterns.generate(effort, rng)
+    return swept(max(best, swept(patterns.choice() & allowed), key=total))
+
+
+def _swept(score: Score, chosen: Array, allowed: Array, room: Array, rng: np.random.Generator) -> Array:
+    """Give each slot to the items that gain most by it, given the others. A shuffled order beats that of time."""
+    chosen, scores = chosen.copy(), score(np.arange(len(chosen)), chosen)
+    for slot in rng.permutation(np.flatnonzero(allowed.any(0))):
         items = np.flatnonzero(allowed[:, slot])
         has = chosen[items, slot]
         other = score(items, chosen[items] ^ (np.arange(len(room)) == slot))
@@ -45,58 +59,106 @@ def swept(score: Score, allowed: Array, room: Array) -> Array:
     return chosen
 
 
-def polished(score: Score, chosen: Array, allowed: Array, room: Array, effort: int) -> Array:
-    """Column generation, which finds the gains that need several items to move at once.
-
-    A linear programme over the rows known so far puts a price on each slot. The neighbours of the rows that pay best
-    at those prices, about `effort` of them, join the known ones. At the end an integer programme picks a row for each.
-    """
-    from scipy.optimize import Bounds, LinearConstraint, linprog, milp  # slow to import
-
-    count, slots = chosen.shape
-    few = count * 2**slots <= 4 * effort
-    beam = min(_WIDEST_BEAM, effort // int((chosen.sum(1) + 1) @ (allowed.sum(1) + 1)))
-    if count > _ROWS_IN_A_PROGRAMME // 6 or not (beam or few):
-        return chosen
-    items, rows, flags = np.arange(count), chosen, np.eye(slots + 1, slots, dtype=bool)
-    scores, prices, tried = score(items, rows), np.zeros(slots), np.zeros(count, bool)
-    known = {(item, row.tobytes()) for item, row in enumerate(rows)}
-
-    def paying_best(among: Array, each: int) -> Array:
-        order = among[np.lexsort((rows[among] @ prices - scores[among], items[among]))]
-        return np.asarray(order[np.arange(len(order)) - items[order].searchsorted(items[order]) < each])
-
-    used = np.arange(count)  # the first choice stays among them, so that there is always one that fits
-    # An item may pay only once it has many reviews, which no single step shows. So begin with all rows, or with runs.
-    runs = [
-        (np.arange(slots) < end) & (np.arange(slots) >= end - 2**power)
-        for end in range(slots, 0, -1 - slots // 8)
-        for power in range(5)
-    ]
-    seeds = np.array(list(product([False, True], repeat=slots)) if few else runs)
-    new = {(item, own.tobytes()): own for item in range(count) for own in seeds & allowed[item]}
-    for _ in range(_ROUNDS):
-        tried[sources := paying_best(np.flatnonzero(~tried), beam)] = True
-        for item, row in zip(items[sources].tolist(), rows[sources], strict=True):  # drop a review, add one, or both
-            near = (row & ~flags[np.append(row, True)])[:, None] | flags[np.append(allowed[item], True)]
-            new |= {(item, own.tobytes()): own for own in near.reshape(-1, slots)}
-        if not (new := {key: own for key, own in new.items() if key not in known}):
+def _grouped(score: Score, allowed: Array) -> list[Array]:
+    """Items that score alike under a few patterns, by splitting the most varied group. Each has its typical one first."""
+    groups, slots = [np.arange(len(allowed))], allowed.shape[1]
+    single = np.arange(slots) == np.linspace(-1, slots - 1, 5).astype(int)[:, None]
+    scores = [score(groups[0], allowed & pattern) for pattern in (*single, single.any(0))]
+    traits = np.column_stack([*scores, allowed.mean(1)])
+    while len(groups) < _MOST_GROUPS:
+        scatter = np.array([traits[own].var(0) * len(own) for own in groups])
+        if scatter.max() < 1e-12:
             break
-        known.update(new)
-        owners, added = np.array([item for item, _ in new]), np.array(list(new.values()))
-        items, rows, tried = np.append(items, owners), np.vstack([rows, added]), np.pad(tried, (0, len(new)))
-        scores = np.append(scores, score(owners, added))
-        for _ in range(10 if few else 3):  # the rows that pay best change with the prices
-            used = np.union1d(used, paying_best(np.arange(len(items)), _ROWS_IN_A_PROGRAMME // count // 3))
-            one_each = items[used] == np.arange(count)[:, None]
-            relaxed = linprog(-scores[used], rows[used].T, room, one_each, np.ones(count))
-            prices, used = -relaxed.ineqlin.marginals, used[(np.asarray(relaxed.x) > 0) | (used < count)]
-    used = np.union1d(used, paying_best(np.arange(len(items)), (5 if few else 1) * _ROWS_IN_A_PROGRAMME // count))
-    limits = [LinearConstraint(rows[used].T, ub=room), LinearConstraint(items[used] == items[:count, None], 1, 1)]
-    options: Any = {"node_limit": _MOST_NODES, "mip_rel_gap": 2e-4}
-    found = milp(
-        -scores[used], integrality=np.ones_like(used), bounds=Bounds(0, 1), constraints=limits, options=options
-    )
-    if found.x is None or -found.fun <= scores[:count].sum():
-        return chosen
-    return np.asarray(rows[sorted(used[found.x > 0.5], key=items.__getitem__)])
+        widest, trait = divmod(int(scatter.argmax()), traits.shape[1])
+        own = groups.pop(widest)
+        above = traits[own, trait] > traits[own, trait].mean()
+        groups += [own[above], own[~above]]
+    return [own[np.argsort(np.square(traits[own] - traits[own].mean(0)).sum(1), kind="stable")] for own in groups]
+
+
+class Patterns:
+    """Column generation, which finds the gains that need many items to move at once.
+
+    A linear programme shares each group of like items among the patterns known for it, and so puts a price on each
+    slot. The patterns that pay best at those prices are varied at random, and the programme is solved again.
+    """
+
+    def __init__(self, score: Score, start: Array, allowed: Array, room: Array) -> None:
+        self.members, self.score, self.room = _grouped(score, allowed), score, room
+        self.sizes, self.typical = np.array([(len(own), own[0]) for own in self.members]).T
+        self.allowed, self.prices = allowed[self.typical], np.zeros(len(room))
+        self.groups, self.patterns, self.scores = np.zeros(0, int), start[:0], np.zeros(0)
+        self.tried: set[tuple[int, bytes]] = set()
+        every = np.arange(len(self.sizes))
+        self._add(every, np.zeros_like(self.allowed))  # these stay first, so that there is always a choice that fits
+        self._add(every, start[self.typical])
+        self.used, self.shares = np.arange(len(self.groups)), np.zeros(len(self.groups))
+
+    def generate(self, effort: int, rng: np.random.Generator) -> None:
+        count, groups = 1 + effort // _ROUNDS, len(self.sizes)
+        # An item may pay only once it has many reviews, which no small change shows.
+        density = 4 * rng.random((count, 1)) * self.room / self.sizes.sum()
+        self._add(rng.integers(groups, size=count), rng.random(density.shape) < density)
+        self._reprice()
+        for _ in range(_ROUNDS):
+            sources = rng.choice(np.append(self.used[self.shares > 0], self._paying_best(len(self.room))), count)
+            owners = np.where(rng.random(count) < 0.15, rng.integers(groups, size=count), self.groups[sources])
+            self._add(owners, _varied(_varied(self.patterns[sources], 0.9, rng), 0.3, rng))
+            self._reprice()
+
+    def choice(self) -> Array:
+        """The shares as whole items. Where they are only rounded, a slot may be over-full."""
+        from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import
+
+        order = np.argsort(self.groups[self.used], kind="stable")
+        used, shares = self.used[order], self.shares[order]
+        counts = np.diff(np.rint(shares.cumsum()), prepend=0)
+        if len(self.room) <= _MOST_SLOTS_TO_SOLVE:
+            limits = [
+                LinearConstraint(self.patterns[used].T, ub=self.room),
+                LinearConstraint(self._by_group(used), self.sizes, self.sizes),
+            ]
+            near = Bounds(np.maximum(np.floor(shares) - 1, 0))
+            found = milp(-self.scores[used], integrality=1, bounds=near, constraints=limits, options=_INTEGER_SEARCH)
+            counts = counts if found.x is None else np.rint(found.x)
+        return np.asarray(self.patterns[used.repeat(counts.astype(int))][np.argsort(np.concatenate(self.members))])
+
+    def _by_group(self, known: Array) -> Array:
+        return np.asarray(self.groups[known] == np.arange(len(self.sizes))[:, None])
+
+    def _add(self, groups: Array, patterns: Array) -> None:
+        patterns = patterns & self.allowed[groups]
+        keys = zip(groups.tolist(), map(bytes, np.packbits(patterns, axis=1)), strict=True)
+        untried = {key: row for row, key in enumerate(keys) if key not in self.tried}
+        self.tried.update(untried)
+        if new := list(untried.values()):
+            self.groups, self.patterns = np.append(self.groups, groups[new]), np.vstack([self.patterns, patterns[new]])
+            self.scores = np.append(self.scores, self.score(self.typical[groups[new]], patterns[new]))
+
+    def _paying_best(self, count: int) -> Array:
+        """About so many, with as many for each group."""
+        order = np.lexsort((self.patterns @ self.prices - self.scores, self.groups))
+        rank = np.arange(len(order)) - self.groups[order].searchsorted(self.groups[order])
+        return np.asarray(order[rank <= count // len(self.sizes)])
+
+    def _reprice(self) -> None:
+        from scipy.optimize import linprog
+
+        self.used = used = np.union1d(self.used, self._paying_best(_PATTERNS_IN_A_PROGRAMME))
+        relaxed = linprog(-self.scores[used], self.patterns[used].T, self.room, self._by_group(used), self.sizes)
+        self.prices, shares, losses = -relaxed.ineqlin.marginals, np.asarray(relaxed.x).clip(0), relaxed.lower.marginals
+        stays = (shares > 0) | (used < len(self.sizes)) | (losses.argsort().argsort() < _PATTERNS_IN_A_PROGRAMME)
+        kept = np.union1d(used[stays], self._paying_best(_PATTERNS_KEPT))
+        self.used, self.shares = kept.searchsorted(used[stays]), shares[stays]
+        self.groups, self.patterns, self.scores = self.groups[kept], self.patterns[kept], self.scores[kept]
+
+
+def _varied(patterns: Array, chance: float, rng: np.random.Generator) -> Array:
+    """With this chance for each: shift a review a little, move it anywhere, drop it, or add one."""
+    count, slots = patterns.shape
+    change = np.where(rng.random(count) < chance, rng.choice(["shift", "shift", "move", "drop", "add"], count), "")
+    old, new = (rng.random(patterns.shape) * patterns).argmax(1), rng.integers(slots, size=count)
+    new = np.where(change == "shift", np.rint(rng.laplace(old, 2)).clip(0, slots - 1), new)
+    dropped = np.isin(change, ["shift", "move", "drop"])[:, None] & (np.arange(slots) == old[:, None])
+    added = np.isin(change, ["shift", "move", "add"])[:, None] & (np.arange(slots) == new[:, None])
+    return np.asarray(patterns & ~dropped | added)

@@ -18,7 +18,7 @@ from neurosim.errors import InputError
 from neurosim.io.columns import PRACTICES, Layout
 from neurosim.io.durations import TICKS, Duration
 from neurosim.io.sources import Source
-from neurosim.planning.allocation import by_priority, polished, swept
+from neurosim.planning.allocation import best_choice, by_priority
 from neurosim.planning.item_recall import ItemRecall
 from neurosim.planning.scores import exact_scores, scores_table, simulated_scores
 from neurosim.planning.syllabus import Syllabus, syllabus_of
@@ -31,7 +31,7 @@ from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
 
 _MOST_TERMS = 10**9  # of cohorts, in one sweep over the slots
-_EFFORT, _EFFORT_WITH_HISTORY = 20_000, 1500
+_MOST_PATTERNS, _MOST_PATTERNS_A_CHOICE, _TERMS_FOR_PATTERNS = 60_000, 200, 2 * 10**7
 _FEW_CHOICES = 300  # of an item and a slot. Beyond them, the search takes a history roughly
 _SHOWN_SLOTS, _SHOWN_ITEMS = 40, 6
 
@@ -111,7 +111,8 @@ class _Choices:
         slots, room, allowed = self.syllabus.slots, self.syllabus.room, self.allowed
         items = np.arange(len(allowed))
         each = np.minimum(room, allowed.sum(0)).sum() / len(items) + self.lessons.shape[1]
-        if allowed.sum() * (each + 12 * self.recall.is_old.mean()) * each * len(self.recall.initial) > _MOST_TERMS:
+        terms = 1 + (each + 12 * self.recall.is_old.mean()) * each * len(self.recall.initial)  # to score a pattern
+        if allowed.sum() * terms > _MOST_TERMS:
             raise InputError(f"{len(items):,} items in {len(slots):,} such slots are too many to plan. Give fewer.")
         rough = allowed.size > _FEW_CHOICES
 
@@ -127,10 +128,10 @@ class _Choices:
         if not self.lessons.size or np.ptp(self.lessons[self.lessons < NEVER]) == 0:
             del rules["latest lesson"]
         choices = {name: by_priority(rule, allowed, room) for name, rule in rules.items()}
-        score = partial(self.score, rough=rough)
-        start = max(swept(score, allowed, room), *choices.values(), key=lambda chosen: score(items, chosen).sum())
-        effort = _EFFORT_WITH_HISTORY if self.recall.is_old.any() and not rough else _EFFORT
-        return {"best": polished(score, start, allowed, room, effort), **choices, "no reviews": np.zeros_like(allowed)}
+        effort = min(_MOST_PATTERNS, int(_TERMS_FOR_PATTERNS / terms), _MOST_PATTERNS_A_CHOICE * int(allowed.sum()))
+        effort //= 10 if self.recall.is_old.any() and not rough else 1  # an exact history is slow to score
+        best = best_choice(partial(self.score, rough=rough), choices.values(), allowed, room, effort)
+        return {"best": best, **choices, "no reviews": np.zeros_like(allowed)}
 
     def schedule(self, chosen: Array, names: list[Any], unit: int) -> dict[str, Any]:
         ticks, kinds = self.sessions(np.arange(len(names)), chosen, self.syllabus.exam)
@@ -167,11 +168,12 @@ def plan(
     """The items to review in each of the `slots`, at most `per_slot` at a time, that give the most recall at `exam`.
 
     `lessons` gives each item the time of its lesson, or a list of sessions that are fixed. It may be a table with
-    `item` and `time`, for which `columns`, `date_format` and `encoding` are as in `fit`. Its items, with any that have
-    a history, take the place of the scenario's. Without it, all others are taught at 0. A review follows its lesson.
+    `item` and `time`, for which `columns` and `encoding` are as in `fit`. Its items, with any that have a history, take
+    the place of the scenario's. Without it, all others are taught at 0. A review follows its lesson.
 
-    With `every`, the slots recur until the exam. Any time may be a date: time 0 is the scenario's `date`, or else the
-    first day given. The scenario's own schedules and probes are not used, and a preset's name may stand for it.
+    With `every`, the slots recur until the exam. Any time may be a date, also in your `date_format`: time 0 is the
+    scenario's `date`, or else the first day given. The scenario's own schedules and probes are not used, and a
+    preset's name may stand for it.
 
     >>> best = plan("spacing", {"verbs": 0, "nouns": 7}, slots=[3, 10, 17], exam=30)
     >>> best.table["item"].tolist(), round(best.recall, 2)

@@ -1,7 +1,10 @@
 """The arguments of `plan`, as durations, dates or a table, turned into ticks."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -48,8 +51,9 @@ def syllabus_of(
     taught: dict[str, Any] = {str(name): as_list(times) for name, times in keys["item_times"].items()}
     if not (items := list(dict.fromkeys([*history, *taught]))) or not all(taught.values()):
         raise InputError('lessons lacks a time. Give each item at least one, as in {"unit 1": 0, "unit 2": 7}.')
+    exam = _by_format(exam, layout.date_format)
     given: dict[str, Any] = {
-        "slots": as_list(slots),
+        "slots": [_by_format(time, layout.date_format) for time in as_list(slots)],
         "exam": [exam],
         "lessons": [time for own in taught.values() for time in own],
     }
@@ -98,12 +102,22 @@ def syllabus_of(
     return Syllabus(scenario.replace(changes), times, room, end)
 
 
+def _by_format(time: Any, date_format: str | None) -> Any:
+    """A date, if it is written in that format, with or without the hour. Anything else is read as usual."""
+    if date_format and isinstance(time, str):
+        for form in (date_format, re.sub(r"[ T]%[HI].*", "", date_format)):
+            with suppress(ValueError, re.error):
+                return datetime.strptime(time.strip(), form)
+    return time
+
+
 def _lessons(lessons: Any, layout: Layout) -> dict[str, Any]:
     if isinstance(lessons, Mapping | pd.Series):
         for key, value in vars(layout).items():
-            if value:
+            if value and not (key == "date_format" and "%y" in value.lower()):
                 raise refusal(key, value, "has no effect without a table of lessons. Remove it.")
-        return {"item_times": dict(lessons)}
+        own = {name: [_by_format(time, layout.date_format) for time in as_list(at)] for name, at in lessons.items()}
+        return {"item_times": own}
     with prefixed("lessons: "):
         if "times" in (keys := times_in(lessons, layout, _UNIT)):
             raise InputError("the table has no column `item`. Name what each lesson teaches.")

@@ -6,8 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 
 import neurosim as ns
+from benchmarks.plans import most_retention
+from neurosim.engine.neurons.exact import ExactRetention
+from neurosim.engine.plan import make_plan
+from neurosim.io.durations import DAY
 from tests.support.builders import layered, refusal_of
 
 LESSONS, SLOTS, EXAM = {"a": 0, "b": 4, "c": 9}, [2, 5, 6, 12, 27], 40
@@ -19,13 +24,20 @@ def memory(preset="flashcards", changes=None):
     return ns.Scenario(preset=preset, seed=1, probes={"times": [1]}).replace(changes or {})
 
 
-def exhaustive(scenario, per_slot):
-    """Every set of slots is an item of one exact run, and every plan is then a sum of three of those."""
-    sets = [own for size in range(len(SLOTS) + 1) for own in combinations(SLOTS, size)]
-    times = {f"{item}{own}": [start, *own] for item, start in LESSONS.items() for own in sets}
+def subsets(slots):
+    return [own for size in range(len(slots) + 1) for own in combinations(slots, size)]
+
+
+def recall_after_each_subset(scenario, slots):
+    """Each lesson with each set of slots is an item of one exact run."""
+    times = {f"{item}{own}": [start, *own] for item, start in LESSONS.items() for own in subsets(slots)}
     keys = {"network.items": list(times), "forgetting.mode": "deterministic", "schedules.all.item_times": times}
     run = ns.run(scenario.replace(keys | {"probes": {"times": [EXAM], "metrics": ["recall"], "by": ["item"]}}))
-    recall = run.summary_by("item").set_index("item")["mean"].to_dict()
+    return run.summary_by("item").set_index("item")["mean"].to_dict()
+
+
+def exhaustive(scenario, per_slot):
+    recall = recall_after_each_subset(scenario, SLOTS)
     taught = [[item for item, start in LESSONS.items() if start < slot] for slot in SLOTS]
     options = [[own for size in range(per_slot + 1) for own in combinations(items, size)] for items in taught]
 
@@ -63,7 +75,32 @@ def test_the_recall_after_a_history_is_that_of_a_simulation(changes):
     assert best.comparison["gain"].min() == 0 and set(best.table["item"]) <= {*HISTORY, "new"}
 
 
-def test_many_cards_beat_fsrs_at_equal_reviews():
+def test_many_items_reach_the_linear_programme_over_every_set_of_slots():
+    slots, copies, room = [10, 11, 13, 17, 22, 30, 37, 39], 200, 150
+    recall, sets = recall_after_each_subset(memory(), slots), list(product(LESSONS, subsets(slots)))
+    takes = [[slot in own for _, own in sets] for slot in slots]
+    belongs = [[item == name for item, _ in sets] for name in LESSONS]
+    bound = linprog([-recall[f"{item}{own}"] for item, own in sets], takes, [room] * 8, belongs, [copies] * 3)
+    lessons = {f"{item}{copy}": start for copy in range(copies) for item, start in LESSONS.items()}
+    best = ns.plan(memory(), lessons, slots=slots, per_slot=room, exam=EXAM)
+    assert best.recall == pytest.approx(-bound.fun / len(lessons), abs=3e-4)
+    assert best.table.groupby("time").size().max() <= room
+
+
+def test_shares_that_are_only_rounded_overfill_no_slot():
+    best = ns.plan(memory(), {item: 5 * item for item in range(9)}, slots=range(70), exam=80)
+    assert best.table["time"].is_unique and best.comparison["gain"].iloc[1:].min() > 0
+
+
+def test_the_benchmarks_bound_lies_just_above_the_best_pattern():
+    dynamics = make_plan(memory(changes={"network.items": 1}), 0).model.dynamics
+    days = np.array([(0, *own) for own in combinations(range(1, 60), 3)])
+    exact = ExactRetention(dynamics.law, np.full(len(days), dynamics.initial.min()), intact=False)
+    best = exact.after(days * DAY, dynamics.law.practice, 60 * DAY).max()
+    assert best - 1e-12 <= most_retention(dynamics.law, dynamics.initial.min(), 0, np.full(60, 30))[90] < best + 0.02
+
+
+def test_on_a_tight_budget_many_cards_beat_fsrs_at_equal_reviews():
     scenario = memory(changes={"network.items": 200, "replicates": 200})
     best = ns.plan(scenario, slots=range(1, 60), per_slot=5, exam=60)
     result = ns.run(best.scenario.replace({"schedules.fsrs": {"kind": "fsrs", "daily_limit": 5, "until": 59}}))
@@ -88,6 +125,14 @@ def test_dates_and_a_teachers_table_give_the_same_plan(command):
     assert (written["date"] - pd.Timestamp("2027-01-18")).dt.days.tolist() == plain.table["time"].tolist()
     assert written["item"].tolist() == plain.table["item"].replace("=verbs", "'=verbs").tolist()
     assert command("plan", *options.split())[0] == 2
+
+
+@pytest.mark.parametrize(("hour", "form"), [("", "%d/%m/%Y"), (" 00:00", "%d/%m/%Y %H:%M")])
+def test_the_date_format_holds_for_slots_and_the_exam(hour, form):
+    lessons, times = {"a": f"01/02/2027{hour}"}, {"slots": ["03/02/2027", "2027-02-05", 7], "exam": "01/03/2027"}
+    for given in (lessons, pd.DataFrame(lessons.items(), columns=["item", "date"])):
+        best = ns.plan("facts", given, date_format=form, **times)
+        assert best.table["time"].tolist() == [2, 4, 7] and best.scenario.probes.times == (28,)
 
 
 @pytest.mark.parametrize("start", ["2027-01-11T21:30-05:00", "2027-01-11T07:00+09:00"])
