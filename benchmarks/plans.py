@@ -55,6 +55,27 @@ def fsrs(
     return means["recall"][EXAM], sessions - np.bincount(list(lessons.values()), minlength=EXAM)
 
 
+def replanned(scenario: ns.Scenario, lessons: dict[str, int], room: np.ndarray) -> tuple[float, float]:
+    """One learner, who plans again from the log each week: the recall that the last plan expects, and that they get."""
+    sessions = pd.DataFrame({"item": list(lessons), "time": list(lessons.values())})
+    past = [
+        (card, -float(word[:-1]), word[-1] == "+")
+        for card, text in (scenario.network.history or {}).items()
+        for word in text.split()
+    ]
+    log = past = pd.DataFrame(past, columns=["item", "time", "recalled"])
+    for now in range(0, EXAM, 7):
+        known = scenario.replace({"network.history": as_history(log[log["time"] < now], now) or None})
+        to_come = {card: day - now for card, day in lessons.items() if day >= now}
+        best = ns.plan(known, to_come, slots=DAYS[: EXAM - now], per_slot=room[now:], exam=EXAM - now)
+        week = best.table.query("time < 7").astype({"item": str})
+        sessions = pd.concat([sessions, week.assign(time=week["time"] + now)])
+        # A replicate's draws follow each card's own sessions, so a longer schedule keeps the outcomes so far.
+        followed = scenario.replace({"schedules.own": ns.Fixed(table=sessions), "probes.metrics": ["recall"]})
+        log = pd.concat([past, ns.review_log(followed)])
+    return best.recall, ns.run(followed, replicates=1).summary["mean"].item()
+
+
 def upper_bound(scenario: ns.Scenario, lessons: dict[str, int], room: np.ndarray) -> float:
     """A recall that no fixed plan exceeds, for new cards under the rule `spacing` without `retrieval`.
 
@@ -92,7 +113,7 @@ def most_retention(law, initial: float, lesson: int, prices: np.ndarray) -> np.n
     chance of being retained and recruited by each day. Like patterns are stood for by the greatest of those chances.
     """
     recruit, gain = law.parameters["recruit"], law.parameters["gain"]
-    states = {lesson: (np.zeros(1, int), recruit * (DAYS >= lesson)[None])}  # by the day of the last session
+    states = {lesson: (np.zeros(1, int), recruit * (lesson <= DAYS)[None])}  # by the day of the last session
 
     def surviving(day):
         for last, (paid, held) in states.items():
@@ -112,7 +133,7 @@ def most_retention(law, initial: float, lesson: int, prices: np.ndarray) -> np.n
 
 
 def main(pattern: str = "") -> None:
-    print("preset, cards, daily limit       reviews    FSRS    plan   simulated   bound   seconds")
+    print("preset, cards, daily limit       reviews    FSRS    plan   simulated   seconds")
     for preset, cards, limit in product(["flashcards", "facts", "lab"], NEW_PER_DAY, [100, 300, None]):
         if not re.search(pattern, name := f"{preset}, {cards}, {limit}"):
             continue
@@ -123,11 +144,13 @@ def main(pattern: str = "") -> None:
         seconds = time.perf_counter() - start
         alone = {"schedules": {"best": best.scenario.schedules["best"]}, "probes.metrics": ["recall"]}
         simulated = ns.run(best.scenario.replace(alone), replicates=LEARNERS).summary["mean"].item()
-        bound = f"{upper_bound(scenario, lessons, room):.2%}" if (preset, cards) == ("flashcards", "at once") else ""
-        print(
-            f"{name:32}{room.sum():8,}{rival:8.2%}{best.recall:8.2%}{simulated:12.2%}{bound:>8}{seconds:10.1f}",
-            flush=True,
-        )
+        print(f"{name:32}{room.sum():8,}{rival:8.2%}{best.recall:8.2%}{simulated:12.2%}{seconds:10.1f}", flush=True)
+        if rival - best.recall > 0.01:
+            print(
+                "    planned again each week: {:.2%} expected, {:.2%} got".format(*replanned(scenario, lessons, room))
+            )
+            if cards == "at once" and preset != "facts":
+                print(f"    no fixed plan exceeds {upper_bound(scenario, lessons, room):.2%}")
 
 
 if __name__ == "__main__":

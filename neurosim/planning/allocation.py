@@ -15,7 +15,8 @@ Score: TypeAlias = Callable[[Array, Array], Array]
 
 _MOST_GROUPS, _ROUNDS = 40, 25
 _PATTERNS_KEPT, _PATTERNS_IN_A_PROGRAMME = 2000, 400
-_MOST_SLOTS_TO_PRICE, _MOST_SLOTS_TO_SOLVE = 200, 64  # beyond them the programmes are slow, and gain little
+_MOST_SLOTS_TO_PRICE = 200  # with more, the programmes are slow and gain nothing
+_MOST_TO_SOLVE_WHOLE = 64  # slots, or items. With more, rounding does about as well as an integer programme
 _INTEGER_SEARCH: Any = {"node_limit": 200, "mip_rel_gap": 3e-4}
 
 
@@ -60,12 +61,12 @@ def _swept(score: Score, chosen: Array, allowed: Array, room: Array, rng: np.ran
 
 
 def _grouped(score: Score, allowed: Array) -> list[Array]:
-    """Items that score alike under a few patterns, by splitting the most varied group. Each has its typical one first."""
+    """Groups that score alike under a few patterns, each with its most typical item first."""
     groups, slots = [np.arange(len(allowed))], allowed.shape[1]
     single = np.arange(slots) == np.linspace(-1, slots - 1, 5).astype(int)[:, None]
     scores = [score(groups[0], allowed & pattern) for pattern in (*single, single.any(0))]
     traits = np.column_stack([*scores, allowed.mean(1)])
-    while len(groups) < _MOST_GROUPS:
+    while len(groups) < _MOST_GROUPS:  # split the most varied one
         scatter = np.array([traits[own].var(0) * len(own) for own in groups])
         if scatter.max() < 1e-12:
             break
@@ -113,7 +114,7 @@ class Patterns:
         order = np.argsort(self.groups[self.used], kind="stable")
         used, shares = self.used[order], self.shares[order]
         counts = np.diff(np.rint(shares.cumsum()), prepend=0)
-        if len(self.room) <= _MOST_SLOTS_TO_SOLVE:
+        if max(len(self.room), self.sizes.sum()) <= _MOST_TO_SOLVE_WHOLE:
             limits = [
                 LinearConstraint(self.patterns[used].T, ub=self.room),
                 LinearConstraint(self._by_group(used), self.sizes, self.sizes),
