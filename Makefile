@@ -29,6 +29,7 @@ bench-wide: $(VENV)/.has-test
 bench-features: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.fits
 	$(BIN)/python -m benchmarks.studies
+	$(BIN)/python -m benchmarks.plans
 	$(BIN)/python -m benchmarks.trained_models
 
 bench-peers: $(VENV)/.has-bench

@@ -17,7 +17,7 @@ _MOST_GROUPS, _ROUNDS = 40, 25
 _PATTERNS_KEPT, _PATTERNS_IN_A_PROGRAMME = 2000, 400
 _MOST_SLOTS_TO_PRICE = 200  # with more, the programmes are slow and gain nothing
 _MOST_TO_SOLVE_WHOLE = 64  # slots, or items. With more, rounding does about as well as an integer programme
-_INTEGER_SEARCH: Any = {"node_limit": 200, "mip_rel_gap": 3e-4}
+_MILP_LIMITS: Any = {"node_limit": 200, "mip_rel_gap": 3e-4}
 
 
 def by_priority(priority: Callable[[Array, int], Array], allowed: Array, room: Array) -> Array:
@@ -119,8 +119,8 @@ class Patterns:
                 LinearConstraint(self.patterns[used].T, ub=self.room),
                 LinearConstraint(self._by_group(used), self.sizes, self.sizes),
             ]
-            near = Bounds(np.maximum(np.floor(shares) - 1, 0))
-            found = milp(-self.scores[used], integrality=1, bounds=near, constraints=limits, options=_INTEGER_SEARCH)
+            near, whole = Bounds(np.maximum(np.floor(shares) - 1, 0)), np.ones_like(used)
+            found = milp(-self.scores[used], integrality=whole, bounds=near, constraints=limits, options=_MILP_LIMITS)
             counts = counts if found.x is None else np.rint(found.x)
         return np.asarray(self.patterns[used.repeat(counts.astype(int))][np.argsort(np.concatenate(self.members))])
 
@@ -158,8 +158,8 @@ def _varied(patterns: Array, chance: float, rng: np.random.Generator) -> Array:
     """With this chance for each: shift a review a little, move it anywhere, drop it, or add one."""
     count, slots = patterns.shape
     change = np.where(rng.random(count) < chance, rng.choice(["shift", "shift", "move", "drop", "add"], count), "")
-    old, new = (rng.random(patterns.shape) * patterns).argmax(1), rng.integers(slots, size=count)
-    new = np.where(change == "shift", np.rint(rng.laplace(old, 2)).clip(0, slots - 1), new)
+    old, anywhere = (rng.random(patterns.shape) * patterns).argmax(1), rng.integers(slots, size=count)
+    new = np.where(change == "shift", np.rint(rng.laplace(old, 2)).clip(0, slots - 1), anywhere)
     dropped = np.isin(change, ["shift", "move", "drop"])[:, None] & (np.arange(slots) == old[:, None])
     added = np.isin(change, ["shift", "move", "add"])[:, None] & (np.arange(slots) == new[:, None])
     return np.asarray(patterns & ~dropped | added)

@@ -53,7 +53,7 @@ def syllabus_of(
         raise InputError('lessons lacks a time. Give each item at least one, as in {"unit 1": 0, "unit 2": 7}.')
     exam = _by_format(exam, layout.date_format)
     given: dict[str, Any] = {
-        "slots": [_by_format(time, layout.date_format) for time in as_list(slots)],
+        "slots": _by_format(as_list(slots), layout.date_format),
         "exam": [exam],
         "lessons": [time for own in taught.values() for time in own],
     }
@@ -103,7 +103,9 @@ def syllabus_of(
 
 
 def _by_format(time: Any, date_format: str | None) -> Any:
-    """A date, if it is written in that format, with or without the hour. Anything else is read as usual."""
+    """A time, or each of a list, as a date if it is in that format, with or without the hour."""
+    if isinstance(time, list | tuple):
+        return [_by_format(own, date_format) for own in time]
     if date_format and isinstance(time, str):
         for form in (date_format, re.sub(r"[ T]%[HI].*", "", date_format)):
             with suppress(ValueError, re.error):
@@ -116,8 +118,7 @@ def _lessons(lessons: Any, layout: Layout) -> dict[str, Any]:
         for key, value in vars(layout).items():
             if value and not (key == "date_format" and "%y" in value.lower()):
                 raise refusal(key, value, "has no effect without a table of lessons. Remove it.")
-        own = {name: [_by_format(time, layout.date_format) for time in as_list(at)] for name, at in lessons.items()}
-        return {"item_times": own}
+        return {"item_times": {name: _by_format(as_list(own), layout.date_format) for name, own in lessons.items()}}
     with prefixed("lessons: "):
         if "times" in (keys := times_in(lessons, layout, _UNIT)):
             raise InputError("the table has no column `item`. Name what each lesson teaches.")
