@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -77,7 +77,9 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
 
     found, fix = encoding, "Save it in UTF-8, or name its `encoding`, such as cp1252, cp1251 or gbk."
     if not encoding:
-        guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
+        lines = io.BytesIO(data)  # chardet weighs only 16 kB, which lines of plain ASCII would fill
+        sample = lines.readline() + b"".join(filterfalse(bytes.isascii, lines))
+        guess = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
         if (found := guess["encoding"]) and guess["confidence"] < _ENCODINGS.get(found, 0):
             raise InputError(f"{name} is in an encoding that cannot be told from its words. {fix}")
     try:

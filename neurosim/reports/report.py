@@ -4,6 +4,7 @@ import numpy as np
 
 from neurosim.reports import printing
 from neurosim.reports.charts import chart_of
+from neurosim.reports.console import new_table
 from neurosim.reports.leaderboard import CellSchedule, Leaderboard
 from neurosim.reports.page import Page
 from neurosim.reports.printing import FinishedRun
@@ -97,7 +98,7 @@ def _add_pairs_over_time(page: Page, result: FinishedRun) -> None:
     best, *others = leaderboard.at_the_end()["schedule"]
     chosen = spread_out(len(times), printing.MOST_TIMES_ACROSS)
     _start_pairs(page, leaderboard, f"each schedule minus {best}")
-    table = printing.new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
+    table = new_table("schedule", *(f"{result.scenario.time_unit} {time:.6g}" for time in times[chosen]))
     for name in others[: _MOST_RANKED - 1]:
         gaps = leaderboard.gap((0, name), (0, best))[chosen]
         table.add_row(name, *(difference(leaderboard.metric, *gap) for gap in gaps))
@@ -120,7 +121,7 @@ def _add_pairs_of_a_sweep(page: Page, leaderboard: Leaderboard) -> None:
     what = ["the best schedule minus the next"] * any(within)
     what += [f"a cell with one schedule minus that with {described(study.labels[0])}"] * (not all(within))
     _start_pairs(page, leaderboard, f"at the last probe, {', or '.join(what)}")
-    table = printing.new_table("cell", *["schedules"] * any(within), "paired difference")
+    table = new_table("cell", *["schedules"] * any(within), "paired difference")
     for (first, second), in_one_cell in zip(pairs, within, strict=True):
         names = [f"{first[1]} − {second[1]}" * in_one_cell] * any(within)
         gap = difference(leaderboard.metric, *leaderboard.gap(first, second)[-1])

@@ -95,12 +95,10 @@ def test_encodings(tmp_path, caplog, encoding, names):
     assert ("read as" in caplog.text) != encoding.startswith("utf")
 
 
-@pytest.mark.parametrize(("encoding", "names", "plain"), [("cp1254", "kapı ılık", 0), ("cp1252", "año", 3000)])
-def test_a_doubtful_encoding_is_asked_for(tmp_path, encoding, names, plain):
-    rows = (f"{name},{7 * row},1" for row, name in enumerate([*range(plain), *names.split()]))
-    path = saved(tmp_path, "item,time,recalled", *rows, encoding=encoding)
+def test_a_doubtful_encoding_is_asked_for(tmp_path):
+    path = saved(tmp_path, "item,time,recalled", "kapı,0,1", "ılık,7,1", encoding="cp1254")
     assert "name its `encoding`" in refusal_of(ns.read_reviews, path)
-    assert set(ns.read_reviews(path, encoding=encoding)["item"]) >= set(names.split())
+    assert set(ns.read_reviews(path, encoding="cp1254")["item"]) == {"kapı", "ılık"}
 
 
 def test_an_accent_far_down_a_file_counts(tmp_path):
@@ -140,3 +138,11 @@ def test_one_long_name_takes_its_room_once(tmp_path):
     tracemalloc.stop()
     assert [max(map(len, names)) for names in found] == [20_000] * 2 and "20,000 characters" in message
     assert peak < 50e6  # padded to the longest, the names would take 240 MB
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["café", "niño", "Straße", "it’s"])
+def test_a_long_file_is_read_right_if_its_one_accent_comes_late(tmp_path, word, encoding):
+    rows = [f"w{row % 300},{row},1" for row in range(3000)]
+    path = saved(tmp_path, "item,time,recalled", *rows, f"{word},3000,1", encoding=encoding)
+    assert word in ns.read_reviews(path)["item"].tolist()
