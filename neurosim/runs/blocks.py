@@ -26,6 +26,10 @@ class Job(NamedTuple):
         """A series is all the replicates of one schedule in one cell. This is its key."""
         return self.cell, self.schedule
 
+    @property
+    def rows(self) -> int:
+        return len(self.stack.rows if self.stack else self.replicates)
+
     def only(self, first: int, stop: int) -> "Job":
         return self._replace(replicates=range(first, stop))
 

@@ -27,18 +27,19 @@ def quantiles_of(
 ) -> Array:
     """As [row, share], for a summary that has whole metrics of whole cells."""
     study, found, done = store.study, np.empty((len(summary), len(shares))), 0
+    room = min(_BYTES_IN_A_PASS, memory_budget() // 2)
     for series, metrics in study.rows_by_series(summary).items():
         for metric, rows in metrics.items():
-            found[rows] = _of_series(store, study.job(*series), (level, metric), len(rows), shares)
+            found[rows] = _of_series(store, study.job(*series), (level, metric), len(rows), shares, room)
             if progress:
                 progress(done := done + len(rows), len(summary))
     return found
 
 
-def _of_series(store: Store, job: Job, score: tuple[Level, str], columns: int, shares: Array) -> Array:
+def _of_series(store: Store, job: Job, score: tuple[Level, str], columns: int, shares: Array, room: int) -> Array:
     count, found = len(job.replicates), []
     require_memory(8 * count, f"A quantile of {count:,} replicates", "Use a machine with more.")
-    step = max(1, min(_BYTES_IN_A_PASS, memory_budget() // 2) // (8 * count))
+    step = max(1, room // (8 * count))
     values = np.empty((min(step, columns), count))
     for first in range(0, columns, step):
         some = values[: columns - first]

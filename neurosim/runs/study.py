@@ -19,8 +19,8 @@ from neurosim.io.durations import TICKS
 from neurosim.runs.blocks import Job
 from neurosim.scenario.families import Family
 from neurosim.scenario.keys import KeyPath, lookup, plain, tables
-from neurosim.scenario.scenario import Scenario, in_cell
-from neurosim.scenario.sweep import Labels, cell_labels, chosen
+from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.sweep import Labels, cell_labels, chosen, in_cell
 from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
@@ -68,8 +68,7 @@ class Plans:
             return self._kept[cell]
 
     def scenario(self, cell: int) -> Scenario:
-        first, values = self._families[cell]
-        return first._with_numbers(values[cell])
+        return self._families[cell].cell(cell)
 
     def _plan(self, scenario: Scenario, key: Hashable) -> Plan:
         assert scenario.seed is not None
@@ -160,8 +159,8 @@ class Study:
         """For `DataFrame.attrs`: when the log ends, or if cells end apart, their labels and ends, earliest first."""
         timing = [key for key in self.sweep if key.partition(".")[0] in ("probes", "time_unit")]
         ends = {
-            tuple(labels[key] for key in timing): float(self.probes(cell)[-1] / TICKS[self.scenarios[cell].time_unit])
-            for cell, labels in enumerate(self.labels)
+            tuple(self.labels[cell][key] for key in timing): float(self.probes(cell)[-1] / TICKS[own.time_unit])
+            for cell, own in enumerate(self.scenarios)
         }
         listed = [[dict(zip(timing, own, strict=True)), ends[own]] for own in sorted(ends, key=ends.__getitem__)]
         return {"until": listed if len(set(ends.values())) > 1 else listed[0][1]}

@@ -24,7 +24,7 @@ BatchFuture: TypeAlias = Future[list[Finished] | None]
 _TASKS_FOR_A_WORKER = 3
 _MOST_BLOCKS_IN_A_TASK = 16
 _SCORES_IN_A_TASK = 2**19
-_BRIEF_SECONDS = 0.001  # such a task is mostly Python, so threads would only fight over the GIL
+_BRIEF_SECONDS = 0.0025
 _MOST_RECEIVED = 4
 _received: dict[str, Any] = {}
 _receiving = threading.Lock()
@@ -58,11 +58,12 @@ class Workers:
         return ([job] for job in jobs)
 
     def _submit(self, batch: list[Job]) -> BatchFuture:
-        simulate = partial(self._simulate, self.plans[batch[0].cell], batch[0])
-        if self._usual_seconds > _BRIEF_SECONDS:
-            return self.pool.submit(simulate)
+        """A small, brief job is mostly Python. It is done here, since threads would only fight over the GIL."""
+        job, plan = batch[0], self.plans[batch[0].cell]
+        if self._usual_seconds > _BRIEF_SECONDS or 10 * job.rows > plan.model.block_size:
+            return self.pool.submit(self._simulate, plan, job)
         done: BatchFuture = Future()
-        done.set_result(simulate())
+        done.set_result(self._simulate(plan, job))
         return done
 
     def _simulate(self, plan: Plan, job: Job) -> list[Finished]:
@@ -125,7 +126,7 @@ class OtherProcesses(Workers):
         batch, scores = [], 0
         for job in jobs:
             batch.append(job)
-            scores += len(job.stack.rows if job.stack else job.replicates) * self.plans[job.cell].scores_in_a_replicate
+            scores += job.rows * self.plans[job.cell].scores_in_a_replicate
             if len(batch) >= most or scores >= _SCORES_IN_A_TASK:
                 yield batch
                 batch, scores = [], 0

@@ -5,10 +5,13 @@ It is checked and planned once, and its cells share blocks. Any other cell is a 
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from neurosim.errors import refusal
 from neurosim.scenario.draws import BOUNDS
-from neurosim.scenario.sweep import Axes, Option
+from neurosim.scenario.keys import Keys, nested
+from neurosim.scenario.overrides import Drafts
+from neurosim.scenario.sweep import Axes, Option, in_cell, places
 
 Built = TypeVar("Built")
 _TIMING = ("start", "gap", "first", "factor")
@@ -20,31 +23,52 @@ class Family(NamedTuple, Generic[Built]):
     cells: dict[int, dict[str, float]]
     """By each cell's position in the sweep, its values of the keys that differ."""
 
+    def cell(self, position: int) -> Built:
+        return with_numbers(self.scenario, self.cells[position])
+
+
+def with_numbers(scenario: Built, values: Mapping[str, float]) -> Built:
+    """A copy with numbers for some dotted keys. They are not checked."""
+
+    def updated(table: Any, changes: Keys) -> Any:
+        old = table if isinstance(table, dict) else vars(table)
+        new = {key: updated(old[key], own) if isinstance(own, dict) else own for key, own in changes.items()}
+        return table | new if table is old else table.model_copy(update=new)
+
+    return cast(Built, updated(scenario, nested(values))) if values else scenario
+
 
 def families_of(
-    axes: Axes, build: Callable[[Mapping[str, Option]], Built], can_differ: Callable[[Built, str], bool]
-) -> Iterator[Family[Built]]:
-    """`build` refuses a bad cell. Each key takes a range of numbers, so it is given a family's lowest and highest."""
-    stride, steps = 1, {}
+    base: Keys, axes: Axes, build: Callable[..., Built], can_differ: Callable[[Built, str], bool]
+) -> list[Family[Built]]:
+    """A bad cell is refused. Each key takes a range of numbers, so only a family's lowest and highest are built."""
+    drafts, stride, offsets = Drafts(base, axes), 1, {}
+    for key, place in places(axes).items():
+        if place in drafts.unused:
+            listed = [option.label for option in axes[key]]
+            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {drafts.unused[place]}.")
     for key, options in reversed(axes.items()):
-        steps[key] = {option.label: stride * place for place, option in enumerate(options)}
+        offsets[key] = {option.label: stride * number for number, option in enumerate(options)}
         stride *= len(options)
 
+    def built(group: Axes, end: int) -> Built:
+        with in_cell({key: options[end].label for key, options in group.items()}):
+            return build(**drafts.keys({key: options[end] for key, options in group.items()}))
+
     def of_group(group: Axes) -> Iterator[Family[Built]]:
-        lowest = build({key: options[0] for key, options in group.items()})
-        differing = [key for key, options in group.items() if len(options) > 1]
+        lowest, differing = built(group, 0), [key for key, options in group.items() if len(options) > 1]
         if apart := [key for key in differing if not can_differ(lowest, key)]:
             for chosen in product(*(group[key] for key in apart)):
                 yield from of_group(group | {key: [option] for key, option in zip(apart, chosen, strict=True)})
             return
         if differing:
-            build({key: options[-1] for key, options in group.items()})
-        positions = product(*([steps[key][option.label] for option in options] for key, options in group.items()))
+            built(group, -1)
+        positions = product(*([offsets[key][option.label] for option in options] for key, options in group.items()))
         values = product(*([(key, float(option.value)) for option in group[key]] for key in differing))
         yield Family(lowest, dict(zip(map(sum, positions), map(dict, values), strict=True)))
 
-    for groups in product(*(_groups(key, options) for key, options in axes.items())):
-        yield from of_group(dict(zip(axes, groups, strict=True)))
+    groups = product(*(_groups(key, options) for key, options in axes.items()))
+    return [family for group in groups for family in of_group(dict(zip(axes, group, strict=True)))]
 
 
 def _groups(key: str, options: list[Option]) -> list[list[Option]]:

@@ -2,10 +2,9 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import networkx as nx
 import pandas as pd
@@ -20,7 +19,7 @@ from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
 from neurosim.scenario.draws import LIFESPANS, Draws, read_draws, refuse_overruled
-from neurosim.scenario.families import Family, families_of
+from neurosim.scenario.families import Family, families_of, with_numbers
 from neurosim.scenario.keys import (
     NAMED_TABLES,
     SECTIONS,
@@ -37,7 +36,7 @@ from neurosim.scenario.keys import (
     tables,
 )
 from neurosim.scenario.law import scenario_law
-from neurosim.scenario.overrides import Drafts, changed
+from neurosim.scenario.overrides import changed
 from neurosim.scenario.presets import PRESETS, with_preset
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.schedules.listed import Fixed
@@ -112,7 +111,9 @@ class Scenario(Settings):
         keys: Keys = plain(given)
         if not (axes := sweeps.read_axes(keys.pop("sweep", None))):
             return handler(_built(keys))
-        families = _families(keys, axes)
+        families = families_of(keys, axes, Scenario, _can_differ_by_lane)
+        for family in families:
+            refuse_overruled(axes, family.scenario.draws)
         labels = {key: tuple(option.label for option in options) for key, options in axes.items()}
         scenario = handler(_cell_at(families, 0).given() | {"sweep": labels})
         scenario._written, scenario._swept = keys | {"sweep": sweeps.written(axes)}, families
@@ -165,11 +166,7 @@ class Scenario(Settings):
     def typical(self) -> Self:
         """The scenario with each parameter that is drawn held at its median."""
         medians = self._drawn().medians()
-        return self._with_numbers(medians).model_copy(update={"draws": None}) if medians else self
-
-    def _with_numbers(self, values: Mapping[str, float]) -> Self:
-        """A copy with numbers for some dotted keys. They are not checked."""
-        return cast(Self, _updated(self, nested(values))) if values else self
+        return with_numbers(self, medians).model_copy(update={"draws": None}) if medians else self
 
     def _families(self) -> list[Family["Scenario"]]:
         return self._swept or [Family(self, {0: {}})]
@@ -191,8 +188,8 @@ class Scenario(Settings):
         """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
         if self.sweep and not any(cell.schedules for cell in self._unlike_cells()):
             for family in self._swept:
-                for values in list(family.cells.values())[:2]:  # of which one is not the preset's
-                    family.scenario._with_numbers(values)._refuse_unused_reinforcement()
+                for position in (min(family.cells), max(family.cells)):  # which cannot both repeat the preset
+                    family.cell(position)._refuse_unused_reinforcement()
         if self.schedules or self.sweep:
             return
         if self.learning:
@@ -211,9 +208,7 @@ class Scenario(Settings):
         """Not before a run, since a live simulation can hold a test at any time."""
         own, cells = self.reinforcement.retrieval, self._unlike_cells()
         inherited = PRESETS[self.preset]["reinforcement"].get("retrieval") if self.preset else None
-        swept = len(self.sweep.get("reinforcement.retrieval", ())) > 1 or any(
-            cell.reinforcement.retrieval != own for cell in cells
-        )
+        swept = "reinforcement.retrieval" in self.sweep or any(cell.reinforcement.retrieval != own for cell in cells)
         if (swept or own not in (0, inherited)) and self.reinforcement.rule in RULES and all(map(_only_studies, cells)):
             problem = 'has no effect: every session is study. Set practice = "review" or "recall", or remove it.'
             raise refusal("reinforcement.retrieval", own, problem)
@@ -256,7 +251,7 @@ class Scenario(Settings):
 
     def cells(self) -> list["Cell"]:
         """Each combination of the swept values, in the order of the tables. Without a sweep there is one."""
-        found = {at: one._with_numbers(values) for one, cells in self._families() for at, values in cells.items()}
+        found = {position: family.cell(position) for family in self._families() for position in family.cells}
         return [Cell(labels, found[position]) for position, labels in enumerate(sweeps.cell_labels(self.sweep))]
 
     def cell(self, values: Mapping[str, Any]) -> "Scenario":
@@ -285,25 +280,6 @@ class Scenario(Settings):
 class Cell(NamedTuple):
     labels: sweeps.Labels
     scenario: Scenario
-
-
-@contextmanager
-def in_cell(labels: sweeps.Labels) -> Iterator[None]:
-    """Say in which cell of a sweep the input was bad."""
-    try:
-        yield
-    except InputError as error:
-        if not labels:
-            raise
-        raise InputError(f"{error}\nThat is in the sweep's cell with {sweeps.described(labels)}.") from error.__cause__
-
-
-def _updated(table: Any, changes: Any) -> Any:
-    if not isinstance(changes, dict):
-        return changes
-    old = table if isinstance(table, dict) else vars(table)
-    new = {key: _updated(old.get(key), own) for key, own in changes.items()}
-    return table | new if table is old else table.model_copy(update=new)
 
 
 def _only_studies(scenario: Scenario) -> bool:
@@ -342,22 +318,6 @@ def _with_draws(keys: Keys) -> Keys:
     return merged(keys | {"draws": table}, nested({key: float(table[key].max()) for key in absent}))
 
 
-def _families(base: Keys, axes: sweeps.Axes) -> list[Family[Scenario]]:
-    drafts = Drafts(base, axes)
-    for key, place in sweeps.places(axes).items():
-        if place in drafts.unused:
-            listed = [option.label for option in axes[key]]
-            raise refusal(f"sweep.{key}", listed, f"has no effect in any cell: {drafts.unused[place]}.")
-
-    def checked_cell(options: Mapping[str, sweeps.Option]) -> Scenario:
-        with in_cell({key: option.label for key, option in options.items()}):
-            cell = Scenario(**drafts.keys(options))
-        refuse_overruled(axes, cell.draws)
-        return cell
-
-    return list(families_of(axes, checked_cell, _can_differ_by_lane))
-
-
 def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
     """Whether cells like this one, with other numbers for `key`, get exactly their own results from its plan."""
     place, forgetting, law = place_of(key, None), cell.forgetting, cell.typical().law()
@@ -379,7 +339,7 @@ def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
 
 
 def _cell_at(families: list[Family[Scenario]], position: int) -> Scenario:
-    return next(first._with_numbers(cells[position]) for first, cells in families if position in cells)
+    return next(family.cell(position) for family in families if position in family.cells)
 
 
 def _require_tables(keys: Keys) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import product
 from numbers import Integral, Real
@@ -145,6 +146,17 @@ def chosen(sweep: Mapping[str, Collection[Label]], values: Mapping[str, object])
 
 def described(labels: Mapping[str, object]) -> str:
     return ", ".join(f"{key} = {as_text(label)}" for key, label in labels.items())
+
+
+@contextmanager
+def in_cell(labels: Labels) -> Iterator[None]:
+    """Say in which cell of a sweep the input was bad."""
+    try:
+        yield
+    except InputError as error:
+        if not labels:
+            raise
+        raise InputError(f"{error}\nThat is in the sweep's cell with {described(labels)}.") from error.__cause__
 
 
 def places(axes: Axes) -> dict[str, KeyPath]:
