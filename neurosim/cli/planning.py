@@ -1,12 +1,12 @@
 """`neurosim optimize` and `neurosim plan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import neurosim as ns
-from neurosim.cli.fitting import Columns, DateFormat, Encoding, table_options
+from neurosim.cli.fitting import Columns, DateFormat, Encoding, require_ending, table_options
 from neurosim.cli.terminal import (
     Seed,
     Settings,
@@ -18,7 +18,6 @@ from neurosim.cli.terminal import (
     say,
     scenario_files,
 )
-from neurosim.errors import refusal
 from neurosim.io.writing import write_new
 
 
@@ -68,6 +67,9 @@ def plan(
     every: Annotated[
         str | None, typer.Option(metavar="TIME", help="Repeat the slots, as in 7, until the exam.")
     ] = None,
+    holiday: Annotated[
+        list[str] | None, typer.Option(metavar="FIRST,LAST", help="Days without slots. May be repeated.")
+    ] = None,
     per_slot: Annotated[int, typer.Option(help="The most items to review in a slot.")] = 1,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the reviews, as CSV.")] = None,
     seed: Seed = None,
@@ -81,12 +83,22 @@ def plan(
     from neurosim.planning.review_plan import memory_of, print_plan
 
     require_new({"--out": out})
-    if out and out.suffix.lower() != ".csv":
-        raise refusal("--out", str(out), "should end in .csv.")
+    require_ending("--out", out, ".csv")
     loaded = memory_of(scenario, lessons).replace(parse_settings(settings or []))
     times, layout = [time.strip() for time in ",".join(slots).split(",")], table_options(column, date_format, encoding)
+    holidays: Any = [[day.strip() for day in days.split(",")] for days in holiday or ()]
     with progress_bar("Planning"):
-        best = ns.plan(loaded, lessons, slots=times, exam=exam, per_slot=per_slot, every=every, seed=seed, **layout)
+        best = ns.plan(
+            loaded,
+            lessons,
+            slots=times,
+            exam=exam,
+            per_slot=per_slot,
+            every=every,
+            holidays=holidays,
+            seed=seed,
+            **layout,
+        )
     reviews = best.table.astype({"date": str})[["date", "item"]] if "date" in best.table else best.table
     write_new({out: "".join(csv_pieces(reviews)).encode()} if out else {})
     print_plan(best, output())

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -78,7 +78,7 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
     found, fix = encoding, "Save it in UTF-8, or name its `encoding`, such as cp1252, cp1251 or gbk."
     if not encoding:
         lines = io.BytesIO(data)  # chardet weighs only 16 kB, which lines of plain ASCII would fill
-        sample = lines.readline() + b"".join(filterfalse(bytes.isascii, lines))
+        sample = lines.readline() + b"".join(line for line in lines if not line.isascii())
         guess = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
         if (found := guess["encoding"]) and guess["confidence"] < _ENCODINGS.get(found, 0):
             raise InputError(f"{name} is in an encoding that cannot be told from its words. {fix}")

@@ -64,9 +64,12 @@ class ReviewPlan:
 
 def print_plan(best: ReviewPlan, console: Printer) -> None:
     scenario, reviews, unit = best.scenario, best.table, best.scenario.time_unit
-    how = "exact" if best.exact else f"simulated, seed {scenario.seed}; ± 95% intervals"
-    exam = scenario.probes.ticks(unit)[-1] / TICKS[unit]
-    console.print(f"With these reviews, recall at {unit} {exam:.6g} is {best.recall:.1%} ({how}).\n", style="bold")
+    model = f"the preset {scenario.preset}" if scenario.preset else "this model"
+    how = f"under {model}" + ("" if best.exact else f" (simulated, seed {scenario.seed}; ± 95% intervals)")
+    exam = scenario.probes.ticks(unit)[-1]
+    day = scenario.date and f"on {dated([pd.Timestamp(scenario.date) + pd.Timedelta(exam, 'us')])}"
+    when = day or f"at {unit} {exam / TICKS[unit]:.6g}"
+    console.print(f"With these reviews, recall {when} is {best.recall:.1%}, {how}.\n", style="bold")
     table, slots = new_table("date" if "date" in reviews else unit, "review"), list(reviews.groupby("time"))
     table.columns[-1].justify = "left"
     for _, rows in slots[:_SHOWN_SLOTS]:
@@ -146,6 +149,8 @@ class _Choices:
 
 def memory_of(source: Any, lessons: object) -> Scenario:
     """A scenario, or with `lessons` also the name of a preset."""
+    if lessons is None and isinstance(source, str | Path) and str(source).lower().endswith((".csv", ".tsv", ".xlsx")):
+        raise InputError(f"{source} is a table, and not a scenario. Give it as the lessons: --lessons {source}")
     if not (isinstance(source, str) and source in PRESETS):
         return as_scenario(source)
     if lessons is None:
@@ -162,6 +167,7 @@ def plan(
     exam: Duration | date,
     per_slot: int | Iterable[int] = 1,
     every: Duration | None = None,
+    holidays: Iterable[tuple[Duration | date, Duration | date]] = (),
     seed: int | None = None,
     **layout: Any,
 ) -> ReviewPlan:
@@ -171,16 +177,16 @@ def plan(
     `item` and `time`, for which `columns` and `encoding` are as in `fit`. Its items, with any that have a history, take
     the place of the scenario's. Without it, all others are taught at 0. A review follows its lesson.
 
-    With `every`, the slots recur until the exam. Any time may be a date, also in your `date_format`: time 0 is the
-    scenario's `date`, or else the first day given. The scenario's own schedules and probes are not used, and a
-    preset's name may stand for it.
+    With `every`, the slots recur until the exam, but not from the first to the last day of any of the `holidays`.
+    Any time may be a date, also in your `date_format`: time 0 is the scenario's `date`, or else the first day given.
+    The scenario's own schedules and probes are not used, and a preset's name may stand for it.
 
     >>> best = plan("spacing", {"verbs": 0, "nouns": 7}, slots=[3, 10, 17], exam=30)
     >>> best.table["item"].tolist(), round(best.recall, 2)
     (['verbs', 'verbs', 'nouns'], 0.45)
     """
     (scenario := memory_of(scenario, lessons)).refuse_sweep()
-    syllabus = syllabus_of(scenario, lessons, slots, every, per_slot, exam, Layout(**layout))
+    syllabus = syllabus_of(scenario, lessons, slots, every, holidays, per_slot, exam, Layout(**layout))
     scenario, unit = syllabus.scenario, TICKS[scenario.time_unit]
     prepared = make_plan(typical := scenario.typical(), 0)
     choices, names = _Choices(syllabus, prepared), list(prepared.model.items.names)

@@ -37,7 +37,7 @@ class Syllabus:
 
 
 def syllabus_of(
-    scenario: Scenario, lessons: Any, slots: Any, every: Any, per_slot: Any, exam: Any, layout: Layout
+    scenario: Scenario, lessons: Any, slots: Any, every: Any, holidays: Any, per_slot: Any, exam: Any, layout: Layout
 ) -> Syllabus:
     network, unit = scenario.network, scenario.time_unit
     if not isinstance(network, Traces):
@@ -66,10 +66,13 @@ def syllabus_of(
 
     def tick(key: str, time: Any) -> int:
         # A day without an hour is one of the scenario's own calendar, at the hour of time 0.
+        if is_dated(time, unit) and not (dates or scenario.date):
+            raise refusal(key, time, "is a date, and no other time is. Give the scenario a `date`, or give a duration.")
         start = origin if ":" in (text := str(time)).removesuffix(" 00:00:00") else first_day
-        if (found := tick_of(key, text) - start if is_dated(time, unit) else checked(key, time, ticks, unit)) < 0:
+        found = tick_of(key, text) - start if is_dated(time, unit) else checked(key, time, ticks, unit)
+        if found < 0 and key != "holidays":
             raise refusal(key, time, f"comes before the scenario's date, {scenario.date}. Give a later one.")
-        if key != "exam" and found > end:
+        if key in ("slots", "lessons") and found > end:
             raise refusal(key, time, f"comes after the exam at {exam}. Remove it, or give a later exam.")
         return int(found)
 
@@ -89,6 +92,13 @@ def syllabus_of(
         raise InputError(f"There are over {MOST_SLOTS:,} slots. Give fewer, or a longer `every`.")
     pairs = zip(times, np.resize(room, len(times)), strict=True)
     repeats = sorted((at, places) for time, places in pairs for at in range(time, max(end, time + 1), step))
+    for days in _by_format(as_list(holidays), layout.date_format):
+        ends = [tick("holidays", day) for day in as_list(days)]
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise refusal("holidays", days, 'should be a first and a last day, as in [("2027-02-15", "2027-02-19")].')
+        repeats = [(at, places) for at, places in repeats if not ends[0] <= at < ends[1] + DAY]
+    if not repeats:
+        raise InputError("The holidays take every slot. Give more slots, or shorter holidays.")
     times, room = np.array(repeats).T
     for twice in times[1:][np.diff(times) == 0].tolist():
         raise refusal("slots", twice / TICKS[unit], "is there twice. List it once, with a larger `per_slot`.")

@@ -29,7 +29,7 @@ def is_array(value: object) -> bool:
     return hasattr(value, "tolist") and not isinstance(value, np.generic)
 
 
-def as_list(value: Any) -> object:
+def as_list(value: Any) -> list[Any]:
     """Let an array, a range or a single value stand for a list."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "m":
         value = value.astype("timedelta64[us]")  # `tolist` would give nanoseconds as bare numbers

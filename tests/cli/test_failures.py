@@ -128,7 +128,7 @@ def test_an_unexpected_exception_gives_status_3(command, monkeypatch, fault):
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr("neurosim.scenario.loading.load", fail)
+    monkeypatch.setattr("neurosim.load", fail)
     status, _, err = command("run", "spacing")
     assert status == 3 and fault.__name__ in err
 

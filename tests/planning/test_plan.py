@@ -184,3 +184,11 @@ def test_slots_before_every_lesson_stay_empty():
 def test_refusals(changes, words):
     arguments = {"scenario": memory(), "lessons": LESSONS, "slots": [3, 4.5, 7.25], "exam": EXAM} | changes
     assert words in refusal_of(lambda: ns.plan(**arguments))
+
+
+def test_no_review_falls_in_a_holiday():
+    keys = {"slots": "2027-01-08", "every": 7, "exam": "2027-02-08"}
+    best = ns.plan("facts", {"cells": "2027-01-04"}, holidays=[("2027-01-15", "2027-01-22")], **keys)
+    assert best.table["date"].dt.strftime("%d %b").tolist() == ["08 Jan", "29 Jan", "05 Feb"]
+    with pytest.raises(ns.InputError, match="a first and a last day"):
+        ns.plan("facts", {"cells": "2027-01-04"}, holidays=("2027-01-15", "2027-01-22"), **keys)

@@ -123,9 +123,9 @@ class Provenance:
             return f"{metric_name(value)}()"
         if callable(value):
             return getattr(value, "__qualname__", type(value).__qualname__)
-        if (entries := as_list(value)) and entries[0] is value:  # type: ignore[index]
+        if (entries := as_list(value)) and entries[0] is value:
             raise refusal(dotted(place), value, "cannot be stored in a run folder. Save it, and give its `path`.")
-        return [self._plain(place, entry) for entry in entries]  # type: ignore[attr-defined]
+        return [self._plain(place, entry) for entry in entries]
 
 
 def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
