@@ -32,6 +32,8 @@ _NAMED_AVX2 = str(config.CPU_NAME).startswith(("haswell", "skylake", "znver", "x
 _HAS_AVX2 = "+avx2" in _FEATURES or (_NAMED_AVX2 and config.CPU_FEATURES == "")
 WIDTH = 32 if _HAS_AVX512 else 16
 """Lanes of a vector: two registers of float32, so that one's latency hides behind the other's work."""
+WIDE = 64 if _HAS_AVX512 else WIDTH
+"""Lanes for a long chain of steps on a few values, such as a random draw, if there are registers to spare."""
 TILE_BYTES = 256 if _HAS_AVX512 else 64
 """The size of the vectors of `load_tile`: six of them fill three quarters of the registers."""
 TABLE = 16 if _HAS_AVX512 else 8 if _HAS_AVX2 else 1
@@ -115,14 +117,25 @@ def _gather(call: Call) -> Any:
 def _fetch(call: Call) -> Any:
     if isinstance(call.types[0], types.Number):
         return call.vector(0, call.result)
-    size, lane = call.field("nitems"), call.values[1]
-    by_lane = call.builder.icmp_signed(">", size, size.type(WIDTH))
-    call.values = call.values[0], call.builder.select(by_lane, lane, lane.type(0))
-    return _load(call)
+    builder, size, (array, lane), parts = call.builder, call.field("nitems"), call.values, []
+    by_lane = builder.icmp_signed(">", size, size.type(WIDTH))
+    for offset in range(0, call.result.width, WIDTH):
+        call.values = array, builder.select(by_lane, builder.add(lane, lane.type(offset)), lane.type(0))
+        parts.append(builder.load(call.address(Vector(call.result.dtype, WIDTH)), align=1))
+    return builder.shuffle_vector(parts[0], parts[-1], _numbers(range(call.result.width)))
 
 
 def _store(call: Call) -> Any:
     call.builder.store(call.values[2], call.address(call.types[2]), align=1)
+    return call.context.get_dummy_value()
+
+
+def _prefetch(call: Call) -> Any:
+    start, number = call.address(Vector(types.uint8, CACHE_LINE)), ir.IntType(32)
+    shape = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
+    prefetch = cgutils.get_or_insert_function(call.builder.module, shape, "llvm.prefetch.p0")
+    for line in range(WIDTH * call.types[0].dtype.bitwidth // 8 // CACHE_LINE):
+        call.builder.call(prefetch, [call.builder.gep(start, [number(line)]), number(0), number(3), number(1)])
     return call.context.get_dummy_value()
 
 
@@ -176,8 +189,11 @@ _RETYPE = (Vector, types.NumberClass)
 
 load = _primitive(lambda array, _: Vector(array.dtype, WIDTH), _load, _PLACE)
 """`load(array, index)`: the `WIDTH` numbers from `array.flat[index]` on."""
-fetch = _primitive(lambda x, _: Vector(getattr(x, "dtype", x), WIDTH), _fetch, _PLACE, (types.Number, types.Integer))
+_SOURCES = _PLACE, (types.Number, types.Integer)
+fetch = _primitive(lambda source, _: Vector(getattr(source, "dtype", source), WIDTH), _fetch, *_SOURCES)
 """As `load`, from an array that has a value for each lane or one vector for all of them, or from a number."""
+fetch_wide = _primitive(lambda source, _: Vector(getattr(source, "dtype", source), WIDE), _fetch, *_SOURCES)
+"""As `fetch`, for `WIDE` lanes. It may read one vector past the end, for which `aligned_empty` leaves room."""
 gather = _primitive(lambda array, _, places: places.of(array.dtype), _gather, (*_PLACE, Vector))
 """`gather(array, index, places)`: `array.flat[index + place]` in each lane, for int32 places."""
 load_tile = _primitive(lambda array, _: Vector(array.dtype, TILE_BYTES * 8 // array.dtype.bitwidth), _load, _PLACE)
@@ -192,6 +208,8 @@ look_up = _primitive(lambda array, _, places: places.of(types.float32), _look_up
 """`look_up(array, index, places)`: `array.flat[index + place]` in each lane, for float32 and places below `TABLE`."""
 store = _primitive(lambda array, _, x: types.none if array.dtype == x.dtype else None, _store, (*_PLACE, Vector))
 """`store(array, index, vector)`."""
+prefetch = _primitive(lambda *_: types.none, _prefetch, _PLACE)
+"""`prefetch(array, index)`: ask for what `load` will need soon. A place outside the array does no harm."""
 splat = _primitive(lambda x: Vector(x, WIDTH), lambda call: call.vector(0, call.result), (types.Number,))
 """`splat(number)`: the number in every lane."""
 full_like = _primitive(shared_type, lambda call: call.vector(1, call.result), (Vector, types.Number))

@@ -16,7 +16,7 @@ from neurosim.compiled.vectors import WIDTH, Array, convert, load, pointer, stor
 from neurosim.engine.adaptive.deciding import FAILS, Cards, Steps, next_due
 from neurosim.engine.neurons.lanes import STRIP, Session, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
-from neurosim.engine.traces.traces import drift_lanes, grade_strip
+from neurosim.engine.traces.traces import answer, draw_luck, drift_lanes
 from neurosim.io.durations import DAY
 from neurosim.laws.law import CompiledLaw
 from neurosim.laws.schedulers import AGAIN, MOST_REVIEWS, Policy
@@ -94,7 +94,9 @@ def _review_buffer(
         store(slots.now, slot, np.maximum(load(buffer.due, slot), floor))
     if rules.independent:
         redraw_strip(state, law, rules.reading_key, 0, used, slots.now)
-    grade_strip(rules.person, state, buffer.readers, (0, used), slots.now, slots.grades)
+    draw_luck(state, buffer.readers, 0, used, slots.now)
+    for slot in range(0, used, WIDTH):
+        store(slots.grades, slot, answer(rules.person, state, buffer.readers, slot, load(slots.now, slot))[0])
     for slot in range(0, used, WIDTH):
         now, taken = load(slots.now, slot), load(slots.taken, slot) > 0
         given = convert(load(slots.grades, slot), np.float64)

@@ -5,7 +5,7 @@ is one unit in one replicate, and a unit's neurons are the *rows* of its lane. A
 step: each practice draws its `life`, and it is retained for as long as that exceeds the age of its lane's clock.
 
 Kernels take lanes a *strip* at a time, in several short loops. One long loop would spill its registers and wait on
-its own results, at half the speed.
+its own results, at half the speed. Loops that only compute `prefetch` what the next ones will load.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -18,14 +18,17 @@ from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import (
     CONVERTS_INT64,
     TABLE,
+    WIDE,
     WIDTH,
     Array,
     Lanes,
     any_lane,
     convert,
     fetch,
+    fetch_wide,
     load,
     look_up,
+    prefetch,
     reinterpret,
     splat,
     store,
@@ -33,11 +36,11 @@ from neurosim.compiled.vectors import (
 from neurosim.laws.law import RECALL, REVIEW, STUDY, CompiledLaw, return_chance
 from neurosim.laws.lifetimes import lifetime
 
-STRIP = 512
+STRIP = 512  # a power of two
 _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 DESTROYED = -np.inf  # the life of a neuron that a permanent lesion has struck
-_AGE, _HEAD_START, SCRATCH_ROWS = 4, 5, 6  # rows of the scratch array; the first four hold draws
+_AGE, _ODDS, _HEAD_START, SCRATCH_ROWS = range(4, 8)  # rows of the scratch array; the first four hold draws
 
 
 class State(NamedTuple):
@@ -82,6 +85,14 @@ def is_retained(life: Lanes, age: Lanes) -> Lanes:
 
 
 @inline
+def count_retained(state: State, lane: int, age: Lanes) -> Lanes:
+    count = splat(np.int32(0))
+    for row in range(len(state.life)):
+        count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
+    return count
+
+
+@inline
 def age_at_loss(life: float) -> int:
     """The first whole age at which a neuron of this finite life is no longer retained."""
     # Ages round to float32, so the change comes midway to the float32 below.
@@ -108,10 +119,15 @@ def _store_uniforms(rows: Array, at: int, words: Words) -> None:
 
 
 @inline
+def draw_wide(state: State, key: int, lane: int, when: Array | int) -> Words:
+    return draw(key, fetch_wide(state.replicate, lane), fetch_wide(state.unit, lane), fetch_wide(when, lane))
+
+
+@inline
 def _draw_rows(state: State, key: int, row: int, start: int, stop: int, when: Array) -> None:
     """Put the strip's uniform draws for `row` in `scratch[row % 4]`, in a loop over rows: one draw serves four."""
-    for lane in range(start, stop if row % 4 == 0 else start, WIDTH):
-        words = draw(key + row // 4, load(state.replicate, lane), load(state.unit, lane), fetch(when, lane))
+    for lane in range(start, stop if row % 4 == 0 else start, WIDE):
+        words = draw_wide(state, key + row // 4, lane, when)
         _store_uniforms(state.scratch[: 1 if len(state.life) == 1 else 4], lane - start, words)
 
 
@@ -123,8 +139,8 @@ def _counted(law: CompiledLaw, sessions: Lanes, fired: Lanes) -> Lanes:
 
 @inline
 def _to_hazards(draws: Array, count: int) -> None:
-    for at in range(0, count, WIDTH):
-        store(draws, at, -np.log(load(draws, at)))
+    for at in range(0, count, WIDE):
+        store(draws, at, -np.log(fetch_wide(draws, at)))
 
 
 # Each transition divides a uniform draw by the chance of being retained after the session. A draw that is then below 1
@@ -137,20 +153,27 @@ def _restart(rule: Expression | None, state: State, law: CompiledLaw, row: int, 
     """Retained neurons are strengthened, others may be recruited, and the clock restarts."""
     if rule is None:
         return
-    (start, stop), (_, fired, practice), constants = strip, session, state.constants
-    life, stability, draws = state.life[row], state.stability[row], state.scratch[row % 4]
+    (start, stop), (_, fired, practice), constants, scratch = strip, session, state.constants, state.scratch
+    life, stability, draws = state.life[row], state.stability[row], scratch[row % 4]
+    for lane in range(start, stop if row == 0 else start, WIDTH):  # the odds are the same in all rows
+        age, sessions = load(scratch[_AGE], lane - start), load(state.sessions, lane)
+        may_join, gap = (sessions == 0) | (practice != RECALL), np.where(sessions == 0, 0, age)
+        matters = (fetch(fired, lane) > 0) & may_join & (count_retained(state, lane, age) < len(state.life))
+        odds = evaluate(law.odds, constants, lane, (gap, sessions, practice == REVIEW, matters))
+        store(scratch[_ODDS], lane - start, np.where(may_join, odds, np.inf))
     for lane in range(start, stop, WIDTH):
-        age, old, u = load(state.scratch[_AGE], lane - start), load(stability, lane), load(draws, lane - start)
+        age, old, u = load(scratch[_AGE], lane - start), load(stability, lane), load(draws, lane - start)
         sessions, initial = load(state.sessions, lane), fetch(state.initial[row], lane)
         retained, due = is_retained(load(life, lane), age), fetch(fired, lane) > 0
-        may_join, gap = (sessions == 0) | (practice != RECALL), np.where(sessions == 0, 0, age)
-        odds = evaluate(law.odds, constants, lane, (gap, sessions, practice == REVIEW, due & may_join & ~retained))
         grown = evaluate(rule, constants, lane, (age, old, initial, sessions, practice != STUDY, due & retained))
-        u = np.where(retained, u, u * np.where(may_join, odds, np.inf))
+        u = np.where(retained, u, u * load(scratch[_ODDS], lane - start))
         store(draws, lane - start, u)
         store(stability, lane, np.where(due, np.where(retained, grown, np.where(u < 1, initial, 0)), old))
     _to_hazards(draws, stop - start)
+    ahead = (row + 1) * len(life) if row + 1 < len(state.life) else STRIP  # the next row, or the next strip
     for lane in range(start, stop, WIDTH):
+        prefetch(state.life, ahead + lane)
+        prefetch(state.stability, ahead + lane)
         age = splat(np.float32(-0.0))  # LLVM drops an addition of this zero, and not of the other
         new = lifetime(law, constants, lane, load(draws, lane - start), load(stability, lane), age)
         _renew(life, lane, fetch(fired, lane) > 0, new)
@@ -204,10 +227,10 @@ def practise_strip(state: State, law: CompiledLaw, key: int, strip: Strip, sessi
     for row in range(len(state.firings)):
         for lane in range(start, stop, WIDTH):
             sessions = load(state.sessions, lane)
-            fires = is_retained(load(state.life[row], lane), load(ages, lane - start))
-            added = np.where(
-                fires | (sessions == 0) | (practice != RECALL), _counted(law, sessions, fetch(fired, lane)), 0
-            )
+            added = _counted(law, sessions, fetch(fired, lane))
+            if practice == RECALL:
+                fires = is_retained(load(state.life[row], lane), load(ages, lane - start)) | (sessions == 0)
+                added = np.where(fires, added, 0)
             store(state.firings[row], lane, load(state.firings[row], lane) + added)
     for row in range(len(state.life)):
         _draw_rows(state, key, row, start, stop, state.sessions)
@@ -215,6 +238,9 @@ def practise_strip(state: State, law: CompiledLaw, key: int, strip: Strip, sessi
         _count(law.surplus, state, law, row, strip, session)
     for lane in range(start, stop, WIDTH):
         due = fetch(fired, lane) > 0
+        prefetch(state.clock, lane + STRIP)
+        prefetch(state.sessions, lane + STRIP)
+        prefetch(state.firings, lane + STRIP)
         store(state.clock, lane, np.where(due, fetch(now, lane), load(state.clock, lane)))
         store(state.sessions, lane, load(state.sessions, lane) + convert(due, np.int32))
 

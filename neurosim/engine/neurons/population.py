@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from neurosim.compiled.draws import stream
-from neurosim.compiled.vectors import WIDTH, Array, aligned_empty, aligned_zeros, padded
+from neurosim.compiled.vectors import WIDE, WIDTH, Array, aligned_empty, aligned_zeros, padded
 from neurosim.engine.neurons import lanes
 from neurosim.engine.neurons.lanes import SCRATCH_ROWS, STRIP, Session, State, is_retained
 from neurosim.laws.law import RECALL, Law
@@ -43,7 +43,7 @@ class Population:
             units = np.arange(padded(self.shape[1]), dtype=np.uint32)
             stabilities, draws = (
                 aligned_zeros((initial.shape[1], len(units)), np.float32),
-                aligned_empty((4, len(units)), np.float32),
+                aligned_empty((4, padded(len(units), WIDE)), np.float32),
             )
             stabilities[:, : self.shape[1]] = initial[0]
             self._life[0, -WIDTH:] = 0
@@ -78,7 +78,7 @@ class Population:
     def spread(self, values: Array | int, dtype: type) -> Array:
         """Lay out over the lanes what broadcasts to [..., replicate, unit]. One number fills a single vector."""
         if isinstance(values, int):
-            return np.full(WIDTH, values, dtype)
+            return np.array([values], dtype).repeat(WIDTH)
         spread = aligned_empty((*values.shape[:-2], self.lanes), dtype)
         spread[..., -WIDTH:] = 0
         self.unpadded(spread)[...] = values

@@ -10,6 +10,7 @@ import numpy as np
 from neurosim.compiled.draws import draw, logistic, normal, stream
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import (
+    WIDE,
     WIDTH,
     Array,
     Lanes,
@@ -17,7 +18,9 @@ from neurosim.compiled.vectors import (
     by_lane,
     convert,
     fetch,
+    fetch_wide,
     load,
+    prefetch,
     reinterpret,
     splat,
     store,
@@ -25,7 +28,7 @@ from neurosim.compiled.vectors import (
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Level, Memory, Model, Scores
 from neurosim.engine.neurons.exact import ExactRetention, without_repeats
-from neurosim.engine.neurons.lanes import STRIP, State, Strip, age_at, is_retained
+from neurosim.engine.neurons.lanes import STRIP, State, age_at, count_retained, draw_wide
 from neurosim.engine.traces.initial_state import InitialState
 from neurosim.engine.traces.person import MOST_FORM_DAYS, Person, daily_form, graded, person_of, with_form
 from neurosim.io.durations import DAY
@@ -42,7 +45,6 @@ _EXACT = ("recall", "retained")
 
 
 _THRESHOLD, _SPREAD, _SOFTNESS, _PERSISTENCE, _RENEWAL = range(5)  # the rows of `Readers.numbers`
-_LUCK, _COUNTS = range(2)  # the rows of `State.scratch` in a test
 
 
 class Readers(NamedTuple):
@@ -58,31 +60,31 @@ class Readers(NamedTuple):
 
 
 @inline
-def grade_strip(
-    person: Person | None, state: State, readers: Readers, strip: Strip, now: Array | int, grades: Array
-) -> None:
-    """Test some lanes at the tick that `fetch` takes from `now`. `grades` starts at the strip's first lane."""
-    (start, stop), luck, counts = strip, state.scratch[_LUCK], state.scratch[_COUNTS]
+def draw_luck(state: State, readers: Readers, start: int, stop: int, now: Array | int) -> None:
+    """Prepare a strip for `answer`, at the ticks that `fetch` takes from `now`."""
+    luck, stop = state.scratch[0], stop if readers.has_luck else start
+    for lane in range(start, stop, WIDE):
+        store(luck, lane - start, reinterpret(draw_wide(state, readers.luck_key, lane, now)[0], np.float32))
+        for ahead in range(lane, lane + WIDE, WIDTH):  # so that the neurons arrive while the processor is busy
+            for row in range(len(state.life)):
+                prefetch(state.life, row * len(state.clock) + ahead)
+            prefetch(state.clock, ahead)
+            prefetch(readers.ease, ahead)
+    for at in range(0, stop - start, WIDE):
+        store(luck, at, logistic(reinterpret(fetch_wide(luck, at), np.uint32)))
+
+
+@inline
+def answer(person: Person | None, state: State, readers: Readers, lane: int, now: Lanes) -> tuple[Lanes, Lanes]:
+    """The grade of a test, from 1 for a fail to 4, and the neurons retained."""
+    retained = count_retained(state, lane, age_at(now, load(state.clock, lane)))
+    lead = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
+    if len(readers.ease):
+        lead += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
+    strength = lead = with_form(person, state, lane, now, lead)
     if readers.has_luck:
-        for lane in range(start, stop, WIDTH):
-            words = draw(readers.luck_key, load(state.replicate, lane), load(state.unit, lane), fetch(now, lane))
-            store(luck, lane - start, reinterpret(words[0], np.float32))
-        for at in range(0, stop - start, WIDTH):
-            store(luck, at, logistic(reinterpret(load(luck, at), np.uint32)))
-    threshold, spread, softness = readers.numbers[_THRESHOLD], readers.numbers[_SPREAD], readers.numbers[_SOFTNESS]
-    for lane in range(start, stop, WIDTH):
-        age, count = age_at(fetch(now, lane), load(state.clock, lane)), splat(np.int32(0))
-        for row in range(len(state.life)):
-            count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
-        store(counts, lane - start, convert(count, np.float32))
-        lead = convert(count, np.float32) - fetch(threshold, lane)
-        if len(readers.ease):
-            lead += fetch(spread, lane) * load(readers.ease, lane)
-        strength = lead = with_form(person, state, lane, fetch(now, lane), lead)
-        if readers.has_luck:
-            strength += fetch(softness, lane) * load(luck, lane - start)
-        passed = (count >= readers.minimum) & (strength > 0)
-        store(grades, lane - start, graded(person, state, readers.ease, lane, lead, passed))
+        strength += fetch(readers.numbers[_SOFTNESS], lane) * load(state.scratch, lane & (STRIP - 1))
+    return graded(person, state, readers.ease, lane, lead, (retained >= readers.minimum) & (strength > 0)), retained
 
 
 @inline
@@ -109,19 +111,23 @@ def _read(
     for start in range(0, len(state.clock), STRIP):
         stop = np.minimum(start + STRIP, len(state.clock))
         for probe in range(len(probes)):
-            grades = recalled[probe, start:]
-            grade_strip(person, state, readers, (start, stop), probes[probe], grades)
-            for at in range(0, stop - start, WIDTH):
-                store(grades, at, convert(load(grades, at) > AGAIN, np.int32))
+            now, row = probes[probe], probe * len(state.clock)
+            draw_luck(state, readers, start, stop, now)
+            for lane in range(start, stop, WIDTH):
+                grade, count = answer(person, state, readers, lane, splat(now))
+                store(recalled, row + lane, convert(grade > AGAIN, np.int32))
                 if retained.size:
-                    store(retained[probe], start + at, convert(load(state.scratch[_COUNTS], at), np.int32))
+                    store(retained, row + lane, count)
 
 
 @kernel
 def _grade_each(person: Person | None, state: State, readers: Readers, ticks: Array, grades: Array) -> None:
     """Test each lane at a tick of its own."""
     for start in range(0, len(grades), STRIP):
-        grade_strip(person, state, readers, (start, np.minimum(start + STRIP, len(grades))), ticks, grades[start:])
+        stop = np.minimum(start + STRIP, len(grades))
+        draw_luck(state, readers, start, stop, ticks)
+        for lane in range(start, stop, WIDTH):
+            store(grades, lane, answer(person, state, readers, lane, load(ticks, lane))[0])
 
 
 @kernel
@@ -229,7 +235,7 @@ class TraceMemory(Memory):
         return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
     def practise(self, now: Array | int, items: Array, practice: int, law: Law | None = None) -> None:
-        fired = 1 if items.all() else items
+        fired = 1 if np.count_nonzero(items) == items.size else items
         if self.log is not None or self.fails is not None:
             self._note(now, items)
         self.population.practise(now, fired, practice, law)
