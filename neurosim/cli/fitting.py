@@ -1,6 +1,6 @@
 """`neurosim fit`."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -103,13 +103,13 @@ def fit(
                 raise refusal(option, str(value), problem)
         # The intervals, the scores and the forecast each leave a core idle at times, so they run side by side.
         stages, forecast = ThreadPoolExecutor(), None
-        estimates, verdict = stages.submit(lambda: fitted.estimates), stages.submit(answer, fitted)
+        profiling, scoring = stages.submit(lambda: fitted.estimates), stages.submit(answer, fitted)
         stages.shutdown(wait=False)
         if isinstance(fitted, ns.ReviewFit):
             from neurosim.fitting.forecast import Forecast  # which imports the simulator
 
-            forecast = Forecast(fitted, now, exam)
-        wait([estimates, verdict])
+            forecast = Forecast(fitted, now, exam, plotted=bool(report))
+        verdict, _ = scoring.result(), profiling.result()
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
     scenario = (forecast or fitted).scenario
     files: dict[Path, Contents] = {}
@@ -128,7 +128,7 @@ def fit(
     if forecast:
         console.print(forecast.answer(), style="bold")
         forecast.print_premises(console)
-        console.print(verdict.result())
+        console.print(verdict)
         forecast.print_items(console)
         forecast.print_schedules(console)
         console.print()

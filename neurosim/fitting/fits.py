@@ -86,7 +86,7 @@ class Fit(ABC):
         """
         opened = open_table(table, Layout(**layout), study_tables.STUDY_COLUMNS)
         if study_tables.is_study(opened):
-            return study_tables.read_conditions(opened).chances(self._family, [self._of_strangers])[0]
+            return study_tables.read_conditions(opened).chances(self._family, [self._of_strangers]).ravel()
         if isinstance(self._family, studies.Experiments):
             raise InputError("A fit to several experiments predicts study tables only. Fit one of them, or the log.")
         if self._family.law(self.parameters).counts:

@@ -1,5 +1,6 @@
 """What a learner asks of their fit: how much they will recall, now or at an exam, and which items are at risk."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from neurosim.fitting.going_on import NO_REVIEWS, print_age, tick_of_exam, tick_
 from neurosim.fitting.logs.reading import in_words
 from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.dates import is_today
+from neurosim.io.durations import DAY
 from neurosim.reports.console import Printer, new_table, one_line
-from neurosim.reports.printing import print_over_time, print_ranges, print_size, ranking_table
+from neurosim.reports.printing import MOST_TIMES_ACROSS, print_over_time, print_ranges, print_size, ranking_table
 from neurosim.reports.ranges import recall_ranges
 
 _MOST_ITEMS = 20
@@ -20,7 +22,7 @@ _MOST_ITEMS = 20
 class Forecast:
     """The `items` at risk, and with an exam the `result` of the usual schedules up to it."""
 
-    def __init__(self, fitted: ReviewFit, now: Any, exam: str | None) -> None:
+    def __init__(self, fitted: ReviewFit, now: Any, exam: str | None, plotted: bool) -> None:
         self._log = log = fitted._log
         self._now, self._from_the_log = tick_of_now(log, now), now is None
         if is_today(now):  # the clock is read once, so that all figures are of one moment
@@ -30,7 +32,8 @@ class Forecast:
         self.scenario = fitted.scenario if exam is None else fitted.going_on(exam, now=now)
         self._unaided = None if self.items.empty else fitted._unaided(self._end).range()
         self.learners = fitted.at_risk(now, exam, "learner") if "learners" in fitted.counts else None
-        self.result = None if exam is None else run(self.scenario)
+        few = {"probes.every": math.ceil((self._end - self._now) / DAY / (MOST_TIMES_ACROSS - 1))}  # as a table shows
+        self.result = None if exam is None else run(self.scenario if plotted else self.scenario.replace(few))
 
     def answer(self) -> str:
         if self._unaided is None:

@@ -45,7 +45,7 @@ def _step(
         down[others], along[others] = np.linalg.solve(curvature[others][:, others], sides[others]).T
         along[axis] = side
         slope, bend, rise = -score @ along, along @ curvature @ along, target - iterate.cost + score @ down / 2
-        step = down + along * (side and (np.sqrt(max(slope**2 + 2 * bend * rise, 0)) - slope) / bend)
+        step = down + along * (side and (np.sqrt(np.maximum(slope**2 + 2 * bend * rise, 0)) - slope) / bend)
         if (blocked := others & ~objective.unblocked(point, step)).any():
             others &= ~blocked
         elif np.abs(step).max() > longest:

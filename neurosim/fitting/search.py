@@ -78,12 +78,11 @@ class Problem:
             asking, sets = [], list[Values]()
             for number, search, chances in answered:
                 try:
-                    wanted = search.send(chances)
+                    first, sets = len(sets), sets + search.send(chances)
+                    asking.append((number, search, slice(first, len(sets))))
                 except StopIteration as end:
                     results[number] = end.value
-                else:
-                    asking.append((number, search, slice(len(sets), len(sets := sets + wanted))))
-            chances = sets and self._predicted(sets)
+            chances = self._predicted(sets) if sets else np.empty(0)
             answered = [(number, search, chances[own]) for number, search, own in asking]
         return [results[number] for number in sorted(results)]
 
@@ -148,7 +147,8 @@ class Objective:
         def shifted(steps: Array) -> list[Values]:
             return [values | {name: value} for name, value in self.values(point + steps).items() if name in self.scales]
 
-        rows = (yield shifted(steps)) - chances
+        rows = yield shifted(steps)
+        rows -= chances  # in place, since a long log's are large
         if (failed := np.isnan(rows[:, 0])).any():  # a formula may hold on the other side
             rows[failed] = np.nan_to_num(chances - (yield shifted(-steps))[failed])
         rows *= scale
@@ -185,7 +185,7 @@ class Objective:
                 step /= max(1, np.abs(step).max() / _LONGEST_STEP)
                 if (trial := (yield from self.at(point + step))).cost < iterate.cost or is_last:
                     break
-                damping = max(4 * damping, score @ step[free] / (step @ step))  # enough to about halve the step
+                damping = max(4 * damping, float(score @ step[free] / (step @ step)))  # about halves the step
             if is_last or not trial.cost < iterate.cost:
                 return min(iterate, trial, key=lambda own: own.cost), jacobian
             iterate, damping = trial, damping / 10
