@@ -8,15 +8,17 @@ from neurosim.errors import InputError, refusal
 from neurosim.fitting.studies import Conditions, StudyTable
 from neurosim.io.columns import PRACTICE, PRACTICES, Column
 from neurosim.io.durations import LAST_TICK, TICKS
-from neurosim.io.tables import Table
+from neurosim.io.sources import NOTES
+from neurosim.io.tables import NOT_A_PRACTICE, Table
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
 STUDY_COLUMNS = (
     Column("practice_days", "practice_day practice_times", unit="day", only_with_unit="practice"),
-    Column("test_day", "test_days test_time", unit="day", only_with_unit="test"),
-    Column("recall", "recall_percent recall_pct percent_recall accuracy", optional=True),
+    Column("test_day", "test_days test_time", optional=True, unit="day", only_with_unit="test"),
+    Column("retention_interval", optional=True, unit="day"),
+    Column("recall", "recall_percent recall_pct percent_recall accuracy proportion_correct", optional=True),
     Column("recalled", "correct n_correct n_recalled", optional=True),
-    Column("n", "trials count total out_of", optional=True),
+    Column("n", "answers trials count total out_of", optional=True),
     Column("condition", optional=True),
     Column("experiment", optional=True, identifies=True),
     Column("practices", optional=True, holds=PRACTICE.holds),
@@ -38,12 +40,16 @@ def _conditions(table: Table) -> Conditions:
         raise InputError(f"{table.source} has over {MOST_ROWS:,} rows. {fix}")
     if table.layout.date_format:
         raise refusal("date_format", table.layout.date_format, "has no effect: a study table has no dates. Remove it.")
-    practice, test = "practice_days", "test_day"
+    practice, test = "practice_days", "test_day" if "test_day" in table else "retention_interval"
+    if test not in table:
+        raise table.lacks("test_day", "A study needs `test_day`, or `retention_interval` from the last practice. ")
     times = [own * TICKS[table.unit(practice)] for own in table.lists(practice)]
     tests, counts = table.numbers(test) * TICKS[table.unit(test)], np.array([len(own) for own in times])
     table.refuse(practice, counts > MOST_PRACTICES, f"has over {MOST_PRACTICES} practices. Fit a review log instead.")
     table.refuse(practice, np.array([own.min() for own in times]) < 0, "is before day 0. Count from the first one.")
-    early = tests + 0.5 < [own.max() for own in times]
+    last = np.array([own.max() for own in times])
+    tests = tests if test == "test_day" else last + tests
+    early = tests + 0.5 < last
     table.refuse(test, early, f"comes before the last of {table.headers[practice]}. Count both from the same day 0.")
     table.refuse(test, tests > LAST_TICK, "is more than 100,000 years. Give it in days.")
     ticks = np.full((len(times), counts.max() + 1), -1)
@@ -60,7 +66,7 @@ def _practices(table: Table, times: list[Array]) -> Array:
     """The kinds of all rows, each in the order of its times. An empty cell leaves them to the preset."""
     kinds = table.words("practices").mask(table.gaps("practices"), "").str.lower().str.findall(r"[^ ,'\"]+").tolist()
     unknown = np.array([not set(own) <= set(PRACTICES) for own in kinds])
-    table.refuse("practices", unknown, "should be study, recall or review for each practice, parted by spaces.")
+    table.refuse("practices", unknown, f"each {NOT_A_PRACTICE}")
     unequal = np.array([len(own) not in (0, 1, len(days)) for own, days in zip(kinds, times, strict=True)])
     table.refuse("practices", unequal, "should have one word for each of the practice days, or one for all.")
     codes = ([PRACTICES.index(name) for name in own] or [-1] for own in kinds)
@@ -80,13 +86,17 @@ def _recall(table: Table, trials: Array | None) -> Array:
         if np.all((values % 1 == 0) & (values <= trials)):
             problem = "may be a count of `n`, or per cent. Name the column `recalled` for counts, or `recall (%)`."
             table.refuse("recall", (values > 1) & (trials != 100), problem)
+    if trials is not None and (header := table.headers["n"]) not in ("answers", "trials"):
+        fix = "If it counts people, multiply it by the items that each was tested on, and name it `answers`"
+        NOTES.warning("%s: `%s` is read as the answers behind each row. %s.", table.source, header, fix)
     return table.shares("recall")
 
 
 def read_study(table: Table) -> StudyTable:
     table = table.with_roles(STUDY_COLUMNS)
-    if "recall" in table and "recalled" in table:
-        table = table.with_role("recalled", None)
+    for role, spare in (("recall", "recalled"), ("test_day", "retention_interval")):
+        if role in table and spare in table:
+            table = table.with_role(spare, None)
     conditions = _conditions(table)
     names = [role for role in ("experiment", "condition") if role in table]
     rows = pd.DataFrame({role: np.asarray(table.names(role, optional=True)) for role in names})

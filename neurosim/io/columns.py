@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, get_args
 
@@ -43,8 +43,8 @@ def note_of(header: str) -> str:
 
 @lru_cache(1024)
 def split_unit(header: str) -> tuple[str, str | None]:
-    """The key of a header before its unit of time, and that unit: `time (h)`, `time_ms` and `time in hours`."""
-    *stem, last = re.split(r"(?:_in)?[\W_]+", header)
+    """The key of a header before its unit of time, and that unit: `time (h)`, `time_ms`, `time in hours`, `week no`."""
+    *stem, last = re.split(r"(?:_in)?[\W_]+", re.sub(r"_?(#|no\.?|nr\.?|number)$", "", header))
     for key, word in ((key_of(header), note_of(header).split("_")[0]), (key_of("".join(stem)), last)):
         if unit := known_unit(word.rstrip(".")):
             return key, unit
@@ -84,6 +84,8 @@ class Column:
 
 
 ITEM = Column("item", "card word question term front stimulus fact", optional=True, identifies=True)
+ITEM_OR_TOPIC = replace(ITEM, others=f"{ITEM.others} unit topic lesson chapter module")
+"""In a log, or a table of lessons."""
 LEARNER = Column(
     "learner", "user student participant pupil person uid pid subj subject", optional=True, identifies=True, holds="."
 )

@@ -148,6 +148,8 @@ def is_date(value: object) -> bool:
     """Whether it is meant as a date, and not as a duration."""
     if isinstance(value, date) or is_today(value):
         return True
+    if re.fullmatch(rf"(\d\d?\w* )?({_WEEKDAY}|({_MONTH}|may))( \d\d?[a-z]*)?", str(value).lower()):
+        return True  # "Friday" and "1 March" lack a year, and are refused with the form of a date
     return not isinstance(value, timedelta) and any(str(value).count(mark) > 1 for mark in "-/. ")
 
 

@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import date
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -128,8 +129,11 @@ def _from_parquet(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
     try:
         shape = parquet.read_metadata(file)
         require_memory(_GROWTH * shape.num_rows * shape.num_columns, name, "Give a smaller file.")
+        parquet.read_table(file).validate(full=True)  # damaged text would fail only when it is used
         return _from_frame(pd.read_parquet(file), known)
-    except (pa.ArrowException, OSError) as error:
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:  # pandas' own metadata, too
         raise InputError(f"{name} cannot be read as Parquet: {error}. Write it again.") from None
 
 
@@ -137,10 +141,10 @@ def _from_workbook(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
     from python_calamine import CalamineError
 
     try:
-        sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine")
-    except (CalamineError, ValueError) as error:
+        sheets = dict(_sheets(file))
+    except (CalamineError, OSError, ValueError) as error:
         raise InputError(f"{name} is not a text file, nor a workbook ({error}). Save it as CSV or xlsx.") from None
-    tops = {title: sheet.head(ROWS_TO_INSPECT).fillna("").to_numpy().tolist() for title, sheet in sheets.items()}
+    tops = {title: rows[:ROWS_TO_INSPECT] for title, (rows, _) in sheets.items()}
     found = {title: best for title, top in tops.items() if (best := max(_headers(top, known), default=None))}
     if not found:
         raise _no_header(name)
@@ -148,8 +152,33 @@ def _from_workbook(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
     if others:
         fix = "Save the one to read as a file of its own."
         raise InputError(f"{name} has tables on several sheets: {[title, *others]}. {fix}")
-    _, _, above, headers = found[title]
-    return _filled_rows(sheets[title].iloc[1 - above :].reset_index(drop=True), 2 - above).set_axis(headers, axis=1)
+    (_, _, above, headers), (rows, merged) = found[title], sheets[title]
+    cells = _filled_rows(pd.DataFrame(rows[1 - above :]), 2 - above)
+    values, numbers = cells.to_numpy(object, copy=True), cells.index.to_numpy() - 1
+    for (top, left), (bottom, _) in merged:  # a cell that is merged down several rows holds for each
+        first, end = numbers.searchsorted([top, bottom + 1])
+        if first < end and numbers[first] == top and left < len(headers):
+            values[first:end, left] = values[first, left]
+    return pd.DataFrame(values, cells.index, headers, dtype=str)
+
+
+def _sheets(file: io.BytesIO) -> Iterator[tuple[str, tuple[list[list[str]], list[Any]]]]:
+    """By its title, each sheet's rows as text, and the corners of its merged cells."""
+    from python_calamine import MergedCellsNotSupported, SheetTypeEnum, load_workbook
+
+    book = load_workbook(file)
+    for title in (about.name for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet):
+        try:
+            merged = (sheet := book.get_sheet_by_name(title, load_merged_cells=True)).merged_cell_ranges
+        except MergedCellsNotSupported:  # in an ods file
+            sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+        yield title, ([list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)], merged)
+
+
+def _as_text(cell: object) -> str:
+    if type(cell) is date:
+        return f"{cell} 00:00:00"  # as in the other cells of its column, which may have an hour
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _from_text(data: bytes, name: str, known: Known) -> tuple[pd.DataFrame, str]:
@@ -188,10 +217,12 @@ def _split(data: bytes, separator: str, skipped: int, width: int) -> pd.DataFram
                 arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             ).to_pandas())  # fmt: skip
-    return pd.read_csv(
+    cells = pd.read_csv(
         io.BytesIO(data), sep=separator, header=None, skiprows=skipped, dtype=str, na_filter=False,
-        skip_blank_lines=False, skipinitialspace=True, names=names, index_col=False,
+        skip_blank_lines=False, skipinitialspace=True, names=names,
     )  # fmt: skip
+    # If the first row has more cells than there are names, pandas makes an index of its first ones.
+    return cells if isinstance(cells.index, pd.RangeIndex) else cells.reset_index()
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, name: str, separator: str) -> None:

@@ -22,9 +22,12 @@ _FLAGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "pass", "correct", "wahr", "vrai", "verdadero"), 1),
     **dict.fromkeys(("0", "false", "f", "no", "n", "fail", "incorrect", "wrong", "falsch", "faux", "falso"), 0),
 }
-_GAPS = ("", "na", "nan", "n/a", "none", "null", "<na>", "-")
+ABSENT = ("absent", "abs")
+_GAPS = ("", "na", "nan", "n/a", "none", "null", "<na>", "-", *ABSENT)
+NOT_A_PRACTICE = "should be study, recall or review. A test is `recall` without feedback, and `review` with it."
 _TOTAL = r"(grand |sub)?totals?|summe|gesamt|totaal|totale|итого|всего|合计|合計|总计"
 _PERHAPS_A_TOTAL = r"(total|suma?|mean|average|overall)\b.*"
+_MOST_SHOWN = 12
 _DATE_OR_TIMESTAMP = r".*\d[-/. ]\w+[-/. ,]+\d.*|\d{10,}"
 
 
@@ -90,17 +93,19 @@ class Table:
             tied = column.rank(rival) == column.rank(first)
             if tied or (column.identifies and self.cells.groupby(first, observed=True)[rival].nunique().max() > 1):
                 problem = f"has both `{first}` and `{rival}`, and either may be the {column.role}"
-                raise InputError(f"{self.source} {problem}. Say which {HOW_TO_NAME.format(column.role, first)}.")
+                join = ", or join them in one column if it takes both" * column.identifies
+                raise InputError(f"{self.source} {problem}. Say which {HOW_TO_NAME.format(column.role, first)}{join}.")
         return first
 
     def _holds(self, header: str, pattern: str) -> bool:
         parts = self.cells[header].iloc[:ROWS_TO_INSPECT], self.cells[header]  # the top is usually enough
         return not pattern or any(part.dropna().astype(str).str.contains(pattern, case=False).any() for part in parts)
 
-    def lacks(self, role: str, context: str = "") -> InputError:
+    def lacks(self, role: str, context: str = "", fix: str = "") -> InputError:
         headers = list(dict.fromkeys([*self.headers.values(), *self.unused] or self.cells))
-        fix = f"Add one named `{role}`, or say which it is {HOW_TO_NAME.format(role, 'NAME')}."
-        return InputError(f"{self.source} has the columns {headers!s:.1000}. {context}{fix}")
+        more = f" and {len(headers) - _MOST_SHOWN:,} more" * (len(headers) > _MOST_SHOWN)
+        fix = fix or f"Add one named `{role}`, or say which it is {HOW_TO_NAME.format(role, 'NAME')}."
+        return InputError(f"{self.source} has the columns {headers[:_MOST_SHOWN]!s:.1000}{more}. {context}{fix}")
 
     def report_unused(self) -> list[str]:
         if names := [str(header) for header in self.unused]:
@@ -123,8 +128,13 @@ class Table:
 
     def gaps(self, column: str) -> Array:
         """Which cells are empty, or say that they are."""
-        cells = self.cells[column]
-        return np.asarray(cells.isna() if cells.dtype.kind in "biuf" else self.texts(column).str.lower().isin(_GAPS))
+        return self.says(column, _GAPS) | self.cells[column].isna().to_numpy()
+
+    def says(self, column: str, words: Sequence[str]) -> Array:
+        """Which cells are one of these words, in any letter case."""
+        if self.cells[column].dtype.kind in "biuf":
+            return np.zeros(len(self.cells), np.bool_)
+        return np.asarray(self.texts(column).str.lower().isin(words))
 
     def names(self, column: str, optional: bool = False) -> pd.Categorical:
         """A column of names, as written: `NA` and `007` are names like any other. Each is held once, however long."""
@@ -192,19 +202,18 @@ class Table:
         self.refuse(column, (values < 0) | (values > 1), "is not a share. Give all from 0 to 1, or all in per cent.")
         return values
 
-    def flags(self, column: str, may_be_empty: "Array | bool" = False) -> Array:
+    def flags(self, column: str, hint: str = "") -> Array:
         """A column of yes (1) and no (0), in any of their usual spellings, with −1 for a gap."""
         names = self.names(column, optional=True)
         words = [str(word).lower() for word in names.categories]
         known = _FLAGS | dict.fromkeys(_GAPS, -1)
         meanings = np.array([known.get(re.sub("[.,]0+$", "", word), -2) for word in words])[names.codes]
-        bad = meanings < np.where(may_be_empty, -1, 0)
-        self.refuse(column, bad, "is neither a pass nor a fail. Write true or false, or 1 or 0.")
+        self.refuse(column, meanings < -1, f"is neither a pass nor a fail. Write true or false, or 1 or 0.{hint}")
         return np.asarray(meanings)
 
     def practices(self) -> pd.Categorical:
         codes = pd.Index(PRACTICES).get_indexer(pd.Index(self.texts("practice").str.strip().str.lower()))
-        self.refuse("practice", codes < 0, "should be study, recall or review.")
+        self.refuse("practice", codes < 0, NOT_A_PRACTICE)
         return pd.Categorical.from_codes(codes, pd.Index(np.array(PRACTICES)))
 
     def words(self, column: str) -> "pd.Series[str]":

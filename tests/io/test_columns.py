@@ -108,6 +108,8 @@ def test_a_study_by_subject_is_fitted_like_its_sums():
         (["practice_days,test_day (hours),recall", "0,24,0.8"], ["0", 1, 0.8]),
         (["practice [min],test_hours,recall", "0 720,24,80"], ["0 0.5", 1, 0.8]),
         (["practice_days,test_day,recall", '"0,7",14,0.8', '"0, 14",21,0.7'], ["0 7", 14, 0.8]),
+        (["practice_days,Retention interval (h),Proportion correct", "7 0,48,0.8"], ["0 7", 9, 0.8]),
+        (["practice_days,retention_interval,test_day,recall", "0 7,2,9,0.8"], ["0 7", 9, 0.8]),
         (["practice_days;test_day;recall", "0 0,5;14;0,8"], ["0 0.5", 14, 0.8]),
         (["practice_days,test_day,correct,n", "0,14,16,20"], ["0", 14, 0.8, 20]),
         (["practice_days,test_day,recall (%),n", "0,14,16,20"], ["0", 14, 0.16, 20]),
@@ -125,11 +127,23 @@ def test_studies_as_they_are_written(tmp_path, lines, first_row):
         (["practice_days,test_day,recall", '"0,7",14,0.8', "0 14,21,0.7"], "may mark decimals or part two"),
         (["condition,practice_days,test_day,recall", "a,0,7,0.5", "Mean,0,7,0.5"], "row of totals"),
         (["practice_days,practices,test_day,recall", "0 1 2,study study,7,0.5"], "one word for each"),
-        (["practice_days,practices,test_day,recall", "0 1,study quiz,7,0.5"], "study, recall or review"),
+        (["practice_days,practices,test_day,recall", "0 1,study test,7,0.5"], "A test is `recall` without feedback"),
+        (["practice_days,delay,recall", "0 1,7,0.5"], "`test_day`, or `retention_interval`"),
     ],
 )
 def test_doubtful_studies_are_refused(tmp_path, lines, words):
     assert words in refusal_of(study_of, tmp_path, *lines)
+
+
+@pytest.mark.parametrize(("header", "is_noted"), [("N", True), ("answers", False)])
+def test_a_count_that_may_be_of_people_is_noted(tmp_path, caplog, header, is_noted):
+    assert study_of(tmp_path, f"practice_days,test_day,recall,{header}", "0,7,0.55,24")["n"].tolist() == [24]
+    assert ("is read as the answers behind each row" in caplog.text) == is_noted
+
+
+@pytest.mark.parametrize("header", ["Week", "Week no.", "week #", "WeekNumber"])
+def test_a_header_that_is_a_unit_gives_the_unit(tmp_path, header):
+    assert log_of(tmp_path, f"{header},item,recalled", "2,a,1", columns={"time": header})["time"].tolist() == [14]
 
 
 @pytest.mark.parametrize("header", ["word", "card", "item_id"])

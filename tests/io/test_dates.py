@@ -132,3 +132,8 @@ def test_an_exam_is_read_like_any_date(exam):
 
 def test_an_exam_beyond_the_calendar_is_refused():
     assert "year 9999" in refusal_of(ns.optimize, "spacing", 2, 4032027, start="2027-01-05")
+
+
+@pytest.mark.parametrize("day", ["Friday", "1 March", "May 3rd"])
+def test_a_day_without_its_year_is_asked_for_as_a_date(day):
+    assert "Write it like 2024-03-30" in refusal_of(ns.plan, "facts", {"cells": 0}, slots=[day], exam=30)

@@ -5,6 +5,7 @@ import io
 import os
 import threading
 import tracemalloc
+import warnings
 
 import pandas as pd
 import pytest
@@ -14,7 +15,6 @@ import neurosim as ns
 from tests.support.builders import refusal_of
 from tests.support.tables import log_of, saved
 
-pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")  # from pandas' call of calamine
 TIMES = pd.to_datetime(["2024-03-01 00:00", "2024-03-02 10:30", "2024-03-15 00:00"]).as_unit("us")
 LOG = pd.DataFrame({"item": ["007", "café", "NA"], "time": TIMES, "recalled": [False, True, True]})
 TEXT = LOG.to_csv(index=False).encode()
@@ -59,6 +59,23 @@ def test_standard_input_and_open_files(monkeypatch):
 def test_two_sheets_with_tables_are_not_chosen_between(tmp_path):
     workbook(tmp_path / "log.xlsx", ann=LOG, bob=LOG)
     assert "several sheets: ['ann', 'bob']" in refusal_of(ns.read_reviews, tmp_path / "log.xlsx")
+
+
+def test_a_cell_that_is_merged_down_holds_for_its_rows_and_no_others(tmp_path):
+    log = pd.DataFrame({"pupil": ["ann"] * 3 + ["bob"], "item": list("aabb"), "time": range(4), "recalled": 1})
+    log.set_index(["pupil", "item"]).to_excel(path := tmp_path / "log.xlsx", startrow=1, merge_cells=True)
+    with warnings.catch_warnings(action="error"):
+        assert ns.read_reviews(path).equals(ns.read_reviews(log))
+    log.assign(pupil=["ann", "", "", "bob"]).to_excel(path)
+    assert "row 3: pupil = '': is empty" in refusal_of(ns.read_reviews, path)
+
+
+@pytest.mark.parametrize("extra", [",x", ",,x", ",,,x,"])
+def test_cells_beyond_the_header_are_refused_unless_empty(tmp_path, extra):
+    for rows in ([f"007,0,1{extra}", "b,1,0"], ["007,0,1,,,,", f"b,1,0{extra}"]):
+        assert "more cells than the header" in refusal_of(log_of, tmp_path, "item,time,recalled", *rows)
+        empty = (row.replace("x", "") for row in rows)
+        assert log_of(tmp_path, "item,time,recalled", *empty).to_numpy().tolist() == [["007", 0, 1], ["b", 1, 0]]
 
 
 @pytest.mark.parametrize("name", ["log.csv.gz", "log.parquet", "log.xlsx"])

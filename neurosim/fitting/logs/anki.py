@@ -63,6 +63,8 @@ def read_revlog(path: Path) -> Revlog:
         slices = threads.map(lambda start: _reviews(connect(), start, start + step - 1), range(first, last + 1, step))
         cells = pd.concat(slices, ignore_index=True)
         collection, fronts = cards.result()
+        if not 0 < len(cells) == connection.execute("select count(*) from revlog").fetchone()[0]:
+            raise sqlite3.DatabaseError("its table of reviews is damaged")
     beside = ThreadPoolExecutor(1)  # takes out the markup while the reviews are put in order
     texts = None if fronts is None else beside.submit(card_texts, fronts, collection.cards["template"])
     beside.shutdown(wait=False)

@@ -8,15 +8,16 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
-from neurosim.io.columns import HOW_TO_NAME, ITEM, LEARNER, PRACTICE, Column
+from neurosim.io.columns import HOW_TO_NAME, ITEM_OR_TOPIC, LEARNER, PRACTICE, Column
 from neurosim.io.durations import DAY, TICKS
-from neurosim.io.tables import Table
+from neurosim.io.sources import NOTES
+from neurosim.io.tables import ABSENT, Table
 from neurosim.io.times import ROUNDED, WHEN, duration_ticks, read_times
 
 _NUMBER = r"^[-+\d.,e]+$"
 _ANSWER_TIMES = "answer_time response_time rt duration latency"
 LOG_COLUMNS = (
-    ITEM,
+    ITEM_OR_TOPIC,
     *WHEN,
     Column("recalled", "correct is_correct remembered passed success outcome", optional=True),
     Column("grade", "review_rating rating", optional=True),
@@ -38,7 +39,17 @@ _MORE_COLUMNS = {
     "anki": (Column("type"), Column("factor"), Column("lastivl", optional=True)),
     "srs-benchmark": (Column("elapsed_seconds", optional=True),),
 }
-_NEEDED = "A review log needs item, time and recalled (or grade), and a study practice_days, test_day and recall. "
+_MANUAL = "see the manual: docs/tables.md#class-sheets"
+_NEEDED = (
+    "It has no `{0}`.\nA review log needs item, time and recalled, in one row for each answer. If a column is `{0}` "
+    f"by another name, say which {HOW_TO_NAME.replace('{1}', 'NAME')}.\nFor a sheet with a column for each quiz, or "
+    f"with marks, {_MANUAL}.\nA study table needs practice_days, test_day (or retention_interval) and recall, in one "
+    "row for each condition. Name its columns in the same way, as in --column practice_days=NAME."
+)
+_NO_OUTCOME = (
+    "is neither a pass nor a fail. If no answer was given, write `absent` or remove the row. If the item was only "
+    "shown, write `study` in a column `practice` (or give --column practice=NAME)."
+)
 _WHOLE = "0|-?[1-9][0-9]{0,17}"
 _ROUNDED = "[0-9][.,][0-9]{1,9}[eE][+]?[0-9]{2}"
 
@@ -54,7 +65,8 @@ class ReviewRows:
     ticks: Array
     dated: bool
     ratings: Array
-    """1 for a fail and 2 to 4 for a pass; 0 for a row that was set by hand, and −1 for study without an outcome."""
+    """1 for a fail and 2 to 4 for a pass; 0 for a row that was set by hand, and −1 for a row without an outcome."""
+    absent: Array
     details: pd.DataFrame
 
 
@@ -67,7 +79,7 @@ def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRo
     needed = [["item"], ["time", "date"]]
     for roles in [*needed, ["recalled", "grade"]] if outcomes else needed:
         if not any(role in table for role in roles):
-            raise table.lacks(roles[0], _NEEDED)
+            raise table.lacks(roles[0], fix=_NEEDED.format(roles[0]))
     if kind and "date" in table:
         table = table.with_role("date", None)
     if "recalled" in table and "grade" in table and "grade" not in (table.layout.columns or {}):
@@ -88,13 +100,14 @@ def read_rows(table: Table, unit: str | None, outcomes: bool = True) -> ReviewRo
         details["deck"] = table.names("deck", optional=True)
     if "practice" in table:
         details["practice"] = table.practices()
-    ratings = _ratings(table, details, by_anki=kind == "anki") if outcomes else np.full(len(ticks), -1)
-    return ReviewRows(table, kind, item, history, ticks, dates is not None, ratings, details)
+    absent = np.any([table.says(role, ABSENT) for role in ("recalled", "grade") if role in table], axis=0)
+    ratings = _ratings(table, details, absent, kind) if outcomes else np.full(len(ticks), -1)
+    return ReviewRows(table, kind, item, history, ticks, dates is not None, ratings, absent, details)
 
 
 def _learner_column(table: Table) -> Column:
     """Subjects that are words, and share no item, are those of a school."""
-    if "subject" in table and (items := ITEM.among(map(str, table.cells))):
+    if "subject" in table and (items := ITEM_OR_TOPIC.among(map(str, table.cells))):
         subjects, names = table.cells[["subject", items[0]]].astype(str).drop_duplicates().T.to_numpy()
         if len({*names}) == len(names) and len({*subjects}) > 1 and not re.search(r"\d", str({*subjects})):
             return replace(LEARNER, others=LEARNER.others.removesuffix(" subject"))
@@ -125,18 +138,23 @@ def _within_days(table: Table, history: Array, days: Array) -> Array:
     return np.asarray(ticks + pd.Series(ticks).groupby([history, ticks]).cumcount().to_numpy())[np.argsort(order)]
 
 
-def _ratings(table: Table, details: pd.DataFrame, by_anki: bool) -> Array:
+def _ratings(table: Table, details: pd.DataFrame, absent: Array, kind: str | None) -> Array:
     """From `recalled`, `grade` or both. The grades are also put among the `details`."""
-    studied = np.asarray(details["practice"] == "study") if "practice" in details else False
-    outcomes = np.array([1, 3, -1])[table.flags("recalled", studied)] if "recalled" in table else None
+    unanswered = absent | (np.asarray(details["practice"] == "study") if "practice" in details else False)
+    outcomes = None
+    if "recalled" in table:
+        hint = f" If no answer was given, write `absent`. For marks, {_MANUAL}."
+        outcomes = np.array([1, 3, -1])[table.flags("recalled", hint)]
+        table.refuse("recalled", (outcomes < 0) & ~unanswered, _NO_OUTCOME)
     if "grade" not in table:
         return np.asarray(outcomes)
     grades = table.numbers("grade", optional=True)
     gaps, fix = np.isnan(grades), "Give 1 for a fail, and 2 to 4 for a pass"
     if outcomes is not None:
         fix += f", or leave the column out {HOW_TO_NAME.format('grade', '')}"
-    excused = gaps & (studied | (outcomes is not None))
-    table.refuse("grade", ~(np.isin(grades, range(5)) | excused), f"is not a rating. {fix}.")
+    else:
+        table.refuse("grade", gaps & ~unanswered, _NO_OUTCOME)
+    table.refuse("grade", ~(np.isin(grades, range(5)) | gaps), f"is not a rating. {fix}. For marks, {_MANUAL}.")
     details.insert(int("learner" in details), "grade", grades := np.where(gaps, 0, grades).astype(np.int64))
     if outcomes is not None:
         at_odds = (grades == 0) | ((grades > 1) != (outcomes > 1))
@@ -146,7 +164,10 @@ def _ratings(table: Table, details: pd.DataFrame, by_anki: bool) -> Array:
     zeros, ones, twos, threes, fours = np.bincount(grades[~gaps], minlength=5)
     timeless = "seconds" in details and not details["seconds"][grades == 0].any() and details["seconds"].any()
     usual = threes > ones + twos and zeros <= max(ones, 1)
-    if 0 < zeros < len(grades) and not (fours or by_anki or timeless or usual):
+    if 0 < zeros < len(grades) and not (fours or kind == "anki" or timeless or usual):
         problem = f"the ratings in `{table.headers['grade']}` look like 0 to {3 if twos or threes else 1}"
         raise InputError(f"{table.source}: {problem}. {fix}. If 0 marks rows that were set by hand, remove those.")
+    if not kind:
+        reading = f"`{table.headers['grade']}` is read as Anki's buttons: only 1 is a fail, and 2 to 4 are passes"
+        NOTES.warning("%s: %s. If it holds marks or a school's grades, %s.", table.source, reading, _MANUAL)
     return np.where(gaps, -1, grades)

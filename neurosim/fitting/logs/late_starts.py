@@ -34,7 +34,7 @@ def read_starts(read: ReviewRows, logged: Histories, sources: Array) -> Starts |
         if "lastivl" in table:  # the interval that was planned; a step's is negative
             elapsed = np.maximum(table.numbers("lastivl", optional=True)[firsts], 1)
     elif "first_view" in table:
-        old = table.flags("first_view", may_be_empty=True)[firsts] == 0
+        old = table.flags("first_view")[firsts] == 0
     elif "review_state" in table:
         written = table.names("review_state", optional=True)
         words = [str(word).lower().removeprefix("state.").removesuffix(".0") or "0" for word in written.categories]

@@ -140,7 +140,7 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     order, same = _logged_twice(read, _by_history_and_time(read))
     ratings = read.ratings.astype(np.int8)[order]
     rows, rated = Histories(read.history[order], read.ticks[order], ratings > 1), ratings != 0
-    reasons = {"logged twice": same, "set by hand, with no rating": ~rated}
+    reasons = {"logged twice": same, "absent": read.absent[order], "set by hand, with no rating": ~rated}
     if read.format == "anki":
         kinds, factors = (table.numbers(name)[order] for name in ("type", "factor"))
         reasons |= anki.rows_to_drop(rows.item, rated, kinds, factors)
@@ -156,6 +156,8 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     rows, sources = rows.where(kept), order[kept]
     names = read.item.categories[read.item.codes[sources[rows.first]]]
     details, answered = read.details.iloc[sources].reset_index(drop=True), ratings[kept] > 0
+    if dropped and "learner" in details:
+        details["learner"] = details["learner"].cat.remove_unused_categories()
     logged = _with_details(Histories(np.cumsum(rows.first) - 1, rows.tick, rows.recalled), details, answered, names)
     if (starts := read_starts(read, logged, sources)) is None and "elapsed_days" in table:
         table = table.with_role("elapsed_days", None)
