@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed, refusal, require_count
-from neurosim.io.columns import ITEM, Layout
+from neurosim.io.columns import ITEM_OR_TOPIC, Layout
 from neurosim.io.dates import date_tick, is_today, midnight_tick
 from neurosim.io.durations import DAY, TICKS, ticks
 from neurosim.planning.terms import is_dated
@@ -23,7 +23,6 @@ from neurosim.scenario.settings import as_list, checked
 from neurosim.scenario.tables.network_kinds import Traces
 
 MOST_SLOTS = 1000
-_UNIT = replace(ITEM, others=f"{ITEM.others} unit topic lesson chapter module")
 
 
 @dataclass(frozen=True)
@@ -130,6 +129,6 @@ def _lessons(lessons: Any, layout: Layout) -> dict[str, Any]:
                 raise refusal(key, value, "has no effect without a table of lessons. Remove it.")
         return {"item_times": {name: _by_format(as_list(own), layout.date_format) for name, own in lessons.items()}}
     with prefixed("lessons: "):
-        if "times" in (keys := times_in(lessons, layout, _UNIT)):
+        if "times" in (keys := times_in(lessons, layout, ITEM_OR_TOPIC)):
             raise InputError("the table has no column `item`. Name what each lesson teaches.")
     return keys
