@@ -1,6 +1,6 @@
 """`neurosim fit`."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -14,6 +14,8 @@ from neurosim.io.writing import Contents, write_new
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from neurosim.fitting.forecast import Forecast
 
 Columns = Annotated[
     list[str] | None,
@@ -41,6 +43,18 @@ def table_options(columns: list[str] | None, date_format: str | None, encoding: 
             raise refusal("--column", pair, "should be ROLE=HEADER, such as item=kanji.")
     named = {role.strip(): header.strip() for role, header in (pair.split("=", 1) for pair in columns or ())}
     return {"columns": named, "date_format": date_format, "encoding": encoding}
+
+
+def _forecast(fitted: "ns.ReviewFit", now: str | None, exam: str | None, plotted: bool) -> "Forecast":
+    """The fit's tables are worked out meanwhile, since each of the three leaves a core idle at times."""
+    threads = ThreadPoolExecutor()
+    tables = [threads.submit(getattr, fitted, name) for name in ("estimates", "backtest")]
+    threads.shutdown(wait=False)  # or a refusal of the exam's date would wait for them
+    from neurosim.fitting.forecast import Forecast  # which imports the simulator
+
+    forecast = Forecast(fitted, now, exam, plotted)
+    wait(tables)
+    return forecast
 
 
 def fit(
@@ -101,15 +115,8 @@ def fit(
             if value is not None and isinstance(fitted, ns.StudyFit):
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
-        # The intervals, the scores and the forecast each leave a core idle at times, so they run side by side.
-        stages, forecast = ThreadPoolExecutor(), None
-        profiling, scoring = stages.submit(lambda: fitted.estimates), stages.submit(answer, fitted)
-        stages.shutdown(wait=False)
-        if isinstance(fitted, ns.ReviewFit):
-            from neurosim.fitting.forecast import Forecast  # which imports the simulator
-
-            forecast = Forecast(fitted, now, exam, plotted=bool(report))
-        verdict, _ = scoring.result(), profiling.result()
+        forecast = _forecast(fitted, now, exam, bool(report)) if isinstance(fitted, ns.ReviewFit) else None
+        verdict, _ = answer(fitted), fitted.estimates
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
     scenario = (forecast or fitted).scenario
     files: dict[Path, Contents] = {}

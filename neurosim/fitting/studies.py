@@ -24,7 +24,7 @@ _MOST_FOLDS = 40
 _USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
 _OF_EXPERIMENTS = ("stability", "threshold")  # they stand for the material and the people
 _OF_RETRIEVAL = ("retrieval", "ceiling", "refractory")
-_recall_by_count = lru_cache(256)(recall_by_count)  # most steps of a search leave the read-out as it is
+_recall_by_count = lru_cache(4096)(recall_by_count)  # most steps of a search leave the read-out as it is
 
 
 @dataclass(frozen=True)
