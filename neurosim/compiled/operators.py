@@ -79,7 +79,7 @@ def define(function: Any, result: Callable[..., Any], emit: Callable[[Call], Any
     """Teach Numba `function` for the argument types that match a pattern."""
 
     class Template(AbstractTemplate):  # type: ignore[misc]
-        key = function
+        key, metadata = function, {"target": "cpu"}  # so Numba tries it before its own, which are slow to decline
 
         def generic(self, given: Any, keywords: Any) -> Any:
             given = [types.unliteral(argument) for argument in given]

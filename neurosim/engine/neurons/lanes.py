@@ -39,6 +39,7 @@ from neurosim.laws.lifetimes import lifetime
 STRIP = 512  # a power of two
 _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+_FEWEST_TO_SEARCH = 20  # probes; fewer are as quickly scanned
 DESTROYED = -np.inf  # the life of a neuron that a permanent lesion has struck
 _AGE, _ODDS, _HEAD_START, SCRATCH_ROWS = range(4, 8)  # rows of the scratch array; the first four hold draws
 
@@ -308,7 +309,7 @@ def count_survivals(life: Array, clock: Array, probes: Array, ages: Array, survi
         since = fetch(clock, lane)
         if lane == 0 or any_lane(~(since == fetch(clock, lane - WIDTH))):
             first = clock[lane if clock.size > WIDTH else 0]
-            if searching := len(probes) >= TABLE and not any_lane(~(since == first)):
+            if searching := len(probes) >= _FEWEST_TO_SEARCH and not any_lane(~(since == first)):
                 _tabulate(probes, first, ages)
             else:
                 for probe in range(len(probes)):
