@@ -48,9 +48,9 @@ class Course:
         self._gathering = _gather_buffer(self.cards)
         types = (np.uint32, np.int32, np.int64, np.int32, np.uint32, np.uint32, np.uint32)
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
-        keys = population.life_key, population.reading_key
+        reading_key = population.reading_key if population.independent else None
         steps = Steps(reviews.steps, getattr(reviews, "options", None), -1) if has_steps else None
-        self._rules = Rules(reviews.practice, policy, population.independent, *keys, memory.model.timed, None, steps)
+        self._rules = Rules(reviews.practice, policy, population.life_key, memory.model.timed, reading_key, None, steps)
         self._limits = Limits(memory, reviews, self.cards) if reviews.quotas or reviews.daily_seconds else None
         self._queue = np.empty(len(self._due), np.uint32)
         self._resumes, self._sitting = reviews.calendar.start, -1

@@ -14,7 +14,7 @@ from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, convert, load, pointer, store
 from neurosim.engine.adaptive.deciding import FAILS, Cards, Steps, next_due
-from neurosim.engine.neurons.lanes import STRIP, Session, practise_strip, redraw_strip
+from neurosim.engine.neurons.lanes import STRIP, Session, State, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
 from neurosim.engine.traces.traces import answer, draw_luck, drift_lanes
 from neurosim.io.durations import DAY
@@ -40,10 +40,9 @@ class Slots(NamedTuple):
 class Rules(NamedTuple):
     practice: int
     policy: Policy
-    independent: bool
     life_key: int
-    reading_key: int
     timed: bool
+    reading_key: int | None  # in the `independent` mode
     person: Person | None  # a kernel holds no code for what is None
     steps: Steps | None
 
@@ -85,6 +84,12 @@ def _copy(rows: Copies, places: Array, origins: Array) -> None:
 
 
 @inline
+def _redraw(key: int | None, state: State, law: CompiledLaw, used: int, now: Array) -> None:
+    if key is not None:
+        redraw_strip(state, law, key, 0, used, now)
+
+
+@inline
 def _review_buffer(
     buffer: Cards, slots: Slots, law: CompiledLaw, formula: Expression, rules: Rules, used: int, floor: int
 ) -> None:
@@ -92,8 +97,7 @@ def _review_buffer(
     state = buffer.state
     for slot in range(0, used, WIDTH):
         store(slots.now, slot, np.maximum(load(buffer.due, slot), floor))
-    if rules.independent:
-        redraw_strip(state, law, rules.reading_key, 0, used, slots.now)
+    _redraw(rules.reading_key, state, law, used, slots.now)
     draw_luck(state, buffer.readers, 0, used, slots.now)
     for slot in range(0, used, WIDTH):
         store(slots.grades, slot, answer(rules.person, state, buffer.readers, slot, load(slots.now, slot))[0])
