@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaincinv, stdtrit
 
-from neurosim.compiled.jit import inline, kernel
+from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array
 
 CONFIDENCE = 0.95
@@ -123,29 +123,6 @@ def _rare_bound(share: Array, trials: Array) -> Array:
     return bound
 
 
-@inline
-def _with_step(powers: tuple[float, float, float], step: float) -> tuple[float, float, float]:
-    return powers[0] + step, powers[1] + step * step, powers[2] + step * step * step
-
-
-@kernel
-def _add_powers(first: Array, second: Array, origin: Array, sums: Array, squares: Array, cubes: Array) -> None:
-    rows, columns = first.shape
-    if columns < 6:  # too narrow for vectors, so keep each column's sums in registers
-        for column in range(columns):
-            powers = sums[column], squares[column], cubes[column]
-            for row in range(rows):
-                powers = _with_step(powers, first[row, column] - second[row, column] - origin[column])
-            sums[column], squares[column], cubes[column] = powers
-        return
-    for row in range(rows):
-        for column in range(columns):
-            step = first[row, column] - second[row, column] - origin[column]
-            sums[column], squares[column], cubes[column] = _with_step(
-                (sums[column], squares[column], cubes[column]), step
-            )
-
-
 def _read_only_rows(values: Array) -> Array:
     """One type for the kernel, whether the values were simulated or read from a file."""
     rows = np.ascontiguousarray(values).reshape(len(values), -1)
@@ -154,26 +131,21 @@ def _read_only_rows(values: Array) -> Array:
 
 
 class Differences:
-    """The differences of pairs, in each column. Sums run row by row, so it does not matter how the rows are cut up."""
+    """The differences of pairs, in each column."""
 
     def __init__(self, columns: int) -> None:
-        self.n = 0
-        self._origin, *self._powers = np.zeros((4, columns))
+        self._moments = Moments((columns,), cubes=True)
 
     def add(self, first: Array, second: Array) -> None:
-        first, second = _read_only_rows(first), _read_only_rows(second)
-        if not self.n:
-            self._origin = first[0] - second[0]
-        _add_powers(first, second, self._origin, *self._powers)
-        self.n += len(first)
+        self._moments.add(first - second)
 
     @property
     def mean(self) -> Array:
-        return np.asarray(self._origin + self._powers[0] / self.n)
+        return self._moments.mean
 
     @property
     def all_alike(self) -> Array:
-        return np.asarray(self._powers[1] == 0)
+        return np.asarray(self._moments.squares == 0)
 
     def half_width(self, unseen_jump: Array | float) -> Array:
         """Student's, widened for rare differences. One pair gives none.
@@ -182,9 +154,8 @@ class Differences:
         0, and that is added in quadrature. The size of a jump is the third central moment over the second, which
         vanishes for normal differences. Where all the differences were alike, it is `unseen_jump`.
         """
-        n, (sums, squares, cubes) = self.n, self._powers
-        shift, t = sums / n, t_quantile(n - 1)
-        second, third = np.maximum(squares - sums * shift, 0), cubes - 3 * shift * squares + 2 * sums * shift**2
+        n, second, third = self._moments.n, self._moments.squares, self._moments.cubes
+        t = t_quantile(n - 1)
         varies = second > n * (1e-9 * self.mean) ** 2  # by more than rounding
         jump = np.divide(np.abs(third), second, out=np.zeros_like(second) + unseen_jump, where=varies)
         return np.asarray(t * np.hypot(np.sqrt(second / (n * max(n - 1, 1))), t * jump / n))
