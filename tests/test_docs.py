@@ -14,6 +14,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -22,6 +23,7 @@ from distributed import LocalCluster
 
 import neurosim as ns
 from neurosim.cli import main
+from neurosim.memo.table import SECTIONS
 from tests.support import ROOT
 from tests.support.anki import collection
 from tests.support.learners import dated_log
@@ -188,6 +190,8 @@ def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, caps
                 cluster = stack.enter_context(LocalCluster(**LOCAL))
                 words[words.index("--dask") + 1] = cluster.scheduler_address
                 words += ["--replicates", str(MOST_REPLICATES)]
+            if words[1:] == ["paper"]:  # the command with --out runs every section
+                stack.enter_context(patch.dict(SECTIONS, dict(list(SECTIONS.items())[:1]), clear=True))
             monkeypatch.setattr(sys, "argv", words)
             main()
         out, err = capsys.readouterr()
