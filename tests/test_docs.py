@@ -176,6 +176,8 @@ def export_from_anki(path):
 def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, capsys):
     """In what is shown, `...` stands for any text."""
     export_from_anki("collection.colpkg")
+    dated_log().assign(pupil=lambda log: log["item"].astype(int) % 4).to_csv("quizzes.csv")
+    Path("term.csv").write_text("unit,date\nCells,2027-01-11\nGenes,2027-01-25\n", "utf-8")
     for line, shown in lines:
         words = shlex.split(line, comments=True)
         assert words[0] == "neurosim", f"Say in OTHER_PROGRAMS why this is not run: {line}"

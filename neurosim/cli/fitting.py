@@ -1,6 +1,9 @@
 """`neurosim fit`."""
 
+import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -25,10 +28,6 @@ DateFormat = Annotated[
     str | None, typer.Option(metavar="FORMAT", help="How the dates are written, as in %d/%m/%Y, or serial.")
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, as in cp1251.")]
-Now = Annotated[
-    str | None,
-    typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
-]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one HTML file.")]
 
 
@@ -43,6 +42,22 @@ def table_options(columns: list[str] | None, date_format: str | None, encoding: 
             raise refusal("--column", pair, "should be ROLE=HEADER, such as item=kanji.")
     named = {role.strip(): header.strip() for role, header in (pair.split("=", 1) for pair in columns or ())}
     return {"columns": named, "date_format": date_format, "encoding": encoding}
+
+
+@contextmanager
+def noting(file: Path) -> Iterator[list[str]]:
+    """Keep, for a report, what is said on standard error of how the file was read."""
+    notes, logger = list[str](), logging.getLogger("neurosim")
+
+    def keep(record: logging.LogRecord) -> bool:
+        notes.append(record.getMessage().replace(str(file), file.name))
+        return True
+
+    logger.addFilter(keep)
+    try:
+        yield notes
+    finally:
+        logger.removeFilter(keep)
 
 
 def _forecast(fitted: "ns.ReviewFit", now: str | None, exam: str | None, plotted: bool) -> "Forecast":
@@ -77,7 +92,10 @@ def fit(
         str | None,
         typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date."),
     ] = None,
-    now: Now = None,
+    now: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
+    ] = None,
     since: Annotated[
         str | None,
         typer.Option(metavar="DATE", help="Fit only the reviews from then on. The rest is history."),
@@ -102,7 +120,7 @@ def fit(
     require_ending("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
     start: Any = preset
-    with progress_bar("Fitting"):
+    with progress_bar("Fitting"), noting(data) as notes:
         fitted = ns.fit(
             data,
             start,
@@ -127,12 +145,13 @@ def fit(
     if report:
         from neurosim.fitting.report import fit_report  # matplotlib is slow to import
 
-        files[report] = fit_report(fitted, forecast, scenario_text(fitted.scenario)).encode()
+        files[report] = fit_report(fitted, forecast, scenario_text(fitted.scenario), notes).encode()
     if out:
         files |= scenario_files(out, scenario)
     write_new(files)
     console = output()
     if forecast:
+        forecast.print_age(console)
         console.print(forecast.answer(), style="bold")
         forecast.print_premises(console)
         console.print(verdict)

@@ -12,11 +12,12 @@ from neurosim.fitting.logs.reading import in_words
 from neurosim.fitting.review_fit import ReviewFit
 from neurosim.io.dates import is_today
 from neurosim.io.durations import DAY
+from neurosim.laws.law import RECALL
 from neurosim.reports.console import Printer, new_table, one_line
 from neurosim.reports.printing import MOST_TIMES_ACROSS, print_over_time, print_ranges, print_size, ranking_table
 from neurosim.reports.ranges import recall_ranges
 
-_MOST_ITEMS = 20
+_MOST_ITEMS, _MOST_LEARNERS, _SAFE = 20, 100, 0.8
 
 
 class Forecast:
@@ -34,6 +35,9 @@ class Forecast:
         self.learners = fitted.at_risk(now, exam, "learner") if "learners" in fitted.counts else None
         few = {"probes.every": math.ceil((self._end - self._now) / DAY / (MOST_TIMES_ACROSS - 1))}  # as a table shows
         self.result = None if exam is None else run(self.scenario if plotted else self.scenario.replace(few))
+
+    def print_age(self, console: Printer) -> None:
+        print_age(self._log, self._now, bool(self.result), console)
 
     def answer(self) -> str:
         if self._unaided is None:
@@ -56,19 +60,22 @@ class Forecast:
             console.print(
                 f"The schedules start on {when(log, self._now)}{', at the last review' * self._from_the_log}."
             )
-        if self._from_the_log:
-            print_age(log, self._now, bool(self.result), console)
         if self.result and self.learners is None:
-            console.print("`neurosim advise` says how to set Anki for this exam, in the minutes that you have.")
+            console.print("To set Anki for this exam, in the minutes that you have, run: neurosim advise")
 
     def print_items(self, console: Printer) -> None:
-        if self.items.empty:
+        is_an_experiment = RECALL in self._log.histories.practices and self._from_the_log and not self.result
+        if self.items.empty or is_an_experiment:
             return
         date = when(self._log, self._end)
         moment = f"at the exam on {date}, with no more reviews" if self.result else f"on {date}"
+        days = "days since" if self.learners is None else "mean days since"
         if self.learners is not None:
-            _print_at_risk(self.learners, f"Learners at risk {moment}", 'at_risk(by="learner") has', console)
-        _print_at_risk(self.items, f"Items at risk {moment}", "--at-risk FILE saves", console)
+            most = min(int((self.learners["recall"] < _SAFE).sum()), _MOST_LEARNERS)
+            _print_at_risk(self.learners, most, f"Learners at risk {moment}", days, console)
+        _print_at_risk(self.items, _MOST_ITEMS, f"Items at risk {moment}", days, console)
+        if len(self.items) > _MOST_ITEMS:
+            console.print(f"Shown: {_MOST_ITEMS} of {len(self.items):,}. --at-risk FILE saves them all.", style="dim")
 
     def print_schedules(self, console: Printer) -> None:
         if self.result:
@@ -80,14 +87,12 @@ class Forecast:
             print_over_time(self.result, console, "--out FILE writes the scenario, to run.")
 
 
-def _print_at_risk(rows: pd.DataFrame, title: str, rest: str, console: Printer) -> None:
+def _print_at_risk(rows: pd.DataFrame, most: int, title: str, days: str, console: Printer) -> None:
     names = [*["text"] * ("text" in rows), rows.columns[0]]
     console.print(f"\n{title}", style="bold")
-    console.print(f"{(rows['recall'] < 0.8).sum():,} of {len(rows):,} have a chance below 80%.")
-    table = new_table(*names, "recall", "reviews", "days since")
-    for row in rows.head(_MOST_ITEMS).to_dict("records"):
+    console.print(f"{(rows['recall'] < _SAFE).sum():,} of {len(rows):,} have a chance below {_SAFE:.0%}.")
+    table = new_table(*names, "recall", "reviews", days)
+    for row in rows.head(most).to_dict("records"):
         figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
         table.add_row(*(one_line(row[name]) for name in names), *figures)
-    console.print(table)
-    if len(rows) > _MOST_ITEMS:
-        console.print(f"Shown: {_MOST_ITEMS} of {len(rows):,}. {rest} them all.", style="dim")
+    console.print(table if most else "")

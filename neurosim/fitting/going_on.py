@@ -32,15 +32,16 @@ _LIFETIME = 100 * TICKS["year"]
 
 
 def when(log: Log, tick: int, hour: bool = True) -> str:
-    """A moment of the log's calendar, as a person writes it. Without its `hour`, it is the learner's own day."""
+    """A moment of the log's calendar, as a person writes it, in the learner's own time zone."""
     if not log.dated:
         return f"day {tick / DAY if hour else tick // DAY:g} of the log"
-    moment = log.times(np.array([tick]))[0].tz_convert("UTC" if hour or not tick % DAY else log.zone)
-    return str(moment.strftime("%Y-%m-%d %H:%M UTC" if hour and tick % DAY else "%Y-%m-%d"))
+    moment = log.times(np.array([tick]))[0].tz_convert(log.zone if tick % DAY else "UTC")
+    return str(moment.strftime("%Y-%m-%d %H:%M %Z" if hour and tick % DAY else "%Y-%m-%d"))
 
 
-def print_age(log: Log, end: int, has_plans: bool, console: Printer) -> None:
-    if log.dated and (age := date_tick("now", "today") - end) > 2 * DAY:
+def print_age(log: Log, now: int, has_plans: bool, console: Printer) -> None:
+    """A warning, if `now` is the last review and that is long past."""
+    if log.dated and now == log.histories.tick.max() and (age := date_tick("now", "today") - now) > 2 * DAY:
         past = ", so the plans count on reviews on days that are past" * has_plans
         console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 
@@ -54,11 +55,11 @@ def _day_tick(key: str, moment: Moment, origin: int) -> int:
     return tick
 
 
-def tick_of_now(log: Log, now: Moment | None) -> int:
-    """By default that of the log's last review. "today" is the present moment."""
-    end = int(log.histories.tick.max())
+def tick_of_now(log: Log, now: Moment | None, exam: Moment | None = None) -> int:
+    """By default the log's last review, or for a dated `exam` that is still to come "today": the present moment."""
+    end, today = int(log.histories.tick.max()), date_tick("now", "today")
     if now is None:
-        return end
+        return today if log.dated and is_date(exam) and end < today < date_tick("exam", exam) else end
     if log.dated:
         tick = date_tick("now", now)
     elif is_today(now):

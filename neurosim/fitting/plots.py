@@ -1,11 +1,15 @@
 """Plots of fits and of review logs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from neurosim.reports.console import one_line
 from neurosim.reports.plots import new_figure
 
 _SPANS = {
@@ -18,7 +22,7 @@ _SPANS = {
     "1 mo": 30.4,
     "1 yr": 365.25,
 }
-_FEWEST_IN_A_POINT = 10
+_FEWEST_IN_A_POINT, _MOST_COLOURS = 10, 10
 
 
 def _panels(own: Axes | None, rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
@@ -29,8 +33,8 @@ def _panels(own: Axes | None, rows: int, columns: int, size: tuple[float, float]
     return panels
 
 
-def _band(axes: Axes, table: pd.DataFrame, across: str, label: str = "") -> None:
-    (line,) = axes.plot(table[across], table["recall"], marker="o", markersize=3, label=label)
+def _band(axes: Axes, table: pd.DataFrame, across: str) -> None:
+    (line,) = axes.plot(table[across], table["recall"], marker="o", markersize=3)
     axes.fill_between(table[across], table["ci_low"], table["ci_high"], color=line.get_color(), alpha=0.2, linewidth=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
 
@@ -41,6 +45,12 @@ def _against_the_model(axes: Axes, lowest: float) -> None:
     axes.set(xlim=limits, ylim=limits, xlabel="Predicted recall", ylabel="Observed recall", aspect="equal")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
+
+
+def _legend_below(axes: Axes, marks: Sequence[Artist], labels: list[str]) -> None:
+    legend = axes.legend(marks, labels, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # a user's names stay text
 
 
 def _log_time(axes: Axes, days: "pd.Series[float]") -> None:
@@ -58,11 +68,11 @@ def _log_time(axes: Axes, days: "pd.Series[float]") -> None:
 def plot_calibration(tables: dict[str, pd.DataFrame], own: Axes | None) -> Axes:
     (axes,) = _panels(own, 1, 1, (5.2, 5.2))
     tables = {label: table for label, table in tables.items() if len(table)}
-    for label, table in tables.items():
-        _band(axes, table, "predicted", label)
+    for table in tables.values():
+        _band(axes, table, "predicted")
     _against_the_model(axes, min(table[["predicted", "ci_low"]].to_numpy().min() for table in tables.values()))
-    axes.legend(title="Band: 95% interval", title_fontsize="small", frameon=False, loc="upper left")
-    axes.set_title("Calibration")
+    _legend_below(axes, axes.lines[:-1], list(tables))
+    axes.set_title("Calibration, with 95% bands")
     return axes
 
 
@@ -70,13 +80,17 @@ def plot_residuals(rows: pd.DataFrame, own: Axes | None) -> Axes:
     left, *others = _panels(own, 1, 2, (9.5, 4.4))
     practices = rows["practice_days"].str.split()
     delays = rows["test_day"] - practices.str[-1].astype(float)
-    for count, group in rows.groupby(practices.map(len).clip(upper=6)):
-        label = f"{count}{' or more' * (count == 6)} practice{'s' * (count != 1)}"
-        left.plot(group["predicted"], group["recall"], "o", markersize=4, label=label)
+    counts = practices.map(
+        lambda own: f"{min(len(own), 6)}{' or more' * (len(own) >= 6)} practice{'s' * (len(own) > 1)}"
+    )
+    names = (own for _, own in rows.filter(["condition", "experiment", "practices"]).items())
+    groups = rows.groupby(next((own for own in names if 1 < own.nunique() <= _MOST_COLOURS), counts).astype(str))
+    for _, group in groups:
+        left.plot(group["predicted"], group["recall"], "o", markersize=4)
         for right in others:
             right.plot(delays[group.index], 100 * group["residual"], "o", markersize=4)
     _against_the_model(left, rows[["predicted", "recall"]].to_numpy().min())
-    left.legend(frameon=False, loc="upper left")
+    _legend_below(left, left.lines[:-1], [one_line(name, 30) for name, _ in groups])
     for right in others:
         right.axhline(0, color="0.6", linewidth=1, zorder=0)
         right.set(xlabel="Time from the last practice to the test", ylabel="Observed less predicted (points)")

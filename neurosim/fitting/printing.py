@@ -7,7 +7,7 @@ from neurosim.fitting.going_on import when
 from neurosim.fitting.logs.reading import in_words
 from neurosim.fitting.parameters import with_unit
 from neurosim.fitting.review_fit import ReviewFit
-from neurosim.reports.console import Printer, new_table
+from neurosim.reports.console import Printer, new_table, one_line
 
 _ADVICE = {
     "not determined": "these data leave it open, so do not read much into its value",
@@ -54,11 +54,11 @@ def _print_study(fitted: StudyFit, console: Printer) -> None:
     _print_scores(fitted.scores, "Root mean square error, in points", 100, 1, console)
     console.print("\nThe largest residuals", style="bold")
     rows = fitted.residuals.sort_values("residual", key=abs, ascending=False).head(_MOST_RESIDUALS)
-    named = [name for name in ("experiment", "practices") if name in rows]
+    named = [name for name in ("experiment", "condition", "practices") if name in rows]
     table = new_table(*named, "practice days", "test day", "recall", "predicted", "points")
     for row in rows.to_dict("records"):
         shares = f"{row['recall']:.1%}", f"{row['predicted']:.1%}", f"{100 * row['residual']:+.1f}"
-        table.add_row(*(str(row[name]) for name in named), row["practice_days"], f"{row['test_day']:.4g}", *shares)
+        table.add_row(*(one_line(row[name]) for name in named), row["practice_days"], f"{row['test_day']:.4g}", *shares)
     console.print(table)
 
 

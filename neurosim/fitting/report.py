@@ -1,5 +1,7 @@
 """A fit as a page."""
 
+import re
+
 from neurosim.fitting.fits import StudyFit
 from neurosim.fitting.forecast import Forecast
 from neurosim.fitting.printing import answer, print_details
@@ -9,10 +11,13 @@ from neurosim.reports.plots import new_axes
 from neurosim.reports.report import add_run
 
 
-def fit_report(fitted: StudyFit | ReviewFit, forecast: Forecast | None, scenario: str) -> str:
+def fit_report(fitted: StudyFit | ReviewFit, forecast: Forecast | None, scenario: str, notes: list[str]) -> str:
     """A log has a `forecast`. `scenario` is the fitted memory as TOML, with no history: a page is passed on."""
     page = Page(fitted._subject)
+    for note in notes:
+        page.print(note, style="yellow")
     if forecast:
+        forecast.print_age(page)
         page.answer(forecast.answer())
         forecast.print_premises(page)
         page.print(answer(fitted))
@@ -27,5 +32,5 @@ def fit_report(fitted: StudyFit | ReviewFit, forecast: Forecast | None, scenario
     page.heading("Parameters")
     print_details(fitted, page)
     page.heading("The fitted scenario")
-    page.code(scenario)
+    page.code(re.sub(r"\d+\.\d{9,}(e-\d+)?", lambda number: f"{float(number[0]):.6g}", scenario))
     return page.html()

@@ -18,7 +18,7 @@ from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.form import ABILITY, Effects
 from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate, grade_cuts
-from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, with_readings
+from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, threshold_for, with_readings
 from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
 from neurosim.io.columns import Layout
@@ -241,12 +241,16 @@ class ReviewFit(Fit):
     def _going_on(
         self, log: Log, tick: int, end: int, schedules: Mapping[str, Any] | None, changes: Mapping[str, Any]
     ) -> Scenario:
-        values = self._of_strangers if "learners" in self.counts else self.parameters
-        rows, begun = as_read(self._log.histories, values), bool(log.in_use.any())
+        rows, begun = as_read(self._log.histories, values := self.parameters), bool(log.in_use.any())
+        known = np.flatnonzero(log.in_use | (not begun))  # a deck that is all new is as doubtful as the rest
+        unaided, optimum = self._share_forecast(known, end), self._optima[0]
+        if "learners" in self.counts:  # a scenario has no ability or easiness, so its threshold makes up for them
+            values = self._of_strangers
+            values["threshold"] = threshold_for(unaided.chances.mean(), self._family, values, rows, known, end)
+            optimum = optimum._replace(values=optimum.values | {"threshold": values["threshold"]})
         keys = going_on.continued(log, rows, tick, end, schedules) | self._grading
         keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields * begun)}
-        known = np.flatnonzero(log.in_use | (not begun))  # a deck that is all new is as doubtful as the rest
-        keys |= going_on.doubts(self._family, self._optima[0], self._share_forecast(known, end))
+        keys |= going_on.doubts(self._family, optimum, unaided)
         if begun and (form := values.get("form")):
             keys["network.form_now"] = going_on.form_now(self._effects, form, (tick - rows.tick.max()) / TICKS["day"])
         return self._family.scenario(values).replace({**keys, **changes})
@@ -262,11 +266,12 @@ class ReviewFit(Fit):
         """Ways to go on in Anki, the best of them in so many `minutes` a day, and the cards to review today.
 
         By default the `exam` is in 90 days, and there are as many minutes as going on as now takes. A `holiday` is its
-        first and its last day, as dates or as days from `now`.
+        first and its last day, as dates or as days from `now`. That is by default the last review, or today if the
+        exam is a date that is still to come.
         """
         from neurosim.fitting.advice.advice import Advice  # which imports the simulator
 
-        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now)
+        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now, exam)
         if "learners" in self.counts:
             raise InputError(f"{log.source} is of a class. Give one learner's rows, or see `neurosim plan`.")
         end = going_on.tick_of_exam(log, tick, _USUAL_EXAM if exam is None else exam)

@@ -27,7 +27,7 @@ def in_decks(log: Log, decks: Iterable[str] | str | None) -> Log:
     """The log with only these decks and their subdecks in use. Case does not count, as in Anki."""
     if decks is None:
         return log
-    wanted, collection = list(map(str, as_list(decks))), log.collection  # type: ignore[call-overload]
+    wanted, collection = list(map(str, as_list(decks))), log.collection
     homes = log.details.get("deck", pd.Series("", log.details.index))[log.logged.last].astype(str).fillna("")
     leaves = {*homes, *(collection.decks if collection else ())} - {""}
     known = sorted(

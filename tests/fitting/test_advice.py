@@ -42,7 +42,7 @@ def test_too_few_minutes_are_an_answer(command):
     assert plans["seen"][advice.needed] == plans["seen"].max() and not plans["fits"]["as now"]
     assert plans["recall"][advice.best] > plans.query("fits")["recall"].max() - 0.005
     status, out, _ = command("advise", str(COLLECTION), "--exam", "20", "--minutes", "1")
-    assert status == 0 and re.match(r"1 min a day is too little .* needs \d.*The best within it: ", out)
+    assert status == 0 and re.search(r"\n1 min a day is too little .* needs \d.*The best within it: ", out)
     assert "as now, which needs" in out and "Assumed" not in out and len(out.splitlines()) < 36
 
 
@@ -107,6 +107,16 @@ def test_a_deck_that_is_all_new():
     assert advice.plans.loc["0 new a day", ["minutes", "recall", "seen"]].tolist() == [0, 0, 0]
 
 
+def test_an_old_log_goes_on_from_today_to_a_date_that_is_to_come(command):
+    today = pd.Timestamp.now("UTC")
+    advice = fitted().advise(exam=f"{today + pd.Timedelta(days=9):%F}", decks=["Spanish"])
+    assert abs(pd.Timestamp(advice.result.scenario.date) - today) < pd.Timedelta("1 min")
+    dated_log().to_csv("log.csv")
+    past = f"{dated_log()['time'].max() + pd.Timedelta(days=9):%F}"
+    status, out, _ = command("advise", "log.csv", "--exam", past, "--minutes", "20 min")
+    assert status == 0 and re.match("The log ended .*\nWith 20 min a day", out) and "time to spare" in out
+
+
 def test_a_plain_table_says_what_was_assumed(command):
     dated_log().to_csv("log.csv")
     status, out, _ = command("advise", "log.csv")
@@ -146,4 +156,4 @@ def test_a_fit_for_an_exam_has_the_row_as_now_on_the_same_cards(command):
     items = ns.run(scenario.replace({"probes.by": ["item"]}), replicates=2).summary_by("item")["item"]
     assert set(scenario.schedules["as now"].cards) == set(scenario.network.history) == set(items)
     status, out, _ = command("fit", str(COLLECTION), "--free", "gain", "--exam", "20")
-    assert status == 0 and "\nas now " in out and "`neurosim advise`" in out
+    assert status == 0 and "\nas now " in out and "run: neurosim advise" in out

@@ -94,7 +94,12 @@ def test_the_command_answers_for_the_exam(command):
     headline += f" with no more reviews, and {recall.max():.0%} ("
     for words in ("Where one person may land", "In backtests its forecast missed by", "Backtest: "):
         assert words in out and words in page
-    assert status == 0 and out.startswith(headline) and headline in page
+    assert (
+        status == 0
+        and out.startswith("The log ended")
+        and out.splitlines()[1].startswith(headline)
+        and headline in page
+    )
     for words in ("3 deleted; 22 suspended", f"day 0 is {dated_log()['time'].max():%F %R} UTC", "--now today", "1066"):
         assert words in out and words in page
     assert "<b>[red]año</b> [2J next" in out and "&lt;b&gt;[red]año" in page and "long " * 13 not in out

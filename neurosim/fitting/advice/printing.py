@@ -7,6 +7,7 @@ import numpy as np
 
 from neurosim.fitting.advice.advice import IN_A_SEARCH, NO_HOLIDAY, Advice
 from neurosim.fitting.going_on import AS_NOW, print_age, when
+from neurosim.fitting.logs.tables import day_start
 from neurosim.io.durations import DAY
 from neurosim.reports.console import Printer, new_table, one_line
 from neurosim.reports.page import Page
@@ -61,7 +62,7 @@ def assumptions(advice: Advice, exam: object, minutes: object) -> Iterator[str]:
         yield f"{', '.join(guessed)}, as the log has no such times"
 
 
-def print_plans(advice: Advice, notes: list[str], from_the_log: bool, console: Printer) -> None:
+def print_plans(advice: Advice, notes: list[str], console: Printer) -> None:
     log, plans, away = advice._log, advice.plans, advice._away
     unseen = bool(plans["seen"].min() < 1)
     table = new_table("plan", "min a day", "recall", "95% range", *["seen"] * unseen)
@@ -75,36 +76,46 @@ def print_plans(advice: Advice, notes: list[str], from_the_log: bool, console: P
         price = f"Going on as now, that changes your recall at the exam by {_gap(advice, NO_HOLIDAY, -1)}"
         console.print(f"The plans take {len(away)} day{'s' * (len(away) > 1)} off. {price}{back}.")
     new = f", of which {log.not_started:,} are new and count as forgotten until seen" * bool(log.not_started)
-    start = f"The plans start on {when(log, advice._now, hour=False)}{', at the last review' * from_the_log}."
+    last = log.logged.tick.max()
+    start = (
+        f"The plans start on {when(log, advice._now, hour=False)}{', at the last review' * int(advice._now == last)}."
+    )
     console.print(f"Recall is at the exam, of {log.in_use.sum() + log.not_started:,} cards{new}. {start}", style="dim")
-    recent = log.in_use[log.logged.item] & (log.logged.tick > log.logged.tick.max() - 30 * DAY)
+    recent = log.in_use[log.logged.item] & (log.logged.tick > last - 30 * DAY)
     if "seconds" in log.details and recent.any() and np.ptp(log.logged.tick) > 30 * DAY:
-        real = _minutes(log.details["seconds"][recent].sum() / 60 / 30)
-        console.print(f"The log's last 30 days took {real} min a day; the plan as now skips no card.", style="dim")
+        days = len(np.unique((log.logged.tick[recent] - day_start(log)) // DAY))
+        real = f"{_minutes(log.details['seconds'][recent].sum() / 60 / days)} min a day of study ({days} of them)"
+        new = f"with {(recent & log.first_views).sum():,} new cards"
+        console.print(f'The log\'s last 30 days took {real}, {new}. "As now" is all that Anki will show.', style="dim")
+    if plans["minutes"][advice.best] < advice.minutes / 2:
+        console.print(
+            "You have time to spare. A last pass through all cards often gains more: see neurosim fit --exam."
+        )
     for note in filter(None, notes):
         console.print(note, style="yellow")
-    if from_the_log:
-        print_age(log, advice._now, True, console)
 
 
-def print_cards(advice: Advice, console: Printer, most: int = IN_A_SEARCH) -> None:
+def print_cards(advice: Advice, console: Printer, most: int, width: int) -> None:
     if advice.cards.empty:
         return
-    console.print("\nMost worth reviewing today", style="bold")
+    console.print(f"\nMost worth reviewing on {when(advice._log, advice._now, hour=False)}", style="bold")
     table = new_table("card", "recall now", "points gained")
     for row in advice.cards.head(most).to_dict("records"):
-        table.add_row(one_line(row.get("text") or row["item"], 48), f"{row['recall']:.0%}", f"{100 * row['gain']:+.0f}")
+        table.add_row(
+            one_line(row.get("text") or row["item"], width), f"{row['recall']:.0%}", f"{100 * row['gain']:+.0f}"
+        )
     console.print(table)
     search = f" The best {min(len(advice.cards), IN_A_SEARCH)}, to search for in Anki:" * bool(advice.search)
     console.print(f"The gain is in the card's recall at the exam, if it gets no other review.{search}", style="dim")
 
 
-def advice_report(advice: Advice, source: str, notes: list[str], from_the_log: bool) -> str:
+def advice_report(advice: Advice, source: str, notes: list[str]) -> str:
     """It names some cards, but holds none of their reviews: a page is passed on."""
     page = Page(f"Advice from {source}")
+    print_age(advice._log, advice._now, True, page)
     page.answer(answer(advice))
-    print_plans(advice, notes, from_the_log, page)
-    print_cards(advice, page)
+    print_plans(advice, notes, page)
+    print_cards(advice, page, IN_A_SEARCH, width=300)
     if advice.search:
         page.code(advice.search)
     return page.html()

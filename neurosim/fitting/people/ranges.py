@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln
 
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.fitting.parameters import Family
+from neurosim.fitting.parameters import Family, Values
 from neurosim.fitting.people.predictor import Predictor, first_view_rate
 from neurosim.fitting.search import LocalOptimum
 from neurosim.runs.statistics import CONFIDENCE
@@ -56,6 +56,17 @@ def with_readings(histories: Histories, items: Array, ticks: Array | int) -> tup
     silent = np.zeros(len(histories), np.bool_) if histories.silent is None else histories.silent
     rows = replace(histories, silent=silent).inserted(ends, item=items, tick=ticks, silent=True)
     return rows, np.insert(np.zeros(len(histories), np.bool_), ends, True)
+
+
+def threshold_for(
+    recall: float, family: Family, values: Values, histories: Histories, items: Array, tick: int
+) -> float:
+    """The threshold, within a `spread` of the one in `values`, under which the `items` have that mean recall."""
+    rows, asked = with_readings(histories, items, tick)
+    predictor = Predictor(family, rows, first_view_rate(histories), asked)
+    thresholds = values["threshold"] + values["spread"] * np.array([1, 0.3, 0, -0.3, -1])
+    recalls = predictor.in_order([values | {"threshold": own} for own in thresholds])[:, -len(items) :].mean(1)
+    return float(np.interp(recall, np.maximum.accumulate(recalls), thresholds))
 
 
 @serial_blas()

@@ -1,5 +1,7 @@
 """A log with many learners."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,8 +62,8 @@ def test_its_scenario_draws_learners_who_differ(fitted):
     draws = ns.run(fitted.scenario, replicates=300).draws["network.threshold"]
     assert draws.std() == pytest.approx(fitted.parameters["ability"], rel=0.15)
     assert fitted.scenario.network.spread > fitted.parameters["spread"]
-    summary = ns.run(fitted.going_on(30, {"rest": {"times": []}})).summary.query("metric == 'recall'")
-    assert summary["mean"].iloc[-1] == pytest.approx(fitted.at_risk(exam=30)["recall"].mean(), abs=0.03)
+    summary = ns.run(fitted.going_on(30, {"rest": {"times": []}}).typical()).summary.query("metric == 'recall'")
+    assert summary["mean"].iloc[-1] == pytest.approx(fitted.at_risk(exam=30)["recall"].mean(), abs=0.005)
 
 
 def test_reviews_within_one_sitting_count(everyone):
@@ -87,6 +89,7 @@ def test_one_learner_is_no_class():
 
 
 def test_the_command_names_the_learners_at_risk(everyone, command):
-    everyone[0].query("learner < 8").to_csv("class.csv")
-    status, out, _ = command("fit", "class.csv", "--free", "ability", "--exam", "9")
+    everyone[0].query("learner < 8").assign(mood=1).to_csv("class.csv")
+    status, out, _ = command("fit", "class.csv", "--free", "ability", "--exam", "9", "--report", "class.html")
     assert status == 0 and "the class's recall" in out and "Learners at risk" in out
+    assert "columns not used" in Path("class.html").read_text("utf-8")
