@@ -15,6 +15,8 @@ _VAGUE = 1.4
 """A parameter is "not determined" if its interval reaches this far on the transformed scale: a factor of 4."""
 _MANY_ROWS = 100_000
 """In a log with more rows, each step of a profile takes long, so the first quadratic approximation (Wald's) is used."""
+_ROWS_FOR_BIAS = 7000
+"""The filter treats form approximately. At a form of 1, its bias may be the sampling error of so many rows."""
 _CLOSE_IN_A_STUDY, _CLOSE_IN_A_LOG = 0.05, 0.3
 """An end is extrapolated from a point that is within this share of its own distance from the minimum."""
 _MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 40, 6, 6.0
@@ -75,7 +77,9 @@ def _end(
             step = _step(objective, start, jacobian, axis, side, target, longest)
             iterate = yield from objective.at(point + step)
             rise = (iterate.cost - best.cost) / cutoff
-            longest = min(2 * longest, _LONGEST_STEP) if rise < 1.2 else np.abs(step).max() * max(0.4, rise**-0.5)
+            longest = (
+                min(2 * longest, _LONGEST_STEP) if rise < 1.2 else 1e-6 + np.abs(step).max() * max(0.4, rise**-0.5)
+            )
             if rise < 2:
                 break
         # A log's Jacobian is dear, so a step that lands about where it aimed is taken at its word.
@@ -102,7 +106,13 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
         cutoffs *= np.diag(sandwich) / np.diag(covariance)
     ends = (_end(objective, best, jacobian, own, axis, side) for axis, own in enumerate(cutoffs) for side in (-1, 1))
     rows = {name: (value, np.nan, np.nan, "fixed") for name, value in values.items()}
-    for name, (low, high) in zip(family.moving, np.reshape(problem.in_step(ends), (-1, 2)), strict=True):
+    lows, highs = np.reshape(problem.in_step(ends), (-1, 2)).T
+    if problem.has_outcomes:  # the wider prior moved the minimum, so the ends are laid around the estimate too
+        stretch = np.sqrt(1 + values.get("form", 0) ** 2 * problem.weights.sum() / _ROWS_FOR_BIAS)
+        least, most = np.sort([best.point, objective.point(values)], axis=0)
+        lows = np.maximum(least - stretch * (best.point - lows), objective.low)
+        highs = np.minimum(most + stretch * (highs - best.point), objective.high)
+    for name, low, high in zip(family.moving, lows, highs, strict=True):
         scale, value = family.search(name), values[name]
         is_vague = max(abs(end - scale.to_search(value)) for end in (low, high)) > _VAGUE
         status = "on a bound" if scale.is_on_bound(value) else "not determined" if is_vague else "fitted"

@@ -7,6 +7,7 @@ import pytest
 import neurosim as ns
 from neurosim.fitting.parameters import POOLED
 from tests.reference.particles import particle_chances
+from tests.support.anki import FILES
 from tests.support.learners import SLOW, dated_log, keys, log_loss, with_form
 
 PERSON = SLOW | {"spread": 2.0, "hard_below": 0.5, "grade_noise": 1.0, "slowness": 0.3, "quickening": 0.25}
@@ -57,6 +58,11 @@ def test_each_kind_of_evidence_helps(log, fitted):
     losses = [log_loss(one.predict(fresh)[later], fresh["recalled"][later]) for one in (*fits, fitted)]
     assert (np.diff(losses) < 0).all()
     assert 1 < fitted.parameters["form"] < 2.2
+
+
+def test_an_estimate_lies_inside_its_interval_where_the_prior_has_moved_it():
+    table = ns.fit(FILES / "fsrs.colpkg").estimates.query("status != 'on a bound'")
+    assert ((table["ci_low"] < table["value"]) & (table["value"] < table["ci_high"])).all()
 
 
 def test_a_fitted_scenario_has_the_form_and_the_grades_of_its_log():
