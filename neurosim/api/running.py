@@ -23,6 +23,7 @@ from neurosim.runs.tables import Summary, table_name
 from neurosim.runs.workers import Workers
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.unused_keys import refuse_unused_keys
 
 
 def run(
@@ -66,7 +67,7 @@ def run(
     if changes := {key: value for key, value in {**given, "draws": draws}.items() if value is not None}:
         scenario = scenario.replace(changes)
     if not earlier:  # a folder takes only its own scenario, which an earlier release may have let through
-        scenario.refuse_unused_keys()
+        refuse_unused_keys(scenario)
     study = Study(scenario, manifest=earlier)
     if scenario.precision:
         study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))

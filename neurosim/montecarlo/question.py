@@ -23,6 +23,7 @@ from neurosim.runs.executors import workers_for
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 from neurosim.scenario.tables.probes import Metric, OwnMetric, metric_name
+from neurosim.scenario.unused_keys import refuse_unused_keys
 
 Crossing: TypeAlias = Callable[[Array], Array]
 BY_NEURONS = ("recall", "retained", "output", "error", "max_error")
@@ -38,7 +39,7 @@ class Question:
     ) -> None:  # fmt: skip
         scenario = seeded(scenario, seed)
         scenario.refuse_sweep()
-        scenario.refuse_unused_keys()
+        refuse_unused_keys(scenario)
         require_count("workers", 1 if workers is None else workers, 1, 10**6)
         known: dict[str, Any] = {name: name for name in get_args(Metric)} | scenario.probes.own_metrics()
         if not callable(metric) and metric not in tuple(known):

@@ -24,6 +24,7 @@ from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.vesicles import Vesicles
+from neurosim.scenario.unused_keys import refuse_unused_retrieval
 
 MOST_SIMULATED_SESSIONS = 20
 _MOST_SEARCH_REPLICATES = 1000
@@ -123,7 +124,7 @@ def optimize(
         exam = term.exam / window.unit
     scenario = seeded(_with_schedules(scenario, window, {"massed": window.massed}), seed)
     scenario = scenario.replace({"probes": {"times": [exam]}})
-    scenario.refuse_unused_retrieval()
+    refuse_unused_retrieval(scenario)
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
     scorer = (

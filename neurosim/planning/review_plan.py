@@ -29,6 +29,7 @@ from neurosim.scenario.presets import PRESETS
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.schedules.calendars import NEVER
 from neurosim.scenario.schedules.listed import ItemSessions
+from neurosim.scenario.unused_keys import refuse_unused_retrieval
 
 _MOST_TERMS = 10**9  # of cohorts, in one sweep over the slots
 _MOST_PATTERNS, _MOST_PATTERNS_A_CHOICE, _TERMS_FOR_PATTERNS = 60_000, 200, 2 * 10**7
@@ -193,7 +194,7 @@ def plan(
     schedules = {name: choices.schedule(chosen, names, unit) for name, chosen in choices.compared.items()}
     title = f"A plan of reviews for {len(names):,} items, against rules of thumb"
     scenario = scenario.replace({"schedules": schedules, "title": title})
-    scenario.refuse_unused_retrieval()
+    refuse_unused_retrieval(scenario)
     if exact := typical is syllabus.scenario and not getattr(typical.network, "form", 0):
         items = np.arange(len(names))
         scores = exact_scores({name: choices.score(items, own).mean() for name, own in choices.compared.items()})

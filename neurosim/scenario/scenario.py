@@ -12,9 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, ticks, unit_name
-from neurosim.laws.formulas import words_in
 from neurosim.laws.law import Law
-from neurosim.laws.named import CURVES, RULES
+from neurosim.laws.named import CURVES
 from neurosim.network.network import Network
 from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
@@ -37,7 +36,7 @@ from neurosim.scenario.keys import (
 )
 from neurosim.scenario.law import scenario_law
 from neurosim.scenario.overrides import changed
-from neurosim.scenario.presets import PRESETS, with_preset
+from neurosim.scenario.presets import with_preset
 from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.schedules.listed import Fixed
 from neurosim.scenario.settings import Count, Number, Settings, build, checked
@@ -178,59 +177,10 @@ class Scenario(Settings):
     def law(self) -> Law:
         return scenario_law(self.forgetting, self.reinforcement, self.parameters, self.schedules, self.time_unit)
 
-    def refuse_unused_keys(self) -> None:
-        """Those that have no effect in a run, though a live simulation or a changed copy might use them."""
-        self._refuse_unused_reinforcement()
-        self.refuse_unused_new_per_day()
-        self.refuse_unused_retrieval()
-
-    def _refuse_unused_reinforcement(self) -> None:
-        """Without a schedule most of `[reinforcement]` does nothing in a run. A live simulation can still use it."""
-        if self.sweep and not any(cell.schedules for cell in self._unlike_cells()):
-            for family in self._swept:
-                for position in (min(family.cells), max(family.cells)):  # which cannot both repeat the preset
-                    family.cell(position)._refuse_unused_reinforcement()
-        if self.schedules or self.sweep:
-            return
-        if self.learning:
-            raise InputError("[learning] has no effect without practice. Add a schedule, or remove it.")
-        inherited = PRESETS[self.preset]["reinforcement"] if self.preset else {}
-        used = words_in(self.reinforcement.rule) | words_in(self.reinforcement.recruit)
-        if isinstance(self.network, Traces):
-            used |= {"rule", "recruit"}  # by their one study at 0
-        for key, value in self.reinforcement.given().items():
-            if key not in used and value not in (inherited.get(key), Reinforcement.model_fields[key].default):
-                raise refusal(
-                    f"reinforcement.{key}", value, "has no effect without practice. Add a schedule, or remove it."
-                )
-
-    def refuse_unused_retrieval(self) -> None:
-        """Not before a run, since a live simulation can hold a test at any time."""
-        own, cells = self.reinforcement.retrieval, self._unlike_cells()
-        inherited = PRESETS[self.preset]["reinforcement"].get("retrieval") if self.preset else None
-        swept = "reinforcement.retrieval" in self.sweep or any(cell.reinforcement.retrieval != own for cell in cells)
-        if (swept or own not in (0, inherited)) and self.reinforcement.rule in RULES and all(map(_only_studies, cells)):
-            problem = 'has no effect: every session is study. Set practice = "review" or "recall", or remove it.'
-            raise refusal("reinforcement.retrieval", own, problem)
-
     def first_date(self) -> str | None:
         """That of time 0: the `date`, or else the first day that a schedule lists, if no history comes before it."""
         dates = [day for own in self.schedules.values() if isinstance(own, Fixed) for day in own.dates()]
         return self.date or (min(dates)[:10] if dates and not getattr(self.network, "history", None) else None)
-
-    def refuse_unused_new_per_day(self) -> None:
-        """Not before a run, since new items may still be added to a scenario that goes on from a history."""
-        cells = self._unlike_cells()
-        for name, schedule in self.schedules.items():
-            if (count := getattr(schedule, "new_per_day", None)) and not any(cell._has_new(name) for cell in cells):
-                problem = "has no effect: every item has a history. Remove it, or add new items to network.items."
-                raise refusal(f"schedules.{name}.new_per_day", count, problem)
-
-    def _has_new(self, schedule: str) -> bool:
-        if not (isinstance(self.network, Traces) and self.network.history and schedule in self.schedules):
-            return True
-        items = self.schedules[schedule].named_items() or self.network.named_items().names
-        return not self.network.history.keys() >= set(map(str, items))
 
     def given(self) -> Keys:
         return dict(self._written) or super().given()
@@ -280,13 +230,6 @@ class Scenario(Settings):
 class Cell(NamedTuple):
     labels: sweeps.Labels
     scenario: Scenario
-
-
-def _only_studies(scenario: Scenario) -> bool:
-    default = scenario.reinforcement.practice
-    return not getattr(scenario.network, "history", None) and all(
-        own.only_studies(default) for own in scenario.schedules.values()
-    )
 
 
 def _built(keys: Keys) -> Keys:

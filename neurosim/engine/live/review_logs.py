@@ -14,6 +14,7 @@ from neurosim.io.columns import PRACTICES
 from neurosim.io.durations import TICKS
 from neurosim.laws.law import REVIEW
 from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.unused_keys import refuse_unused_new_per_day
 
 
 class _KindsNoted(ScheduledBlock):
@@ -40,7 +41,7 @@ def review_log(
     >>> review_log("spacing", replicate=7, schedule="weekly").query("item == 0")["time"].tolist()
     [0.0, 7.0, 14.0, 21.0, 28.0]
     """
-    (scenario := with_known_seed(scenario, seed)).refuse_unused_new_per_day()
+    refuse_unused_new_per_day(scenario := with_known_seed(scenario, seed))
     plan, name = plan_for_one(scenario, replicate, schedule)
     block = _KindsNoted(plan, name, range(replicate, replicate + 1))
     if not plan.model.has_outcomes:

@@ -270,7 +270,7 @@ def test_a_folder_with_a_key_that_is_now_refused_as_unused_is_extended(tmp_path,
     scenario = traces({"network": network, "schedules": {"plan": {"kind": "leitner", "new_per_day": 2}}})
     assert "has no effect" in refusal_of(ns.run, scenario, out=tmp_path)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(ns.Scenario, "refuse_unused_keys", lambda _: None)
+        earlier_release.setattr("neurosim.api.running.refuse_unused_keys", lambda _: None)
         ns.run(scenario, out=tmp_path)
     assert set(ns.run(scenario, replicates=30, out=tmp_path).summary["n"]) == {30}
 
