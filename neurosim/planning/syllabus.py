@@ -65,13 +65,10 @@ def syllabus_of(
 
     def tick(key: str, time: Any) -> int:
         # A day without an hour is one of the scenario's own calendar, at the hour of time 0.
-        if is_dated(time, unit) and not (dates or scenario.date):
-            raise refusal(key, time, "is a date, and no other time is. Give the scenario a `date`, or give a duration.")
         start = origin if ":" in (text := str(time)).removesuffix(" 00:00:00") else first_day
-        found = tick_of(key, text) - start if is_dated(time, unit) else checked(key, time, ticks, unit)
-        if found < 0 and key != "holidays":
+        if (found := tick_of(key, text) - start if is_dated(time, unit) else checked(key, time, ticks, unit)) < 0:
             raise refusal(key, time, f"comes before the scenario's date, {scenario.date}. Give a later one.")
-        if key in ("slots", "lessons") and found > end:
+        if key != "exam" and found > end:
             raise refusal(key, time, f"comes after the exam at {exam}. Remove it, or give a later exam.")
         return int(found)
 
@@ -92,10 +89,8 @@ def syllabus_of(
     pairs = zip(times, np.resize(room, len(times)), strict=True)
     repeats = sorted((at, places) for time, places in pairs for at in range(time, max(end, time + 1), step))
     for days in _by_format(as_list(holidays), layout.date_format):
-        ends = [tick("holidays", day) for day in as_list(days)]
-        if len(ends) != 2 or ends[0] > ends[1]:
-            raise refusal("holidays", days, 'should be a first and a last day, as in [("2027-02-15", "2027-02-19")].')
-        repeats = [(at, places) for at, places in repeats if not ends[0] <= at < ends[1] + DAY]
+        holiday = _holiday(days, origin if dates or scenario.date else None, unit)
+        repeats = [(at, places) for at, places in repeats if at not in holiday]
     if not repeats:
         raise InputError("The holidays take every slot. Give more slots, or shorter holidays.")
     times, room = np.array(repeats).T
@@ -109,6 +104,22 @@ def syllabus_of(
     changes |= {} if set(items) == set(names) else {"network.items": items}
     changes |= {"date": str(pd.Timestamp(origin, unit="us"))} if dates and not scenario.date else {}
     return Syllabus(scenario.replace(changes), times, room, end)
+
+
+def _holiday(days: Any, origin: int | None, unit: str) -> range:
+    """Its ticks. A date stands for that whole day of the calendar, whatever the hour of time 0."""
+
+    def start_of(day: Any) -> int:
+        if not is_dated(day, unit):
+            return checked("holidays", day, ticks, unit)
+        if origin is None:
+            problem = "is a date, and no other time is. Give the scenario a `date`, or give a duration."
+            raise refusal("holidays", day, problem)
+        return (midnight_tick if is_today(day) else date_tick)("holidays", str(day)) // DAY * DAY - origin
+
+    if len(ends := as_list(days)) != 2 or start_of(ends[0]) > start_of(ends[1]):
+        raise refusal("holidays", days, 'should be a first and a last day, as in [("2027-02-15", "2027-02-19")].')
+    return range(start_of(ends[0]), start_of(ends[1]) + DAY)
 
 
 def _by_format(time: Any, date_format: str | None) -> Any:

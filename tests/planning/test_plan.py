@@ -186,6 +186,12 @@ def test_refusals(changes, words):
     assert words in refusal_of(lambda: ns.plan(**arguments))
 
 
+def test_a_holiday_runs_from_midnight_to_midnight_whatever_the_hour_of_time_0():
+    evening, keys = ns.load("spacing", {"date": "2027-02-01 19:30"}), {"slots": "2027-02-03 09:00", "every": 7}
+    best = ns.plan(evening, {"cells": 0}, exam="2027-03-01", holidays=[("2027-02-10", "2027-02-16")], **keys)
+    assert best.table["date"].dt.day.tolist() == [3, 17, 24]
+
+
 def test_no_review_falls_in_a_holiday():
     keys = {"slots": "2027-01-08", "every": 7, "exam": "2027-02-08"}
     best = ns.plan("facts", {"cells": "2027-01-04"}, holidays=[("2027-01-15", "2027-01-22")], **keys)
