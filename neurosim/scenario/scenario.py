@@ -266,7 +266,8 @@ def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
     place, forgetting, law = place_of(key, None), cell.forgetting, cell.typical().law()
     kinds = {getattr(table, "kind", None) for table in (cell.network, *cell.schedules.values())}
     planned_by_law = getattr(cell.network, "history", None) or forgetting.curves() or cell._drawn() or "target" in kinds
-    users_code = cell.probes.own_metrics() or kinds & {"function", "process", "torch"}
+    own_learning = cell.learning and cell.learning.function
+    users_code = cell.probes.own_metrics() or own_learning or kinds & {"function", "process", "torch"}
     # A log is of one cell, and BLAS rounds the sums of noise by the size of the block.
     if planned_by_law or users_code or cell.probes.events or forgetting.noise or lookup(plain(cell), place) is None:
         return False

@@ -95,6 +95,13 @@ def test_cells_that_share_a_block_keep_their_own_numbers(name, monkeypatch):
     assert sizes == expected
 
 
+def test_a_learning_function_meets_one_cell_at_a_time():
+    def jitter(lesson):
+        lesson.biases[-1] += np.random.default_rng(lesson.replicates).normal(size=lesson.biases[-1].shape)
+
+    assert_cells_are_plain_runs(layered, {S: [2, 9]}, {"learning": {"function": jitter}, "replicates": 3})
+
+
 def test_a_family_is_cut_into_blocks_and_goes_on_from_any_replicate(tmp_path, monkeypatch):
     monkeypatch.setattr("neurosim.engine.traces.traces._NEURONS_IN_A_BLOCK", 1)  # which leaves 10 replicates
     monkeypatch.setattr("neurosim.theory.retention._VALUES_AT_ONCE", 1000)
