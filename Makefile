@@ -27,6 +27,7 @@ bench-wide: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks.wide $(ONLY)
 
 bench-features: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.fits
 	$(BIN)/python -m benchmarks.studies
 	$(BIN)/python -m benchmarks.plans

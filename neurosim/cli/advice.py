@@ -7,7 +7,7 @@ import typer
 
 import neurosim as ns
 from neurosim.cli.fitting import Columns, DateFormat, Encoding, Report, noting, require_ending, table_options
-from neurosim.cli.terminal import output, progress_bar, require_new, say
+from neurosim.cli.terminal import output, parted, progress_bar, require_new, say
 from neurosim.errors import InputError
 from neurosim.io.writing import write_new
 
@@ -48,7 +48,7 @@ def advise(
         fitted = ns.fit(log, **table_options(column, date_format, encoding))
         if not isinstance(fitted, ns.ReviewFit):
             raise InputError(f"{log} is a study table. Give a log of your reviews, or see `neurosim fit`.")
-        advice = fitted.advise(exam, budget, deck or None, now, holiday)
+        advice = fitted.advise(exam, budget, deck or None, now, None if holiday is None else parted(holiday))
     assumed = "; ".join(assumptions(advice, exam, minutes))
     notes = [assumed and f"Assumed: {assumed}.", fitted.caution]
     if report:

@@ -13,6 +13,7 @@ from neurosim.cli.terminal import (
     Source,
     output,
     parse_settings,
+    parted,
     progress_bar,
     require_new,
     say,
@@ -85,8 +86,8 @@ def plan(
     require_new({"--out": out})
     require_ending("--out", out, ".csv")
     loaded = memory_of(scenario, lessons).replace(parse_settings(settings or []))
-    times, layout = [time.strip() for time in ",".join(slots).split(",")], table_options(column, date_format, encoding)
-    holidays: Any = [[day.strip() for day in days.split(",")] for days in holiday or ()]
+    times, layout = parted(",".join(slots)), table_options(column, date_format, encoding)
+    holidays: Any = list(map(parted, holiday or ()))
     with progress_bar("Planning"):
         best = ns.plan(
             loaded,

@@ -123,6 +123,10 @@ def scenario_text(scenario: "Scenario", name_of: Callable[[Path], str] = lambda 
     return tomli_w.dumps(keys).replace("\n[history]\n", "\n[network.history]\n")
 
 
+def parted(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
 def parse_settings(settings: list[str]) -> dict[str, Any]:
     """KEY=VALUE pairs. A value is TOML, or else plain text, so `2 weeks` needs no inner quotes."""
     changes = {}

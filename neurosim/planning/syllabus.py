@@ -88,7 +88,7 @@ def syllabus_of(
         raise InputError(f"There are over {MOST_SLOTS:,} slots. Give fewer, or a longer `every`.")
     pairs = zip(times, np.resize(room, len(times)), strict=True)
     repeats = sorted((at, places) for time, places in pairs for at in range(time, max(end, time + 1), step))
-    for days in _by_format(as_list(holidays), layout.date_format):
+    for days in _by_format(as_list(() if holidays is None else holidays), layout.date_format):
         holiday = _holiday(days, origin if dates or scenario.date else None, unit)
         repeats = [(at, places) for at, places in repeats if at not in holiday]
     if not repeats:

@@ -72,7 +72,7 @@ def test_the_gain_of_a_card_is_that_of_a_simulated_review():
 
 def test_the_command_on_one_deck_with_a_report(command):
     before = COLLECTION.read_bytes()
-    options = "--deck", "spanish", "--exam", "20", "--holiday", "3", "9", "--report", "me.html"
+    options = "--deck", "spanish", "--exam", "20", "--holiday", "3,9", "--report", "me.html"
     status, out, _ = command("advise", str(COLLECTION), *options)
     page, reviews = Path("me.html").read_text("utf-8"), ns.read_reviews(COLLECTION)
     assert status == 0 and COLLECTION.read_bytes() == before
