@@ -128,14 +128,7 @@ def _label(
     name = shortened(str(vertex), _LONGEST_NAME)
     radius = diameter / (4 if retention is None else 2)
     axes.annotate(
-        name,
-        position,
-        (0, -radius - 2),
-        textcoords="offset points",
-        ha="center",
-        va="top",
-        size=8,
-        parse_math=False,
+        name, position, (0, -radius - 2), textcoords="offset points", ha="center", va="top", size=8, parse_math=False
     )
     if retention is not None:
         colour = "black" if retention > 0.6 else "white"

@@ -89,16 +89,14 @@ def fit(
         typer.Option("--set", metavar="KEY=VALUE", help="Hold a key, as in forgetting.exponent=0.5. May be repeated."),
     ] = None,
     exam: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date."),
+        str | None, typer.Option(metavar="TIME", help="Go on from the log, to an exam in so many days or on that date.")
     ] = None,
     now: Annotated[
         str | None,
         typer.Option(metavar="DATE", help="When to go on from: a date, or today. The default is the last review."),
     ] = None,
     since: Annotated[
-        str | None,
-        typer.Option(metavar="DATE", help="Fit only the reviews from then on. The rest is history."),
+        str | None, typer.Option(metavar="DATE", help="Fit only the reviews from then on. The rest is history.")
     ] = None,
     at_risk: Annotated[
         Path | None,

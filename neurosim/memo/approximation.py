@@ -7,16 +7,7 @@ import numpy as np
 import neurosim as ns
 from neurosim.memo import bench
 from neurosim.memo.bench import ROUNDING, SCALED, equal, read, simulate, when
-from neurosim.memo.findings import (
-    Curve,
-    Experiments,
-    Plot,
-    Report,
-    as_printed,
-    our_claim,
-    should_hold,
-    stretched,
-)
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, our_claim, should_hold, stretched
 
 EPSILON = 0.1
 

@@ -6,15 +6,7 @@ import numpy as np
 import neurosim as ns
 from neurosim.memo import bench
 from neurosim.memo.bench import ALL_DECAY, COMPENSATED, chain, equal, last, read, shallow, simulate, when
-from neurosim.memo.findings import (
-    Curve,
-    Experiments,
-    Plot,
-    Report,
-    our_claim,
-    should_hold,
-    stretched,
-)
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, our_claim, should_hold, stretched
 from neurosim.network.network import Graph
 
 

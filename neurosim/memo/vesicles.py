@@ -8,16 +8,7 @@ import neurosim as ns
 from neurosim.compiled.vectors import Array
 from neurosim.memo import bench
 from neurosim.memo.bench import averages, last, margin, near, read, when
-from neurosim.memo.findings import (
-    Curve,
-    Experiments,
-    Plot,
-    Report,
-    as_printed,
-    our_claim,
-    should_hold,
-    stretched,
-)
+from neurosim.memo.findings import Curve, Experiments, Plot, Report, as_printed, our_claim, should_hold, stretched
 
 CHANCES = np.linspace(0.98, 0.02, 49)
 WIDE = {"width": 10_000}

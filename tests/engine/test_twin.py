@@ -12,11 +12,7 @@ from neurosim.laws.law import STUDY
 from tests.reference import twin
 from tests.support.builders import layered, random_layers, traces
 
-RULES = {
-    "spacing": {"gain": 1.5},
-    "reset": {"rule": "reset"},
-    "count": {"rule": "count", "boost": 0.4},
-}
+RULES = {"spacing": {"gain": 1.5}, "reset": {"rule": "reset"}, "count": {"rule": "count", "boost": 0.4}}
 CURVES = {"exponential": {}, "power": {"forgetting.curve": "power", "forgetting.exponent": 0.7}}
 WAYS = {
     "study": {},

@@ -125,10 +125,7 @@ def assert_well_worded(message, key):
         ({"probes.times": []}, "probes.times = []: has too few entries. Give at least 1. `times` is a list"),
         ({"network.items": []}, "network.items = []: has too few entries"),
         ({"network.items": ["a", 2]}, "network.items = 2: should be text"),
-        (
-            {"forgetting.hardwired": 2},
-            "forgetting.hardwired = 2: should be at most 1.",
-        ),
+        ({"forgetting.hardwired": 2}, "forgetting.hardwired = 2: should be at most 1."),
         ({"replicates": 10**5000}, "replicates = 1.00e+5000: is too large"),
         ({"sweep": {"seed": [1, 10**400]}}, "sweep.seed = 1.00e+400: is too large"),
     ],

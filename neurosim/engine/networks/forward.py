@@ -10,15 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import (
-    Array,
-    aligned_empty,
-    full_like,
-    load_tile,
-    multiply_add,
-    padded,
-    store,
-)
+from neurosim.compiled.vectors import Array, aligned_empty, full_like, load_tile, multiply_add, padded, store
 from neurosim.laws.activations import activate
 from neurosim.network.network import Network
 

@@ -45,8 +45,7 @@ class Forgetting(_Parameters):  # type: ignore[misc]
 
     curve: str = Field("exponential", description=f"{', '.join(map(repr, CURVES))}, or a formula of age and stability.")
     stability: Lifespans | None = Field(
-        None,
-        description='the curve\'s S: a duration, "inf", a distribution, or a list by layer or by neuron.',
+        None, description='the curve\'s S: a duration, "inf", a distribution, or a list by layer or by neuron.'
     )
     half_life: Lifespans | None = Field(None, description="the age at which half are lost, in place of `stability`.")
     mode: Literal["bernoulli", "independent", "deterministic"] = Field(
