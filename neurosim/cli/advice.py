@@ -24,7 +24,7 @@ def advise(
         list[str] | None, typer.Option(metavar="NAME", help="Only this deck and its subdecks. May be repeated.")
     ] = None,
     holiday: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="FIRST LAST", help="Take days off: two dates, or days from now.")
+        str | None, typer.Option(metavar="FIRST,LAST", help="Take days off: two dates, or days from now.")
     ] = None,
     now: Annotated[
         str | None,
