@@ -61,9 +61,10 @@ def read_revlog(path: Path) -> Revlog:
             raise InputError(f'{path} has no reviews. Export it again, with "Include scheduling information" ticked.')
         cards, step = threads.submit(_cards_and_fronts, connection), (last - first) // _SLICES + 1
         slices = threads.map(lambda start: _reviews(connect(), start, start + step - 1), range(first, last + 1, step))
+        count = threads.submit(lambda: connect().execute("select count(*) from revlog").fetchone()[0])
         cells = pd.concat(slices, ignore_index=True)
         collection, fronts = cards.result()
-        if not 0 < len(cells) == connection.execute("select count(*) from revlog").fetchone()[0]:
+        if not 0 < len(cells) == count.result():
             raise sqlite3.DatabaseError("its table of reviews is damaged")
     beside = ThreadPoolExecutor(1)  # takes out the markup while the reviews are put in order
     texts = None if fronts is None else beside.submit(card_texts, fronts, collection.cards["template"])

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 
 # Newest first: beside the real collection, an export has a stub under the oldest name, for old versions of Anki.
@@ -79,9 +81,14 @@ def select(connection: sqlite3.Connection, table: str, names: str) -> list[Any]:
 def numbers(connection: sqlite3.Connection, rows: str, columns: dict[str, str]) -> pd.DataFrame:
     """Each column is an expression of the `rows`, and comes as one text: that is twice as quick as cell by cell."""
     joined = ", ".join(f"group_concat(ifnull({expression}, 'nan'))" for expression in columns.values())
-    texts = (text or "" for text in connection.execute(f"select {joined} from {rows}").fetchone())
-    values = (np.fromstring(text, np.float64 if "." in text or "n" in text else np.int64, sep=",") for text in texts)
+    values = map(_parsed, connection.execute(f"select {joined} from {rows}").fetchone())
     return pd.DataFrame(dict(zip(columns, values, strict=True)), copy=False)
+
+
+def _parsed(text: str | None) -> Array:
+    """Arrow does not hold up the other threads, as NumPy's parser does."""
+    words = pc.split_pattern(pa.array([text], pa.large_string()), ",").flatten()
+    return np.array(words.cast(pa.float64() if text and ("." in text or "n" in text) else pa.int64()))
 
 
 def message(blob: bytes | None) -> dict[int, Any]:

@@ -1,6 +1,7 @@
 """Review logs, in each format that users have: from a table's columns to the histories of its items."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -280,6 +281,8 @@ def read_reviews(
             found[name] = pd.arrays.IntegerArray(np.asarray(own), np.asarray(own == 0))
     if log.starts:  # so that any part of the table says which of its items are old
         found |= {"first_view": log.first_views[order], "elapsed_days": log.elapsed[order]}
-    reviews = pd.DataFrame(found | {name: cells.array[rows.item] for name, cells in log.about.items()}, copy=False)
+    with ThreadPoolExecutor(2) as threads:  # texts take a while to repeat
+        found |= zip(log.about, threads.map(lambda name: log.about[name].array[rows.item], log.about), strict=True)
+    reviews = pd.DataFrame(found, copy=False)
     reviews.attrs = {"dropped": log.dropped, "unused": log.unused}
     return reviews
