@@ -113,5 +113,5 @@ class World:
 def assert_same_events(found, expected):
     found = found.sort_values("neuron", kind="stable", ignore_index=True)
     for column in ("neuron", "event", "cause"):
-        assert found[column].astype(object).fillna("").tolist() == expected[column].fillna("").tolist()
+        assert found[column].astype(object).fillna("").tolist() == expected[column].astype(object).fillna("").tolist()
     np.testing.assert_allclose(found["time"], expected["time"], rtol=2e-5, atol=1e-5)
