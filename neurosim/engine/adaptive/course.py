@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
-from neurosim.engine.adaptive.deciding import FAILS, PENDING, STEP, STEP_ROWS, Cards, Steps
+from neurosim.engine.adaptive.deciding import PENDING, SECONDS, STEP, STEP_ROWS, Cards, Steps
 from neurosim.engine.adaptive.limits import Limits
-from neurosim.engine.adaptive.reviews import Copies, Rules, Slots, choose, copies, review
+from neurosim.engine.adaptive.reviews import Copies, Rules, Slots, copies, review
 from neurosim.engine.neurons.lanes import STRIP
 from neurosim.engine.traces.traces import TraceMemory
 from neurosim.errors import InputError
@@ -36,7 +36,7 @@ class Course:
         if has_steps:
             known[STEP] = np.where(population.state.sessions > 0, 0, NEW)
         if memory.model.timed:
-            memory.fails = known[FAILS]
+            memory.seconds = known[SECONDS]
         if reviews.scheduler_state is not None and decider is None:
             population.unpadded(known)[: len(reviews.scheduler_state)] = reviews.scheduler_state[:, None]
         own = None if reviews.formula is None else Formula(f"{reviews.place}.interval", reviews.formula, INTERVAL)
@@ -50,14 +50,15 @@ class Course:
         self._slots = Slots(*(aligned_zeros((STRIP,), dtype) for dtype in types))
         reading_key = population.reading_key if population.independent else None
         steps = Steps(reviews.steps, getattr(reviews, "options", None), -1) if has_steps else None
-        self._rules = Rules(reviews.practice, policy, population.life_key, memory.model.timed, reading_key, None, steps)
-        self._limits = Limits(memory, reviews, self.cards) if reviews.quotas or reviews.daily_seconds else None
-        self._queue = np.empty(len(self._due), np.uint32)
+        self._rules = Rules(
+            reviews.practice, policy, population.life_key, memory.model.prices, reading_key, None, steps
+        )
+        self._limits = Limits(memory, reviews, self.cards, has_steps)
         self._resumes, self._sitting = reviews.calendar.start, -1
-        self._in_steps = self._queue[:0]  # the lanes that the present sitting is not done with
+        self._in_steps = np.zeros(0, np.uint32)  # the lanes that the present sitting is not done with
         self.most_sessions = 0
         """Of any lane that the last `advance` reviewed."""
-        memory.overdue = partial(_overdue, self.cards, reviews, self._limits is not None)
+        memory.overdue = partial(_overdue, self.cards, reviews, bool(reviews.quotas or reviews.daily_seconds))
 
     def next_tick(self) -> int:
         """When the next review is held, or NEVER."""
@@ -72,23 +73,27 @@ class Course:
 
     def advance(self, tick: int, horizon: int) -> None:
         """From `next_tick`, hold reviews that come by `horizon`. It may leave some for the next call."""
-        calendar, limit, items = self.reviews.calendar, self.reviews.daily_limit, len(self.reviews.arrivals)
+        calendar, limit = self.reviews.calendar, self.reviews.daily_limit
         if len(lanes := self._in_steps):
             horizon = min(horizon, calendar.until, self._sitting + DAY - 1)
-            self._hold(lanes[self._due[lanes] <= horizon], tick, horizon)
-        else:
-            horizon = tick if limit else calendar.closing(tick, horizon)
-            self._resumes, self._sitting = (tick + 1, tick) if limit else (tick, -1)
-            due = choose(self._due, self.cards.state.sessions, items, horizon, limit or items, self._queue)
-            lanes = self._queue[:due]
-            for batch in self._limits.batches(lanes, tick) if self._limits else [lanes]:
-                self._hold(batch.astype(np.uint32, copy=False), tick, horizon)
-        if limit and self._rules.steps:
-            self._in_steps = lanes[(self._due[lanes] > self._sitting) & (self._due[lanes] < self._sitting + DAY)]
+            self._hold(lanes[self._due.take(lanes) <= horizon], tick, horizon)
+            self._in_steps = self._left_in_steps(lanes)
+            return
+        horizon = tick if limit else calendar.closing(tick, horizon)
+        self._resumes, self._sitting = (tick + 1, tick) if limit else (tick, -1)
+        for batch in self._limits.batches(horizon):
+            self._hold(batch, tick, horizon)
+            if limit and self._rules.steps:
+                self._in_steps = np.append(self._in_steps, self._left_in_steps(batch))
+
+    def _left_in_steps(self, lanes: Array) -> Array:
+        due = self._due.take(lanes)
+        return np.asarray(lanes[(due > self._sitting) & (due < self._sitting + DAY)])
 
     def _hold(self, queue: Array, tick: int, horizon: int) -> None:
         state, steps, known = self.cards.state, self._rules.steps, self.cards.known
         watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
+        queue = np.sort(queue) if watched else queue
         listed = queue if watched else queue[:0]
         ticks, grades = np.maximum(self._due.take(listed), tick), np.empty(len(listed), np.int32)
         told = np.isin(known[STEP][queue], (0, NEW)) if steps and self.decider else slice(None)
@@ -106,7 +111,7 @@ class Course:
                 "Make its intervals longer, or probe a shorter time."
             )
         if self.memory.log is not None:
-            self.memory.log.append((queue.copy(), ticks, grades))
+            self.memory.log.append((queue, ticks, grades))
         if self.decider and len(lanes := queue[told]):
             intervals = np.minimum(self.decider(lanes, ticks[told], grades[told] > AGAIN), self.reviews.policy.longest)
             ticks, done = ticks[told], known[STEP][lanes] == 0 if steps else slice(None)

@@ -17,10 +17,10 @@ from neurosim.laws.schedulers import AGAIN, Policy
 from neurosim.laws.steps import MOST_TRIES, NEW, next_step
 
 STEP_ROWS = 6
-STEP, PRESET, LAG, PENDING, TRIES, FAILS = range(-STEP_ROWS, 0)
+STEP, PRESET, LAG, PENDING, TRIES, SECONDS = range(-STEP_ROWS, 0)
 """A course with `Steps` has these rows after the scheduler's own: the card's step, the number of its deck's options,
 the ticks from the last review that the scheduler saw to the last practice, the interval that follows the steps, the
-answers in a row, and the fails so far. A course that is only timed has just that last row."""
+answers in a row, and the time spent on it. A course that is only timed has just that last row."""
 
 
 class Cards(NamedTuple):

@@ -13,14 +13,12 @@ import numpy as np
 from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, convert, load, pointer, store
-from neurosim.engine.adaptive.deciding import FAILS, Cards, Steps, next_due
+from neurosim.engine.adaptive.deciding import SECONDS, Cards, Steps, next_due
 from neurosim.engine.neurons.lanes import STRIP, Session, State, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
-from neurosim.engine.traces.traces import answer, draw_luck, drift_lanes
-from neurosim.io.durations import DAY
+from neurosim.engine.traces.traces import answer, answer_seconds, draw_luck, drift_lanes
 from neurosim.laws.law import CompiledLaw
-from neurosim.laws.schedulers import AGAIN, MOST_REVIEWS, Policy
-from neurosim.scenario.schedules.calendars import NEVER
+from neurosim.laws.schedulers import MOST_REVIEWS, Policy
 
 _ROUNDS_IN_AN_EVENT = 20_000  # a fraction of a second, so that Ctrl-C is heard
 
@@ -41,7 +39,7 @@ class Rules(NamedTuple):
     practice: int
     policy: Policy
     life_key: int
-    timed: bool
+    prices: Array  # as `answer_seconds` takes them; empty if no time is kept
     reading_key: int | None  # in the `independent` mode
     person: Person | None  # a kernel holds no code for what is None
     steps: Steps | None
@@ -104,9 +102,9 @@ def _review_buffer(
     for slot in range(0, used, WIDTH):
         now, taken = load(slots.now, slot), load(slots.taken, slot) > 0
         given = convert(load(slots.grades, slot), np.float64)
-        if rules.timed:
-            fails, failed = buffer.known[FAILS], (given == AGAIN) & (load(state.sessions, slot) > 0)
-            store(fails, slot, load(fails, slot) + convert(failed, np.float64))
+        if len(rules.prices):
+            seconds = buffer.known[SECONDS]
+            store(seconds, slot, load(seconds, slot) + answer_seconds(rules.prices, load(state.sessions, slot), given))
         store(buffer.due, slot, next_due(rules.steps, buffer, rules.policy, formula, slot, now, given, taken))
     practise_strip(state, law, rules.life_key, (0, used), Session(slots.now, slots.taken, rules.practice))
     if buffer.readers.drifts:
@@ -162,41 +160,3 @@ def review(
             slots.taken[:] = 0
             break
     return most
-
-
-@kernel
-def choose(due: Array, sessions: Array, items: int, horizon: int, limit: int, queue: Array) -> int:
-    """List the lanes that are due by `horizon`, and give their number.
-
-    Within a replicate's `limit`, the reviews that are overdue by the most days go first, and then the lower items.
-    """
-    count = 0
-    for first in range(0, len(due), items):
-        start = count
-        for lane in range(np.uintp(first), np.uintp(first + items)):
-            queue[np.uintp(count)] = lane
-            count += due[lane] <= horizon
-        if count - start > limit:
-            count = start + _keep_most_overdue(due, sessions, horizon, limit, queue[start:count])
-    return count
-
-
-@inline
-def _keep_most_overdue(due: Array, sessions: Array, now: int, limit: int, lanes: Array) -> int:
-    earliest = NEVER
-    for lane in lanes:
-        earliest = np.minimum(earliest, due[lane])
-    # Bisect for the fewest days overdue at which all still fit. What room is left goes to those a day less so.
-    low, high, room = 0, (now - earliest) // DAY + 1, limit
-    while low < high:
-        middle, waiting = (low + high) // 2, 0
-        for lane in lanes:
-            waiting += (due[lane] <= now - middle * DAY) & (sessions[lane] > 0)
-        low, high, room = (low, middle, limit - waiting) if waiting <= limit else (middle + 1, high, room)
-    kept = 0
-    for lane in lanes:
-        sure = (sessions[lane] == 0) | (due[lane] <= now - high * DAY)
-        next_in_line = (not sure) & (due[lane] <= now - (high - 1) * DAY) & (room > 0)
-        lanes[np.uintp(kept)] = lane
-        kept, room = kept + (sure | next_in_line), room - next_in_line
-    return kept

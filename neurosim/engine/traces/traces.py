@@ -88,6 +88,12 @@ def answer(person: Person | None, state: State, readers: Readers, lane: int, now
 
 
 @inline
+def answer_seconds(prices: Array, sessions: Lanes, grade: Lanes) -> Lanes:
+    """`prices` are the seconds of a first view, a fail and a pass."""
+    return np.where(sessions == 0, prices[0], np.where(grade == AGAIN, prices[1], 0.0 * grade + prices[2]))
+
+
+@inline
 def drift_lanes(state: State, readers: Readers, lane: int, due: Lanes, first: bool) -> None:
     """z ← ρz + √(1−ρ²)·ε, in the lanes that have just been practised. The `first` z is ε itself."""
     words = draw(readers.ease_key, load(state.replicate, lane), load(state.unit, lane), load(state.sessions, lane))
@@ -151,7 +157,8 @@ class TraceModel(Model):
     def __init__(self, traces: Traces, dynamics: Dynamics, timed: bool = False) -> None:
         self.traces, self.dynamics = traces, dynamics
         self.timed = timed and not dynamics.scales
-        """Whether fails are counted, for `minutes`."""
+        """Whether time is kept, for `minutes`."""
+        self.prices = np.array([traces.new_seconds, traces.fail_seconds, traces.pass_seconds] * self.timed, np.float64)
         self.items = traces.named_items()
         self.layers = (len(self.items) * traces.neurons,)
         self.metrics = dict.fromkeys(("all", "layer", "item"), (*_METRICS, *["minutes"] * self.timed))
@@ -203,15 +210,15 @@ class TraceMemory(Memory):
         keys = stream(seed, "ease"), stream(seed, "luck")
         self.readers = Readers(minimum, numbers, bool(np.any(softness)), drifts, ease, *keys)
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
-        self.fails: Array | None = None
-        """Of each lane, after its first view. They are counted if the model is `timed`."""
+        self.seconds = np.zeros(0)
+        """The time spent on each lane since time 0, if the model is `timed`."""
         self._person = person_of(model.traces, seed, replicates) if model.traces.is_personal else None
         if len(ease):
             _drift(population.state, self.readers, population.spread(1, np.int32), True)
         if model.initial_state:
             model.initial_state.restore(population, ease, self.practise)
         if model.timed:
-            self.fails = np.zeros(population.lanes)
+            self.seconds = np.zeros(population.lanes)
 
     def person(self, until: int) -> Person | None:
         """With its form up to that tick."""
@@ -222,21 +229,12 @@ class TraceMemory(Memory):
             self._person = self._person._replace(form=form)
         return self._person
 
-    def seconds(self) -> Array:
-        """The time spent since time 0, as [replicate, item]."""
-        assert self.fails is not None
-        traces, past, unpadded = self.model.traces, self.model.items_with_history, self.population.unpadded
-        sessions = unpadded(self.population.state.sessions)
-        begun = (sessions > 0) * (traces.new_seconds if past is None else ~past * traces.new_seconds)
-        longer = unpadded(self.fails) * (traces.fail_seconds - traces.pass_seconds)
-        return np.asarray(begun + np.maximum(sessions - 1, 0) * traces.pass_seconds + longer)
-
     def window(self) -> int:
         return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
 
     def practise(self, now: Array | int, items: Array, practice: int, law: Law | None = None) -> None:
         fired = 1 if np.count_nonzero(items) == items.size else items
-        if self.log is not None or self.fails is not None:
+        if self.log is not None or len(self.seconds):
             self._note(now, items)
         self.population.practise(now, fired, practice, law)
         if self.exact:
@@ -250,8 +248,8 @@ class TraceMemory(Memory):
         population.observe(now)
         _grade_each(self.person(int(np.max(now))), population.state, self.readers, ticks, grades)
         practised = population.spread(items, np.bool_)
-        if self.fails is not None:
-            self.fails += practised & (grades == AGAIN) & (population.state.sessions > 0)
+        if len(self.seconds):
+            self.seconds += practised * answer_seconds(self.model.prices, population.state.sessions, grades)
         if self.log is not None:
             self.log.append((np.flatnonzero(practised), ticks[practised], grades[practised]))
 
@@ -281,7 +279,7 @@ class TraceMemory(Memory):
             counts["backlog"] = np.array([self.overdue(now) for now in probes.tolist()], np.int32)
         for (_, metric), out in scores.items():
             if metric == "minutes":
-                out[...] = self.seconds().reshape(len(out), 1, out.shape[2], -1).sum(3) / 60
+                out[...] = self.population.unpadded(self.seconds).reshape(len(out), 1, out.shape[2], -1).sum(3) / 60
                 continue
             items, rows = len(self.model.items) // out.shape[2], {"retained": state.life, "firings": state.firings}
             _average(counts[metric], items, 1 if metric == "backlog" else items * len(rows.get(metric, [0])), out)
