@@ -20,9 +20,12 @@ from numba.core.codegen import get_host_cpu_features
 from numpy.typing import DTypeLike, NDArray
 
 from neurosim.compiled.operators import Call, Vector, by_kind, define, shared_type
+from neurosim.compiled.pipeline import define_as
 
 Lanes: TypeAlias = Any
 """A vector inside a kernel; for a law called from Python, an array or a number."""
+Place: TypeAlias = int | tuple[int]
+"""The first lane of a vector; or in a tuple one lane, whose number `load` and `fetch` then give in every lane."""
 Array: TypeAlias = NDArray[Any]
 
 # What Numba compiles for. Its settings can hold that below the host's, by a list of features or by a name alone.
@@ -172,6 +175,11 @@ def _in_fours(builder: Any, order: Sequence[int], first: Any, second: Any) -> An
     return builder.shuffle_vector(first, second, _numbers(places))
 
 
+def _count_true(call: Call) -> Any:
+    bits = call.builder.bitcast(call.values[0], ir.IntType(call.types[0].width))
+    return call.builder.zext(call.builder.ctpop(bits), call.returned)
+
+
 def _fold(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Call], Any]:
     """Reduce a vector to a number, by combining its halves until one lane is left."""
 
@@ -229,6 +237,8 @@ multiply_add = _primitive(shared_type, lambda call: call.llvm("fmuladd", *call.o
 """`a * b + c`, fused only where that is fast. Not for anything that must agree bit for bit."""
 any_lane = _primitive(lambda _: types.boolean, lambda call: call.llvm("vector.reduce.or", *call.values), (Vector,))
 """Whether a comparison holds in some lane."""
+count_true = _primitive(lambda _: types.intp, _count_true, (Vector,))
+"""In how many lanes a comparison holds."""
 swapped = _primitive(shared_type, lambda call: _in_fours(call.builder, (0, 2, 1, 3), *call.values * 2), (Vector,))
 """With the middle two of every four lanes changed round."""
 high_product = _primitive(shared_type, _high_product, (Vector, types.Integer))
@@ -245,3 +255,15 @@ largest = _primitive(
     lambda x: x.dtype, _fold(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)), (Vector,)
 )
 """The largest of a vector of floats."""
+
+
+def _one_in_all_lanes(array: Array, place: tuple[int]) -> Lanes:
+    return splat(array[np.uintp(place[0])])
+
+
+def _fetched_in_all_lanes(array: Array, place: tuple[int]) -> Lanes:
+    return splat(array[np.uintp(place[0] if array.size > WIDTH else 0)])
+
+
+define_as(load, lambda *_: _one_in_all_lanes, (types.Array, types.UniTuple))
+define_as(fetch, lambda *_: _fetched_in_all_lanes, (types.Array, types.UniTuple))

@@ -83,9 +83,10 @@ def _reviews(block: Block, reviews: Reviews) -> Process:
     """Each event takes every item through its own reviews, up to the next probe or through one day's sitting."""
     course, end = _course(block.memory, reviews), int(block.plan.probes[-1])
     look_at = NEVER if reviews.daily_limit else _MANY_REVIEWS
+    ahead = course.read_ahead(block.plan.probes, block.scores)
     while (tick := course.next_tick()) < NEVER:
         yield block.clock.at(tick, Rank.PRACTICE)
-        block.session(partial(course.advance, tick, horizon := block.horizon()))
+        block.session(partial(course.advance, tick, horizon := end if ahead else block.horizon()))
         if course.most_sessions > look_at and horizon > tick:  # a live block never runs ahead
             look_at = 2 * course.most_sessions
             if (lane := course.runaway(end)) is not None:

@@ -9,7 +9,9 @@ import numpy as np
 from neurosim.compiled.vectors import WIDTH, Array, aligned_zeros
 from neurosim.engine.adaptive.deciding import PENDING, SECONDS, STEP, STEP_ROWS, Cards, Steps
 from neurosim.engine.adaptive.limits import Limits
+from neurosim.engine.adaptive.read_ahead import empty_tallies, pays, read_tallies, read_until_due
 from neurosim.engine.adaptive.reviews import Copies, Rules, Slots, copies, review
+from neurosim.engine.model import Scores
 from neurosim.engine.neurons.lanes import STRIP
 from neurosim.engine.traces.traces import TraceMemory
 from neurosim.errors import InputError
@@ -60,6 +62,24 @@ class Course:
         """Of any lane that the last `advance` reviewed."""
         memory.overdue = partial(_overdue, self.cards, reviews, bool(reviews.quotas or reviews.daily_seconds))
 
+    @property
+    def _is_watched(self) -> bool:
+        """Whether Python sees each review."""
+        return self.decider is not None or self.memory.log is not None or self.memory.stepwise
+
+    def read_ahead(self, probes: Array, scores: Scores) -> bool:
+        """From now on read these probes along with the reviews, if that pays and each item goes its own way."""
+        memory, calendar = self.memory, self.reviews.calendar
+        stops = self._is_watched or self.reviews.daily_limit or calendar.skipped_days or calendar.skipped_weekdays
+        plain = memory.model.dynamics.losses_last and not memory.model.is_damaged
+        if stops or not plain or not pays(probes, scores):
+            return False
+        tallies = empty_tallies(memory, probes, scores, calendar.start, calendar.until)
+        read_until_due(tallies, memory.person(int(probes[-1])), self.cards)
+        memory.read_ahead = partial(read_tallies, tallies, memory.model.traces.neurons)
+        self._rules = self._rules._replace(tallies=tallies)
+        return True
+
     def next_tick(self) -> int:
         """When the next review is held, or NEVER."""
         calendar = self.reviews.calendar
@@ -92,7 +112,7 @@ class Course:
 
     def _hold(self, queue: Array, tick: int, horizon: int) -> None:
         state, steps, known = self.cards.state, self._rules.steps, self.cards.known
-        watched = self.decider is not None or self.memory.log is not None or self.memory.stepwise
+        watched = self._is_watched
         queue = np.sort(queue) if watched else queue
         listed = queue if watched else queue[:0]
         ticks, grades = np.maximum(self._due.take(listed), tick), np.empty(len(listed), np.int32)

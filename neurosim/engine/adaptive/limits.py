@@ -44,9 +44,9 @@ def _highest_rank_first(entries: Array, spare: Array, highest: int, tally: Array
         for digit in range(np.minimum(highest, mask), -1, -1):
             tally[digit], ahead = ahead, ahead + tally[digit]
         for entry in spare[: len(entries)]:
-            digit = np.uintp(entry >> shift & mask)
-            entries[np.uintp(tally[digit])] = entry
-            tally[digit] += 1
+            own = np.uintp(entry >> shift & mask)
+            entries[np.uintp(tally[own])] = entry
+            tally[own] += 1
         shift, highest = shift + _DIGIT_BITS, highest >> _DIGIT_BITS
 
 

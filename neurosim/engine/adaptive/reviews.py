@@ -14,6 +14,7 @@ from neurosim.compiled.expressions import Expression
 from neurosim.compiled.jit import inline, kernel
 from neurosim.compiled.vectors import WIDTH, Array, convert, load, pointer, store
 from neurosim.engine.adaptive.deciding import SECONDS, Cards, Steps, next_due
+from neurosim.engine.adaptive.read_ahead import Tallies, add_to_sums, note_margins
 from neurosim.engine.neurons.lanes import STRIP, Session, State, practise_strip, redraw_strip
 from neurosim.engine.traces.person import Person
 from neurosim.engine.traces.traces import answer, answer_seconds, draw_luck, drift_lanes
@@ -43,6 +44,7 @@ class Rules(NamedTuple):
     reading_key: int | None  # in the `independent` mode
     person: Person | None  # a kernel holds no code for what is None
     steps: Steps | None
+    tallies: Tallies | None = None
 
 
 class Copies(NamedTuple):
@@ -136,13 +138,14 @@ def review(
         elif free == STRIP:
             break
         _review_buffer(buffer, slots, law, formula, rules, used, floor)
+        note_margins(rules.tallies, rules.person, buffer, slots.lane, slots.taken[:used], slots.leaving)
         if len(outcomes):
             for slot in range(coming):
                 outcomes[served + slot] = slots.grades[slot]
         served += coming
+        stays_until = horizon if number < rounds and not len(outcomes) else -1
         # No branches here: the processor could not predict whether a card leaves.
         leaving, free, last = 0, 0, 0
-        stays_until = horizon if number < rounds and not len(outcomes) else -1
         for slot in range(used):
             stays = slots.taken[slot] & (buffer.due[slot] <= stays_until)
             slots.leaving[np.uintp(leaving)] = slots.free[np.uintp(free)] = slot
@@ -155,6 +158,7 @@ def review(
         for index in range(leaving):
             slots.sources[index] = slots.lane[slots.leaving[index]]
             most = np.maximum(most, buffer.state.sessions[slots.leaving[index]])
+        add_to_sums(rules.tallies, buffer, slots.lane, slots.leaving[:leaving])
         _copy(outward, slots.sources[:leaving], slots.leaving)
         if most > MOST_REVIEWS + 1:
             slots.taken[:] = 0

@@ -22,6 +22,7 @@ from neurosim.compiled.vectors import (
     WIDTH,
     Array,
     Lanes,
+    Place,
     any_lane,
     convert,
     fetch,
@@ -86,10 +87,10 @@ def is_retained(life: Lanes, age: Lanes) -> Lanes:
 
 
 @inline
-def count_retained(state: State, lane: int, age: Lanes) -> Lanes:
+def count_retained(state: State, lane: Place, age: Lanes) -> Lanes:
     count = splat(np.int32(0))
     for row in range(len(state.life)):
-        count = np.where(is_retained(load(state.life, row * len(state.clock) + lane), age), count + 1, count)
+        count = np.where(is_retained(load(state.life[row], lane), age), count + 1, count)
     return count
 
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from neurosim.compiled.draws import draw, logistic, normals, stream
 from neurosim.compiled.jit import inline
-from neurosim.compiled.vectors import Array, Lanes, convert, gather, load
+from neurosim.compiled.vectors import Array, Lanes, Place, convert, gather, load
 from neurosim.engine.neurons.lanes import State
 from neurosim.io.durations import DAY
 from neurosim.laws.read_out import FORM_DAYS, FORM_SDS, GRADE_NOISE, cut_for
@@ -53,7 +53,7 @@ def daily_form(scale: float, start: Array | float | None, seed: int, replicates:
 
 
 @inline
-def with_form(person: Person | None, state: State, lane: int, now: Lanes, margin: Lanes) -> Lanes:
+def with_form(person: Person | None, state: State, lane: Place, now: Lanes, margin: Lanes) -> Lanes:
     if person is None:
         return margin
     days = person.form.shape[1]

@@ -14,6 +14,7 @@ from neurosim.compiled.vectors import (
     WIDTH,
     Array,
     Lanes,
+    Place,
     aligned_zeros,
     by_lane,
     convert,
@@ -75,16 +76,27 @@ def draw_luck(state: State, readers: Readers, start: int, stop: int, now: Array 
 
 
 @inline
-def answer(person: Person | None, state: State, readers: Readers, lane: int, now: Lanes) -> tuple[Lanes, Lanes]:
-    """The grade of a test, from 1 for a fail to 4, and the neurons retained."""
+def margin_at(person: Person | None, state: State, readers: Readers, lane: Place, now: Lanes) -> tuple[Lanes, Lanes]:
+    """By how much a trace clears its threshold, before its luck; and the neurons retained."""
     retained = count_retained(state, lane, age_at(now, load(state.clock, lane)))
     lead = convert(retained, np.float32) - fetch(readers.numbers[_THRESHOLD], lane)
     if len(readers.ease):
         lead += fetch(readers.numbers[_SPREAD], lane) * load(readers.ease, lane)
-    strength = lead = with_form(person, state, lane, now, lead)
-    if readers.has_luck:
-        strength += fetch(readers.numbers[_SOFTNESS], lane) * load(state.scratch, lane & (STRIP - 1))
-    return graded(person, state, readers.ease, lane, lead, (retained >= readers.minimum) & (strength > 0)), retained
+    return with_form(person, state, lane, now, lead), retained
+
+
+@inline
+def is_recalled(readers: Readers, lane: Place, lead: Lanes, luck: Lanes) -> Lanes:
+    """Given that the minimum of neurons is retained."""
+    return (lead + fetch(readers.numbers[_SOFTNESS], lane) * luck if readers.has_luck else lead) > 0
+
+
+@inline
+def answer(person: Person | None, state: State, readers: Readers, lane: int, now: Lanes) -> tuple[Lanes, Lanes]:
+    """The grade of a test, from 1 for a fail to 4, and the neurons retained."""
+    lead, retained = margin_at(person, state, readers, lane, now)
+    passed = (retained >= readers.minimum) & is_recalled(readers, lane, lead, load(state.scratch, lane & (STRIP - 1)))
+    return graded(person, state, readers.ease, lane, lead, passed), retained
 
 
 @inline
@@ -210,6 +222,8 @@ class TraceMemory(Memory):
         keys = stream(seed, "ease"), stream(seed, "luck")
         self.readers = Readers(minimum, numbers, bool(np.any(softness)), drifts, ease, *keys)
         self.overdue: Callable[[int], Array] = lambda _: np.zeros(population.lanes, np.bool_)
+        self.read_ahead: Callable[[Array, Scores], None] | None = None
+        """In place of `read`, if a course has read the probes while it held its reviews."""
         self.seconds = np.zeros(0)
         """The time spent on each lane since time 0, if the model is `timed`."""
         self._person = person_of(model.traces, seed, replicates) if model.traces.is_personal else None
@@ -230,7 +244,8 @@ class TraceMemory(Memory):
         return self._person
 
     def window(self) -> int:
-        return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // self.population.lanes)
+        lanes = 1 if self.read_ahead else self.population.lanes
+        return 1 if self.population.independent else max(1, _READINGS_IN_AN_EVENT // lanes)
 
     def practise(self, now: Array | int, items: Array, practice: int, law: Law | None = None) -> None:
         fired = 1 if np.count_nonzero(items) == items.size else items
@@ -265,6 +280,9 @@ class TraceMemory(Memory):
         return {"retained": retained, "recall": recalled}
 
     def read(self, probes: Array, scores: Scores) -> None:
+        if self.read_ahead:
+            self.read_ahead(probes, scores)
+            return
         state, wanted = self.population.state, {metric for _, metric in scores}
         counts = self._test(probes, wanted) if wanted & {"retained", "recall"} else {}
         counts["practices"] = state.sessions[None]
