@@ -4,7 +4,7 @@ import numpy as np
 
 from neurosim.construction.functions import TARGETS
 from neurosim.construction.polynomials import basis_layer, polynomial_task
-from neurosim.construction.training import held_out_task, trained, training_task
+from neurosim.construction.training import sample, trained
 from neurosim.errors import InputError, refusal
 from neurosim.io.arrays import require_order
 from neurosim.network.network import Network
@@ -27,8 +27,8 @@ def network_and_examples(source: Network | NetworkFile | Constructed, task: Task
         function = TARGETS[source.target]
         if own and "held_out" in source.given():
             raise refusal("network.held_out", source.held_out, "has no effect: [task] gives the examples. Remove it.")
-        examples = (task if own else held_out_task(function, source)).examples()
-        return trained(source, training_task(function, source).examples()), examples
+        examples = task.examples() if own else sample(function, source, "held_out")
+        return trained(source, sample(function, source, "examples")), examples
     if isinstance(source, Trained):
         if not own:
             raise InputError(f"network.target is missing. Name one of {', '.join(TARGETS)}, or give a task.path.")

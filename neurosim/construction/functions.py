@@ -43,7 +43,7 @@ class GFunction:
 
     def __call__(self, x: ArrayLike) -> Array:
         """The value at each row of `x`."""
-        rows = as_rows("x", x, self.inputs, np.dtype(np.float64))
+        rows = as_rows("x", x, self.inputs)
         values = dict(zip(self._sources, rows.T, strict=True))
         for vertex, below in self._below.items():
             value = finite_array(f"The value of {vertex!r}", self._constituents[vertex](*(values[u] for u in below)))

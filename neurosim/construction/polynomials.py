@@ -1,8 +1,7 @@
 """The polynomial basis layer (section 5): neurons σ(⟨w,x⟩ + b) with evenly spaced w, whose sums are polynomials."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -10,10 +9,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
-from neurosim.construction.differences import central_difference, taylor_coefficients
 from neurosim.errors import InputError, refusal
 from neurosim.laws.activations import ACTIVATIONS, activate
 from neurosim.network.network import Graph, Network
@@ -37,19 +35,33 @@ def polynomial_basis(coefficients: ArrayLike, **keys: Any) -> Network:
     return basis_layer(Polynomial(coefficients=coefficients, **keys))
 
 
-@dataclass(frozen=True)
-class Terms:
-    """Polynomials in x/radius: `powers` as [monomial, variable] and `coefficients` as [monomial, polynomial]."""
-
-    powers: Array
-    coefficients: Array
-
-    def __call__(self, x: Array) -> Array:
-        monomials = math.prod(column[:, None] ** power for column, power in zip(x.T, self.powers.T, strict=True))
-        return np.asarray(monomials @ self.coefficients)
+def central_difference(orders: Sequence[int]) -> tuple[Array, Array]:
+    """Offsets and weights with Σ weight·f(x + h·offset) / h^|orders| = D^orders f(x) + O(h²)."""
+    steps = list(product(*(range(order + 1) for order in orders)))
+    weights = [(-1) ** sum(step) * math.prod(map(math.comb, orders, step)) for step in steps]
+    return np.array(orders) / 2 - steps, np.array(weights, np.float64)
 
 
-def _terms(table: Polynomial) -> Terms:
+def taylor_coefficients(activation: str, bias: float, degree: int) -> Array:
+    """σ⁽ᵏ⁾(b)/k! for k up to `degree`, of a smooth activation. Those that vanish by symmetry are exactly 0."""
+    series = np.zeros(degree + 1)
+    series[0] = activate(ACTIVATIONS.index(activation), np.array(float(bias)))
+    sigmoid = taylor_coefficients("sigmoid", bias, degree) if activation == "softplus" else series
+    for k in range(degree):
+        # Each σ′ is known in terms of σ, and so is its series.
+        square = series[: k + 1] @ series[k::-1]
+        slope = {"exp": series[k], "sigmoid": series[k] - square, "tanh": (k == 0) - square, "softplus": sigmoid[k]}
+        series[k + 1] = slope[activation] / (k + 1)
+    return series
+
+
+def _monomials(x: Array, powers: Array) -> Array:
+    """As [point, monomial]."""
+    return np.asarray(math.prod(column[:, None] ** power for column, power in zip(x.T, powers.T, strict=True)))
+
+
+def _terms(table: Polynomial) -> tuple[Array, Array]:
+    """The polynomials in x/radius: powers as [monomial, variable], and coefficients as [monomial, polynomial]."""
     longest = max(map(len, table.coefficients))
     if (degree := max(map(sum, table.powers)) if table.powers else longest - 1) > MOST_DEGREE:
         raise InputError(
@@ -61,15 +73,15 @@ def _terms(table: Polynomial) -> Terms:
         coefficients = coefficients * table.radius ** powers.sum(1, keepdims=True)
         if not np.abs(coefficients).sum() < 1e200:
             raise InputError("network.coefficients give values past float64. Scale them or network.radius down.")
-    return Terms(powers, coefficients)
+    return powers, coefficients
 
 
 def polynomial_task(table: Polynomial) -> Task:
     """The polynomials on an even grid, or with several variables at fixed uniform points."""
-    terms = _terms(table)
-    variables = terms.powers.shape[1]
+    powers, coefficients = _terms(table)
+    variables = powers.shape[1]
     x = np.random.default_rng(0).uniform(-1, 1, (1000, variables)) if variables > 1 else np.linspace([-1], [1], 201)
-    return Task(x=table.radius * x, y=terms(x))
+    return Task(x=table.radius * x, y=_monomials(x, powers) @ coefficients)
 
 
 @lru_cache(maxsize=32)
@@ -77,12 +89,12 @@ def basis_layer(table: Polynomial) -> Network:
     if table.activation in ("relu", "step"):
         problem = "its higher derivatives are zero, so it makes no powers of x. Use exp, sigmoid, tanh or softplus."
         raise refusal("network.activation", table.activation, problem)
-    basis = _Basis(table, _terms(table))
+    basis = _Basis(table)
     biases = [table.bias] if table.bias is not None else [0.0] if table.activation == "exp" else _BIASES
-    with np.errstate(all="ignore"), threadpool_limits(1, "blas"):  # threads slow such small solves down
+    with np.errstate(all="ignore"), serial_blas():  # threads slow such small solves down
         error, bias, step, a = min((fit for bias in biases for fit in basis.fits(bias)), key=lambda fit: fit[0])
     if not error <= table.accuracy:
-        raise _inaccurate(table, error, basis.degree)
+        raise _inaccurate(table, error, basis.degrees.max())
     graph: Graph = nx.DiGraph([("x", "basis")])
     graph.nodes["x"]["size"] = basis.nodes.shape[1]
     w = step / table.radius * basis.nodes.T
@@ -91,25 +103,22 @@ def basis_layer(table: Polynomial) -> Network:
 
 
 def _inaccurate(table: Polynomial, error: float, degree: int) -> InputError:
-    fixes = [f"remove `{key}`" for key in ("solver", "basis", "activation", "bias", "step") if _changed(table, key)]
+    chosen = table.model_dump(exclude_defaults=True)
+    fixes = [f"remove `{key}`" for key in ("solver", "basis", "activation", "bias", "step") if key in chosen]
     advice = ", or ".join([*fixes, "lower the degree"]).capitalize()
     offer = f" To accept this error, set accuracy = {1.1 * error:.2g}." if error < 0.5 else ""
     problem = f"in float64 this layer misses the polynomial of degree {degree} by {error:.2g} of its largest value."
     return refusal("network.accuracy", table.accuracy, f"{problem} {advice}.{offer}")
 
 
-def _changed(table: Polynomial, key: str) -> bool:
-    return bool(getattr(table, key) != Polynomial.model_fields[key].default)
-
-
 class _Basis:
     """The neurons of a layer, whose weights are `nodes` times a step, and the read-outs that fit the polynomials."""
 
-    def __init__(self, table: Polynomial, terms: Terms) -> None:
-        self.table, self.terms = table, terms
-        self.degree = int(terms.powers.sum(1).max())
+    def __init__(self, table: Polynomial) -> None:
+        self.table, (self.powers, self.coefficients) = table, _terms(table)
+        self.degrees = self.powers.sum(1)
         found: set[tuple[float, ...]] = set()
-        for powers in terms.powers.tolist():
+        for powers in self.powers.tolist():
             self._require_few(math.prod(power + 1 for power in powers))
             divisors = product(*(range(power + 1) for power in powers))
             found.update(map(tuple, central_difference(powers)[0].tolist()) if table.basis == "paper" else divisors)
@@ -117,15 +126,14 @@ class _Basis:
         self.lattice = np.array(sorted(found))
         """For the paper's basis, every offset of a central difference. For the minimal, every monomial's divisors."""
         self.nodes = self.lattice - self.lattice.mean(0)
-        self.points, self.checkpoints = _points(len(self.nodes), terms.powers.shape[1])
-        self.values, self.expected = terms(self.points), terms(self.checkpoints)
+        self.points, self.checkpoints = both = _points(len(self.nodes), self.powers.shape[1])
+        self.values, self.expected = (_monomials(x, self.powers) @ self.coefficients for x in both)
 
     def _require_few(self, neurons: int) -> None:
         if neurons > MOST_NEURONS:
-            fix = (
-                'Use basis = "minimal", or fewer monomials.' if self.table.basis == "paper" else "Use fewer monomials."
-            )
-            raise InputError(f"network.powers needs more than {MOST_NEURONS:,} neurons, which is the limit. {fix}")
+            fix = 'basis = "minimal", or fewer' if self.table.basis == "paper" else "fewer"
+            limit = f"more than {MOST_NEURONS:,} neurons, which is the limit"
+            raise InputError(f"network.powers needs {limit}. Use {fix} monomials.")
 
     def fits(self, bias: float) -> Iterator[tuple[float, float, float, Array]]:
         """The error, the bias, the step and the read-outs, for ever smaller steps until rounding takes over."""
@@ -134,7 +142,7 @@ class _Basis:
         largest = np.maximum(np.abs(self.expected).max(0), np.finfo(float).tiny)
         for step in [table.step * table.radius] if table.step else _STEPS.tolist():
             if table.solver == "differences":
-                a = self._stencils @ (scaled / step ** self.terms.powers.sum(1, keepdims=True))
+                a = self._stencils @ (scaled / step ** self.degrees[:, None])
             else:
                 a = _least_squares(self._neurons(self.points, bias, step), self.values)
             misses = np.abs(self._neurons(self.checkpoints, bias, step) @ a - self.expected) / largest
@@ -149,30 +157,27 @@ class _Basis:
 
     def _over_derivatives(self, bias: float) -> Array:
         """Each coefficient over the σ⁽ᵏ⁾(b) of its degree. Where that is zero, no read-out can make the monomial."""
-        degrees, needed = self.terms.powers.sum(1), self.terms.coefficients.any(1)
-        series = taylor_coefficients(self.table.activation, bias, self.degree)[degrees]
+        degrees, needed = self.degrees, self.coefficients.any(1)
+        series = taylor_coefficients(self.table.activation, bias, degrees.max())[degrees]
         if (missing := degrees[needed & (series == 0)]).size:
             problem = f"derivative {missing.min()} of {self.table.activation} is zero there, so these neurons make no"
             raise refusal("network.bias", bias, f"{problem} term of that degree. Remove the key, or give another.")
         derivatives = series * [float(math.factorial(degree)) for degree in degrees]
-        return np.asarray(self.terms.coefficients / np.where(needed, derivatives, 1)[:, None])
+        return np.asarray(self.coefficients / np.where(needed, derivatives, 1)[:, None])
 
     @cached_property
     def _stencils(self) -> Array:
         """As [neuron, monomial]: the weights that take the monomial's derivative from values at the nodes."""
-        stencils = np.zeros((len(self.nodes), len(self.terms.powers)))
+        stencils = np.zeros((len(self.nodes), len(self.powers)))
         row = {node: index for index, node in enumerate(map(tuple, self.lattice.tolist()))}
-        for column, powers in enumerate(self.terms.powers.tolist()):
-            if self.table.basis == "paper":
-                offsets, weights = central_difference(powers)
-                stencils[[row[tuple(offset)] for offset in offsets.tolist()], column] = weights
-            else:
-                stencils[row[tuple(powers)], column] = math.prod(map(math.factorial, powers))
         if self.table.basis == "paper":
+            for column, (offsets, weights) in enumerate(map(central_difference, self.powers.tolist())):
+                stencils[[row[tuple(offset)] for offset in offsets.tolist()], column] = weights
             return stencils
-        vandermonde = Terms(self.lattice, np.eye(len(self.lattice)))(self.nodes)
+        for column, powers in enumerate(self.powers.tolist()):
+            stencils[row[tuple(powers)], column] = math.prod(map(math.factorial, powers))
         try:
-            return np.linalg.solve(vandermonde.T, stencils)
+            return np.linalg.solve(_monomials(self.nodes, self.lattice).T, stencils)
         except np.linalg.LinAlgError:  # at a high degree, rounding makes the matrix singular on some processors
             return np.full_like(stencils, np.nan)
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import networkx as nx
 import numpy as np
@@ -11,8 +11,7 @@ import numpy as np
 from neurosim.compiled.vectors import Array
 from neurosim.construction.functions import TARGETS, GFunction
 from neurosim.construction.graphs import graph_from_edges, layered_graph, sources, tree_graph
-from neurosim.construction.loss import Loss
-from neurosim.construction.optimiser import minimise
+from neurosim.construction.loss import Loss, minimise
 from neurosim.errors import InputError, prefixed, refusal, require_memory
 from neurosim.laws.activations import ACTIVATIONS, activate
 from neurosim.network.network import Graph, Network
@@ -44,37 +43,34 @@ def train(target: TargetName | GFunction | Task, shape: ShapeName | Graph = "sha
     name = None if isinstance(target, GFunction | Task) else target
     table = Trained(target=name, shape="graph" if isinstance(shape, nx.DiGraph) else shape, **keys)
     refuse_void_keys({"network": table.given() | ({"target": target} if isinstance(target, GFunction) else {})})
-    if not isinstance(target, Task):
-        target = training_task(target if isinstance(target, GFunction) else TARGETS[target], table)
-    return trained(table, target.examples()) if graph is None else _fit(table, target.examples(), graph)
+    if isinstance(target, Task):
+        examples = target.examples()
+    else:
+        examples = sample(target if isinstance(target, GFunction) else TARGETS[target], table, "examples")
+    return trained(table, examples) if graph is None else _fit(table, examples, graph)
 
 
-def training_task(function: GFunction, table: Trained) -> Task:
-    with prefixed("network.examples: "):
-        return function.task(table.examples, np.random.SeedSequence(table.seed, spawn_key=[0]))
-
-
-def held_out_task(function: GFunction, table: Trained) -> Task:
-    with prefixed("network.held_out: "):
-        return function.task(table.held_out, np.random.SeedSequence(table.seed, spawn_key=[1]))
+def sample(function: GFunction, table: Trained, key: Literal["examples", "held_out"]) -> Examples:
+    """As many points of the function as that key of the table asks for. Each key has points of its own."""
+    seed = np.random.SeedSequence(table.seed, spawn_key=[int(key == "held_out")])
+    with prefixed(f"network.{key}: "):
+        return function.task(getattr(table, key), seed).examples()
 
 
 @dataclass(frozen=True)
 class _Order:
-    """All that decides a trained network. The examples are compared by their digest."""
+    """All that decides a trained network. The examples are compared by their digests."""
 
     table: Trained
-    digest: bytes
+    digests: tuple[object, ...]
     examples: Examples = field(compare=False)
 
 
 def trained(table: Trained, examples: Examples) -> Network:
     """The network that the table asks for. The last few are kept, so a process trains each once."""
-    digest = hashlib.sha256()
-    for array in (examples.x, examples.y):
-        if array is not None:
-            digest.update(f"{array.shape}{array.dtype}".encode() + array.tobytes())
-    return _fit_once(_Order(table, digest.digest(), examples))
+    arrays = [array for array in (examples.x, examples.y) if array is not None]
+    digests = [(array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest()) for array in arrays]
+    return _fit_once(_Order(table, tuple(digests), examples))
 
 
 @lru_cache(maxsize=32)

@@ -5,15 +5,15 @@ ever trained. Detectors fade, firing strengthens them, and faint ones are delete
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 import neurosim as ns
 from neurosim.compiled.vectors import Array
-from neurosim.memo import bench
-from neurosim.memo.findings import Curve, Experiments, Plot, Report, our_claim, stretched
+from neurosim.memo.bench import BETA, SEED
+from neurosim.memo.notes import Curve, Experiments, Notes
 
 DETECTORS, DEGREE, POINTS = 1000, 5, 32
 NOISE, LIKENESS = 0.03, 0.8
@@ -26,42 +26,7 @@ FROM_BIRTH = (1, 1, 1, NEVER, NEVER, NEVER)
 """For each of the six patterns, the week from which it is shown."""
 
 
-@dataclass(frozen=True)
-class Baby:
-    """`patterns` and `detectors` are unit vectors over the points, a row for each."""
-
-    patterns: Array
-    detectors: Array
-
-    @classmethod
-    def born(cls) -> "Baby":
-        x = chebyshev.chebpts1(POINTS)
-        patterns, triangle = np.linalg.qr(np.vander(x, DEGREE + 1, increasing=True))  # orthonormal polynomials
-        mixtures = np.random.default_rng(bench.SEED).normal(size=(DEGREE + 1, DETECTORS))
-        detectors = ns.polynomial_basis(np.linalg.solve(triangle, mixtures).T).predict(x).T
-        return cls(patterns.T, _unit(detectors))
-
-    def responses(self, patterns: Array, generator: np.random.Generator) -> Array:
-        """Whether each detector would fire, as [stimulus, detector], at a noisy sight of each of these patterns."""
-        stimuli = self.patterns[patterns] + generator.normal(0, NOISE, (len(patterns), POINTS))
-        return np.asarray(_unit(stimuli) @ self.detectors.T > LIKENESS)
-
-    def grow_up(self, starts: Sequence[float], decay: float = DECAY, floor: float = FLOOR) -> "Childhood":
-        generator = np.random.default_rng([bench.SEED, 1])
-        strength, alive = np.ones(DETECTORS), [np.ones(DETECTORS, bool)]
-        for week in range(1, WEEKS + 1):
-            strength *= np.exp(-decay)
-            strength[strength < floor] = 0
-            shown = np.repeat(np.flatnonzero(np.array(starts) <= week), SHOWINGS)
-            strength = np.minimum(1, strength * np.exp(bench.BETA * self.responses(shown, generator).sum(0)))
-            alive.append(strength > 0)
-        trials = self.responses(np.repeat(np.arange(DEGREE + 1), 20), generator).reshape(DEGREE + 1, 20, DETECTORS)
-        at_birth, at_last = ((trials & living).any(2).mean(1) for living in (alive[0], alive[-1]))
-        return Childhood(np.sum(alive, axis=1), at_birth, at_last)
-
-
-@dataclass(frozen=True)
-class Childhood:
+class Childhood(NamedTuple):
     """The detectors alive in each week, and for each pattern the share of sights that some detector answers."""
 
     alive: Array
@@ -69,66 +34,74 @@ class Childhood:
     detected: Array
 
 
+class Baby:
+    """`patterns` and `detectors` are unit vectors over the points, a row for each."""
+
+    def __init__(self) -> None:
+        x = chebyshev.chebpts1(POINTS)
+        orthonormal, triangle = np.linalg.qr(np.vander(x, DEGREE + 1, increasing=True))
+        mixtures = np.random.default_rng(SEED).normal(size=(DEGREE + 1, DETECTORS))
+        self.patterns = orthonormal.T
+        self.detectors = _unit(ns.polynomial_basis(np.linalg.solve(triangle, mixtures).T).predict(x).T)
+
+    def responses(self, patterns: Array, generator: np.random.Generator) -> Array:
+        """Whether each detector would fire, as [stimulus, detector], at a noisy sight of each of these patterns."""
+        stimuli = self.patterns[patterns] + generator.normal(0, NOISE, (len(patterns), POINTS))
+        return np.asarray(_unit(stimuli) @ self.detectors.T > LIKENESS)
+
+    def grow_up(self, starts: Sequence[float], decay: float = DECAY, floor: float = FLOOR) -> Childhood:
+        generator = np.random.default_rng([SEED, 1])
+        strength, alive = np.ones(DETECTORS), [np.ones(DETECTORS, bool)]
+        for week in range(1, WEEKS + 1):
+            strength *= np.exp(-decay)
+            strength[strength < floor] = 0
+            shown = np.repeat(np.flatnonzero(np.array(starts) <= week), SHOWINGS)
+            strength = np.minimum(1, strength * np.exp(BETA * self.responses(shown, generator).sum(0)))
+            alive.append(strength > 0)
+        trials = self.responses(np.repeat(np.arange(DEGREE + 1), 20), generator).reshape(DEGREE + 1, 20, DETECTORS)
+        at_birth, at_last = ((trials & living).any(2).mean(1) for living in (alive[0], alive[-1]))
+        return Childhood(np.sum(alive, axis=1), at_birth, at_last)
+
+
 def _unit(rows: Array) -> Array:
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
-def baby_forgetting() -> Report:
-    baby = Baby.born()
+def baby_forgetting(notes: Notes) -> None:
+    notes.about("§8.5")
+    baby = Baby()
     usual = baby.grow_up(FROM_BIRTH)
     seen, unseen = usual.detected.reshape(2, 3).mean(1)
-    yield our_claim(
-        "§8.5",
-        "Forgetting, with our rule that deletes faint detectors, makes a baby selective",
-        seen > 0.95 and unseen < 0.05,
-        "{alive} of 1000 detectors live; they detect {seen:.0%} of seen patterns and {unseen:.0%} of unseen ones",
-        alive=usual.alive[-1],
-        seen=seen,
-        unseen=unseen,
-    )
+    selective = seen > 0.95 and unseen < 0.05
+    notes.ours("Forgetting, with our rule that deletes faint detectors, makes a baby selective", selective)
+    text = "{alive} of 1000 detectors live; they detect {seen:.0%} of seen patterns and {unseen:.0%} of unseen ones"
+    notes.figures(text, alive=usual.alive[-1], seen=seen, unseen=unseen)
     at_birth = usual.detected_at_birth[:3].mean()
-    yield stretched(
-        "§8.5",
-        "It also makes detection better",
-        seen > at_birth,
-        "{at_birth:.0%} at birth, and {seen:.0%} in week 30",
-        at_birth=at_birth,
-        seen=seen,
-    )
+    notes.stretched("It also makes detection better", seen > at_birth)
+    notes.figures("{at_birth:.0%} at birth, and {seen:.0%} in week 30", at_birth=at_birth, seen=seen)
 
     weeks, period = np.arange(1, 21), np.log(1 / FLOOR) / DECAY
     fourth = np.array([baby.grow_up((1, 1, 1, week, NEVER, NEVER)).detected[3] for week in weeks.tolist()])
-    yield our_claim(
-        "§8.5",
-        "There is a critical period, which our deletion rule sets",
-        np.array_equal(fourth > 0.5, weeks < period),
-        "a pattern first shown in week 11, 12 ends up detected {detected:.0%}; ln(1/0.05)/0.25 = {period:.2f}",
-        detected=fourth[10:12],
-        period=period,
-    )
+    notes.ours("There is a critical period, which our deletion rule sets", np.array_equal(fourth > 0.5, weeks < period))
+    text = "a pattern first shown in week 11, 12 ends up detected {detected:.0%}; ln(1/0.05)/0.25 = {period:.2f}"
+    notes.figures(text, detected=fourth[10:12], period=period)
 
     dark = baby.grow_up([NEVER] * 6)
-    yield our_claim(
-        "§8.5", "Control: with no stimuli, all detectors die", dark.alive[-1] == 0, "{alive} live", alive=dark.alive[-1]
-    )
+    notes.ours("Control: with no stimuli, all detectors die", dark.alive[-1] == 0)
+    notes.figures("{alive} live", alive=dark.alive[-1])
     for name, control in {"decay": {"decay": 0.0}, "deletion": {"floor": 0.0}}.items():
         child = baby.grow_up(FROM_BIRTH, **control)
-        yield our_claim(
-            "§8.5",
-            f"Control: with no {name}, nothing is selected",
-            child.alive[-1] == DETECTORS and child.detected.min() > 0.95,
-            "{alive} live, and detect {unseen:.0%} of unseen patterns",
-            alive=child.alive[-1],
-            unseen=child.detected[3:].mean(),
-        )
+        alive, unseen = child.alive[-1], child.detected[3:].mean()
+        notes.ours(f"Control: with no {name}, nothing is selected", alive == DETECTORS and child.detected.min() > 0.95)
+        notes.figures("{alive} live, and detect {unseen:.0%} of unseen patterns", alive=alive, unseen=unseen)
     lives = {"no deletion": child, "three patterns": usual, "no stimuli": dark}
     curves = [Curve(name, np.arange(WEEKS + 1), life.alive, "steps") for name, life in lives.items()]
-    yield Plot("Detectors are pruned", "Week", "Detectors alive", curves)
+    notes.plot("Detectors are pruned", "Week", "Detectors alive", curves)
     curves = [
         Curve("a fourth pattern", weeks, fourth, "dots"),
         Curve("ln(1/0.05)/0.25", [period] * 2, [0, 1], "theory"),
     ]
-    yield Plot("The critical period", "Week in which it is first shown", "Share detected in week 30", curves)
+    notes.plot("The critical period", "Week in which it is first shown", "Share detected in week 30", curves)
 
 
 EXPERIMENTS: Experiments = (baby_forgetting,)

@@ -1,14 +1,17 @@
-"""What the experiments share: short ways to run a scenario and to read its result. Times are in units of τ."""
+"""What the experiments share: a short way to run a scenario, and some small networks. Times are in units of τ."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 import neurosim as ns
 from neurosim.compiled.vectors import Array
+
+Keys: TypeAlias = Mapping[str, Any] | None
 
 SEED = 71
 REPLICATES = 20_000
@@ -26,21 +29,55 @@ ALL_DECAY = SCALED | {"decays": ["a", "w", "b"]}
 COMPENSATED = ALL_DECAY | {"compensate_bias": True}
 
 
-def simulate(
-    network: Any, x: ArrayLike | None, times: ArrayLike, forgetting: Mapping[str, Any] | None = None, **keys: Any
-) -> ns.Result:
-    """Run a network on the inputs `x`, with τ = 1. `keys` are those of the scenario, its task and its probes."""
-    task = {key: keys.pop(key) for key in ("y", "item") if key in keys} | ({} if x is None else {"x": x})
-    probes = {key: keys.pop(key) for key in ("metrics", "by") if key in keys}
-    forgetting = {"stability": 1 / ALPHA, **(forgetting or {})}
-    replicates = 1 if forgetting.get("mode") == "deterministic" else REPLICATES
-    scenario = ns.Scenario(
-        network=network,
-        forgetting=forgetting,
-        probes={"times": np.ravel(times).tolist(), "metrics": ["output"]} | probes,
-        **({"task": task} if task else {}) | {"seed": SEED, "replicates": replicates} | keys,
-    )
-    return ns.run(scenario)
+class Run:
+    """A network run on the inputs `x`, with τ = 1. `keys` are those of the scenario, its task and its probes.
+
+    Its figures are those of the first of its `metrics`, at each probe.
+    """
+
+    def __init__(
+        self, network: Any, x: ArrayLike | None, times: ArrayLike, forgetting: Keys = None, **keys: Any
+    ) -> None:
+        task = {key: keys.pop(key) for key in ("y", "item") if key in keys} | ({} if x is None else {"x": x})
+        probes = {"times": np.ravel(times).tolist(), "metrics": keys.pop("metrics", "output"), "by": keys.pop("by", ())}
+        forgetting = {"stability": 1 / ALPHA, **(forgetting or {})}
+        replicates = 1 if forgetting.get("mode") == "deterministic" else REPLICATES
+        keys = {"seed": SEED, "replicates": replicates, "task": task or None} | keys
+        self._result = ns.run(ns.Scenario(network=network, forgetting=forgetting, probes=probes, **keys))
+        self._metric = np.ravel(probes["metrics"])[0]
+        self.time, self.mean, self.sd = (self._column(self._result.summary, name) for name in ("time", "mean", "sd"))
+        self.margin = STANDARD_ERRORS * np.nan_to_num(self.sd) / np.sqrt(keys["replicates"]) + ROUNDING
+        """How far chance may move the mean."""
+
+    def _column(self, summary: pd.DataFrame, name: str) -> Array:
+        return np.asarray(summary[name][summary["metric"] == self._metric])
+
+    def mean_by(self, part: Literal["layer", "item"]) -> Array:
+        """As [probe, layer or item]."""
+        return self._column(self._result.summary_by(part), "mean").reshape(len(self.time), -1)
+
+    def trajectories(self) -> Array:
+        """As [replicate, probe]."""
+        return np.asarray(self._result.trajectories[self._metric]).reshape(-1, len(self.time))
+
+    def near(self, expected: ArrayLike) -> bool:
+        """Whether the mean is `expected` at every probe, but for chance."""
+        return bool((np.abs(self.mean - np.asarray(expected)) <= self.margin).all())
+
+    def passes(self, claim: str) -> bool:
+        """Whether the run has checks whose names start with `claim`, and all of them hold."""
+        checks = self._result.checks
+        return set(checks.loc[checks["claim"].str.startswith(claim), "verdict"]) == {"holds"}
+
+
+def max_error(network: Any, x: ArrayLike | None, times: ArrayLike, forgetting: Keys = SCALED, **keys: Any) -> Run:
+    """A run that reads the sup norm of the distance from `y`, or else from the intact output."""
+    return Run(network, x, times, forgetting, metrics="max_error", **keys)
+
+
+def outputs(network: Any, x: Array, times: ArrayLike, forgetting: Keys = SCALED) -> Array:
+    """The function that a network computes, as [probe, x]."""
+    return Run(network, x, times, forgetting, item=np.arange(len(x)), by="item").mean_by("item")
 
 
 def when(retention: ArrayLike) -> Array:
@@ -52,43 +89,6 @@ def phi(times: ArrayLike) -> Array:
     return np.asarray(np.exp(-ALPHA * np.asarray(times)))
 
 
-def read(result: ns.Result, metric: str = "output", figure: str = "mean", schedule: str | None = None) -> Array:
-    """A column of the summary, at each probe."""
-    rows = result.summary[result.summary["metric"] == metric]
-    return (rows if schedule is None else rows[rows["schedule"] == schedule])[figure].to_numpy()
-
-
-def last(result: ns.Result, metric: str = "output", figure: str = "mean") -> float:
-    return float(read(result, metric, figure)[-1])
-
-
-def read_by(result: ns.Result, metric: str = "output") -> Array:
-    """Means as [probe, layer or item]."""
-    summary = result.summary_by(result.scenario.probes.by[0])
-    return summary.loc[summary["metric"] == metric, "mean"].to_numpy().reshape(summary["time"].nunique(), -1)
-
-
-def runs(result: ns.Result, metric: str = "output") -> Array:
-    """Trajectories as [replicate, probe]."""
-    return result.trajectories[metric].to_numpy().reshape(result.scenario.replicates, -1)
-
-
-def outputs(network: Any, x: Array, times: ArrayLike, forgetting: Mapping[str, Any] = SCALED) -> Array:
-    """The function that a network computes, as [probe, x]."""
-    return read_by(simulate(network, x, times, forgetting, item=np.arange(len(x)), by="item"))
-
-
-def margin(result: ns.Result, metric: str = "output") -> Array:
-    """How far chance may move the mean at each probe."""
-    spread = np.nan_to_num(read(result, metric, "sd"))
-    return np.asarray(STANDARD_ERRORS * spread / np.sqrt(result.scenario.replicates) + ROUNDING)
-
-
-def near(result: ns.Result, expected: ArrayLike, metric: str = "output") -> bool:
-    """Whether the mean is `expected` at every probe, but for chance."""
-    return bool((np.abs(read(result, metric) - np.asarray(expected)) <= margin(result, metric)).all())
-
-
 def averages(samples: Array, expected: ArrayLike) -> bool:
     """Whether samples along the first axis have this mean, but for chance."""
     allowed = STANDARD_ERRORS * samples.std(0) / np.sqrt(len(samples)) + ROUNDING
@@ -97,12 +97,6 @@ def averages(samples: Array, expected: ArrayLike) -> bool:
 
 def equal(found: ArrayLike, expected: ArrayLike, share: float = ROUNDING) -> bool:
     return bool(np.allclose(found, expected, rtol=share, atol=1e-15))
-
-
-def passes(result: ns.Result, claim: str) -> bool:
-    """Whether the run has checks whose names start with `claim`, and all of them hold."""
-    verdicts = result.checks.loc[result.checks["claim"].str.startswith(claim), "verdict"]
-    return set(verdicts) == {"holds"}
 
 
 def crossing(x: ArrayLike, y: Array) -> float:

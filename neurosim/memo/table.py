@@ -1,13 +1,11 @@
 """`paper`: every experiment, as one table."""
 
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from neurosim.errors import refusal
-from neurosim.io.spreadsheets import csv_pieces
-from neurosim.io.writing import Contents, write_new
+from neurosim.io.writing import write_new
 from neurosim.memo import (
     approximation,
     baby,
@@ -19,7 +17,7 @@ from neurosim.memo import (
     similarities,
     vesicles,
 )
-from neurosim.memo.findings import Finding, Plot
+from neurosim.memo.notes import Notes
 from neurosim.runs.collect import Progress
 
 SECTIONS = {
@@ -48,18 +46,17 @@ def paper(out: str | Path | None = None, *, progress: Progress | None = None) ->
     """
     folder = None if out is None else _empty_folder(out)
     experiments = [(section, experiment) for section, listed in SECTIONS.items() for experiment in listed]
-    rows, plots = [], {section: list[Plot]() for section in SECTIONS}
+    notes = {section: Notes() for section in SECTIONS}
     for done, (section, experiment) in enumerate(experiments, 1):
-        for found in experiment():
-            if isinstance(found, Finding):
-                rows.append((section, found.label, found.claim, found.verdict, found.text, found.values, found.source))
-            else:
-                plots[section].append(found)
+        experiment(notes[section])
         if progress:
             progress(done, len(experiments))
+    rows = [{"section": section} | finding for section, own in notes.items() for finding in own.findings]
     table = pd.DataFrame(rows, columns=["section", "label", "claim", "verdict", "figures", "values", "source"])
     if folder:
-        _store(folder, table, plots)
+        from neurosim.memo.report import report_files  # matplotlib is slow to import
+
+        write_new({folder / name: contents for name, contents in report_files(table, notes).items()})
     return table
 
 
@@ -72,15 +69,3 @@ def _empty_folder(out: str | Path) -> Path:
     except OSError as error:
         raise refusal("out", str(folder), f"cannot be written: {error.strerror}. Choose a new folder.") from None
     return folder
-
-
-def _store(folder: Path, table: pd.DataFrame, plots: dict[str, list[Plot]]) -> None:
-    from neurosim.memo.plots import draw  # matplotlib is slow to import
-    from neurosim.memo.report import paper_report
-
-    claims = "".join(csv_pieces(table.drop(columns="values"))).encode("utf-8-sig")  # Excel needs the mark
-    files: dict[str, Contents] = {"claims.csv": claims, "report.html": paper_report(table, plots).encode()}
-    for section, panels in plots.items():
-        name = f"{section.lower().replace(' ', '-')}.png"
-        files[name] = partial(draw(section, panels).savefig, format="png", dpi=130)
-    write_new({folder / name: contents for name, contents in files.items()})

@@ -1,16 +1,17 @@
-"""The dense networks of scikit-learn and PyTorch, as stacks of arrays."""
+"""The dense networks of scikit-learn and PyTorch, as graphs."""
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.extras import extra
+from neurosim.network.files import graph_from_layers
 
 _SKLEARN_ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "logistic": "sigmoid"}
 _SKLEARN_SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
@@ -19,16 +20,15 @@ _TORCH_NO_OPS = ("dropout", "identity", "flatten", "view", "reshape", "contiguou
 _ANY_MODULE = "Run it as it is with `TorchModule(module=model, layers=[...])`."
 
 
-@dataclass
-class DenseStack:
+class _DenseStack:
     """Dense layers in the making. Maps with no activation between them merge into one."""
 
-    weights: list[Array] = field(default_factory=list)
-    biases: list[Array] = field(default_factory=list)
-    activations: list[str] = field(default_factory=list)
-    classes: ArrayLike | None = None
-    scaling: Array | None = None
-    """The factors and the shifts of a scaling of the inputs that has joined the first weights."""
+    def __init__(self) -> None:
+        self.weights: list[Array] = []
+        self.biases: list[Array] = []
+        self.activations: list[str] = []
+        self.scaling: Array | None = None
+        """The factors and the shifts of a scaling of the inputs that has joined the first weights."""
 
     @property
     def ends_linear(self) -> bool:
@@ -50,16 +50,16 @@ class DenseStack:
             self.weights[-1] = np.diag(self.weights[-1])
         self.activations.append(name)
 
-    def finished(self, dtype: Any, classes: ArrayLike | None) -> "DenseStack":
+    def graph(self, dtype: Any, classes: ArrayLike | None, **extras: Any) -> "nx.DiGraph[Any]":
         """In the model's precision. The one logit of a binary classifier becomes two outputs: 0 and itself."""
         if classes is not None and len(self.biases[-1]) == 1:
             self.weights[-1] = np.pad(self.weights[-1], [(0, 0), (1, 0)])
             self.biases[-1] = np.pad(self.biases[-1], (1, 0))
         weights, biases = ([array.astype(dtype) for array in arrays] for arrays in (self.weights, self.biases))
-        return DenseStack(weights, biases, self.activations, classes, self.scaling)
+        return graph_from_layers(weights, biases, self.activations, classes=classes, scaling=self.scaling, **extras)
 
 
-def sklearn_stack(model: Any) -> DenseStack:
+def sklearn_graph(model: Any) -> "nx.DiGraph[Any]":
     extra("sklearn", "Network.from_sklearn")
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import Pipeline
@@ -77,7 +77,7 @@ def sklearn_stack(model: Any) -> DenseStack:
         raise InputError(f"The {name} is multilabel, but recall needs one class for each example. Fit one per label.")
     if mlp.out_activation_ == "exp":
         raise InputError(f"The {name} has loss = 'poisson', whose read-out is not linear. Use 'squared_error'.")
-    stack = DenseStack()
+    stack = _DenseStack()
     for scaler in scalers:
         if scaler not in (None, "passthrough"):
             stack.add_map(*_scaling(scaler))
@@ -85,7 +85,8 @@ def sklearn_stack(model: Any) -> DenseStack:
         if index:
             stack.add_activation(_SKLEARN_ACTIVATIONS[mlp.activation])
         stack.add_map(w, b)
-    return stack.finished(mlp.coefs_[0].dtype, getattr(mlp, "classes_", None))
+    columns = getattr(model, "feature_names_in_", ())
+    return stack.graph(mlp.coefs_[0].dtype, getattr(mlp, "classes_", None), columns=columns)
 
 
 def _scaling(scaler: Any) -> tuple[Array, Array]:
@@ -121,12 +122,12 @@ def evaluation_copy(model: Any) -> Any:
     return own.eval().requires_grad_(False)
 
 
-def torch_stack(model: Any, classes: ArrayLike | None) -> DenseStack:
+def torch_graph(model: Any, classes: ArrayLike | None) -> "nx.DiGraph[Any]":
     torch = extra("torch", "Network.from_torch")
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"{type(model).__name__} is not a torch.nn.Module. Give the model itself.")
     double = any(parameter.dtype == torch.float64 for parameter in model.parameters())
-    own, stack = evaluation_copy(model).cpu().double(), DenseStack()
+    own, stack = evaluation_copy(model).cpu().double(), _DenseStack()
     for name, kind, layer in _torch_steps(torch, own):
         if kind == "linear" and layer is not None:
             layer(torch.zeros(1, layer.in_features, dtype=torch.float64))  # a pruned layer works out its weights anew
@@ -145,7 +146,7 @@ def torch_stack(model: Any, classes: ArrayLike | None) -> DenseStack:
             f"{type(model).__name__} needs a hidden layer, and a Linear as its last step. Leave out any activation "
             f"after that. Or: {_ANY_MODULE}"
         )
-    return stack.finished(np.float64 if double else np.float32, classes)
+    return stack.graph(np.float64 if double else np.float32, classes)
 
 
 def _array(tensor: Any, size: int = 0, default: float = 0) -> Array:

@@ -6,6 +6,8 @@ Either form may have `classes`, the labels of the outputs, `columns`, the names 
 that has joined the first weights.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,13 +21,13 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.io.arrays import finite_array, read_npz, write_npz
 
-_OPTIONAL = ("classes", "scaling")
+_OPTIONAL = ("classes", "scaling", "columns")
 
 
 def graph_from_layers(
-    weights: Sequence[ArrayLike], biases: Sequence[ArrayLike] | None, activation: str | Sequence[str]
-) -> "nx.DiGraph[Any]":
-    """A path from `input` through `layer 1`, `layer 2` and so on to `output`."""
+    weights: Sequence[ArrayLike], biases: Sequence[ArrayLike] | None, activation: str | Sequence[str], **extras: Any
+) -> nx.DiGraph[Any]:
+    """A path from `input` through `layer 1`, `layer 2` and so on to `output`. `extras` are the graph's attributes."""
     hidden = len(weights) - 1
     activations = [activation] * hidden if isinstance(activation, str) else list(activation)
     if hidden < 1:
@@ -34,7 +36,7 @@ def graph_from_layers(
         raise refusal("network.activation", activation, f"give one, or one for each of the {hidden} hidden layers.")
     if biases is not None and len(biases) != len(weights):
         raise InputError(f"There are {len(weights)} weight matrices and {len(biases)} biases. Give one for each.")
-    graph: nx.DiGraph[Any] = nx.DiGraph()
+    graph: nx.DiGraph[Any] = nx.DiGraph(**extras)
     first = finite_array("w0", weights[0])
     graph.add_node("input", size=len(first) if first.ndim > 1 else 1)
     for index, name in enumerate([*(f"layer {number + 1}" for number in range(hidden)), "output"]):
@@ -45,16 +47,15 @@ def graph_from_layers(
     return graph
 
 
-def read_graph(path: Path, activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
+def read_graph(path: Path, activation: str | Sequence[str] | None) -> nx.DiGraph[Any]:
     arrays = read_npz(path)
-    attributes = {name: arrays.pop(name, None) for name in _OPTIONAL}
-    columns = np.ravel(arrays.pop("columns", ()))
+    extras = {name: arrays.pop(name) for name in _OPTIONAL if name in arrays}
     graph = (_described_graph if "graph" in arrays else _stacked_graph)(arrays, activation)
-    graph.graph.update(attributes, columns=columns)
+    graph.graph.update(extras)
     return graph
 
 
-def _stacked_graph(arrays: dict[str, Array], activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
+def _stacked_graph(arrays: dict[str, Array], activation: str | Sequence[str] | None) -> nx.DiGraph[Any]:
     count = max(2, sum(name.startswith("w") for name in arrays))
     if set(arrays) != {f"{letter}{index}" for letter in "wb" for index in range(count)}:
         expected = ", ".join(f"w{index}, b{index}" for index in range(count))
@@ -63,7 +64,7 @@ def _stacked_graph(arrays: dict[str, Array], activation: str | Sequence[str] | N
     return graph_from_layers(weights, biases, activation or "relu")
 
 
-def _described_graph(arrays: dict[str, Array], activation: str | Sequence[str] | None) -> "nx.DiGraph[Any]":
+def _described_graph(arrays: dict[str, Array], activation: str | Sequence[str] | None) -> nx.DiGraph[Any]:
     graph: nx.DiGraph[Any] = nx.DiGraph()
     try:
         vertices = json.loads(str(arrays["graph"]))
@@ -87,12 +88,11 @@ def _described_graph(arrays: dict[str, Array], activation: str | Sequence[str] |
     return graph
 
 
-def write_graph(graph: "nx.DiGraph[Any]", path: Path) -> None:
+def write_graph(graph: nx.DiGraph[Any], path: Path) -> None:
     position = {name: index for index, name in enumerate(graph)}
     vertices: list[dict[str, Any]] = []
-    arrays: dict[str, Any] = {name: graph.graph[name] for name in _OPTIONAL if graph.graph.get(name) is not None}
-    if graph.graph.get("columns"):
-        arrays["columns"] = np.array(graph.graph["columns"])
+    extras = {name: graph.graph[name] for name in _OPTIONAL}
+    arrays = {name: value for name, value in extras.items() if value is not None and len(value)}
     number = 0
     for name, data in graph.nodes.items():
         if not graph.pred[name]:

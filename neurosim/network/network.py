@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed, refusal
 from neurosim.io.arrays import finite_array, require_order
 from neurosim.laws.activations import ACTIVATIONS, LINEAR, activate
-from neurosim.network.conversion import DenseStack, require_same_outputs, sklearn_stack, torch_stack
+from neurosim.network.conversion import require_same_outputs, sklearn_graph, torch_graph
 from neurosim.network.files import graph_from_layers, read_graph, write_graph
 from neurosim.network.validation import check_structure, checked_copy
 
@@ -72,12 +73,9 @@ class Network:
         self.dtype: np.dtype[np.floating[Any]] = np.dtype(np.float32 if single else np.float64)
         """The precision of every computation: that of the weights."""
         self.graph: Graph = nx.freeze(checked_copy(graph, self.dtype))
-        self.stages = tuple(_stages(self.graph, self.dtype))
-        sizes: dict[int, int] = {}
-        for stage in self.stages:
-            if stage.forgets:
-                sizes[stage.layer] = sizes.get(stage.layer, 0) + stage.size
-        self.layers = tuple(sizes.values())
+        self.stages = _stages(self.graph, self.dtype)
+        by_layer = groupby((stage for stage in self.stages if stage.forgets), lambda stage: stage.layer)
+        self.layers = tuple(sum(stage.size for stage in stages) for _, stages in by_layer)
         """The number of neurons in each layer that forgets."""
         if not self.layers or self.stages[-1].forgets:
             raise InputError(
@@ -88,7 +86,7 @@ class Network:
         self.outputs = self.stages[-1].size
         self.classes = _checked_classes(graph.graph.get("classes"), self.outputs)
         """The label of each output, if the network is a classifier that has them."""
-        self.columns: tuple[str, ...] = tuple(map(str, graph.graph.get("columns", ())))
+        self.columns: tuple[str, ...] = tuple(map(str, np.ravel(graph.graph.get("columns", ()))))
         """The names of the inputs, if it was fitted to a table."""
         self._scaling = _checked_scaling(graph.graph.get("scaling"), self.inputs)
         self.graph.graph.update(classes=self.classes, columns=self.columns, scaling=self._scaling)
@@ -102,9 +100,7 @@ class Network:
         classes: ArrayLike | None = None,
     ) -> Self:
         """A stack of dense layers. Each w is (inputs, outputs), and the last is the read-out."""
-        graph = graph_from_layers(weights, biases, activation)
-        graph.graph["classes"] = classes
-        return cls(graph)
+        return cls(graph_from_layers(weights, biases, activation, classes=classes))
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
@@ -112,7 +108,7 @@ class Network:
 
         A classifier keeps its labels, and its outputs are the logits. A binary one has two: 0 and its logit.
         """
-        return cls._from_stack(sklearn_stack(model), getattr(model, "feature_names_in_", ()))
+        return cls(sklearn_graph(model))
 
     @classmethod
     def from_torch(cls, model: Any, classes: ArrayLike | None = None) -> Self:
@@ -120,15 +116,9 @@ class Network:
 
         `classes` labels the outputs. Two labels make a single output the logit of a binary classifier.
         """
-        network = cls._from_stack(torch_stack(model, classes))
+        network = cls(torch_graph(model, classes))
         require_same_outputs(model, network)
         return network
-
-    @classmethod
-    def _from_stack(cls, stack: DenseStack, columns: Sequence[str] = ()) -> Self:
-        graph = graph_from_layers(stack.weights, stack.biases, stack.activations)
-        graph.graph.update(classes=stack.classes, columns=columns, scaling=stack.scaling)
-        return cls(graph)
 
     def _behind_scaler(self, x: Array) -> tuple["Network", Array]:
         """The network without a scaler that has joined its first weights, and `x` as that scaler passes it on."""
@@ -186,7 +176,7 @@ class Network:
         return f"<Network {'-'.join(map(str, (self.inputs, *self.layers, self.outputs)))}, {self.dtype}>"
 
 
-def as_rows(key: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any]) -> Array:
+def as_rows(key: str, x: ArrayLike, inputs: int, dtype: DTypeLike = np.float64) -> Array:
     """Points as (examples, inputs). A flat list is one point, or with a single input a list of them."""
     rows = finite_array(key, x, dtype)
     if rows.ndim < 2:
@@ -211,13 +201,13 @@ def _checked_classes(given: ArrayLike | None, outputs: int) -> Array | None:
 
 
 def _checked_scaling(given: ArrayLike | None, inputs: int) -> Array | None:
-    scaling = None if given is None else finite_array("scaling", given, np.dtype(np.float64))
+    scaling = None if given is None else finite_array("scaling", given, np.float64)
     if scaling is not None and (scaling.shape != (2, inputs) or not scaling[0].all()):
         raise InputError(f"scaling needs a row of {inputs} factors, none of them 0, and a row of as many shifts.")
     return scaling
 
 
-def _stages(graph: Graph, dtype: np.dtype[Any]) -> Iterator[Stage]:
+def _stages(graph: Graph, dtype: np.dtype[Any]) -> tuple[Stage, ...]:
     """The stages in order of evaluation: by layer, and within a layer in the order of the graph's nodes."""
     layer: dict[Hashable, int] = {}
     for vertex in nx.topological_sort(graph):
@@ -225,19 +215,19 @@ def _stages(graph: Graph, dtype: np.dtype[Any]) -> Iterator[Stage]:
         layer[vertex] = below + (graph.nodes[vertex].get("activation") is not None and bool(graph.pred[vertex]))
     position = {vertex: index for index, vertex in enumerate(graph)}
     last_stage: dict[Hashable, int] = {}
-    count = 0
+    stages: list[Stage] = []
     for vertex in nx.lexicographical_topological_sort(
         graph, key=lambda vertex: (layer[vertex], bool(graph.pred[vertex]), position[vertex])
     ):
         data = graph.nodes[vertex]
+        no_bias = np.zeros(data["size"], dtype)
         if not graph.pred[vertex]:
-            yield Stage(vertex, 0, (), np.zeros((0, data["size"]), dtype), np.zeros(data["size"], dtype), LINEAR)
+            stages.append(Stage(vertex, 0, (), np.zeros((0, data["size"]), dtype), no_bias, LINEAR))
         else:
             activation = ACTIVATIONS.index(data["activation"]) if data.get("activation") else LINEAR
             sources = tuple(last_stage[source] for source in data["inputs"])
-            yield Stage(vertex, layer[vertex], sources, data["w"], data["b"], activation)
+            stages.append(Stage(vertex, layer[vertex], sources, data["w"], data["b"], activation))
             if "a" in data:
-                yield Stage(vertex, layer[vertex], (count,), data["a"], np.zeros(data["size"], dtype), LINEAR)
-                count += 1
-        last_stage[vertex] = count
-        count += 1
+                stages.append(Stage(vertex, layer[vertex], (len(stages) - 1,), data["a"], no_bias, LINEAR))
+        last_stage[vertex] = len(stages) - 1
+    return tuple(stages)

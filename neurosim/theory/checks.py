@@ -1,71 +1,24 @@
 """The table of checks: a row for each claim that bears on a run, and each schedule. See `docs/checks.md`."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.serial_blas import serial_blas
-from neurosim.engine.networks.weighted import WeightedModel
-from neurosim.engine.plan import Plan
-from neurosim.engine.vesicles import VesicleModel
 from neurosim.io.durations import TICKS
 from neurosim.runs.study import RowsBySeries, Study
-from neurosim.theory import bernoulli, limit_theorems, scaling, vesicles
+from neurosim.theory.claims import Claim, claims_about
 from neurosim.theory.concentration import FALSE_ALARM
-from neurosim.theory.evidence import Comparison, Evidence
-from neurosim.theory.interval_bounds import IntervalBounds
-from neurosim.theory.network_evidence import NetworkEvidence
+from neurosim.theory.evidence import Evidence
 from neurosim.theory.retention import NotApplicable, retentions
-
-Claim: TypeAlias = Callable[[Any], list[Comparison]]
 
 _COLUMNS: dict[str, Any] = {
     "claim": "str", "schedule": "str", "verdict": "str", "reason": "str", "time": float, "metric": "str",
     "observed": float, "relation": "str", "expected": float, "allowed": float,
 }  # fmt: skip
 _TOO_WIDE = "it could not fail: every possible outcome is within its bound and allowance"
-_OF_LOSSES: dict[str, Claim] = {
-    "Eq. 124-127: mean of a shallow network": bernoulli.shallow_mean,
-    "Eq. 124-127: variance of a shallow network": bernoulli.shallow_variance,
-    "Eq. 128: lower bound on the mean output": bernoulli.deep_lower_bound,
-    "Eq. 128: upper bound on the mean output": bernoulli.deep_upper_bound,
-}
-_OF_SCALING: dict[str, Claim] = {
-    "Eq. 120-123: one factor scales the output": scaling.common_factor,
-    "Thm 5.2: high degrees fade first": scaling.shrunken_input,
-    "Thm 6.2: sharp bounds on the error": scaling.error_bounds,
-}
-_OF_NETWORKS: dict[str, Claim] = {
-    "Thm 4.1: forgetting is gradual": limit_theorems.gradual,
-    "Thm 4.2: the output fades to nothing": limit_theorems.unavoidable,
-}
-_OF_VESICLES: dict[str, Claim] = {
-    "Eq. 138-139: mean recall of vesicles": vesicles.mean,
-    "Eq. 138-139: variance of that recall": vesicles.variance,
-}
-
-
-def _claims(plan: Plan) -> tuple[dict[str, Claim], Callable[..., Evidence]]:
-    """The claims about this kind of network in this mode, and what makes the evidence that they take."""
-    model = plan.model
-    if isinstance(model, VesicleModel):
-        return _OF_VESICLES, partial(vesicles.VesicleEvidence, model=model)
-    equation = "Eq. 15" if model.dynamics.law.counts else "Eq. 2"
-    claims: dict[str, Claim] = {f"{equation}: retention is the exact p(t)": bernoulli.retention}
-    if not isinstance(model, WeightedModel) or model.learns:
-        return claims, Evidence
-    claims |= (_OF_SCALING if model.dynamics.scales else _OF_LOSSES) | _OF_NETWORKS
-    if reason := model.why_not_the_memos:
-        return claims | dict.fromkeys(list(claims)[1:], partial(_ruled_out, reason)), Evidence
-    return claims, partial(NetworkEvidence, bounds=IntervalBounds(model))
-
-
-def _ruled_out(reason: str, evidence: Evidence) -> list[Comparison]:
-    raise NotApplicable(reason)
 
 
 def check_study(study: Study, summary: pd.DataFrame, rows: RowsBySeries) -> pd.DataFrame:
@@ -74,7 +27,8 @@ def check_study(study: Study, summary: pd.DataFrame, rows: RowsBySeries) -> pd.D
     found: list[list[dict[str, Any]]] = [[] for _ in study.labels]
     with serial_blas():
         for _, cells in study.families:
-            claims, gather = _claims(plan := study.plans[next(iter(cells))])
+            plan = study.plans[next(iter(cells))]
+            claims, gather = claims_about(plan.model)
             risk = FALSE_ALARM / (len(study.labels) * len(claims) * len(plan.timetables) * len(plan.probes))
             for schedule in plan.timetables:
                 measured = {cell: values for cell, values in cells.items() if (cell, schedule) in rows}
@@ -89,7 +43,7 @@ def check_study(study: Study, summary: pd.DataFrame, rows: RowsBySeries) -> pd.D
 def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
     try:
         with np.errstate(over="raise"):
-            comparisons = claim(evidence)
+            comparisons = list(claim(evidence))
     except NotApplicable as reason:
         return {"verdict": "not applicable", "reason": str(reason)}
     except FloatingPointError:
@@ -107,11 +61,10 @@ def _verdict(claim: Claim, evidence: Evidence) -> dict[str, Any]:
     which, place = np.unravel_index(np.argmax(used_share), used_share.shape)
     found, worst = comparisons[which], checked[place]
     everywhere = "every probe" if len(checked) == len(probes) else "every probe that it was tested on"
+    outside = f"outside its allowance at {broken} of {len(checked)} probes"
     return {
         "verdict": "violated" if broken else "holds",
-        "reason": f"outside its allowance at {broken} of {len(checked)} probes"
-        if broken
-        else f"within its allowance at {everywhere}",
+        "reason": outside if broken else f"within its allowance at {everywhere}",
         "time": probes[worst] / TICKS[evidence.plan.unit],
         "metric": found.metric,
         "observed": found.observed[worst],

@@ -53,7 +53,7 @@ def compositionality(
     columns = [column for pair in pairs for column in pair]
     if list(map(len, pairs)) != [2, 2] or len(set(columns) & set(range(inputs))) != 4:
         raise refusal("pairs", pairs, f"should be two pairs of different columns, from 0 to {inputs - 1}.")
-    asked = None if x is None else as_rows("x", x, inputs, np.dtype(np.float64))
+    asked = None if x is None else as_rows("x", x, inputs)
     # The error is judged on many points, even when few are asked for.
     generator = np.random.default_rng(0)
     points = generator.uniform(-1, 1, (_POINTS, inputs))

@@ -1,20 +1,23 @@
 """What a check may look at: one schedule's summary, and the exact retention that the scenario implies."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.plan import Plan
-from neurosim.theory.concentration import mean_allowance, variance_allowance
-from neurosim.theory.retention import NotApplicable, known_sessions
+from neurosim.engine.vesicles import VesicleModel
+from neurosim.errors import InputError
+from neurosim.theory.retention import NotApplicable, assume, known_sessions
+
+_MOST_TERMS = 10**9
+_ROUNDING = 1e-8
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """At each probe: what was seen, what the claim expects, and how far it may stray."""
 
     metric: str
@@ -22,7 +25,7 @@ class Comparison:
     relation: Literal["=", "<=", ">="]
     expected: Array
     allowed: Array
-    checked: Array | slice = field(default_factory=lambda: slice(None))
+    checked: Array | slice = slice(None)
     """Which probes the claim speaks of."""
     possible: tuple[float, float] = (-np.inf, np.inf)
     """The least and the most that any run of this network could show."""
@@ -54,19 +57,9 @@ class Evidence:
     """The chance of a false alarm that one check may spend at one probe."""
     exact: Callable[[], tuple[Array, Array]]
 
-    @property
-    def is_deterministic(self) -> bool:
-        return self.plan.model.dynamics.scales
-
     def measured(self, metric: str, figure: str = "mean") -> Array:
-        if metric not in self.figures:
-            raise NotApplicable(f'"{metric}" is not among probes.metrics')
+        assume(metric in self.figures, f'"{metric}" is not among probes.metrics')
         return self.figures[metric][figure]
-
-    def some_probes(self, most: int) -> Array:
-        """The positions of evenly spread probes, for a claim that would cost as much as the run to test at all."""
-        count = len(self.plan.probes)
-        return np.linspace(0, count - 1, min(most, count)).round().astype(np.intp)
 
     @cached_property
     def sessions(self) -> Array:
@@ -79,8 +72,7 @@ class Evidence:
         return self.exact()
 
 
-@dataclass(frozen=True)
-class IndependentSum:
+class IndependentSum(NamedTuple):
     """A metric that is a sum of independent terms, none further than `step` from its mean, within `possible`."""
 
     metric: str
@@ -91,20 +83,22 @@ class IndependentSum:
     possible: tuple[float, float]
     rounding: Array | float
 
-    @property
-    def span(self) -> float:
-        return self.possible[1] - self.possible[0]
 
-    def compare_mean(self, evidence: Evidence) -> Comparison:
-        allowed = mean_allowance(self.variance, self.step, evidence.n, evidence.risk) + self.rounding
-        return Comparison(self.metric, evidence.measured(self.metric), "=", self.mean, allowed, possible=self.possible)
+@dataclass(frozen=True)
+class VesicleEvidence(Evidence):
+    model: VesicleModel
 
-    def compare_variance(self, evidence: Evidence) -> Comparison:
-        """The observed figure is the mean squared distance from the exact mean."""
-        n, sd = evidence.n, evidence.measured(self.metric, "sd")
-        if n < 2:
-            raise NotApplicable("one replicate has no variance")
-        observed = sd**2 * (n - 1) / n + (evidence.measured(self.metric) - self.mean) ** 2
-        allowed = variance_allowance(self.variance, self.fourth_moment, self.step, self.span, n, evidence.risk)
-        rounding = self.rounding * (2 * np.sqrt(self.variance + allowed) + self.rounding)
-        return Comparison(self.metric, observed, "=", self.variance, allowed + rounding, possible=(0, self.span**2))
+    @cached_property
+    def independent_sum(self) -> IndependentSum:
+        """`recall`: a layer's count is Bin(N, p̃), and p̃ is applied once for each layer."""
+        vesicles, width, p = self.model.vesicles, self.model.stack.width, self.retention[0][:, 0]
+        too_large = "the exact law of so many sampled vesicles is too large a sum"
+        assume(vesicles.wiring != "sampled" or width * (width * vesicles.depth + 30 * len(p)) <= _MOST_TERMS, too_large)
+        try:
+            # Depth magnifies rounding near the tipping point, so the law is also taken just to either side.
+            means, variances = vesicles.moments(np.minimum(np.outer([1 - _ROUNDING, 1, 1 + _ROUNDING], p), 1))
+        except InputError:
+            raise NotApplicable(too_large) from None
+        step, rounding = 1 / self.model.independent_parts("all", "recall"), np.ptp(means, axis=0) + _ROUNDING
+        fourth_moment = variances[1] * (3 * variances[1] + step**2)  # at most
+        return IndependentSum("recall", means[1], variances[1], fourth_moment, step, (0, 1), rounding)

@@ -34,21 +34,18 @@ class IntervalBounds:
     def __init__(self, model: WeightedModel) -> None:
         self.model, self.stages = model, model.network.stages
         self.eps = float(np.finfo(model.network.dtype).eps)
-
-    def fades(self, index: int) -> Array:
-        """Which units of a stage can be forgotten."""
-        if not self.stages[index].forgets:
-            return np.zeros(self.stages[index].size, bool)
-        return np.isfinite(self.model.dynamics.initial[0, self.model.units[index]])
+        fading = np.isfinite(model.dynamics.initial[0])
+        self.fades = [
+            fading[units] if stage.forgets else np.zeros(stage.size, bool)
+            for stage, units in zip(self.stages, model.units, strict=True)
+        ]
+        """For each stage, which units can be forgotten."""
+        self.followed_layers = [stage.layer - stage.forgets if model.compensates else 0 for stage in self.stages]
+        """For each stage, how many layers its biases follow."""
 
     def decays(self, index: int) -> set[str]:
         """The parameters of a stage that forgetting moves."""
-        return self.model.decays[self.stages[index].layer - 1] if self.fades(index).any() else set()
-
-    def followed_layers(self, index: int) -> int:
-        """How many layers a stage's biases follow."""
-        stage = self.stages[index]
-        return stage.layer - stage.forgets if self.model.compensates else 0
+        return self.model.decays[self.stages[index].layer - 1] if self.fades[index].any() else set()
 
     def gates(self, of_neurons: Sequence[Array], of_biases: Sequence[Array]) -> Array:
         """From two arrays for each stage to one over the gates."""
@@ -57,11 +54,11 @@ class IntervalBounds:
     @cached_property
     def limits(self) -> list[Limits]:
         found: list[Limits] = []
-        fading = np.flatnonzero(np.isfinite(self.model.dynamics.initial[0]))
-        intact_layers = np.cumsum(self.model.layers).searchsorted(fading[0], "right") if len(fading) else np.inf
+        fading = (stage.layer for stage, fades in zip(self.stages, self.fades, strict=True) if fades.any())
+        lowest_fading = min(fading, default=np.inf)
         with np.errstate(all="ignore"):
-            for index in range(len(self.stages)):
-                found.append(self._limits(index, found, self.followed_layers(index) > intact_layers))
+            for index, followed in enumerate(self.followed_layers):
+                found.append(self._limits(index, found, followed >= lowest_fading))
         if not all(np.abs(limits.passed_on).max() < _STEEP for limits in found):
             raise NotApplicable("the bounds on the network's values overflow")
         return found
@@ -84,7 +81,7 @@ class IntervalBounds:
         value = value if steady else activate(stage.activation, argument)
         steepest = {SIGMOID: 0.25, STEP: _STEEP}.get(stage.activation, 1.0)
         slope = value[1] if stage.activation == EXP else np.full(stage.size, steepest)
-        passed_on = _down_to_zero(value, self.fades(index) & ("a" in decays))
+        passed_on = _down_to_zero(value, self.fades[index] & ("a" in decays))
         return Limits(passed_on, np.abs(value).max(0), np.abs(weighted_sum).max(0), slope, steady)
 
     @property
@@ -116,8 +113,8 @@ class IntervalBounds:
         for index, (limits, gain) in enumerate(zip(self.limits, self.gains(through_neurons=True), strict=True)):
             bias = limits.slope * np.abs(self.stages[index].b)
             moved = {"a": limits.size, "w": limits.slope * limits.weighted_sum, "b": bias}
-            neurons.append(gain * self.fades(index) * sum(moved[name] for name in self.decays(index)))
-            biases.append(gain * bias * bool(self.followed_layers(index)))
+            neurons.append(gain * self.fades[index] * sum(moved[name] for name in sorted(self.decays(index))))
+            biases.append(gain * bias * bool(self.followed_layers[index]))
         sensitivities = self.gates(neurons, biases)
         # A mask is either on or off, so it cannot do more than cross the whole range.
         return sensitivities if self.model.dynamics.scales else np.minimum(sensitivities, self.span)

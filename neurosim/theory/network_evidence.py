@@ -9,9 +9,9 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.laws.activations import ACTIVATIONS, RELU
 from neurosim.theory.concentration import DRAW_ROUNDING, mean_allowance, sample_allowance
-from neurosim.theory.evidence import Evidence
+from neurosim.theory.evidence import Evidence, IndependentSum
 from neurosim.theory.interval_bounds import IntervalBounds
-from neurosim.theory.retention import NotApplicable
+from neurosim.theory.retention import NotApplicable, assume
 
 SIZES = ("output", "error", "max_error")
 """The metrics that move no further than the largest change in an output."""
@@ -21,19 +21,14 @@ _SAME = 2e-15  # for neurons, which may cancel one another and so magnify any di
 
 @dataclass(frozen=True)
 class NetworkEvidence(Evidence):
+    model: WeightedModel
     bounds: IntervalBounds
 
-    @property
-    def model(self) -> WeightedModel:
-        return self.bounds.model
+    def assume_no_noise(self) -> None:
+        assume(not self.model.noise, "there is noise, which never fades")
 
-    def require_no_noise(self) -> None:
-        if self.model.noise:
-            raise NotApplicable("there is noise, which never fades")
-
-    def require_one_layer(self) -> None:
-        if len(self.model.layers) > 1:
-            raise NotApplicable(f"the network has {len(self.model.layers)} layers of neurons, not one")
+    def assume_one_layer(self) -> None:
+        assume(len(self.model.layers) == 1, f"the network has {len(self.model.layers)} layers of neurons, not one")
 
     @cached_property
     def followed(self) -> Array:
@@ -54,8 +49,7 @@ class NetworkEvidence(Evidence):
     def by_class(self, values: Array) -> Array:
         """Add up a number for each gate within each class."""
         p, classes = self.retention
-        stages = self.bounds.stages
-        followed = np.repeat([*map(self.bounds.followed_layers, range(len(stages)))], [s.size for s in stages])
+        followed = np.repeat(self.bounds.followed_layers, [stage.size for stage in self.bounds.stages])
         return np.bincount(np.concatenate([classes, p.shape[1] + followed]), values, self.gates.shape[1])
 
     def common_retention(self, index: int) -> Array:
@@ -69,7 +63,7 @@ class NetworkEvidence(Evidence):
     @cached_property
     def factors(self) -> list[Array]:
         """For each stage, the one number that scales what it passes on, if each mask is replaced by its mean."""
-        self.require_no_noise()
+        self.assume_no_noise()
         stages, one = self.bounds.stages, np.ones(len(self.plan.probes))
         factors: list[Array] = []
         for index, stage in enumerate(stages):
@@ -77,7 +71,7 @@ class NetworkEvidence(Evidence):
             a, w, b = (p if name in decays else one for name in "awb")
             place = f"layer {stage.layer}" if stage.forgets else "the read-out"
             paths = [w * factors[source] for source, weights in stage.blocks(stages) if weights.any()]
-            bias = [b * self.followed[:, self.bounds.followed_layers(index)]] if stage.b.any() else []
+            bias = [b * self.followed[:, self.bounds.followed_layers[index]]] if stage.b.any() else []
             factor = [*paths, *bias, one][0]
             if not all(_alike(path, factor) for path in paths):
                 raise NotApplicable(f"the paths into {place} have lost different shares of their signal")
@@ -107,6 +101,9 @@ class NetworkEvidence(Evidence):
         misses = np.abs(outputs - self.targets)
         return float(misses.max() if metric == "max_error" else np.sqrt(np.mean(misses**2)))
 
+    def intact(self, metric: str) -> float:
+        return self.score(metric, self.model.values[-1])
+
     def rounding(self, metric: str, of_outputs: Array | float, size: Array | float) -> Array:
         """At each probe, that of a metric of outputs which are this large and have this rounding themselves."""
         size = size + (0 if metric == "output" else np.abs(self.targets).max())
@@ -118,7 +115,7 @@ class NetworkEvidence(Evidence):
         """How far the measured mean of one of `SIZES` may be from the true one, in any network without noise."""
         bounds = self.bounds
         rounding = self.rounding(metric, bounds.rounding, bounds.limits[-1].size.max())
-        if self.is_deterministic:
+        if self.model.dynamics.scales:
             return rounding
         # Masks are independent and each has a bounded effect, so Bernstein's bound holds in Freedman's form. In a deep
         # network the sensitivities are loose, and the sample's own spread may give less.
@@ -127,6 +124,32 @@ class NetworkEvidence(Evidence):
         by_sensitivity = mean_allowance(variance, sensitivities.max(), self.n, risk)
         by_sample = sample_allowance(self.measured(metric, "sd"), bounds.span, self.n, risk)
         return np.asarray(np.minimum(by_sensitivity, by_sample) + rounding + DRAW_ROUNDING * sensitivities.sum())
+
+    @cached_property
+    def independent_sum(self) -> IndependentSum:
+        """`output` of a shallow network: a constant, a term for each neuron and masked bias, and noise (Eq. 124)."""
+        model, bounds, stages = self.model, self.bounds, self.bounds.stages
+        self.assume_one_layer()
+        self.measured("output")  # to refuse before the work
+        reach = [np.zeros(stage.size) for stage in stages]  # how much each unit's value moves `output`
+        reach[-1] += 1 / stages[-1].size
+        for stage, own in zip(stages[::-1], reach[::-1], strict=True):
+            for source, weights in stage.blocks(stages):
+                reach[source] += weights @ own
+        terms = bounds.gates(
+            [own * values.mean(0, dtype=np.float64) for own, values in zip(reach, model.values, strict=True)],
+            [reach[index] * stage.b * bounds.followed_layers[index] for index, stage in enumerate(stages)],
+        )
+        a, p = np.concatenate([reach[index] for index in model.neuron_stages]), self.gates
+        spread, intact = p * (1 - p), self.intact("output")
+        mean = intact - (1 - p) @ self.by_class(terms)
+        variance = spread @ self.by_class(terms**2) + model.noise**2 * (a @ a)
+        fourth_moment = 3 * variance**2 + spread * (1 - 6 * spread) @ self.by_class(terms**4)
+        ends = intact - np.maximum(terms, 0).sum(), intact - np.minimum(terms, 0).sum()
+        possible = (-np.inf, np.inf) if model.noise else ends
+        size = bounds.limits[-1].size.max() + 10 * model.noise * np.abs(a).sum()
+        rounding = self.rounding("output", bounds.rounding, size) + DRAW_ROUNDING * np.abs(terms).sum()
+        return IndependentSum("output", mean, variance, fourth_moment, float(np.abs(terms).max()), possible, rounding)
 
 
 def _alike(first: Array, second: Array, within: float = _ALIKE) -> bool:

@@ -20,6 +20,7 @@ from neurosim.scenario.schedules.series import Sessions
 
 _MOST_TERMS = 10**9
 _MOST_VALUES = 2 * 10**7
+_TOO_LARGE = "the exact p(t) is too large a sum"
 _VALUES_AT_ONCE = 2**22
 _MERGE_EVERY = 256  # sessions
 _ALIKE = 0.005  # stabilities within this share of each other have the mean's retention, to a millionth
@@ -27,6 +28,11 @@ _ALIKE = 0.005  # stabilities within this share of each other have the mean's re
 
 class NotApplicable(Exception):
     """A hypothesis of the claim does not hold for this run. The message says which."""
+
+
+def assume(hypothesis: object, otherwise: str) -> None:
+    if not hypothesis:
+        raise NotApplicable(otherwise)
 
 
 class _Histories(NamedTuple):
@@ -85,8 +91,8 @@ def _by_cell(plan: Plan, schedule: str, cells: list[dict[str, float]], most_term
     starts = probes.searchsorted(np.append(0, ticks.min((1, 2))))
     stops = probes.searchsorted(np.append(ticks.max((1, 2)), NEVER))
     cohorts = 1 + np.arange(len(starts)) if law.strengthens else 1
-    _require_small(len(codes) * len(probes), _MOST_VALUES)
-    _require_small(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))), most_terms)
+    assume(len(codes) * len(probes) <= _MOST_VALUES, _TOO_LARGE)
+    assume(len(codes) * float(np.sum(cohorts * (1.0 + stops - starts))) <= most_terms, _TOO_LARGE)
 
     history, examples = codes // len(stabilities), np.empty(len(codes), np.intp)
     examples[classes] = np.arange(len(classes))  # a neuron of each class
@@ -120,11 +126,6 @@ def _merge_cohorts(exact: ExactRetention) -> None:
     exact.stability = np.add.reduceat(mass * stability, starts, -1) / exact.mass
 
 
-def _require_small(size: float, most: int) -> None:
-    if size > most:
-        raise NotApplicable("the exact p(t) is too large a sum")
-
-
 def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Histories:
     units, held = model.dynamics.initial.shape[1], sessions.ticks <= end
     if isinstance(sessions, Sessions) or not held.any():
@@ -136,7 +137,7 @@ def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Hi
     ticks, items, practices = sessions.ticks[held], sessions.owners[held], sessions.practices[held]
     if model.independent_items:  # they share no neurons, so a round gives each its next session
         rounds = np.arange(len(items)) - items.searchsorted(items)
-        _require_small((rounds.max() + 1) * units, _MOST_VALUES)
+        assume((rounds.max() + 1) * units <= _MOST_VALUES, _TOO_LARGE)
         both = np.full((2, rounds.max() + 1, units), NEVER)
         both[:, rounds, items] = ticks, practices
         (when, practices), of_units = np.unique(both, axis=2, return_inverse=True)
@@ -144,7 +145,7 @@ def _histories(model: Model, sessions: Sessions | ItemSessions, end: int) -> _Hi
     # A round has the items of one instant and one kind. An item that is listed there twice is in two.
     repeats = pd.Series(ticks).groupby([items, ticks]).cumcount()
     instants, rounds = np.unique(np.column_stack([ticks, repeats, practices]), axis=0, return_inverse=True)
-    _require_small(len(instants) * max(units, len(model.items)), _MOST_VALUES)
+    assume(len(instants) * max(units, len(model.items)) <= _MOST_VALUES, _TOO_LARGE)
     shown = np.zeros((len(instants), len(model.items)), bool)
     shown[rounds.ravel(), items] = True
     fired, of_units = np.unique(model.firing_pattern(shown), axis=1, return_inverse=True)

@@ -15,8 +15,8 @@ from scipy.integrate import quad
 from scipy.stats import qmc
 
 from neurosim.compiled.vectors import Array
-from neurosim.construction.differences import central_difference
 from neurosim.construction.functions import bump
+from neurosim.construction.polynomials import central_difference
 from neurosim.errors import InputError, refusal, require_count
 from neurosim.io.arrays import finite_array
 from neurosim.network.network import as_rows
@@ -106,7 +106,7 @@ def mollifier(x: ArrayLike, epsilon: float = 1.0, inputs: int = 1) -> Array:
     [1.6571, 0.0]
     """
     _require_width(epsilon)
-    scaled = as_rows("x", x, inputs, np.dtype(np.float64)) / epsilon
+    scaled = as_rows("x", x, inputs) / epsilon
     return mollifier_constant(inputs) * bump((scaled**2).sum(1)) / epsilon**inputs
 
 
@@ -124,7 +124,7 @@ def mollify(function: Function, epsilon: float, inputs: int = 1) -> Callable[[Ar
     shifts, weights = shifts[weights > 0], weights[weights > 0] / weights.sum()
 
     def mollified(x: ArrayLike) -> Array:
-        points = as_rows("x", x, inputs, np.dtype(np.float64))
+        points = as_rows("x", x, inputs)
         parts = np.array_split(points, -(-len(points) // 256))
         values = (values_of(function, (part[:, None] - shifts).reshape(-1, inputs)) for part in parts)
         return np.concatenate([part.reshape(-1, len(weights)) @ weights for part in values])

@@ -7,7 +7,7 @@ import pytest
 from numpy.polynomial.polynomial import polyval
 
 import neurosim as ns
-from neurosim.construction.differences import taylor_coefficients
+from neurosim.construction.polynomials import taylor_coefficients
 from tests.support.builders import assert_mean_and_variance, figures, paths
 
 CUBIC = [1, 1, 3, 1]

@@ -2,7 +2,7 @@
 
 import io
 import re
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,9 @@ from neurosim.memo import (
     table,
     vesicles,
 )
-from neurosim.memo.findings import Finding, Plot
-from neurosim.memo.plots import draw
+from neurosim.memo.notes import Notes
 from neurosim.memo.printing import print_claims, tally
+from neurosim.memo.report import draw
 from tests.support.builders import refusal_of
 
 QUICK = {
@@ -36,18 +36,28 @@ QUICK = {
 }  # test_training.py trains those networks at full size
 
 
-@cache
-def report(experiment):
-    return list(experiment())
+def carry_out(experiment):
+    experiment(notes := Notes())
+    return notes
 
 
-def findings(found):
-    return [one for one in found if isinstance(one, Finding)]
+noted = cache(carry_out)
 
 
-def verdicts(found):
+def verdicts(notes):
     """The first letter of each verdict: holds, violated, wrong, fails here, not refuted."""
-    return "".join(finding.verdict[0] for finding in findings(found))
+    return "".join(finding["verdict"][0] for finding in notes.findings)
+
+
+def repeat(experiment, notes):
+    """Copy what the experiment has found already."""
+    notes.findings += noted(experiment).findings
+    notes.plots += noted(experiment).plots
+
+
+def use_sections(monkeypatch, sections):
+    repeated = {section: [partial(repeat, one) for one in listed] for section, listed in sections.items()}
+    monkeypatch.setattr(table, "SECTIONS", repeated)
 
 
 VERDICTS = {
@@ -71,7 +81,7 @@ def name_of(value):
 
 @pytest.mark.parametrize("experiment", [one for listed in QUICK.values() for one in listed], ids=name_of)
 def test_verdicts(experiment):
-    assert verdicts(report(experiment)) == VERDICTS[experiment]
+    assert verdicts(noted(experiment)) == VERDICTS[experiment]
 
 
 EXACT = 1e-8
@@ -137,7 +147,7 @@ REFERENCES = [
 
 @pytest.mark.parametrize(("experiment", "row", "expected", "allowed"), REFERENCES, ids=name_of)
 def test_reference_values(experiment, row, expected, allowed):
-    found = findings(report(experiment))[row].values
+    found = noted(experiment).findings[row]["values"]
     for name, value in expected.items():
         assert found[name] == pytest.approx(value, abs=allowed), name
 
@@ -197,27 +207,27 @@ FAULTS = [
 def test_verdicts_flip_when_something_else_is_simulated(monkeypatch, experiment, changes, expected):
     run = ns.run
     monkeypatch.setattr(ns, "run", lambda scenario: run(scenario.replace(changes)))
-    assert verdicts(experiment()) == expected != VERDICTS[experiment]
+    assert verdicts(carry_out(experiment)) == expected != VERDICTS[experiment]
 
 
 def test_a_weaker_boost_moves_the_poisson_thresholds(monkeypatch):
     printed = reinforcement.equation_15
     monkeypatch.setattr(reinforcement, "equation_15", lambda time, firings: printed(time, 0.6 * firings))
-    assert verdicts(reinforcement.three_firings()) == "nv"
-    assert verdicts(reinforcement.poisson_thresholds()) == "vv"
+    assert verdicts(carry_out(reinforcement.three_firings)) == "nv"
+    assert verdicts(carry_out(reinforcement.poisson_thresholds)) == "vv"
 
 
 @pytest.mark.parametrize(("name", "value", "expected"), [("LIKENESS", 0.3, "vfvhhh"), ("WEEKS", 5, "vfvvhh")])
 def test_a_baby_needs_sharp_detectors_and_time(monkeypatch, name, value, expected):
     monkeypatch.setattr(baby, name, value)
-    assert verdicts(baby.baby_forgetting()) == expected
+    assert verdicts(carry_out(baby.baby_forgetting)) == expected
 
 
 def test_untrained_networks_of_one_size_show_no_gain_from_depth(monkeypatch):
     brief = {"network.examples": 50, "network.held_out": 20, "network.starts": 1, "network.steps": 1}
     shapes = {name: brief | changes for name, changes in approximation.SHAPES.items()}
     monkeypatch.setattr(approximation, "SHAPES", shapes)
-    assert verdicts(approximation.deep_against_shallow()) == "vf"
+    assert verdicts(carry_out(approximation.deep_against_shallow)) == "vf"
     graphs = [ns.Simulation(ns.load("tree", changes)).graph for changes in shapes.values()]
     sizes = [sum(np.size(data.get(key, [])) for data in graph.nodes.values() for key in "awb") for graph in graphs]
     assert sizes == [168, 170, 168]
@@ -225,15 +235,14 @@ def test_untrained_networks_of_one_size_show_no_gain_from_depth(monkeypatch):
 
 @pytest.mark.parametrize("section", QUICK)
 def test_every_section_has_plots_of_its_curves(section):
-    plots = [one for experiment in QUICK[section] for one in report(experiment) if isinstance(one, Plot)]
+    plots = [plot for experiment in QUICK[section] for plot in noted(experiment).plots]
     legends = [[text.get_text() for text in axes.get_legend().get_texts()] for axes in draw(section, plots).axes]
     assert legends == [[curve.label for curve in plot.curves] for plot in plots] != []
 
 
 @pytest.mark.parametrize("width", [60, 80, 120])
 def test_the_printed_table_fits_and_loses_no_word(monkeypatch, width):
-    reported = {section: [lambda one=one: report(one) for one in listed] for section, listed in QUICK.items()}
-    monkeypatch.setattr(table, "SECTIONS", reported)
+    use_sections(monkeypatch, QUICK)
     claims, console = ns.paper(), Console(file=io.StringIO(), width=width)
     print_claims(claims, console)
     text = console.file.getvalue()
@@ -243,7 +252,7 @@ def test_the_printed_table_fits_and_loses_no_word(monkeypatch, width):
 
 @pytest.fixture
 def one_section(monkeypatch):
-    monkeypatch.setattr(table, "SECTIONS", {"6 Approximation": [approximation.theorem_6_2]})
+    use_sections(monkeypatch, {"6 Approximation": [approximation.theorem_6_2]})
 
 
 def test_a_wrong_formula_is_no_failure_and_out_stores_the_table(one_section, tmp_path):
@@ -259,22 +268,23 @@ def test_a_wrong_formula_is_no_failure_and_out_stores_the_table(one_section, tmp
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new/folder/claims.csv"), ns.paper().drop(columns="values"))
 
 
-def test_a_violated_claim_gives_status_1(one_section, monkeypatch):
-    monkeypatch.setattr(bench, "passes", lambda result, claim: False)
+def test_a_violated_claim_gives_status_1(monkeypatch):
+    monkeypatch.setattr(table, "SECTIONS", {"6 Approximation": [approximation.theorem_6_2]})
+    monkeypatch.setattr(bench.Run, "passes", lambda run, claim: False)
     done = CliRunner().invoke(app, ["paper"])
     assert done.exit_code == 1 and re.search(r"0 +1  violated", done.stdout)
 
 
 def test_the_memos_claims_are_counted_apart_from_ours(monkeypatch):
     experiments = [approximation.theorem_6_2, deterministic.skip_edges, baby.baby_forgetting]
-    monkeypatch.setattr(table, "SECTIONS", {"all": [lambda one=one: report(one) for one in experiments]})
+    use_sections(monkeypatch, {"all": experiments})
     claims = ns.paper()
     assert tally(claims) == {"holds": (1, 7), "wrong": (1, 0), "fails here": (0, 2), "violated": (0, 0)}
     assert "our rule that deletes" in claims.query("label == '§8.5'")["claim"].iloc[0]
 
 
 def test_the_guess_about_random_firing_is_refuted_under_the_cap():
-    means = findings(report(reinforcement.random_firing))[0].values["mean"]
+    means = noted(reinforcement.random_firing).findings[0]["values"]["mean"]
     assert 0.9 < means[0] < means[-1] == pytest.approx(1, abs=0.005)
 
 

@@ -1,6 +1,7 @@
 """The checks of the paper's claims: each can be violated, knows its hypotheses, and never accuses a right run."""
 
 import io
+from itertools import permutations
 
 import networkx as nx
 import numpy as np
@@ -10,8 +11,10 @@ from pandas.testing import assert_frame_equal
 from rich.console import Console
 
 import neurosim as ns
+from neurosim.engine.plan import make_plan
 from neurosim.laws.activations import ACTIVATIONS
 from neurosim.reports.printing import print_checks
+from neurosim.theory.interval_bounds import IntervalBounds
 from tests.support.builders import layered, random_layers, refusal_of, traces
 from tests.support.paper_networks import ALL, chain, forgets, net_a, pair, scales, shallow, verdicts, with_skip
 
@@ -149,6 +152,14 @@ def test_no_right_run_of_a_random_network_is_accused():
     checks = pd.concat({seed: ns.run(random_scenario(seed)).checks for seed in range(80)})
     assert checks.query("verdict == 'violated'").index.tolist() == []
     assert set(checks.query("verdict == 'holds'")["claim"]) == set(checks["claim"])
+
+
+def test_a_bound_does_not_depend_on_the_order_in_which_a_process_hashes_a_w_and_b():
+    model, found = make_plan(layered({"forgetting.mode": "deterministic"}), seed=1).model, set()
+    for order in permutations(ALL):
+        model.decays = [dict.fromkeys(order).keys()] * 2  # a set that keeps its order
+        found.add(IntervalBounds(model).sensitivities.tobytes())
+    assert len(found) == 1
 
 
 @pytest.mark.parametrize("network", [{}, {"combine": "any"}, {"wiring": "sampled"}, {"depth": 60}], ids=str)
