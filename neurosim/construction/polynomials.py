@@ -131,9 +131,9 @@ class _Basis:
 
     def _require_few(self, neurons: int) -> None:
         if neurons > MOST_NEURONS:
-            fix = 'basis = "minimal", or fewer' if self.table.basis == "paper" else "fewer"
-            limit = f"more than {MOST_NEURONS:,} neurons, which is the limit"
-            raise InputError(f"network.powers needs {limit}. Use {fix} monomials.")
+            other = 'basis = "minimal", or ' if self.table.basis == "paper" else ""
+            fix = f"Use {other}fewer monomials."
+            raise InputError(f"network.powers needs more than {MOST_NEURONS:,} neurons, which is the limit. {fix}")
 
     def fits(self, bias: float) -> Iterator[tuple[float, float, float, Array]]:
         """The error, the bias, the step and the read-outs, for ever smaller steps until rounding takes over."""

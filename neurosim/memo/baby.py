@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 import neurosim as ns
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.memo.bench import BETA, SEED
 from neurosim.memo.notes import Curve, Experiments, Notes
@@ -67,6 +68,7 @@ def _unit(rows: Array) -> Array:
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
+@serial_blas()  # threads slow such small products down
 def baby_forgetting(notes: Notes) -> None:
     notes.about("§8.5")
     baby = Baby()

@@ -51,7 +51,7 @@ def read_graph(path: Path, activation: str | Sequence[str] | None) -> nx.DiGraph
     arrays = read_npz(path)
     extras = {name: arrays.pop(name) for name in _OPTIONAL if name in arrays}
     graph = (_described_graph if "graph" in arrays else _stacked_graph)(arrays, activation)
-    graph.graph.update(extras)
+    graph.graph.update(extras, columns=np.ravel(extras.get("columns", ())))
     return graph
 
 

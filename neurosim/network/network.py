@@ -86,7 +86,7 @@ class Network:
         self.outputs = self.stages[-1].size
         self.classes = _checked_classes(graph.graph.get("classes"), self.outputs)
         """The label of each output, if the network is a classifier that has them."""
-        self.columns: tuple[str, ...] = tuple(map(str, np.ravel(graph.graph.get("columns", ()))))
+        self.columns: tuple[str, ...] = tuple(map(str, graph.graph.get("columns", ())))
         """The names of the inputs, if it was fitted to a table."""
         self._scaling = _checked_scaling(graph.graph.get("scaling"), self.inputs)
         self.graph.graph.update(classes=self.classes, columns=self.columns, scaling=self._scaling)

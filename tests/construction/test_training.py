@@ -47,7 +47,7 @@ def test_the_gauss_newton_matrix_is_the_hessian_at_a_perfect_fit():
 def test_the_matching_tree_beats_a_shallow_network_of_its_size_and_both_forget():
     errors = []
     for changes, parameters in [({}, 168), ({"network.shape": "shallow", "network.units": 17}, 170)]:
-        tested = ns.load("tree", changes | {"replicates": 50})
+        tested = ns.load("tree", changes | {"replicates": 50, "network.starts": 1})
         vertices = make_plan(tested, 1).model.network.graph.nodes.values()
         assert sum(data[name].size for data in vertices if "w" in data for name in "wba") == parameters
         errors.append(figures(ns.run(tested), "error"))

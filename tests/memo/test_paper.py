@@ -33,7 +33,7 @@ from tests.support.builders import refusal_of
 QUICK = {
     section: [experiment for experiment in experiments if experiment is not approximation.deep_against_shallow]
     for section, experiments in table.SECTIONS.items()
-}  # test_training.py trains those networks at full size
+}  # test_docs.py trains those networks at full size
 
 
 def carry_out(experiment):

@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from threadpoolctl import threadpool_limits
 
 import neurosim as ns
 from tests.support import ROOT
@@ -20,8 +21,16 @@ from tests.support.masks import masks_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-X, Y = load_digits().data[:150] / 16, load_digits().target[:150]
+DIGITS = load_digits()
+X, Y = DIGITS.data[:150] / 16, DIGITS.target[:150]
 NAMES = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """Threads only slow such small fits down."""
+    with threadpool_limits(1):
+        yield
 
 
 def mlp(kind=MLPClassifier, **keys):

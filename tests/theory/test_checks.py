@@ -1,5 +1,7 @@
 """Each check can say "violated", and does not say it of a right run."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -21,17 +23,21 @@ def verdict(checks, claim):
     return checks[checks["claim"].str.contains(claim, regex=False)]["verdict"].item()
 
 
+@cache
+def large_run():
+    return ns.run(shallow({"replicates": 50_000, "probes.metrics": ["retained", "output"]}, activation="exp"))
+
+
 @pytest.mark.parametrize(
     ("claim", "metric", "column"),
     [(RETENTION, "retained", "mean"), (MEAN, "output", "mean"), (VARIANCE, "output", "sd")],
 )
 @pytest.mark.parametrize("factor", [0.9, 1.1, np.nan])
 def test_one_wrong_figure_is_found(claim, metric, column, factor):
-    scenario = shallow({"replicates": 50_000, "probes.metrics": ["retained", "output"]}, activation="exp")
-    result = ns.run(scenario)
+    result = large_run()
     summary = result.summary.copy()
     summary.loc[(summary["metric"] == metric) & (summary["time"] == 5), column] *= factor
-    checks = ns.check(scenario, summary)
+    checks = ns.check(result.scenario, summary)
     assert (verdict(result.checks, claim), verdict(checks, claim)) == ("holds", "violated")
     assert checks.query("verdict == 'violated'")["time"].eq(5).all()
 

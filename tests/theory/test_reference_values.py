@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import neurosim as ns
+from neurosim.compiled.serial_blas import serial_blas
 from tests.support.builders import assert_mean, assert_mean_and_variance, figures, paths, random_layers
 from tests.support.paper_networks import (
     ALL,
@@ -234,6 +235,7 @@ def test_the_chance_of_losing_half_a_layer(width, p, chance, digits):
 
 
 @pytest.mark.parametrize(("frequency", "error"), [(1, 0.08), (2, 0.05), (8, 0.46)])
+@serial_blas()
 def test_fine_detail_goes_first_only_if_w_decays(frequency, error):
     y, b = np.sin(frequency * GRID), np.linspace(-5, 5, 30)
     network = shallow(np.linalg.lstsq(np.tanh(4 * GRID[:, None] + b), y)[0], np.full(30, 4.0), b, "tanh")
