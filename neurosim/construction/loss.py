@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.laws.activations import activate, derivative
 from neurosim.network.network import Network
@@ -152,6 +152,6 @@ def minimise(loss: Loss, starts: int, steps: int | None, seed: np.random.SeedSeq
         spreads[w] = min(0.5, np.sqrt(2 / len(loss.stages[index].w)))
     generator = np.random.default_rng(seed)
     # Threaded products round differently with each number of cores, and training magnifies that.
-    with threadpool_limits(1, "blas"):  # `serial_blas` may not know of SciPy's, which has only now been loaded
+    with serial_blas():
         best = min((descend(generator.normal(0, spreads), first_steps) for _ in range(starts)), key=lambda fit: fit.fun)
         return np.asarray((descend(best.x, steps - first_steps) if steps > first_steps else best).x)
