@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import neurosim as ns
-from neurosim.scenario.distributions import Distribution
-from neurosim.scenario.draws import BOUNDS
-from neurosim.scenario.keys import SECTIONS
+from neurosim.scenario.distributions import BOUNDS, Distribution
+from neurosim.scenario.keys import SECTIONS, Schedule
 from neurosim.scenario.schedules.anki import Deck
-from neurosim.scenario.schedules.kinds import Schedule
 from neurosim.scenario.settings import Settings, kinds
 from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind

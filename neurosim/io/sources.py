@@ -127,10 +127,11 @@ def _from_parquet(file: io.BytesIO, name: str, known: Known) -> pd.DataFrame:
     from pyarrow import parquet
 
     try:
-        shape = parquet.read_metadata(file)
-        require_memory(_GROWTH * shape.num_rows * shape.num_columns, name, "Give a smaller file.")
-        parquet.read_table(file).validate(full=True)  # damaged text would fail only when it is used
-        return _from_frame(pd.read_parquet(file), known)
+        stored = parquet.ParquetFile(file, pre_buffer=False)
+        require_memory(_GROWTH * stored.metadata.num_rows * stored.metadata.num_columns, name, "Give a smaller file.")
+        table = stored.read(use_threads=False)  # a thread that still holds the file as Python exits would abort it
+        table.validate(full=True)  # damaged text would fail only when it is used
+        return _from_frame(table.to_pandas(), known)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:  # pandas' own metadata, too

@@ -25,14 +25,16 @@ from neurosim.compiled.expressions import (
 from neurosim.compiled.jit import inline
 from neurosim.compiled.vectors import Array, Lanes, by_lane
 from neurosim.io.columns import PRACTICES
+from neurosim.io.durations import LAST_TICK
 from neurosim.laws.formulas import MATTERS, UNIT, Formula, Role, explaining, parse
 from neurosim.laws.lifetimes import NO_TABLE, find_lifetimes, tabulate
 from neurosim.laws.named import CURVES, PARAMETERS, RULES
-from neurosim.laws.own_curves import check_curve, is_scale_free
 
 STUDY, RECALL, REVIEW = range(len(PRACTICES))
 
 _ROUNDING = 1e-6  # by which a chance in float32 may stray from 0 to 1
+_GRID_ROUNDING = 1e-9  # the same in float64
+_FINE, _COARSE = 3000, 150  # ages at which a user's curve is tried, for one set of parameters and for many
 _CHANCE = "a chance from 0 to 1", -_ROUNDING, 1 + _ROUNDING
 CURVE = Role(("age", "stability"), ("age", "stability"), *_CHANCE)
 RULE = Role(
@@ -228,10 +230,12 @@ class Law:
 
     @cached_property
     def is_scale_free(self) -> bool:
-        """Whether the curve depends on age / stability alone."""
+        """Whether the curve depends on age / stability alone. Scaling both by a power of 4 is exact, even in a root."""
         if self.curve in CURVES:
             return UNIT not in self.curve_parameters  # which only a duration among them brings in
-        return is_scale_free(parse(self.curve), self._curve_values)
+        stability, ratio = 4.0 ** np.arange(-16, 17, 4)[:, None], np.geomspace(1e-9, 1e9, _COARSE)
+        found, _ = self._on_a_grid(ratio * stability, stability, sets=8)
+        return bool(np.allclose(found, found[..., :1, :], rtol=0, atol=_GRID_ROUNDING, equal_nan=True))
 
     @property
     def curve_parameters(self) -> set[str]:
@@ -241,12 +245,32 @@ class Law:
     def _curve_values(self) -> dict[str, Any]:
         return {name: self._values[name] for name in self.curve_parameters}
 
+    def _on_a_grid(self, ages: Array, stabilities: Array, sets: int | None = None) -> tuple[Array, dict[str, Array]]:
+        """A user's curve as [set of parameters, stability, age], and the values of its names there."""
+        grid = {name: np.reshape(value, (-1, 1, 1))[:sets] for name, value in self._curve_values.items()}
+        grid |= {"age": ages, "stability": stabilities}
+        return compute(parse(self.curve), grid) + np.zeros(np.broadcast_shapes(ages.shape, stabilities.shape)), grid
+
     def check_curve(self, stabilities: Array) -> None:
         """Refuse a user's curve that is none, at these initial stabilities and at those that practice may give."""
-        if self.curve not in CURVES and (finite := stabilities[np.isfinite(stabilities)]).size:
-            grown = [1.0, 30.0, 1000.0] if self.strengthens and not self.is_scale_free else [1.0]
-            tried = np.unique(np.outer([finite.min(), finite.max()], grown)) / self.unit
-            check_curve(self._translation.formulas[0], self._curve_values, tried, self.unit)
+        if self.curve in CURVES or not (finite := stabilities[np.isfinite(stabilities)]).size:
+            return
+        grown = [1.0, 30.0, 1000.0] if self.strengthens and not self.is_scale_free else [1.0]
+        tried = np.unique(np.outer([finite.min(), finite.max()], grown))
+        is_shared = not any(map(np.ndim, self._curve_values.values()))
+        ages = np.append(0, np.geomspace(1, LAST_TICK, _FINE if is_shared else _COARSE))
+        found, grid = self._on_a_grid(ages / self.unit, tried[:, None] / self.unit)
+        rises = found > np.minimum.accumulate(found, axis=-1) + _GRID_ROUNDING
+        problems = {
+            "A curve must start at 1.": (ages == 0) & ~(np.abs(found - 1) < _GRID_ROUNDING),
+            "A curve must never rise, and this one is lower at an earlier age.": rises,
+            "": ~(found >= -_GRID_ROUNDING),
+        }
+        for problem, bad in problems.items():
+            if bad.any():
+                curve, first = self._translation.formulas[0], bad.argmax()
+                there = {name: np.broadcast_to(grid[name], bad.shape).flat[first] for name in ("age", *curve.shown)}
+                raise curve.failure(found.flat[first], there, problem)
 
     @property
     def expressions(self) -> CompiledLaw:

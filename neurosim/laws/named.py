@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+POSITIVE: Mapping[str, float] = {"gt": 0.0}
 _NONE: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -34,8 +35,8 @@ class Search(NamedTuple):
 
 class Parameter(NamedTuple):
     description: str
-    bounds: dict[str, float]
-    """As pydantic takes them. A duration has none: it may be any positive one."""
+    bounds: Mapping[str, float]
+    """As pydantic takes them."""
     search: Search
     """A duration is searched in days."""
     default: Any = None
@@ -60,70 +61,55 @@ class NamedRule(NamedTuple):
     """Each is added to `stability` if the parameter of its name is not 0, so that it costs nothing otherwise."""
 
 
+_FROM_0 = {"ge": 0, "le": 1e9}
+_EXPONENT = Parameter("the d of the power curve (1 + t/S)^-d.", {"ge": 1e-3, "le": 1e6}, Search("log", 0.005, 100, 0.5))
+_BOOST = Parameter("the β of Eq. 15: each firing multiplies p by e^β.", _FROM_0, Search("log", 1e-3, 100, 0.5))
+_OF_SPACING = {
+    "gain": Parameter(
+        "the stability gained for each unit of time since the last reinforcement.", _FROM_0, Search("log", 1e-3, 1e4, 4)
+    ),
+    "recruit": Parameter(
+        "the chance that practice brings in a lost or idle neuron, or a formula for it.",
+        {"gt": 0, "le": 1},
+        Search("logit", 0.01, 0.999, 0.65),
+        default=1.0,
+    ),
+    "retrieval": Parameter(
+        "how many times its own stability a retained neuron gains, at most, in a recall or a review.",
+        _FROM_0,
+        Search("log", 1e-3, 1e3, 3),
+        default=0.0,
+    ),
+    "ceiling": Parameter(
+        "the stability at which `retrieval` has half its strength.",
+        POSITIVE,
+        Search("log", 1e-3, 1e5, 14),
+        default="14 days",
+        is_duration=True,
+    ),
+    "refractory": Parameter(
+        "the time since the last session at which `retrieval` has half its strength.",
+        POSITIVE,
+        Search("log", 1e-6, 1e3, 4 / 1440),
+        default="4 min",
+        is_duration=True,
+    ),
+}
+_RETRIEVAL = "retrieved * retrieval * stability / (1 + stability / ceiling) * (age / (age + refractory))"
+
 CURVES = {
     "exponential": NamedCurve("age / stability", "stability * hazard"),
     "power": NamedCurve(
         "exponent * log1p(age / stability)",
         "(stability + age) * expm1(hazard * (1 / exponent))",
-        {
-            "exponent": Parameter(
-                "the d of the power curve (1 + t/S)^-d.", {"ge": 1e-3, "le": 1e6}, Search("log", 0.005, 100, 0.5)
-            )
-        },
+        {"exponent": _EXPONENT},
     ),
 }
-
 RULES = {
-    "spacing": NamedRule(
-        "stability + gain * age",
-        {
-            "gain": Parameter(
-                "the stability gained for each unit of time since the last reinforcement.",
-                {"ge": 0, "le": 1e9},
-                Search("log", 1e-3, 1e4, 4),
-            ),
-            "recruit": Parameter(
-                "the chance that practice brings in a lost or idle neuron, or a formula for it.",
-                {"gt": 0, "le": 1},
-                Search("logit", 0.01, 0.999, 0.65),
-                default=1.0,
-            ),
-            "retrieval": Parameter(
-                "how many times its own stability a retained neuron gains, at most, in a recall or a review.",
-                {"ge": 0, "le": 1e9},
-                Search("log", 1e-3, 1e3, 3),
-                default=0.0,
-            ),
-            "ceiling": Parameter(
-                "the stability at which `retrieval` has half its strength.",
-                {},
-                Search("log", 1e-3, 1e5, 14),
-                default="14 days",
-                is_duration=True,
-            ),
-            "refractory": Parameter(
-                "the time since the last session at which `retrieval` has half its strength.",
-                {},
-                Search("log", 1e-6, 1e3, 4 / 1440),
-                default="4 min",
-                is_duration=True,
-            ),
-        },
-        terms={
-            "retrieval": "retrieved * retrieval * stability / (1 + stability / ceiling) * (age / (age + refractory))"
-        },
-    ),
+    "spacing": NamedRule("stability + gain * age", _OF_SPACING, terms={"retrieval": _RETRIEVAL}),
     "reset": NamedRule("stability + gain * age", held={"gain": 0, "recruit": 1}),  # so it shares the kernels of spacing
-    "count": NamedRule(
-        None,
-        {
-            "boost": Parameter(
-                "the β of Eq. 15: each firing multiplies p by e^β.", {"ge": 0, "le": 1e9}, Search("log", 1e-3, 100, 0.5)
-            )
-        },
-    ),
+    "count": NamedRule(None, {"boost": _BOOST}),
 }
-
 PARAMETERS = {
     "forgetting": {name: parameter for curve in CURVES.values() for name, parameter in curve.parameters.items()},
     "reinforcement": {name: parameter for rule in RULES.values() for name, parameter in rule.parameters.items()},

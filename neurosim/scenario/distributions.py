@@ -1,19 +1,32 @@
-"""Distributions, which a parameter may have in place of a number."""
+"""Distributions, and the keys that may have one in place of a number."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, GetPydanticSchema, ValidationError, WrapValidator, model_validator
+from pydantic import Field, GetPydanticSchema, ValidationError, WrapValidator, create_model, model_validator
 from scipy.special import betaincinv, ndtri
 
 from neurosim.compiled.draws import lognormals, normals, uniforms
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.io.durations import TICKS, Duration, exact_ticks
-from neurosim.scenario.error_messages import explained
-from neurosim.scenario.settings import Number, Settings, checked
+from neurosim.laws.named import PARAMETERS, POSITIVE
+from neurosim.scenario.settings import Code, Key, Number, Settings, checked, explained
+
+BOUNDS: dict[str, Mapping[str, float]] = {
+    "forgetting.stability": POSITIVE,
+    "forgetting.half_life": POSITIVE,
+    **{f"{table}.{name}": own.bounds for table, parameters in PARAMETERS.items() for name, own in parameters.items()},
+    "forgetting.contagion": {"ge": 0, "le": 1e30},
+    "network.threshold": {"ge": -1e9, "le": 1e9},
+    "network.spread": {"ge": 0, "le": 1e9},
+    "network.softness": {"ge": 0, "le": 1e9},
+    "network.drift": {"ge": 0, "le": 1},
+    "network.form_now": {"ge": -1e9, "le": 1e9},
+}
+"""The keys that can be drawn, beside those of `[parameters]`, with their bounds as pydantic names them."""
 
 _KEYS = {"normal": ("mean", "sd"), "lognormal": ("median", "sigma"), "uniform": ("low", "high"), "beta": ("a", "b")}
 _REACH = {"normal": (-math.inf, math.inf), "lognormal": (0, math.inf), "beta": (0, 1)}
@@ -23,21 +36,17 @@ _LARGE, _SMALL = 1e6, 1e-3  # bounds beyond these only keep arithmetic finite, a
 class Distribution(Settings):
     """In place of a number: a value that each replicate draws for itself. All schedules get the same draws."""
 
-    distribution: Literal["normal", "lognormal", "uniform", "beta"] = Field(
-        description="the family of the distribution."
-    )
-    mean: Duration | None = Field(None, description="the mean of a normal distribution.")
-    sd: Duration | None = Field(None, description="the standard deviation of a normal distribution.")
-    median: Duration | None = Field(None, description="the median of a lognormal distribution.")
-    sigma: Number | None = Field(None, ge=0, le=10, description="the standard deviation of a lognormal's logarithm.")
-    low: Duration | None = Field(None, description="the lower end of a uniform distribution.")
-    high: Duration | None = Field(None, description="the upper end of a uniform distribution.")
-    a: Number | None = Field(
-        None, gt=0, description="the first shape of a beta distribution, whose mean is a / (a + b)."
-    )
-    b: Number | None = Field(None, gt=0, description="the second shape of a beta distribution.")
-    per: Literal["replicate", "item", "neuron"] = Field(
-        "replicate", description="what gets a draw of its own. All but `stability` and `half_life` go by replicate."
+    distribution: Literal["normal", "lognormal", "uniform", "beta"] = Key(..., "the family of the distribution.")
+    mean: Duration | None = Key(None, "the mean of a normal distribution.")
+    sd: Duration | None = Key(None, "the standard deviation of a normal distribution.")
+    median: Duration | None = Key(None, "the median of a lognormal distribution.")
+    sigma: Number | None = Key(None, "the standard deviation of a lognormal's logarithm.", ge=0, le=10)
+    low: Duration | None = Key(None, "the lower end of a uniform distribution.")
+    high: Duration | None = Key(None, "the upper end of a uniform distribution.")
+    a: Number | None = Key(None, "the first shape of a beta distribution, whose mean is a / (a + b).", gt=0)
+    b: Number | None = Key(None, "the second shape of a beta distribution.", gt=0)
+    per: Literal["replicate", "item", "neuron"] = Key(
+        "replicate", "what gets a draw of its own. All but `stability` and `half_life` go by replicate."
     )
 
     @model_validator(mode="after")
@@ -100,7 +109,7 @@ class Distribution(Settings):
 def drawable(low: float = -math.inf, high: float = math.inf, duration: bool = False, by_neuron: bool = False) -> Any:
     """For the annotation of a key: it also takes a distribution that stays within these bounds."""
 
-    def validate(given: Any, handler: Callable[[Any], Any]) -> Any:
+    def validate(given: Any, handler: Code) -> Any:
         if not isinstance(given, Mapping | Distribution):
             return handler(given)
         try:
@@ -117,8 +126,32 @@ def drawable(low: float = -math.inf, high: float = math.inf, duration: bool = Fa
     return WrapValidator(validate)
 
 
-def bounded(**bounds: Any) -> Any:
-    """For the annotation of a key: it takes a number within bounds, as pydantic names them, or a distribution."""
+def bounded(key: str) -> Any:
+    """For the annotation of a key: it takes a number within its `BOUNDS`, or a distribution."""
+    bounds: Mapping[str, Any] = BOUNDS[key]
     low, high = bounds.get("ge", bounds.get("gt", -math.inf)), bounds.get("le", math.inf)
     number = Annotated[Number, Field(**bounds), drawable(low, high)]
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(number))
+
+
+def _or_a_formula(given: Any, handler: Code) -> Any:
+    """Text that is a number stands for it, as it does in other keys."""
+    if isinstance(given, str):
+        try:
+            float(given)
+        except ValueError:
+            return given
+    return handler(given)
+
+
+def law_keys(table: str) -> Any:
+    """A base class that has the parameters of a table's named curves or rules as its keys."""
+    fields: dict[str, Any] = {}
+    for name, parameter in PARAMETERS[table].items():
+        kind: Any = Annotated[Number, bounded(f"{table}.{name}")]
+        if parameter.is_duration:
+            kind = Annotated[Duration, drawable(0, duration=True)]
+        elif name == "recruit":
+            kind = Annotated[kind, WrapValidator(_or_a_formula)]
+        fields[name] = kind | None, Key(parameter.default, parameter.description)
+    return create_model(f"{table.title()}Parameters", __base__=Settings, **fields)

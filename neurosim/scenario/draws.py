@@ -17,30 +17,9 @@ from neurosim.io.durations import TICKS, exact_ticks
 from neurosim.io.tables import Table, read_table
 from neurosim.io.times import has_units
 from neurosim.laws.formulas import words_in
-from neurosim.laws.named import PARAMETERS
-from neurosim.scenario.distributions import Distribution
-from neurosim.scenario.tables.network_kinds import READ_OUT_BOUNDS
+from neurosim.scenario.distributions import BOUNDS, Distribution
 
 LIFESPANS = ("forgetting.stability", "forgetting.half_life")
-_POSITIVE = {"gt": 0.0}
-BOUNDS: dict[str, Mapping[str, float]] = {
-    **dict.fromkeys(LIFESPANS, _POSITIVE),
-    **{
-        f"{table}.{name}": _POSITIVE if parameter.is_duration else parameter.bounds
-        for table, parameters in PARAMETERS.items()
-        for name, parameter in parameters.items()
-    },
-    "forgetting.contagion": {"ge": 0.0},
-    **{f"network.{name}": bounds for name, bounds in READ_OUT_BOUNDS.items()},
-    "network.form_now": READ_OUT_BOUNDS["threshold"],
-}
-"""The keys that can be drawn, beside those of `[parameters]`."""
-
-
-def _outside(key: str, values: Array) -> Array:
-    bounds = BOUNDS.get(key, {})
-    below = (values <= bounds.get("gt", -np.inf)) | (values < bounds.get("ge", -np.inf))
-    return np.asarray(below | (values > bounds.get("le", np.inf)))
 
 
 def _texts(keys: Any) -> Iterator[str]:
@@ -67,13 +46,12 @@ def read_draws(keys: Mapping[str, Any], unit: str) -> pd.DataFrame:
             raise InputError(f"{table.source} has no parameter. Add a column for a key, such as forgetting.stability.")
         by_header = {key.lower(): key for key in known}
         for header in headers:
+            found = f"{table.source} has a column {header!r}"
             if header not in by_header:
-                raise InputError(
-                    f"{table.source} has a column {header!r}, which cannot be drawn. {suggest(header, known)}"
-                )
+                raise InputError(f"{found}, which cannot be drawn. {suggest(header, known)}")
             if len(alike := [name for name in declared if f"parameters.{name}".lower() == header]) > 1:
                 problem = f"may be any of the parameters {alike}, since a header's case does not count"
-                raise InputError(f"{table.source} has a column {header!r}, which {problem}. Rename one.")
+                raise InputError(f"{found}, which {problem}. Rename one.")
         if set(LIFESPANS) <= set(headers):
             raise InputError(f"{table.source} has both {' and '.join(LIFESPANS)}. Keep one of them.")
         return pd.DataFrame({by_header[header]: _values(table, header, by_header[header], unit) for header in headers})
@@ -96,9 +74,10 @@ def _values(table: Table, header: str, key: str, unit: str) -> Array:
                 table.refuse(header, np.arange(len(values)) == row, str(error))
     else:
         values = table.numbers(header)
-    words = {"gt": "above", "ge": "at least", "le": "at most"}
-    limits = " and ".join(f"{words[side]} {bound:g}" for side, bound in BOUNDS.get(key, {}).items())
-    table.refuse(header, _outside(key, values), f"should be {limits}.")
+    bounds, words = BOUNDS.get(key, {}), {"gt": "above", "ge": "at least", "le": "at most"}
+    below = (values <= bounds.get("gt", -np.inf)) | (values < bounds.get("ge", -np.inf))
+    limits = " and ".join(f"{words[side]} {bound:g}" for side, bound in bounds.items())
+    table.refuse(header, below | (values > bounds.get("le", np.inf)), f"should be {limits}.")
     return values
 
 
@@ -124,9 +103,8 @@ class Draws:
     def _clipped(key: str, values: Array) -> Array:
         """Only the far tail of a distribution can pass a bound, and only one that keeps the arithmetic finite."""
         bounds = BOUNDS.get(key, {})
-        return np.asarray(
-            np.clip(values, bounds.get("ge", 1e-30 if "gt" in bounds else -np.inf), bounds.get("le", np.inf))
-        )
+        least = bounds.get("ge", 1e-30 if "gt" in bounds else -np.inf)
+        return np.asarray(np.clip(values, least, bounds.get("le", np.inf)))
 
     def by_replicate(self, seed: int, replicates: range) -> dict[str, Array]:
         """The values of the keys that have one for each replicate."""

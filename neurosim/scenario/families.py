@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from neurosim.errors import refusal
-from neurosim.scenario.draws import BOUNDS
+from neurosim.scenario.distributions import BOUNDS
 from neurosim.scenario.keys import Keys, nested
 from neurosim.scenario.overrides import Drafts
 from neurosim.scenario.sweep import Axes, Option, in_cell, places

@@ -1,16 +1,20 @@
-"""A scenario as plain nested keys: which table each belongs to, which have no effect, and how overrides merge."""
+"""A scenario as plain nested keys: which table each belongs to, and which have no effect."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from neurosim.errors import InputError, refusal, suggest
+from neurosim.network.network import Network
 from neurosim.scenario.law import void_parameters
-from neurosim.scenario.schedules.kinds import Schedule
-from neurosim.scenario.settings import Settings, as_list, kinds
-from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
+from neurosim.scenario.schedules.adaptive import FSRS, SM2, FormulaSchedule, Function, Leitner, Target
+from neurosim.scenario.schedules.anki import Anki
+from neurosim.scenario.schedules.listed import Fixed
+from neurosim.scenario.schedules.series import Expanding, Massed, Poisson, Process, Uniform
+from neurosim.scenario.settings import Settings, as_list, build, kinds
+from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.lesions import Lesion
-from neurosim.scenario.tables.network_kinds import SECONDS, NetworkKind
+from neurosim.scenario.tables.network_kinds import NetworkKind, Traces
 from neurosim.scenario.tables.probes import Probes
 from neurosim.scenario.tables.reinforcement import Reinforcement
 from neurosim.scenario.tables.task import Task
@@ -18,6 +22,9 @@ from neurosim.scenario.tables.vesicles import Vesicles
 
 Keys: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str, ...]
+NotAdaptive: TypeAlias = Fixed | Massed | Uniform | Expanding | Poisson
+Schedule: TypeAlias = NotAdaptive | Leitner | SM2 | FSRS | Anki | Target | FormulaSchedule | Function | Process
+"""Every kind of `[schedules.NAME]` table. The first is the default."""
 
 DEEPEST = 24  # levels of tables and lists; no valid scenario comes near it
 SECTIONS: dict[str, type[Settings]] = {
@@ -45,24 +52,34 @@ def plain(value: Any) -> Any:
     return {key: plain(inner) for key, inner in value.items()} if isinstance(value, Mapping) else value
 
 
-def tables(keys: Keys) -> Iterator[tuple[KeyPath, type[Settings], Keys]]:
-    """Each table of a scenario: where it stands, its class and its keys."""
+def _where_tables_belong(keys: Keys) -> dict[KeyPath, Any]:
     found: dict[KeyPath, Any] = {(name,): keys.get(name) for name in ("network", *SECTIONS)}
     for group in NAMED_TABLES:
         if isinstance(keys.get(group), dict):
             found |= {(group, name): table for name, table in keys[group].items()}
-    for place, table in found.items():
+    return found
+
+
+def tables(keys: Keys) -> Iterator[tuple[KeyPath, type[Settings], Keys]]:
+    """Each table of a scenario: where it stands, its class and its keys."""
+    for place, table in _where_tables_belong(keys).items():
         if isinstance(table, dict):
             yield place, _table_class(place, table), table
 
 
-def arrays_to_lists(keys: Keys) -> None:
-    """Keys get compared before they are checked, and an array has no truth value. Only a task's are data."""
-    for _, table_class, table in tables(keys):
-        if table_class is not Task:
-            table |= {
-                key: as_list(value) for key, value in table.items() if getattr(value, "ndim", 0) and key != "table"
-            }
+def build_tables(keys: Keys, top_level: Collection[str]) -> None:
+    """Check each table, and put an object in its place."""
+    _refuse_misplaced_keys(keys, top_level)
+    refuse_void_keys(keys)
+    for place, table_class, table in tables(keys):
+        lookup(keys, place[:-1])[place[-1]] = build(table_class, table, dotted(place))
+    for group in NAMED_TABLES:
+        if not isinstance(named := keys.get(group, {}), dict):
+            raise refusal(group, named, f"should be tables with names. Write [{group}.NAME] above each one's keys.")
+    for place, value in _where_tables_belong(keys).items():
+        if not isinstance(value, Settings | Network | None):
+            header = f"{place[0]}.NAME" if place[0] in NAMED_TABLES else place[0]
+            raise refusal(dotted(place), value, f"should be a table. Write [{header}] with its keys below it.")
 
 
 def _table_class(place: KeyPath, table: Keys) -> type[Settings]:
@@ -70,8 +87,7 @@ def _table_class(place: KeyPath, table: Keys) -> type[Settings]:
         return SECTIONS[place[0]]
     if place[0] == "lesions":
         return Lesion
-    choices = _KINDS[place[0]]
-    implied = _IMPLIED_KINDS[place[0]]
+    choices, implied = _KINDS[place[0]], _IMPLIED_KINDS[place[0]]
     kind = table.get("kind", next((implied[key] for key in implied if key in table), next(iter(choices))))
     if not isinstance(kind, str) or kind not in choices:
         raise refusal(f"{dotted(place)}.kind", kind, f"unknown kind. {suggest(kind, choices)}")
@@ -89,38 +105,24 @@ def dotted(place: KeyPath) -> str:
 def void_keys(keys: Keys) -> dict[KeyPath, str]:
     """The keys that other keys leave without effect, each with the reason and a fix."""
     void: dict[KeyPath, str] = dict(void_parameters(keys))
-    has_weights = "network" in keys
+    network: type = Network if "network" in keys else Traces
+    recalls_only = lookup(keys, ("reinforcement", "practice")) == "recall"
     for place, table_class, table in tables(keys):
         void |= {(*place, key): reason for key, reason in table_class.void_keys(table)}
         for key in table.keys() - table_class.model_fields.keys():
-            if owners := _kinds_with(place, key):
-                named = " or ".join(f'"{owner}"' for owner in owners)
+            if named := " or ".join(f'"{owner}"' for owner in _kinds_with(place, key)):
                 void[(*place, key)] = f"it belongs to kind = {named}. Remove it, or choose that kind"
-        if place == ("network",):
-            has_weights = table_class is not _KINDS["network"]["traces"]
-    if not has_weights:
-        void["forgetting", "noise"] = "traces have no outputs to add it to. Use network.softness instead"
-        void["forgetting", "contagion"] = "no neuron of a trace feeds another. Remove it, or use a network with weights"
-        for key in ("unit", "decays", "compensate_bias", "bias_drop", *CURVE_KEYS):
-            void["forgetting", key] = "traces have no weights. Remove it"
-        if lookup(keys, ("forgetting", "mode")) == "deterministic":
-            for key in ("drift", "first_pass", "first_grades", "grade_cuts", *SECONDS):
-                void["network", key] = (
-                    "it does not move the chance of recall, which is all that this mode gives. Remove it"
-                )
-        void["task",] = "traces need no examples. Remove the table, or use a network with weights"
-    elif lookup(keys, ("reinforcement", "practice")) == "recall" and not any(
-        place[0] == "schedules" and "practice" in table for place, _, table in tables(keys)
-    ):
+        network = table_class if place == ("network",) else network
+        recalls_only &= not (place[0] == "schedules" and "practice" in table)
+    if recalls_only and network is not Traces:
         void["reinforcement", "recruit"] = "lost neurons never return under recall practice. Remove it"
-    if not has_weights or lookup(keys, ("network", "kind")) == "vesicles":
+    if issubclass(network, Traces | Vesicles):
         void["learning",] = "this network has no weights to learn. Remove the table, or use one that has"
-    if lookup(keys, ("network", "kind")) == "vesicles":
-        void |= Vesicles.void_elsewhere(keys)
+        void |= network.void_elsewhere(keys)
     return {place: reason for place, reason in void.items() if lookup(keys, place) is not None}
 
 
-def refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
+def _refuse_misplaced_keys(keys: Keys, top_level: Collection[str]) -> None:
     """Say where a key belongs, if it stands in the wrong table. In TOML that takes only a line too far down."""
     homes = {"above the first table": [top_level], **_HOMES}
     found = [((), top_level, keys), *((place, kind.model_fields, table) for place, kind, table in tables(keys))]
@@ -137,72 +139,19 @@ def _kinds_with(place: KeyPath, key: str) -> list[str]:
 
 def refuse_void_keys(keys: Keys) -> None:
     """Refuse keys that conflict or do nothing. A key that merely repeats its default may stay."""
-    classes = {}
+    fields, problems = {}, []
     for place, table_class, table in tables(keys):
-        classes[place] = table_class
+        fields[place] = table_class.model_fields
         for first, second in table_class.exclusive_keys:
-            if table.get(first) is not None and table.get(second) is not None:
-                raise refusal(
-                    f"{dotted(place)}.{second}", table[second], f"conflicts with `{first}`. Keep one of them."
-                )
-    problems = []
+            if table.get(first) is not None and (value := table.get(second)) is not None:
+                raise refusal(dotted((*place, second)), value, f"conflicts with `{first}`. Keep one of them.")
     for place, reason in void_keys(keys).items():
-        field = classes[place[:-1]].model_fields.get(place[-1]) if place[:-1] in classes else None
-        value = lookup(keys, place)
-        if (
-            field is None
-            or not isinstance(value, int | float | str | list | tuple)
-            or as_list(value) != as_list(field.default)
-        ):
-            problems.append(refusal(dotted(place), value, f"has no effect: {reason}."))
+        field, value = fields.get(place[:-1], {}).get(place[-1]), lookup(keys, place)
+        is_plain = isinstance(value, int | float | str | list | tuple)
+        if not (field and is_plain and as_list(value) == as_list(field.default)):
+            problems.append(str(refusal(dotted(place), value, f"has no effect: {reason}.")))
     if problems:
-        raise InputError("\n".join(sorted(map(str, problems))))
-
-
-def overlay(base: Keys, changes: Keys, whole: Iterable[KeyPath] = ()) -> Keys:
-    """`merged`, less the keys of `base` that the changes make void."""
-    keys = merged(base, changes, whole)
-    newly_void = void.keys() - void_keys(base).keys() if (void := void_keys(keys)) else ()
-    return remove(keys, (place for place in newly_void if lookup(changes, place) is None))
-
-
-def merged(base: Keys, changes: Keys, whole: Iterable[KeyPath] = ()) -> Keys:
-    """`base` with `changes` on top, less the keys that they displace. Tables at the places `whole` are replaced."""
-    keys: Keys = _merge(base, changes)
-    for place in whole:
-        lookup(keys, place[:-1])[place[-1]] = _merge({}, lookup(changes, place))
-    arrays_to_lists(keys)
-    for place, table_class, table in tables(keys):
-        for key, value in (lookup(changes, place) or {}).items():
-            if value is None and key not in table_class.model_fields and lookup(base, (*place, key)) is None:
-                raise InputError(f"{dotted((*place, key))} is an unknown key. {suggest(key, table_class.model_fields)}")
-        for pair in table_class.exclusive_keys:
-            for new, old in (pair, pair[::-1]):
-                if lookup(changes, (*place, new)) is not None and lookup(changes, (*place, old)) is None:
-                    table.pop(old, None)
-    return keys
-
-
-def excluded_by(keys: Keys) -> Iterator[KeyPath]:
-    """The places of the keys that would say the same as one of `keys` in another way."""
-    for place, table_class, table in tables(keys):
-        for pair in table_class.exclusive_keys:
-            yield from ((*place, other) for key, other in (pair, pair[::-1]) if table.get(key) is not None)
-
-
-def remove(keys: Keys, places: Iterable[KeyPath]) -> Keys:
-    for place in places:
-        (lookup(keys, place[:-1]) or {}).pop(place[-1], None)  # its whole table may have gone
-    return keys
-
-
-def _merge(base: Any, changes: Any) -> Any:
-    if not isinstance(changes, dict):
-        return changes
-    keys = plain(base) if isinstance(base, dict) else {}
-    for key, value in changes.items():
-        keys[key] = _merge(keys.get(key), value) if isinstance(value, dict) else value
-    return {key: value for key, value in keys.items() if value is not None}
+        raise InputError("\n".join(sorted(problems)))
 
 
 def place_of(name: str, value: object) -> KeyPath:
@@ -219,11 +168,6 @@ def place_of(name: str, value: object) -> KeyPath:
         end = len(rest) if names_a_table or rest[-1].endswith('"') else max(1, len(rest) - 1)
     schedule = ".".join(rest[:end])
     return first, schedule[1:-1] if schedule.startswith('"') and schedule.endswith('"') else schedule, *rest[end:]
-
-
-def whole_tables(changes: Mapping[str, Any]) -> list[KeyPath]:
-    """The places at which dotted `changes` give a table."""
-    return [place_of(name, value) for name, value in changes.items() if isinstance(value, Mapping | Settings)]
 
 
 def nested(changes: Mapping[str, Any]) -> Keys:

@@ -1,12 +1,11 @@
 """Scenario files."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from itertools import chain
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +80,7 @@ def _advice(text: str, error: str) -> str:
 
 
 def _expanded(path: str | Path) -> Path:
-    try:
-        return Path(path).expanduser()
-    except RuntimeError:  # a name that merely starts with ~
-        return Path(path)
+    return Path(os.path.expanduser(path))  # noqa: PTH111, since Path's own raises for a name that merely starts with ~
 
 
 def as_scenario(source: Scenario | str | Path) -> Scenario:
@@ -92,15 +88,13 @@ def as_scenario(source: Scenario | str | Path) -> Scenario:
 
 
 def _locate(source: str | Path) -> Path:
-    if not isinstance(source, str | PathLike) or "\n" in str(source):
+    if not isinstance(source, str | os.PathLike) or "\n" in str(source):
         hint = " Give its `.scenario`." if hasattr(source, "scenario") else ""
         raise refusal("scenario", source, f"should be a path, a bundled name, or a `Scenario(**keys)`.{hint}")
     path, bundled = _expanded(source), bundled_scenarios()
-    with suppress(OSError):  # a name too long for the file system
-        if path.is_file():
-            return path
-    if isinstance(source, str) and source in bundled:
-        return bundled[source]
-    raise InputError(
-        f"There is no scenario file or bundled scenario {str(source)!r:.300}. {suggest(path.stem, bundled)}"
-    )
+    if os.path.isfile(path):  # noqa: PTH113, since Path's own raises for a name too long for the file system
+        return path
+    if not isinstance(source, str) or source not in bundled:
+        fix = suggest(path.stem, bundled)
+        raise InputError(f"There is no scenario file or bundled scenario {str(source)!r:.300}. {fix}")
+    return bundled[source]

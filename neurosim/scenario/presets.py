@@ -3,7 +3,6 @@
 from typing import Any
 
 from neurosim.errors import refusal, suggest
-from neurosim.scenario.keys import Keys, overlay
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "lab": {
@@ -25,11 +24,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-def preset_keys(name: object) -> Keys:
+def preset_keys(name: object) -> dict[str, dict[str, Any]]:
     if not isinstance(name, str) or name not in PRESETS:
         raise refusal("preset", name, f"unknown preset. {suggest(name, PRESETS)}")
     return PRESETS[name]
-
-
-def with_preset(keys: Keys) -> Keys:
-    return keys if keys.get("preset") is None else overlay(preset_keys(keys["preset"]), keys)

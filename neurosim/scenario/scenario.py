@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import networkx as nx
 import pandas as pd
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, PrivateAttr, model_validator
 
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import as_written, ticks, unit_name
@@ -19,27 +19,11 @@ from neurosim.scenario import sweep as sweeps
 from neurosim.scenario.distributions import Distribution, drawable
 from neurosim.scenario.draws import LIFESPANS, Draws, read_draws, refuse_overruled
 from neurosim.scenario.families import Family, families_of, with_numbers
-from neurosim.scenario.keys import (
-    NAMED_TABLES,
-    SECTIONS,
-    Keys,
-    arrays_to_lists,
-    dotted,
-    lookup,
-    merged,
-    nested,
-    place_of,
-    plain,
-    refuse_misplaced_keys,
-    refuse_void_keys,
-    tables,
-)
+from neurosim.scenario.keys import Keys, Schedule, build_tables, lookup, nested, place_of, plain
 from neurosim.scenario.law import scenario_law
-from neurosim.scenario.overrides import changed
-from neurosim.scenario.presets import with_preset
-from neurosim.scenario.schedules.kinds import Schedule
+from neurosim.scenario.overrides import arrays_to_lists, changed, merged, with_preset
 from neurosim.scenario.schedules.listed import Fixed
-from neurosim.scenario.settings import Count, Number, Settings, build, checked
+from neurosim.scenario.settings import Count, Key, Number, Settings, checked
 from neurosim.scenario.tables.forgetting import Forgetting
 from neurosim.scenario.tables.learning import Learning
 from neurosim.scenario.tables.lesions import Lesion
@@ -65,40 +49,37 @@ class Scenario(Settings):
     True
     """
 
-    title: str = Field("", description="a line that heads the printed table and the plot.")
-    replicates: Count = Field(1000, ge=1, lt=2**32, description="the number of Monte Carlo runs of each schedule.")
-    precision: Number | None = Field(
-        None, gt=0, description="the half-width that the first metric's intervals should reach, such as 0.005."
+    title: str = Key("", "a line that heads the printed table and the plot.")
+    replicates: Count = Key(1000, "the number of Monte Carlo runs of each schedule.", ge=1, lt=2**32)
+    precision: Number | None = Key(
+        None, "the half-width that the first metric's intervals should reach, such as 0.005.", gt=0
     )
-    max_replicates: Count = Field(100_000, ge=2, lt=2**32, description="the most replicates to spend on `precision`.")
-    seed: Count | None = Field(
-        None, ge=0, lt=2**63, description="the seed of all draws. Without it, one is chosen and recorded."
+    max_replicates: Count = Key(100_000, "the most replicates to spend on `precision`.", ge=2, lt=2**32)
+    seed: Count | None = Key(None, "the seed of all draws. Without it, one is chosen and recorded.", ge=0, lt=2**63)
+    time_unit: Annotated[str, AfterValidator(unit_name)] = Key(
+        "day", "the unit of bare numbers, and of the times in the results."
     )
-    time_unit: Annotated[str, AfterValidator(unit_name)] = Field(
-        "day", description="the unit of bare numbers, and of the times in the results."
+    date: Annotated[str, BeforeValidator(_iso_date)] | None = Key(
+        None, "the local date and time of time 0. By default a schedule's first date, or a Monday."
     )
-    date: Annotated[str, BeforeValidator(_iso_date)] | None = Field(
-        None, description="the local date and time of time 0. By default a schedule's first date, or a Monday."
+    preset: Literal["lab", "flashcards", "facts"] | None = Key(
+        None, "a set of parameters fitted to people. Keys given beside it win."
     )
-    preset: Literal["lab", "flashcards", "facts"] | None = Field(
-        None, description="a set of parameters fitted to people. Keys given beside it win."
-    )
-    network: NetworkKind | Network = Field(description="a table that says what holds the memory; a `preset` has one.")
-    task: Task | None = Field(None, description="a table with the examples of a network with weights.")
-    forgetting: Forgetting = Field(description="a table with at least `stability` or `half_life`; a `preset` has one.")
-    reinforcement: Reinforcement = Field(Reinforcement(), description="a table that says what practice does.")
+    network: NetworkKind | Network = Key(..., "a table that says what holds the memory; a `preset` has one.")
+    task: Task | None = Key(None, "a table with the examples of a network with weights.")
+    forgetting: Forgetting = Key(..., "a table with at least `stability` or `half_life`; a `preset` has one.")
+    reinforcement: Reinforcement = Key(Reinforcement(), "a table that says what practice does.")
     parameters: dict[str, Annotated[Number | Annotated[str, AfterValidator(as_written)], drawable(duration=True)]] = (
-        Field({}, description="a table of numbers, durations or distributions by name, for formulas to use.")
+        Key({}, "a table of numbers, durations or distributions by name, for formulas to use.")
     )
-    draws: pd.DataFrame | None = Field(
-        None,
-        description="a table, or its path, with a column for each of some dotted keys and a row for each replicate.",
+    draws: pd.DataFrame | None = Key(
+        None, "a table, or its path, with a column for each of some dotted keys and a row for each replicate."
     )
-    learning: Learning | None = Field(None, description="a table that says how practice trains the weights.")
-    schedules: dict[str, Schedule] = Field({}, description="a table of schedules by name, as in [schedules.weekly].")
-    lesions: dict[str, Lesion] = Field({}, description="a table of lesions by name, as in [lesions.stroke].")
-    probes: Probes = Field(description="a table with `every` and `until`, or with `times`.")
-    sweep: dict[str, tuple[Any, ...]] = Field({}, description="a table of dotted keys, each with a list of values.")
+    learning: Learning | None = Key(None, "a table that says how practice trains the weights.")
+    schedules: dict[str, Schedule] = Key({}, "a table of schedules by name, as in [schedules.weekly].")
+    lesions: dict[str, Lesion] = Key({}, "a table of lesions by name, as in [lesions.stroke].")
+    probes: Probes = Key(..., "a table with `every` and `until`, or with `times`.")
+    sweep: dict[str, tuple[Any, ...]] = Key({}, "a table of dotted keys, each with a list of values.")
 
     # With a sweep, the tables above are the first cell's, and these hold the rest.
     _written: Keys = PrivateAttr({})
@@ -152,12 +133,9 @@ class Scenario(Settings):
 
     def _drawn(self) -> Draws:
         tables = {name: vars(getattr(self, name)) for name in ("forgetting", "reinforcement", "network")}
-        sources: dict[str, Any] = {
-            f"{name}.{key}": value
-            for name, table in (tables | {"parameters": self.parameters}).items()
-            for key, value in table.items()
-            if type(value) is Distribution
-        }
+        sources: dict[str, Any] = {}
+        for name, table in (tables | {"parameters": self.parameters}).items():
+            sources |= {f"{name}.{key}": value for key, value in table.items() if type(value) is Distribution}
         if self.draws is not None:
             sources |= {str(key): column.to_numpy() for key, column in self.draws.items()}
         return Draws(sources, self.time_unit)
@@ -245,11 +223,7 @@ def _built(keys: Keys) -> Keys:
     keys = with_preset(keys)
     if keys.get("draws") is not None:
         keys = _with_draws(keys)
-    refuse_misplaced_keys(keys, Scenario.model_fields)
-    refuse_void_keys(keys)
-    for place, table_class, table in list(tables(keys)):
-        (keys if len(place) == 1 else keys[place[0]])[place[-1]] = build(table_class, table, dotted(place))
-    _require_tables(keys)
+    build_tables(keys, Scenario.model_fields)
     return keys
 
 
@@ -284,16 +258,3 @@ def _can_differ_by_lane(cell: Scenario, key: str) -> bool:
 
 def _cell_at(families: list[Family[Scenario]], position: int) -> Scenario:
     return next(family.cell(position) for family in families if position in family.cells)
-
-
-def _require_tables(keys: Keys) -> None:
-    """Say it in a scenario's terms when a value stands where a table belongs."""
-    found = {name: keys.get(name) for name in ("network", *SECTIONS)}
-    for group in NAMED_TABLES:
-        if not isinstance(named := keys.get(group, {}), dict):
-            raise refusal(group, named, f"should be tables with names. Write [{group}.NAME] above each one's keys.")
-        found |= {f"{group}.{name}": value for name, value in named.items()}
-    for name, value in found.items():
-        if value is not None and not isinstance(value, Settings | Network):
-            header = f"{name.partition('.')[0]}.NAME" if "." in name else name
-            raise refusal(name, value, f"should be a table. Write [{header}] with its keys below it.")

@@ -1,5 +1,6 @@
 """The base of every table of a scenario: frozen, strict about its keys, and with errors that name a fix."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from numbers import Integral
 from pathlib import Path
@@ -7,11 +8,38 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
-from neurosim.errors import InputError, refusal
-from neurosim.scenario.error_messages import TOO_LARGE, explained
+from neurosim.errors import InputError, nearest, refusal, suggest
 
 Converted = TypeVar("Converted")
+Entry = TypeVar("Entry")
+
+TOO_LARGE = "is too large. Give a smaller number."
+
+# By the start of the name that pydantic gives a problem. The first that fits is taken.
+_WORDS = {
+    "int_parsing_size": TOO_LARGE,
+    "int_": "should be a whole number.",
+    "float_": "should be a number.",
+    "finite_number": "should be a finite number.",
+    "greater_than_equal": "should be at least {ge:,.15g}.",
+    "greater_than": "should be above {gt:,.15g}.",
+    "less_than_equal": "should be at most {le:,.15g}.",
+    "less_than": "should be below {lt:,.15g}.",
+    "bool_": "should be true or false.",
+    "string_": "should be text, in quotes.",
+    "path_": "should be the path of a file, in quotes.",
+    "literal_": "should be {expected}.",
+    "tuple_": "should be a list, in brackets.",
+    "dict_": "should be a table.",
+    "callable_": "should be a Python function.",
+    "is_instance_of": "should be a {class}.",
+    "too_short": "has too few entries. Give at least {min_length:,}.",
+    "too_long": "has too many entries. Give at most {max_length:,}.",
+    "missing": "has too few entries.",
+    "": "is not allowed here.",
+}
 
 
 def _not_boolean(value: object) -> object:
@@ -24,21 +52,16 @@ def _not_boolean(value: object) -> object:
     return int(value) if isinstance(value, Integral) else value
 
 
-def is_array(value: object) -> bool:
-    """Whether it is an array, a Series, an Index or a tensor."""
-    return hasattr(value, "tolist") and not isinstance(value, np.generic)
-
-
 def as_list(value: Any) -> list[Any]:
     """Let an array, a range or a single value stand for a list."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "m":
         value = value.astype("timedelta64[us]")  # `tolist` would give nanoseconds as bare numbers
-    if is_array(value):
+    if hasattr(value, "tolist") and not isinstance(value, np.generic):  # also a Series, an Index or a tensor
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range | Set | Iterator) else [value]
 
 
-def by_text(given: Any) -> Any:
+def _by_text(given: Any) -> Any:
     """Let the names in a table of items be numbers."""
     return {str(name): times for name, times in given.items()} if isinstance(given, Mapping) else given
 
@@ -55,6 +78,17 @@ ItemName = Annotated[int | str, BeforeValidator(_not_boolean)]
 FilePath = Annotated[Path, AfterValidator(_could_be_a_file)]
 Listed = BeforeValidator(as_list)
 Filled = Field(min_length=1)
+Whole = Annotated[Count, Field(ge=0)]
+Positive = Annotated[Count, Field(ge=1)]
+ListOf = Annotated[tuple[Entry, ...], Listed]
+Some = Annotated[tuple[Entry, ...], Listed, Filled]
+ByItem = Annotated[dict[str, Entry], BeforeValidator(_by_text)]
+Code = Callable[[Any], Any]
+
+
+def Key(default: Any, description: str, **bounds: Any) -> Any:
+    """A key of a table, which is required if its default is `...`. Its errors and the manual quote the description."""
+    return Field(default, description=description, **bounds)
 
 
 if TYPE_CHECKING:
@@ -75,7 +109,7 @@ class _ExplainsErrors(ModelMetaclass):
 
 
 class Settings(BaseModel, metaclass=_ExplainsErrors):
-    """A table of keys. A field's description says what it takes, and ends the message when it gets something else."""
+    """A table of keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
 
@@ -86,6 +120,11 @@ class Settings(BaseModel, metaclass=_ExplainsErrors):
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         """The keys on which this table's other keys leave no effect, each with the reason."""
         yield from ()
+
+    @classmethod
+    def excluded_by(cls, keys: Mapping[str, Any]) -> list[str]:
+        """The keys that would say the same as one of `keys` in another way."""
+        return [other for pair in cls.exclusive_keys for key, other in (pair, pair[::-1]) if keys.get(key) is not None]
 
     def __setattr__(self, key: str, value: object) -> None:
         if not key.startswith("_"):
@@ -125,3 +164,38 @@ def checked(key: str, value: Any, convert: Callable[..., Converted], *arguments:
         return convert(value, *arguments)
     except ValueError as error:
         raise refusal(key, value, str(error)) from None
+
+
+def explained(table: type[BaseModel], error: ValidationError, prefix: str = "") -> InputError:
+    """A line for each key that is wrong. `prefix` is the table's place in a scenario."""
+    problems = error.errors()
+    # A misspelt key is also a missing one: say the more useful thing.
+    misspelt = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+    by_key: dict[object, list[ErrorDetails]] = {}
+    for problem in misspelt or problems:
+        by_key.setdefault(problem["loc"][:1], []).append(problem)
+    return InputError("\n".join(_sentence(table, max(own, key=_progress), prefix) for own in by_key.values()))
+
+
+def _progress(problem: ErrorDetails) -> tuple[int, bool]:
+    """A key that takes several forms has a problem with each. The one that was meant got the furthest."""
+    return sum(isinstance(part, int) for part in problem["loc"]), not problem["type"].endswith("_type")
+
+
+def _sentence(table: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
+    context: Mapping[str, Any] = problem.get("ctx", {})
+    cause, value = context.get("error"), problem["input"]
+    if isinstance(cause, InputError) or not problem["loc"]:
+        text = str(cause or problem["msg"])
+        return prefix + text if re.split("[ :.]", text)[0] in table.model_fields else text
+    name = str(problem["loc"][0])
+    if name not in table.model_fields:
+        return str(refusal(prefix + name, value, f"unknown key. {suggest(name, table.model_fields)}"))
+    takes = f"`{name}` is {table.model_fields[name].description}"
+    if problem["type"] == "missing" and len(problem["loc"]) == 1:
+        return f"{prefix}{name} is missing. {takes}"
+    if cause:
+        return str(refusal(prefix + name, value, str(cause)))
+    words = next(words for start, words in _WORDS.items() if problem["type"].startswith(start)).format_map(context)
+    slip = nearest(value, re.findall(r"'([^']*)'", context.get("expected", ""))) if isinstance(value, str) else ""
+    return str(refusal(prefix + name, value, f"{words} {takes} {slip}".rstrip()))

@@ -13,9 +13,8 @@ import numpy as np
 
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.io.durations import as_written
-from neurosim.scenario.error_messages import TOO_LARGE
-from neurosim.scenario.keys import KeyPath, Keys, dotted, merged, nested, place_of, plain, whole_tables
-from neurosim.scenario.settings import Settings, as_list
+from neurosim.scenario.keys import KeyPath, Keys, place_of, plain
+from neurosim.scenario.settings import TOO_LARGE, Settings, as_list
 
 MOST_CELLS = 100_000
 _LONGEST_LABEL = 60
@@ -166,35 +165,3 @@ def places(axes: Axes) -> dict[str, KeyPath]:
 def cell_labels(sweep: Mapping[str, Sequence[Label]]) -> list[Labels]:
     """Those of each cell. The last key changes fastest."""
     return [dict(zip(sweep, labels, strict=True)) for labels in product(*sweep.values())]
-
-
-def cell_keys(base: Keys, options: Mapping[str, Option]) -> Keys:
-    """Void ones too."""
-    changes = {key: options[key].value for key in sorted(options, key=lambda key: key.count("."))}
-    return merged(base, nested(changes), whole_tables(changes))
-
-
-def with_changes(axes: Axes, changes: Mapping[str, Any]) -> tuple[Axes, Keys, set[KeyPath]]:
-    """The axes after dotted `changes`, the other changes, and the places of swept keys that these pin to one value."""
-    new = read_axes(changes["sweep"]) if "sweep" in changes else dict(axes)
-    rest, pinned = {}, set()
-    for key, value in changes.items():
-        if key.startswith("sweep."):
-            name = key.removeprefix("sweep.")
-            name = name[1:-1] if name.startswith('"') and name.endswith('"') else name
-            if value is None and new.pop(name, None) is None:
-                raise refusal(key, value, f"that key is not swept. {suggest(name, new) if new else 'Remove it.'}")
-            new |= read_axes({name: value})
-        elif key != "sweep":
-            rest[key] = value
-    for key, value in list(rest.items()):
-        place = place_of(key, value)
-        for name, swept in places(new).items():
-            if (key == name or swept[: len(place)] == place) and axes.get(name) is new[name]:
-                options = dict(new.pop(name))
-                if key == name and (label := find(options, value)) is not None:
-                    rest[key] = options[label]
-                    pinned.add(swept)
-            elif place[: len(swept)] == swept != place and name not in rest:
-                raise refusal(key, value, f"has no effect: the sweep replaces all of {dotted(swept)}. Change it there.")
-    return new, rest, pinned

@@ -3,8 +3,10 @@
 from neurosim.errors import InputError, refusal
 from neurosim.laws.formulas import words_in
 from neurosim.laws.named import RULES
+from neurosim.scenario.keys import NotAdaptive
 from neurosim.scenario.presets import PRESETS
 from neurosim.scenario.scenario import Scenario
+from neurosim.scenario.settings import as_list
 from neurosim.scenario.tables.network_kinds import Traces
 from neurosim.scenario.tables.reinforcement import Reinforcement
 
@@ -60,6 +62,8 @@ def _has_new_items(cell: Scenario, schedule: str) -> bool:
 
 
 def _only_studies(cell: Scenario) -> bool:
-    return not getattr(cell.network, "history", None) and all(
-        schedule.only_studies(cell.reinforcement.practice) for schedule in cell.schedules.values()
-    )
+    """Whether it is sure to hold no recall and no review."""
+    schedules, usual = cell.schedules.values(), cell.reinforcement.practice
+    if getattr(cell.network, "history", None) or not all(isinstance(own, NotAdaptive) for own in schedules):
+        return False
+    return all(practice == "study" for own in schedules for practice in as_list(own.practice or usual))

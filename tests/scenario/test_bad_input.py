@@ -35,6 +35,7 @@ def assert_refused(build, changes, words):
         ({"forgetting.curve": "Power"}, ["forgetting.curve = 'Power'", "Did you mean 'power'"]),
         ({"probes.metrics": ["recal"]}, ["probes.metrics", "Did you mean 'recall'"]),
         ({"preset": "flashcard"}, ["preset = 'flashcard'", "Did you mean 'flashcards'"]),
+        ({"preset": {}}, ["preset = {}", "unknown preset"]),
         ({"network.items": ["Cat", "Dog"], "schedules.plan.items": ["cat"]}, ["plan.items", "Did you mean 'Cat'"]),
         ({"forgetting.gain": 2}, ["forgetting.gain = 2", "belongs in [reinforcement]"]),
         ({"probes.seed": 2}, ["probes.seed = 2", "above the first table"]),

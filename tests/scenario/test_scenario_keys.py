@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import neurosim as ns
-from neurosim.scenario.schedules.kinds import Schedule
+from neurosim.scenario.keys import Schedule
 from neurosim.scenario.settings import kinds
 from neurosim.scenario.tables.lesions import Lesion
 from neurosim.scenario.tables.network_kinds import NetworkKind

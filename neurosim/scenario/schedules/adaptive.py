@@ -1,12 +1,12 @@
 """Adaptive schedules, in which each item has a next review of its own, and the course that they run in."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
 from neurosim.compiled.vectors import Array
@@ -18,7 +18,7 @@ from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy, fsrs6_weights, fsrs_n
 from neurosim.laws.steps import MOST_STEPS, step_table
 from neurosim.scenario.schedules.calendars import NEVER, Calendar, weekday_number
 from neurosim.scenario.schedules.series import ForItems, Frame, Timetable
-from neurosim.scenario.settings import Count, Listed, Number, as_list, checked
+from neurosim.scenario.settings import Code, Count, Key, ListOf, Number, Whole, as_list, checked
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,6 @@ class Reviews(Timetable):
     daily_limit: int | None
     """With one, all of a day's reviews are held in one sitting."""
     policy: Policy
-    decider: Goal | Callable[[Any], Any] | None
-    formula: str | None
-    """The user's own interval."""
-    numbers: tuple[tuple[str, float], ...]
-    """The values that it, or Leitner's formula, takes from the schedule's keys."""
     practice: int
     steps: Array
     """A `step_table` for each preset."""
@@ -69,6 +64,11 @@ class Reviews(Timetable):
     """Each item's place among the new ones."""
     quotas: tuple[Quota, ...]
     daily_seconds: float
+    decider: Goal | Code | None = None
+    formula: str | None = None
+    """The user's own interval."""
+    numbers: tuple[tuple[str, float], ...] = (("first", 0.0), ("factor", 0.0))
+    """The values that it, or Leitner's formula, takes from the schedule's keys. All built-in ones share that kernel."""
     scheduler_state: Array | None = None
     """What the scheduler knows of each item from `network.history`, as [row, item]."""
 
@@ -86,20 +86,17 @@ def _words(given: Any) -> Any:
 
 
 Weights = Annotated[tuple[Annotated[Number, Field(ge=0, le=100)], ...], BeforeValidator(_words)]
-Delays = Annotated[tuple[Duration, ...], Listed, Field(max_length=MOST_STEPS)]
+Delays = Annotated[ListOf[Duration], Field(max_length=MOST_STEPS)]
 
 
 def checked_steps(frame: Frame, keys: Any) -> Array:
     """The `step_table` of a schedule or a deck."""
-    given = {
-        "steps": keys.steps,
-        "relearning_steps": keys.steps if keys.relearning_steps is None else keys.relearning_steps,
-    }
-    steps = [[frame.ticks(key, step) for step in own] for key, own in given.items()]
-    for key, own in zip(given, steps, strict=True):
-        if min(own, default=1) < 1:
-            raise frame.refuse(key, list(given[key]), 'should be positive durations, such as ["1 min", "10 min"].')
-    return step_table(*steps)
+    rows, relearning = [], keys.steps if keys.relearning_steps is None else keys.relearning_steps
+    for key, given in (("steps", keys.steps), ("relearning_steps", relearning)):
+        rows.append([frame.ticks(key, step) for step in given])
+        if 0 in rows[-1]:
+            raise frame.refuse(key, list(given), 'should be positive durations, such as ["1 min", "10 min"].')
+    return step_table(*rows)
 
 
 def checked_fsrs(frame: Frame, given: tuple[float, ...], retention: float) -> Array:
@@ -111,36 +108,23 @@ def checked_fsrs(frame: Frame, given: tuple[float, ...], retention: float) -> Ar
 
 
 class CourseKeys(ForItems):
-    start: Duration = Field(0.0, description="the time of the first study.")
-    until: Duration | None = Field(None, description="the time after which nothing is reviewed.")
-    new_per_day: Count | None = Field(
-        None, ge=1, description="the items first studied on each day. Without it, all are."
-    )
-    daily_limit: Count | None = Field(None, ge=1, description="the most reviews in a day, new items not counted.")
-    daily_minutes: Number | None = Field(None, gt=0, le=1440, description="the most minutes of practice in a day.")
-    steps: Delays = Field((), description='a list of the repeats that a new item must pass: ["1 min", "10 min"].')
-    relearning_steps: Delays | None = Field(None, description="a list of those after a fail. By default the `steps`.")
-    skip_days: Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed] = Field(
-        (), description="a list of days without practice, counted from day 0."
-    )
-    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)] | str, ...], BeforeValidator(_words)] = Field(
+    start: Duration = Key(0.0, "the time of the first study.")
+    until: Duration | None = Key(None, "the time after which nothing is reviewed.")
+    new_per_day: Count | None = Key(None, "the items first studied on each day. Without it, all are.", ge=1)
+    daily_limit: Count | None = Key(None, "the most reviews in a day, new items not counted.", ge=1)
+    daily_minutes: Number | None = Key(None, "the most minutes of practice in a day.", gt=0, le=1440)
+    steps: Delays = Key((), 'a list of the repeats that a new item must pass: ["1 min", "10 min"].')
+    relearning_steps: Delays | None = Key(None, "a list of those after a fail. By default the `steps`.")
+    skip_days: ListOf[Whole] = Key((), "a list of days without practice, counted from day 0.")
+    skip_weekdays: Annotated[tuple[Annotated[Count, Field(ge=0, le=6)] | str, ...], BeforeValidator(_words)] = Key(
         (),
-        description='a list of the days of each week without practice: names such as "Sat", which follow the '
+        'a list of the days of each week without practice: names such as "Sat", which follow the '
         "scenario's `date`, or numbers from 0 (that of day 0) to 6.",
     )
-    longest: Duration = Field("100 years", description="the cap on an interval.")
-    practice: Literal["review", "recall"] | None = Field(
-        None, description="whether the answer is shown after each test (review) or not (recall)."
+    longest: Duration = Key("100 years", "the cap on an interval.")
+    practice: Literal["review", "recall"] | None = Key(
+        None, "whether the answer is shown after each test (review) or not (recall)."
     )
-
-    def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.EXTERNAL, np.zeros(0)
-
-    def _decider(self, frame: Frame) -> Goal | Callable[[Any], Any] | None:
-        return None
-
-    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
-        return None, (("first", 0.0), ("factor", 0.0))  # unused, and lets all built-in schedulers share one kernel
 
     def _interval(self, frame: Frame, key: str) -> int:
         if (interval := frame.ticks(key, getattr(self, key))) < 1:
@@ -163,10 +147,8 @@ class CourseKeys(ForItems):
         date = datetime.fromisoformat(frame.date)
         return days, date.weekday() * DAY + (3600 * date.hour + 60 * date.minute + date.second) * TICKS["second"]
 
-    def timetable(self, frame: Frame) -> Timetable:
-        return self._course(frame, self.new_per_day)
-
-    def _course(self, frame: Frame, new_per_day: int | None) -> Reviews:
+    def _course(self, frame: Frame, scheduler: int, parameters: ArrayLike = (), **own: Any) -> Reviews:
+        """`own` has the fields of `Reviews` that only some schedulers set."""
         start = frame.ticks("start", self.start)
         until = LAST_TICK if self.until is None else frame.ticks("until", self.until)
         if until < start:
@@ -176,20 +158,17 @@ class CourseKeys(ForItems):
         order = [frame.items.position(name) for name in dict.fromkeys(self.items)] if self.items else slice(None)
         places, arrivals = np.zeros(len(chosen), np.intp), np.full(len(chosen), NEVER)
         places[order] = np.arange(len(chosen[order]))
-        days = places[order] // min(new_per_day or len(chosen), len(chosen))
+        days = places[order] // min(self.new_per_day or len(chosen), len(chosen))
         arrivals[order] = calendar.sittings(days[-1] + 1)[days]
-        policy = Policy(*self._policy(frame), float(self._interval(frame, "longest")))
+        policy = Policy(scheduler, np.array(parameters, float), float(self._interval(frame, "longest")))
         limit = self.daily_limit and min(self.daily_limit, len(chosen))
         quotas = []
         if self.daily_minutes:  # new items may then have to wait, and must not come all at once afterwards
-            quotas, limit = separate_quotas(chosen, new_per_day, limit), len(chosen)
-        decider, (formula, numbers) = self._decider(frame), self._formula(frame)
+            quotas, limit = separate_quotas(chosen, self.new_per_day, limit), len(chosen)
         practice = RECALL if frame.one_practice(self.practice) == RECALL else REVIEW
         steps, daily_seconds = checked_steps(frame, self)[None], 60 * (self.daily_minutes or 0)
-        return Reviews(
-            chosen, frame.place, frame.unit, arrivals, calendar, limit, policy, decider, formula, numbers, practice,
-            steps, places, tuple(quotas), daily_seconds,
-        )  # fmt: skip
+        timing = frame.place, frame.unit, arrivals, calendar, limit, policy
+        return Reviews(chosen, *timing, practice, steps, places, tuple(quotas), daily_seconds, **own)
 
 
 class Leitner(CourseKeys):
@@ -200,14 +179,12 @@ class Leitner(CourseKeys):
     """
 
     kind: Literal["leitner"] = "leitner"
-    first: Duration = Field("1 day", description="the interval after the first study, and after a fail.")
-    factor: Number = Field(2.0, ge=1, description="what a pass multiplies the interval by.")
+    first: Duration = Key("1 day", "the interval after the first study, and after a fail.")
+    factor: Number = Key(2.0, "what a pass multiplies the interval by.", ge=1)
 
-    def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.LEITNER, np.zeros(0)
-
-    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
-        return None, (("first", self._interval(frame, "first")), ("factor", self.factor))
+    def timetable(self, frame: Frame) -> Timetable:
+        numbers = ("first", self._interval(frame, "first")), ("factor", self.factor)
+        return self._course(frame, schedulers.LEITNER, numbers=numbers)
 
 
 class SM2(CourseKeys):
@@ -218,13 +195,12 @@ class SM2(CourseKeys):
     """
 
     kind: Literal["sm2"] = "sm2"
-    pass_grade: Count = Field(4, ge=3, le=5, description="the grade that a pass, or Good, counts as, from 3 to 5.")
-    fail_grade: Count = Field(2, ge=0, le=2, description="the grade that a fail counts as, from 0 to 2.")
+    pass_grade: Count = Key(4, "the grade that a pass, or Good, counts as, from 3 to 5.", ge=3, le=5)
+    fail_grade: Count = Key(2, "the grade that a fail counts as, from 0 to 2.", ge=0, le=2)
 
-    def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.SM2, np.array(
-            [sm2_ease_step(grade) for grade in (self.fail_grade, 3, self.pass_grade, 5)], float
-        )
+    def timetable(self, frame: Frame) -> Timetable:
+        grades = self.fail_grade, 3, self.pass_grade, 5
+        return self._course(frame, schedulers.SM2, list(map(sm2_ease_step, grades)))
 
 
 class FSRS(CourseKeys):
@@ -235,14 +211,13 @@ class FSRS(CourseKeys):
     """
 
     kind: Literal["fsrs"] = "fsrs"
-    retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention, as a share such as 0.9.")
-    weights: Weights = Field(
-        FSRS_WEIGHTS,
-        description="the 21 weights of FSRS-6, the 19 of FSRS-5 or the 17 of FSRS-4.5: a list, or text as in Anki.",
+    retention: Number = Key(0.9, "the desired retention, as a share such as 0.9.", ge=0.01, lt=1)
+    weights: Weights = Key(
+        FSRS_WEIGHTS, "the 21 weights of FSRS-6, the 19 of FSRS-5 or the 17 of FSRS-4.5: a list, or text as in Anki."
     )
 
-    def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.FSRS, checked_fsrs(frame, self.weights, self.retention)
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._course(frame, schedulers.FSRS, checked_fsrs(frame, self.weights, self.retention))
 
 
 class Target(CourseKeys):
@@ -253,24 +228,18 @@ class Target(CourseKeys):
     """
 
     kind: Literal["target"] = "target"
-    recall: Number = Field(
-        0.9, gt=0, lt=1, description="the chance of recall at which an item is reviewed, such as 0.9."
-    )
-    shortest: Duration = Field("1 day", description="the interval when recall falls to the target sooner than that.")
+    recall: Number = Key(0.9, "the chance of recall at which an item is reviewed, such as 0.9.", gt=0, lt=1)
+    shortest: Duration = Key("1 day", "the interval when recall falls to the target sooner than that.")
 
-    def _decider(self, frame: Frame) -> Goal:
-        return Goal(self.recall, self._interval(frame, "shortest"))
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._course(frame, schedulers.EXTERNAL, decider=Goal(self.recall, self._interval(frame, "shortest")))
 
 
 class FormulaSchedule(CourseKeys):
-    """Your own scheduler as a formula, which runs as fast as the built-in ones.
-
-    >>> FormulaSchedule(interval="2 ** streak").kind
-    'formula'
-    """
+    """Your own scheduler as a formula, which runs as fast as the built-in ones."""
 
     kind: Literal["formula"] = "formula"
-    interval: str = Field(description=f"a formula for the time to the next review, of {', '.join(INTERVAL.variables)}.")
+    interval: str = Key(..., f"a formula for the time to the next review, of {', '.join(INTERVAL.variables)}.")
 
     def numbers(self, place: str, unit: str) -> dict[str, float]:
         """Its other keys that the formula may name."""
@@ -278,11 +247,9 @@ class FormulaSchedule(CourseKeys):
         spans = {key: span for key in ("start", "until", "longest") if (span := getattr(self, key)) is not None}
         return found | {key: checked(f"{place}.{key}", span, ticks, unit) / TICKS[unit] for key, span in spans.items()}
 
-    def _policy(self, frame: Frame) -> tuple[int, Array]:
-        return schedulers.FORMULA, np.zeros(0)
-
-    def _formula(self, frame: Frame) -> tuple[str | None, tuple[tuple[str, float], ...]]:
-        return self.interval, tuple(self.numbers(frame.place, frame.unit).items())
+    def timetable(self, frame: Frame) -> Timetable:
+        numbers = tuple(self.numbers(frame.place, frame.unit).items())
+        return self._course(frame, schedulers.FORMULA, formula=self.interval, numbers=numbers)
 
 
 class Function(CourseKeys):
@@ -293,7 +260,7 @@ class Function(CourseKeys):
     """
 
     kind: Literal["function"] = "function"
-    function: Callable[[Any], Any] | str = Field(description="a Python function from a `History` to intervals.")
+    function: Code | str = Key(..., "a Python function from a `History` to intervals.")
 
-    def _decider(self, frame: Frame) -> Callable[[Any], Any]:
-        return frame.python_object("function", self.function)
+    def timetable(self, frame: Frame) -> Timetable:
+        return self._course(frame, schedulers.EXTERNAL, decider=frame.python_object("function", self.function))

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, StrictBool
 
 from neurosim.compiled.vectors import Array
 from neurosim.io.durations import DAY, LAST_TICK, TICKS, Duration
 from neurosim.laws import anki, schedulers
-from neurosim.laws.schedulers import FSRS_WEIGHTS, Policy
+from neurosim.laws.schedulers import FSRS_WEIGHTS
 from neurosim.scenario.schedules.adaptive import (
     CourseKeys,
     Delays,
@@ -26,7 +26,7 @@ from neurosim.scenario.schedules.adaptive import (
     separate_quotas,
 )
 from neurosim.scenario.schedules.series import Frame, Timetable
-from neurosim.scenario.settings import Count, ItemName, Listed, Number, Settings, build, by_text, checked
+from neurosim.scenario.settings import ByItem, Count, ItemName, Key, ListOf, Number, Settings, build, checked
 
 CARD_FIELDS = ("due", "steps_left", *anki.Card._fields)
 _CARD_BOUNDS = ((-1e6, 1e6), (0, 1000), (0, 1e6), (1, 1000), (0.001, 1e6), (1, 10))
@@ -46,27 +46,27 @@ class AnkiReviews(Reviews):
 
 
 class _Options(Settings):
-    steps: Delays = Field(("1 min", "10 min"), description="a list of the learning steps.")
-    relearning_steps: Delays = Field(("10 min",), description="a list of the steps after a lapse.")
-    new_per_day: Count | None = Field(None, ge=0, description="the most new cards in a day. By default 20 in a deck.")
-    daily_limit: Count | None = Field(None, ge=0, description="the most reviews in a day. By default 200 in a deck.")
-    longest: Duration = Field("36500 days", description="the cap on an interval.")
-    retention: Number = Field(0.9, ge=0.01, lt=1, description="the desired retention of FSRS, such as 0.9.")
-    weights: Weights = Field(FSRS_WEIGHTS, description="the weights of FSRS: a list, or text as in Anki.")
-    graduating_interval: Count = Field(1, ge=1, description="the days after the last learning step.")
-    easy_interval: Count = Field(4, ge=1, description="the days after Easy in a learning step.")
-    minimum_interval: Count = Field(1, ge=1, description="the fewest days after a lapse.")
-    starting_ease: Number = Field(2.5, ge=1.3, le=100, description="a card's first ease.")
-    easy_bonus: Number = Field(1.3, ge=1, le=100, description="what Easy multiplies an interval by, beside the ease.")
-    hard_factor: Number = Field(1.2, gt=0, le=100, description="what Hard multiplies an interval by.")
-    lapse_factor: Number = Field(0.0, ge=0, le=1, description="what a lapse multiplies an interval by.")
-    interval_factor: Number = Field(1.0, gt=0, le=100, description="the interval modifier.")
+    steps: Delays = Key(("1 min", "10 min"), "a list of the learning steps.")
+    relearning_steps: Delays = Key(("10 min",), "a list of the steps after a lapse.")
+    new_per_day: Count | None = Key(None, "the most new cards in a day. By default 20 in a deck.", ge=0)
+    daily_limit: Count | None = Key(None, "the most reviews in a day. By default 200 in a deck.", ge=0)
+    longest: Duration = Key("36500 days", "the cap on an interval.")
+    retention: Number = Key(0.9, "the desired retention of FSRS, such as 0.9.", ge=0.01, lt=1)
+    weights: Weights = Key(FSRS_WEIGHTS, "the weights of FSRS: a list, or text as in Anki.")
+    graduating_interval: Count = Key(1, "the days after the last learning step.", ge=1)
+    easy_interval: Count = Key(4, "the days after Easy in a learning step.", ge=1)
+    minimum_interval: Count = Key(1, "the fewest days after a lapse.", ge=1)
+    starting_ease: Number = Key(2.5, "a card's first ease.", ge=1.3, le=100)
+    easy_bonus: Number = Key(1.3, "what Easy multiplies an interval by, beside the ease.", ge=1, le=100)
+    hard_factor: Number = Key(1.2, "what Hard multiplies an interval by.", gt=0, le=100)
+    lapse_factor: Number = Key(0.0, "what a lapse multiplies an interval by.", ge=0, le=1)
+    interval_factor: Number = Key(1.0, "the interval modifier.", gt=0, le=100)
 
 
 class Deck(_Options):
     """Some items with options of their own. The limits of "A" also hold for "A::B"."""
 
-    items: Annotated[tuple[ItemName, ...], Listed] = Field((), description="a list of the deck's own items.")
+    items: ListOf[ItemName] = Key((), "a list of the deck's own items.")
 
 
 def _decks(given: Any) -> Any:
@@ -83,13 +83,13 @@ class Anki(_Options, CourseKeys):
     """
 
     kind: Literal["anki"] = "anki"
-    fsrs: StrictBool | None = Field(None, description="whether FSRS is on. By default, if it has any of its keys.")
-    rollover: Number = Field(4, ge=0, lt=24, description="the hour at which the day turns, given the `date`.")
-    decks: Annotated[dict[str, Deck], BeforeValidator(_decks)] = Field(
-        {}, description="a table of decks by name. A key given beside it holds for all."
+    fsrs: StrictBool | None = Key(None, "whether FSRS is on. By default, if it has any of its keys.")
+    rollover: Number = Key(4, "the hour at which the day turns, given the `date`.", ge=0, lt=24)
+    decks: Annotated[dict[str, Deck], BeforeValidator(_decks)] = Key(
+        {}, "a table of decks by name. A key given beside it holds for all."
     )
-    cards: Annotated[dict[str, str], BeforeValidator(by_text)] = Field(
-        {}, description=f'a table of the state of each card, as in cat = "due 3 interval 21": {", ".join(CARD_FIELDS)}.'
+    cards: ByItem[str] = Key(
+        {}, f'a table of the state of each card, as in cat = "due 3 interval 21": {", ".join(CARD_FIELDS)}.'
     )
 
     @classmethod
@@ -104,7 +104,8 @@ class Anki(_Options, CourseKeys):
             yield key, f"<{len(value):,} {key}>" if key in ("cards", "decks") and value else value
 
     def timetable(self, frame: Frame) -> Timetable:
-        course, given = self._course(frame, None), self.given()
+        all_at_once = self.model_copy(update={"new_per_day": None})  # the quotas hold new cards back
+        course, given = all_at_once._course(frame, schedulers.ANKI), self.given()
         shared = {key: given[key] for key in given.keys() & _Options.model_fields.keys()}
         decks = {name: deck.model_copy(update=shared) for name, deck in ({"": Deck()} | self.decks).items()}
         rows = [self._numbers(deck, replace(frame, place=f"{frame.place}.decks.{name}") if name else frame)
@@ -113,10 +114,10 @@ class Anki(_Options, CourseKeys):
             return course
         homes = np.zeros(len(frame.items), np.intp)
         for number, (name, deck) in enumerate(decks.items()):
-            homes[self._positions(frame, f"decks.{name}.items", deck.items)] = number
+            homes[frame.positions(f"decks.{name}.items", deck.items)] = number
         numbers, presets = np.unique(rows, axis=0, return_inverse=True)
         width, quotas = course.steps[0].size, self._quotas(decks, homes)
-        policy = Policy(schedulers.ANKI, np.zeros(0), float(LAST_TICK))
+        policy = course.policy._replace(longest=float(LAST_TICK))
         steps = np.ascontiguousarray(numbers[:, :width].reshape(-1, *course.steps.shape[1:]))
         date = datetime.fromisoformat(frame.date) if frame.date else None
         hours = (date.hour + date.minute / 60 + date.second / 3600 - self.rollover) % 24 if date else 12
@@ -147,14 +148,10 @@ class Anki(_Options, CourseKeys):
         quotas += separate_quotas(np.ones(len(homes), np.bool_), self.new_per_day, self.daily_limit)
         return tuple(sorted(quotas, key=lambda quota: quota.reviews))
 
-    @staticmethod
-    def _positions(frame: Frame, key: str, names: Any) -> list[int]:
-        return [checked(f"{frame.place}.{key}", name, frame.items.position) for name in names]
-
     def _cards(self, frame: Frame) -> pd.DataFrame:
         rows = [checked(f"{frame.place}.cards.{name}", text, _card) for name, text in self.cards.items()]
         table = np.full((len(frame.items), len(CARD_FIELDS)), np.nan)
-        table[self._positions(frame, "cards", self.cards)] = np.reshape(rows, (-1, len(CARD_FIELDS)))
+        table[frame.positions("cards", self.cards)] = np.reshape(rows, (-1, len(CARD_FIELDS)))
         return pd.DataFrame(table, columns=list(CARD_FIELDS))
 
 

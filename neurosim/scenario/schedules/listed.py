@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed
@@ -20,7 +20,7 @@ from neurosim.io.sources import Source
 from neurosim.io.tables import Table, read_table
 from neurosim.io.times import WHEN, has_units, read_times
 from neurosim.scenario.schedules.series import EACH_PRACTICE, ForItems, Frame, Practices, Sessions, Timetable
-from neurosim.scenario.settings import FilePath, Filled, Listed, by_text, checked
+from neurosim.scenario.settings import ByItem, FilePath, Filled, Key, ListOf
 from neurosim.scenario.tables.probes import MOST_TIMES
 
 
@@ -30,8 +30,8 @@ def _is_dated(time: object) -> bool:
 
 Moment = Annotated[float | str, PlainValidator(lambda time: str(time) if _is_dated(time) else as_written(time))]
 """A duration, or a date with the year first."""
-Moments = Annotated[tuple[Moment, ...], Listed, Field(max_length=MOST_TIMES)]
-TimesByItem = Annotated[dict[str, Annotated[Moments, Filled]], BeforeValidator(by_text), Filled]
+Moments = Annotated[ListOf[Moment], Field(max_length=MOST_TIMES)]
+TimesByItem = Annotated[ByItem[Annotated[Moments, Filled]], Filled]
 
 
 @dataclass(frozen=True)
@@ -60,20 +60,18 @@ class Fixed(ForItems):
     """
 
     kind: Literal["fixed"] = "fixed"
-    times: Moments | None = Field(
-        None, description="a list of the times or dates of the sessions, such as [0, 1, 7], or [] for no practice."
+    times: Moments | None = Key(
+        None, "a list of the times or dates of the sessions, such as [0, 1, 7], or [] for no practice."
     )
-    item_times: TimesByItem | None = Field(
-        None, description="a table with a list of times for each item, in place of `times`."
+    item_times: TimesByItem | None = Key(None, "a table with a list of times for each item, in place of `times`.")
+    practice: Practices | ByItem[Practices] | None = Key(
+        None, f"{EACH_PRACTICE} With `item_times` it may be a table of those by item."
     )
-    practice: Practices | Annotated[dict[str, Practices], BeforeValidator(by_text)] | None = Field(
-        None, description=f"{EACH_PRACTICE} With `item_times` it may be a table of those by item."
-    )
-    path: FilePath | None = Field(None, description="a table with the column `time`, and `item` if items differ.")
-    table: pd.DataFrame | None = Field(None, description="a DataFrame with the columns of such a file.")
-    columns: dict[str, str] | None = Field(None, description='your own headers by role, as in {item = "kanji"}.')
-    date_format: str | None = Field(None, description='the form of the table\'s dates, such as "%d/%m/%Y".')
-    encoding: str | None = Field(None, description='the encoding of the file, such as "cp1251".')
+    path: FilePath | None = Key(None, "a table with the column `time`, and `item` if items differ.")
+    table: pd.DataFrame | None = Key(None, "a DataFrame with the columns of such a file.")
+    columns: dict[str, str] | None = Key(None, 'your own headers by role, as in {item = "kanji"}.')
+    date_format: str | None = Key(None, 'the form of the table\'s dates, such as "%d/%m/%Y".')
+    encoding: str | None = Key(None, 'the encoding of the file, such as "cp1251".')
 
     exclusive_keys = (
         *(("times", other) for other in ("item_times", "path", "table")),
@@ -125,8 +123,7 @@ class Fixed(ForItems):
             return Sessions(self._chosen(frame), ticks[order], self._practices(frame, {None: self.times})[order])
         if self.items is not None:
             raise frame.refuse("items", list(self.items), "conflicts with the times given for each item. Remove it.")
-        position = [checked(f"{frame.place}.item_times", name, frame.items.position) for name in self.item_times]
-        owners = np.repeat(position, [len(times) for times in self.item_times.values()])
+        owners = np.repeat(frame.positions("item_times", self.item_times), list(map(len, self.item_times.values())))
         distinct = {time: self._tick(frame, "item_times", time) for time in set().union(*self.item_times.values())}
         ticks = np.array([distinct[time] for times in self.item_times.values() for time in times])
         counts = np.bincount(owners, minlength=len(frame.items))

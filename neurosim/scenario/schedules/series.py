@@ -1,11 +1,10 @@
 """Practice schedules: the `[schedules.NAME]` tables of a scenario, and the timetables that they come to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
-from pydantic import Field
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal
@@ -13,12 +12,11 @@ from neurosim.io.columns import PRACTICES, Practice
 from neurosim.io.durations import LAST_TICK, TICKS, Duration, exact_ticks, multiples, ticks
 from neurosim.laws.law import STUDY
 from neurosim.scenario.items import Items
-from neurosim.scenario.settings import Count, Filled, ItemName, Listed, Number, Settings, checked, python_object
+from neurosim.scenario.settings import Code, Count, ItemName, Key, Number, Settings, Some, checked, python_object
 from neurosim.scenario.tables.probes import MOST_TIMES
 
-Practices = Annotated[tuple[Practice, ...], Listed, Filled]
+Practices = Some[Practice]
 EACH_PRACTICE = "'study', 'recall' or 'review', or a list with one for each session."
-_NOT_ADAPTIVE = ("fixed", "massed", "uniform", "expanding", "poisson")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Script(Timetable):
     """Practices that the user's SimPy process holds."""
 
     place: str
-    function: Callable[[Any], Any]
+    function: Code
     practice: int
     batch: bool
 
@@ -76,10 +74,11 @@ class Frame:
     def ticks(self, key: str, duration: object) -> int:
         return checked(f"{self.place}.{key}", duration, ticks, self.unit)
 
-    def python_object(self, key: str, given: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
-        if self.horizon is not None:
-            python_object(f"{self.place}.{key}", given)
-        return cast(Callable[[Any], Any], given)
+    def positions(self, key: str, names: Iterable[object]) -> list[int]:
+        return [checked(f"{self.place}.{key}", name, self.items.position) for name in names]
+
+    def python_object(self, key: str, given: Code | str) -> Code:
+        return cast(Code, given) if self.horizon is None else python_object(f"{self.place}.{key}", given)
 
     def practices(self, given: Sequence[Practice] | None, sessions: int) -> Array:
         """The kind of each session, from one for all or a list with one for each."""
@@ -104,20 +103,13 @@ class BaseSchedule(Settings):
     def named_items(self) -> Sequence[int | str]:
         return ()
 
-    def only_studies(self, default: Practice) -> bool:
-        """Whether it is sure to hold no recall and no review."""
-        given = getattr(self, "practice", None) or (default,)
-        return self.kind in _NOT_ADAPTIVE and given in ("study", ("study",) * len(given))  # type: ignore[attr-defined]
-
     def check(self, place: str, unit: str) -> None:
         """Refuse what is wrong whatever the network."""
         self.timetable(Frame(place, unit, Items(self.named_items() or [0]), horizon=None))
 
 
 class ForItems(BaseSchedule):
-    items: Annotated[tuple[ItemName, ...], Listed, Filled] | None = Field(
-        None, description="a list of the items to practise. Without it, all are."
-    )
+    items: Some[ItemName] | None = Key(None, "a list of the items to practise. Without it, all are.")
 
     def named_items(self) -> Sequence[int | str]:
         return self.items or ()
@@ -127,9 +119,9 @@ class ForItems(BaseSchedule):
 
 
 class _Series(ForItems):
-    sessions: Count = Field(ge=1, le=MOST_TIMES, description="the number of sessions.")
-    start: Duration = Field(0.0, description="the time of the first session.")
-    practice: Practices | None = Field(None, description=EACH_PRACTICE)
+    sessions: Count = Key(..., "the number of sessions.", ge=1, le=MOST_TIMES)
+    start: Duration = Key(0.0, "the time of the first session.")
+    practice: Practices | None = Key(None, EACH_PRACTICE)
 
     def _sessions(self, frame: Frame, offsets: Array) -> Sessions:
         ticks = frame.ticks("start", self.start) + offsets
@@ -141,13 +133,18 @@ class _Series(ForItems):
             problem = f"with {given}, the last would come after 100,000 years. Give fewer, or shorter gaps."
             raise frame.refuse("sessions", self.sessions, problem)
 
-    def _evenly(self, frame: Frame, gap: object) -> Timetable:
-        exact_gap = checked(f"{frame.place}.gap", gap, exact_ticks, frame.unit)
-        self._require_in_time(frame, float(exact_gap) * (self.sessions - 1), "gap")
-        return self._sessions(frame, multiples(exact_gap, self.sessions))
+
+class _Even(_Series):
+    kind: str
+    gap: Duration
+
+    def timetable(self, frame: Frame) -> Timetable:
+        gap = checked(f"{frame.place}.gap", self.gap, exact_ticks, frame.unit)
+        self._require_in_time(frame, float(gap) * (self.sessions - 1), "gap")
+        return self._sessions(frame, multiples(gap, self.sessions))
 
 
-class Massed(_Series):
+class Massed(_Even):
     """Sessions back to back: cramming.
 
     >>> Massed(sessions=5, gap="15 min").start
@@ -155,13 +152,10 @@ class Massed(_Series):
     """
 
     kind: Literal["massed"] = "massed"
-    gap: Duration = Field(0.0, description="the time from one session to the next.")
-
-    def timetable(self, frame: Frame) -> Timetable:
-        return self._evenly(frame, self.gap)
+    gap: Duration = Key(0.0, "the time from one session to the next.")
 
 
-class Uniform(_Series):
+class Uniform(_Even):
     """Sessions at equal gaps.
 
     >>> Uniform(sessions=5, gap="1 week").kind
@@ -169,10 +163,7 @@ class Uniform(_Series):
     """
 
     kind: Literal["uniform"] = "uniform"
-    gap: Duration = Field(description="the time from one session to the next.")
-
-    def timetable(self, frame: Frame) -> Timetable:
-        return self._evenly(frame, self.gap)
+    gap: Duration = Key(..., "the time from one session to the next.")
 
 
 class Expanding(_Series):
@@ -183,8 +174,8 @@ class Expanding(_Series):
     """
 
     kind: Literal["expanding"] = "expanding"
-    first: Duration = Field(description="the gap after the first session.")
-    factor: Number = Field(2.0, gt=0, description="the ratio of each gap to the one before.")
+    first: Duration = Key(..., "the gap after the first session.")
+    factor: Number = Key(2.0, "the ratio of each gap to the one before.", gt=0)
 
     def timetable(self, frame: Frame) -> Timetable:
         with np.errstate(all="ignore"):
@@ -201,10 +192,10 @@ class Poisson(ForItems):
     """
 
     kind: Literal["poisson"] = "poisson"
-    rate: Number = Field(gt=0, description="the mean number of sessions in one `time_unit`.")
-    start: Duration = Field(0.0, description="the time from which sessions arrive.")
-    until: Duration | None = Field(None, description="the time at which they stop. Without it, they go on.")
-    practice: Practice | None = Field(None, description="'study', 'recall' or 'review', for all its sessions.")
+    rate: Number = Key(..., "the mean number of sessions in one `time_unit`.", gt=0)
+    start: Duration = Key(0.0, "the time from which sessions arrive.")
+    until: Duration | None = Key(None, "the time at which they stop. Without it, they go on.")
+    practice: Practice | None = Key(None, "'study', 'recall' or 'review', for all its sessions.")
 
     def timetable(self, frame: Frame) -> Timetable:
         start = frame.ticks("start", self.start)
@@ -230,11 +221,9 @@ class Process(BaseSchedule):
     """
 
     kind: Literal["process"] = "process"
-    process: Callable[[Any], Any] | str = Field(description="a Python generator function that takes a `Learner`.")
-    batch: bool = Field(
-        False, description="whether it takes a `Batch` of many replicates instead, which is far faster."
-    )
-    practice: Practice | None = Field(None, description="the kind of a session for which the process names none.")
+    process: Code | str = Key(..., "a Python generator function that takes a `Learner`.")
+    batch: bool = Key(False, "whether it takes a `Batch` of many replicates instead, which is far faster.")
+    practice: Practice | None = Key(None, "the kind of a session for which the process names none.")
 
     def timetable(self, frame: Frame) -> Timetable:
         function = frame.python_object("process", self.process)

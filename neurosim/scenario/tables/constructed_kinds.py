@@ -3,15 +3,26 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from neurosim.errors import InputError, refusal
 from neurosim.laws.activations import ActivationName
-from neurosim.scenario.settings import Count, Filled, ItemName, Listed, Number, Settings, as_list
+from neurosim.scenario.settings import (
+    Count,
+    Filled,
+    ItemName,
+    Key,
+    ListOf,
+    Number,
+    Positive,
+    Settings,
+    Some,
+    Whole,
+    as_list,
+)
 
 TargetName = Literal["tree", "crossed", "cubic", "sine", "abs", "bump"]
 ShapeName = Literal["shallow", "tree", "layered", "dense", "graph"]
-Positive = Annotated[Count, Field(ge=1)]
 
 _SHAPES_WITH = {
     "units": ("shallow", "tree", "layered", "graph"), "arity": ("tree",), "widths": ("layered", "dense"),
@@ -27,29 +38,27 @@ class Trained(Settings):
     """
 
     kind: Literal["trained"] = "trained"
-    target: TargetName | None = Field(None, description="a bundled function. Without it, [task] is what is learned.")
-    shape: ShapeName = Field("shallow", description="the graph on which the neurons sit.")
-    units: Positive = Field(8, description="the number of neurons in each vertex.")
-    arity: Count = Field(2, ge=2, le=100_000, description="the number of in-edges of each vertex of a tree.")
-    widths: Annotated[tuple[Positive, ...], Listed, Filled] | None = Field(
-        None, description="a list with the size of each hidden layer: its vertices, or if dense its neurons."
+    target: TargetName | None = Key(None, "a bundled function. Without it, [task] is what is learned.")
+    shape: ShapeName = Key("shallow", "the graph on which the neurons sit.")
+    units: Positive = Key(8, "the number of neurons in each vertex.")
+    arity: Count = Key(2, "the number of in-edges of each vertex of a tree.", ge=2, le=100_000)
+    widths: Some[Positive] | None = Key(
+        None, "a list with the size of each hidden layer: its vertices, or if dense its neurons."
     )
-    edges: Annotated[tuple[tuple[ItemName, ItemName], ...], Listed, Filled] | None = Field(
-        None, description='a list of [from, to] pairs, as in [["x1", "g"], ["x2", "g"], ["g", "f"], ["x3", "f"]].'
+    edges: Some[tuple[ItemName, ItemName]] | None = Key(
+        None, 'a list of [from, to] pairs, as in [["x1", "g"], ["x2", "g"], ["g", "f"], ["x3", "f"]].'
     )
-    inputs: Annotated[tuple[ItemName, ...], Listed] | None = Field(
-        None, description="a list of the graph's sources, in the order of the task's columns."
+    inputs: ListOf[ItemName] | None = Key(None, "a list of the graph's sources, in the order of the task's columns.")
+    activation: Literal["tanh", "sigmoid", "relu", "softplus"] = Key("tanh", "that of every neuron.")
+    classify: bool | None = Key(
+        None, "whether task.y holds class numbers. By default it does if its values are 0, 1, 2 and so on."
     )
-    activation: Literal["tanh", "sigmoid", "relu", "softplus"] = Field("tanh", description="that of every neuron.")
-    classify: bool | None = Field(
-        None, description="whether task.y holds class numbers. By default it does if its values are 0, 1, 2 and so on."
-    )
-    examples: Positive = Field(2000, description="the number of points of the target to train on.")
-    held_out: Positive = Field(1000, description="the number of other points of the target, which make the task.")
-    starts: Positive = Field(3, le=1000, description="the number of random starts, of which the best is kept.")
-    steps: Positive | None = Field(None, le=10**6, description="the most steps of the optimiser from the best start.")
-    weight_decay: Number = Field(1e-6, ge=0, le=1e3, description="the penalty on the sum of the squared parameters.")
-    seed: Count = Field(0, ge=0, lt=2**63, description="the seed of training, which the run's seed does not touch.")
+    examples: Positive = Key(2000, "the number of points of the target to train on.")
+    held_out: Positive = Key(1000, "the number of other points of the target, which make the task.")
+    starts: Positive = Key(3, "the number of random starts, of which the best is kept.", le=1000)
+    steps: Positive | None = Key(None, "the most steps of the optimiser from the best start.", le=10**6)
+    weight_decay: Number = Key(1e-6, "the penalty on the sum of the squared parameters.", ge=0, le=1e3)
+    seed: Count = Key(0, "the seed of training, which the run's seed does not touch.", ge=0, lt=2**63)
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -85,24 +94,22 @@ class Polynomial(Settings):
     """
 
     kind: Literal["polynomial"] = "polynomial"
-    coefficients: Annotated[tuple[Annotated[tuple[Number, ...], Filled], ...], BeforeValidator(_rows)] = Field(
-        description="a list of those of 1, x, x² and so on, or a list of such lists for several polynomials."
+    coefficients: Annotated[tuple[Annotated[tuple[Number, ...], Filled], ...], BeforeValidator(_rows)] = Key(
+        ..., "a list of those of 1, x, x² and so on, or a list of such lists for several polynomials."
     )
-    powers: (
-        Annotated[tuple[Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Listed, Filled], ...], Listed] | None
-    ) = Field(None, description="the exponents of each coefficient's monomial: [[1, 1], [1, 2]] is xy and xy².")
-    basis: Literal["paper", "minimal"] = Field("paper", description="2m + 1 neurons for degree m, or only m + 1.")
-    solver: Literal["least_squares", "differences"] = Field(
-        "least_squares", description="how the read-outs are found. Finite differences are far less accurate."
+    powers: ListOf[Some[Whole]] | None = Key(
+        None, "the exponents of each coefficient's monomial: [[1, 1], [1, 2]] is xy and xy²."
     )
-    activation: ActivationName = Field(
-        "exp", description="that of every neuron: 'exp', 'sigmoid', 'tanh' or 'softplus'."
+    basis: Literal["paper", "minimal"] = Key("paper", "2m + 1 neurons for degree m, or only m + 1.")
+    solver: Literal["least_squares", "differences"] = Key(
+        "least_squares", "how the read-outs are found. Finite differences are far less accurate."
     )
-    bias: Number | None = Field(None, ge=-30, le=30, description="the b of every neuron. The default is searched for.")
-    step: Number | None = Field(None, gt=0, description="the h that spaces the weights. The default is searched for.")
-    radius: Number = Field(1.0, gt=0, description="how far from 0 each variable goes.")
-    accuracy: Number = Field(
-        1e-6, gt=0, description="the largest error that is accepted, as a share of the polynomial's largest value."
+    activation: ActivationName = Key("exp", "that of every neuron: 'exp', 'sigmoid', 'tanh' or 'softplus'.")
+    bias: Number | None = Key(None, "the b of every neuron. The default is searched for.", ge=-30, le=30)
+    step: Number | None = Key(None, "the h that spaces the weights. The default is searched for.", gt=0)
+    radius: Number = Key(1.0, "how far from 0 each variable goes.", gt=0)
+    accuracy: Number = Key(
+        1e-6, "the largest error that is accepted, as a share of the polynomial's largest value.", gt=0
     )
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, PlainValidator
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
@@ -15,22 +15,18 @@ from neurosim.io.sources import NOTES
 from neurosim.laws.formulas import Formula, words_in
 from neurosim.laws.law import FACTOR, Law
 from neurosim.laws.named import CURVES
-from neurosim.scenario.distributions import bounded, drawable
-from neurosim.scenario.settings import Filled, Listed, Number, as_list, checked, is_array
-from neurosim.scenario.tables.law_keys import law_keys
+from neurosim.scenario.distributions import bounded, drawable, law_keys
+from neurosim.scenario.settings import Filled, Key, Listed, Number, as_list, checked
 
 Parameters = Annotated[tuple[Literal["a", "w", "b"], ...], Filled]
 
 
 def _nested_durations(value: Any) -> Any:
-    listed = as_list(value) if is_array(value) and np.ndim(value) else value
+    listed = as_list(value) if hasattr(value, "tolist") and np.ndim(value) else value
     return tuple(map(_nested_durations, listed)) if isinstance(listed, list | tuple) else as_written(listed)
 
 
 Lifespans = Annotated[Any, PlainValidator(_nested_durations), drawable(0, duration=True, by_neuron=True)]
-
-
-Rate: Any = bounded(ge=0, le=1e30)
 Curve = Annotated[str, BeforeValidator(lambda own: "1" if type(own) in (int, float) and own == 1 else own)] | None
 CURVE_KEYS = ("curve_a", "curve_w", "curve_b")
 _Parameters: Any = law_keys("forgetting")
@@ -43,35 +39,29 @@ class Forgetting(_Parameters):  # type: ignore[misc]
     'bernoulli'
     """
 
-    curve: str = Field("exponential", description=f"{', '.join(map(repr, CURVES))}, or a formula of age and stability.")
-    stability: Lifespans | None = Field(
-        None, description='the curve\'s S: a duration, "inf", a distribution, or a list by layer or by neuron.'
+    curve: str = Key("exponential", f"{', '.join(map(repr, CURVES))}, or a formula of age and stability.")
+    stability: Lifespans | None = Key(
+        None, 'the curve\'s S: a duration, "inf", a distribution, or a list by layer or by neuron.'
     )
-    half_life: Lifespans | None = Field(None, description="the age at which half are lost, in place of `stability`.")
-    mode: Literal["bernoulli", "independent", "deterministic"] = Field(
-        "bernoulli", description="whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
+    half_life: Lifespans | None = Key(None, "the age at which half are lost, in place of `stability`.")
+    mode: Literal["bernoulli", "independent", "deterministic"] = Key(
+        "bernoulli", "whether a loss lasts, is drawn afresh at each reading, or scales the neuron."
     )
-    unit: Literal["neuron", "synapse"] = Field(
-        "neuron", description="what is lost: a whole neuron, or each of its outgoing weights by itself."
+    unit: Literal["neuron", "synapse"] = Key(
+        "neuron", "what is lost: a whole neuron, or each of its outgoing weights by itself."
     )
-    decays: Annotated[Parameters | tuple[Parameters, ...], Listed] = Field(
-        ("a",),
-        min_length=1,
-        description='a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.',
+    decays: Annotated[Parameters | tuple[Parameters, ...], Listed] = Key(
+        ("a",), 'a list of what is scaled when deterministic, of "a", "w" and "b"; or one for each layer.', min_length=1
     )
-    curve_a: Curve = Field(None, description="when deterministic, a formula for the factor of a, in place of p(t).")
-    curve_w: Curve = Field(None, description="the same for w. Each may name `retention`, `age` and `stability`.")
-    curve_b: Curve = Field(None, description="the same for b.")
-    bias_drop: Number = Field(
-        0.0, ge=0, le=1e30, description="when deterministic, each bias is lowered by this times 1 - p(t)."
-    )
-    compensate_bias: bool = Field(False, description="whether each bias follows the signal that is lost below it.")
-    noise: Number = Field(
-        0.0, ge=0, le=1e30, description="the standard deviation of the noise on each neuron's output."
-    )
-    hardwired: Number = Field(0.0, ge=0, le=1, description="the share of each layer's neurons that never forget.")
-    contagion: Rate = Field(
-        0.0, description="the extra rate of loss, per `time_unit`, of a neuron whose feeding neurons are all lost."
+    curve_a: Curve = Key(None, "when deterministic, a formula for the factor of a, in place of p(t).")
+    curve_w: Curve = Key(None, "the same for w. Each may name `retention`, `age` and `stability`.")
+    curve_b: Curve = Key(None, "the same for b.")
+    bias_drop: Number = Key(0.0, "when deterministic, each bias is lowered by this times 1 - p(t).", ge=0, le=1e30)
+    compensate_bias: bool = Key(False, "whether each bias follows the signal that is lost below it.")
+    noise: Number = Key(0.0, "the standard deviation of the noise on each neuron's output.", ge=0, le=1e30)
+    hardwired: Number = Key(0.0, "the share of each layer's neurons that never forget.", ge=0, le=1)
+    contagion: Annotated[Number, bounded("forgetting.contagion")] = Key(
+        0.0, "the extra rate of loss, per `time_unit`, of a neuron whose feeding neurons are all lost."
     )
 
     exclusive_keys = (("stability", "half_life"),)

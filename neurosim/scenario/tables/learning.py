@@ -1,12 +1,11 @@
 """The `[learning]` table: the algorithm A of the paper's dynamic forgetting network (N, φ, A)."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from neurosim.errors import InputError, refusal
-from neurosim.scenario.settings import Count, Number, Settings, python_object
+from neurosim.scenario.settings import Code, Count, Key, Number, Settings, python_object
 from neurosim.scenario.tables.forgetting import CURVE_KEYS, Forgetting
 
 
@@ -17,10 +16,10 @@ class Learning(Settings):
     True
     """
 
-    steps: Count | None = Field(None, ge=1, le=100_000, description="the steps of gradient descent in each practice.")
-    rate: Number | None = Field(None, gt=0, le=1e6, description="the learning rate of those steps.")
-    function: Callable[[Any], Any] | str | None = Field(
-        None, description="a Python function that takes a `Lesson` and changes its weights, in place of those steps."
+    steps: Count | None = Key(None, "the steps of gradient descent in each practice.", ge=1, le=100_000)
+    rate: Number | None = Key(None, "the learning rate of those steps.", gt=0, le=1e6)
+    function: Code | str | None = Key(
+        None, "a Python function that takes a `Lesson` and changes its weights, in place of those steps."
     )
 
     exclusive_keys = (("function", "steps"), ("function", "rate"))

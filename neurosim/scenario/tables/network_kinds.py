@@ -1,10 +1,10 @@
 """The `[network]` table of a scenario, in each of its kinds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import networkx as nx
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from neurosim.errors import prefixed, refusal
 from neurosim.laws.activations import ActivationName
@@ -12,17 +12,13 @@ from neurosim.laws.read_out import Evidence, ReadOut
 from neurosim.network.network import Graph, Network
 from neurosim.scenario.distributions import bounded
 from neurosim.scenario.items import Items
-from neurosim.scenario.settings import Count, FilePath, Filled, Listed, Number, Settings, by_text
+from neurosim.scenario.settings import ByItem, Count, FilePath, Filled, Key, Listed, Number, Positive, Settings
 from neurosim.scenario.tables.constructed_kinds import Constructed
+from neurosim.scenario.tables.forgetting import CURVE_KEYS
 from neurosim.scenario.tables.torch_module import TorchModule
 from neurosim.scenario.tables.vesicles import Vesicles
 
-READ_OUT_BOUNDS: dict[str, dict[str, float]] = {
-    "threshold": {"ge": -1e9, "le": 1e9}, "spread": {"ge": 0, "le": 1e9}, "softness": {"ge": 0, "le": 1e9},
-    "drift": {"ge": 0, "le": 1},
-}  # fmt: skip
-"""The keys of the read-out that may differ between replicates."""
-_DRAWABLE = {key: bounded(**bounds) for key, bounds in READ_OUT_BOUNDS.items()}
+_USUAL = Evidence()
 _Share = Annotated[Number, Field(ge=0)]
 _Cut = Annotated[Number, Field(ge=-1e9, le=1e9)]
 SECONDS = ("new_seconds", "pass_seconds", "fail_seconds")
@@ -36,55 +32,49 @@ class Traces(Settings):
     """
 
     kind: Literal["traces"] = "traces"
-    items: Annotated[Count, Field(ge=1)] | Annotated[tuple[str, ...], Filled] = Field(
-        1, description="the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
+    items: Positive | Annotated[tuple[str, ...], Filled] = Key(
+        1, "the number of items, which are then named 0, 1, 2 and so on, or a list of their names."
     )
-    neurons: Count = Field(8, ge=1, description="the number of neurons that hold each item.")
-    threshold: Annotated[Number, _DRAWABLE["threshold"]] = Field(
-        1.0, description="the retained neurons that an item of average ease needs to be recalled."
+    neurons: Count = Key(8, "the number of neurons that hold each item.", ge=1)
+    threshold: Annotated[Number, bounded("network.threshold")] = Key(
+        1.0, "the retained neurons that an item of average ease needs to be recalled."
     )
-    minimum: Count = Field(1, ge=0, description="the retained neurons without which no item is recalled.")
-    spread: Annotated[Number, _DRAWABLE["spread"]] = Field(
-        0.0, description="how much items differ in ease: a standard deviation, in neurons."
+    minimum: Count = Key(1, "the retained neurons without which no item is recalled.", ge=0)
+    spread: Annotated[Number, bounded("network.spread")] = Key(
+        0.0, "how much items differ in ease: a standard deviation, in neurons."
     )
-    softness: Annotated[Number, _DRAWABLE["softness"]] = Field(
-        0.0, description="the scale of the luck in each reading, in neurons."
+    softness: Annotated[Number, bounded("network.softness")] = Key(
+        0.0, "the scale of the luck in each reading, in neurons."
     )
-    drift: Annotated[Number, _DRAWABLE["drift"]] = Field(
-        0.0, description="how far each practice moves an item's ease, from 0 to 1."
+    drift: Annotated[Number, bounded("network.drift")] = Key(
+        0.0, "how far each practice moves an item's ease, from 0 to 1."
     )
-    history: Annotated[dict[str, str], BeforeValidator(by_text), Filled] | None = Field(
+    history: Annotated[ByItem[str], Filled] | None = Key(
         None,
-        description='a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
+        'a table with the earlier reviews of each item, in days before time 0: cat = "9.5- 2+". '
         "Without `items`, these are the items.",
     )
-    familiarity: Number = Field(3.0, ge=0, le=8, description="how much a first view depends on the ease.")
-    hard_below: Number = Field(
-        Evidence().hard_below, ge=-64, le=64, description="the margin below which most passes in `history` are Hard."
+    familiarity: Number = Key(3.0, "how much a first view depends on the ease.", ge=0, le=8)
+    hard_below: Number = Key(
+        _USUAL.hard_below, "the margin below which most passes in `history` are Hard.", ge=-64, le=64
     )
-    grade_noise: Number = Field(
-        Evidence().grade_noise, ge=0.01, le=100, description="the scale of the noise in the grades of `history`."
+    grade_noise: Number = Key(_USUAL.grade_noise, "the scale of the noise in the grades of `history`.", ge=0.01, le=100)
+    slowness: Number = Key(_USUAL.slowness, "the log of the answer time in `history` at a margin of 0.", ge=-10, le=10)
+    quickening: Number = Key(_USUAL.quickening, "how far that falls with each neuron of margin.", ge=0, le=10)
+    first_pass: Number | None = Key(None, "the share of first views that pass.", gt=0, le=1)
+    first_grades: Annotated[tuple[_Share, _Share, _Share], Listed] = Key(
+        (0, 1, 0), "a list of the shares of Hard, Good and Easy among those passes."
     )
-    slowness: Number = Field(
-        Evidence().slowness, ge=-10, le=10, description="the log of the answer time in `history` at a margin of 0."
+    grade_cuts: Annotated[tuple[_Cut, _Cut], Listed] | None = Key(
+        None, "a list of the two margins above which most passes are Good, and Easy: [1, 6]."
     )
-    quickening: Number = Field(
-        Evidence().quickening, ge=0, le=10, description="how far that falls with each neuron of margin."
+    form: Number = Key(0.0, "how much the learner's form varies: 1 is as people's does.", ge=0, le=100)
+    form_now: Annotated[Number, bounded("network.form_now")] | None = Key(
+        None, "the slow part of that form at the end of `history`."
     )
-    first_pass: Number | None = Field(None, gt=0, le=1, description="the share of first views that pass.")
-    first_grades: Annotated[tuple[_Share, _Share, _Share], Listed] = Field(
-        (0, 1, 0), description="a list of the shares of Hard, Good and Easy among those passes."
-    )
-    grade_cuts: Annotated[tuple[_Cut, _Cut], Listed] | None = Field(
-        None, description="a list of the two margins above which most passes are Good, and Easy: [1, 6]."
-    )
-    form: Number = Field(0.0, ge=0, le=100, description="how much the learner's form varies: 1 is as people's does.")
-    form_now: Annotated[Number, _DRAWABLE["threshold"]] | None = Field(
-        None, description="the slow part of that form at the end of `history`."
-    )
-    new_seconds: Number = Field(20.0, gt=0, le=86400, description="the time that a first view takes.")
-    pass_seconds: Number = Field(10.0, gt=0, le=86400, description="the time that a later pass takes.")
-    fail_seconds: Number = Field(15.0, gt=0, le=86400, description="the time that a later fail takes.")
+    new_seconds: Number = Key(20.0, "the time that a first view takes.", gt=0, le=86400)
+    pass_seconds: Number = Key(10.0, "the time that a later pass takes.", gt=0, le=86400)
+    fail_seconds: Number = Key(15.0, "the time that a later fail takes.", gt=0, le=86400)
 
     @classmethod
     def void_keys(cls, keys: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -99,16 +89,27 @@ class Traces(Settings):
         if not keys.get("spread"):
             yield "drift", "it moves an item's ease, which counts only with a `spread`. Remove it, or give one"
 
+    @staticmethod
+    def void_elsewhere(keys: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str]]:
+        """The keys that the rest of a scenario has in vain beside traces, or leaves without effect in them."""
+        yield ("forgetting", "noise"), "traces have no outputs to add it to. Use network.softness instead"
+        reason = "no neuron of a trace feeds another. Remove it, or use a network with weights"
+        yield ("forgetting", "contagion"), reason
+        for key in ("unit", "decays", "compensate_bias", "bias_drop", *CURVE_KEYS):
+            yield ("forgetting", key), "traces have no weights. Remove it"
+        if isinstance(keys.get("forgetting"), dict) and keys["forgetting"].get("mode") == "deterministic":
+            reason = "it does not move the chance of recall, which is all that this mode gives. Remove it"
+            for key in ("drift", "first_pass", "first_grades", "grade_cuts", *SECONDS):
+                yield ("network", key), reason
+        yield ("task",), "traces need no examples. Remove the table, or use a network with weights"
+
     @model_validator(mode="after")
     def _can_be_recalled(self) -> Self:
         fix = f"an item has only {self.neurons} neurons, so none could be recalled. Lower it, or raise `neurons`."
         if self.minimum > self.neurons:
             raise refusal("network.minimum", self.minimum, fix)
-        if (
-            isinstance(self.threshold, float)
-            and self.threshold - 0.5 >= self.neurons
-            and not (self.spread or self.softness)
-        ):
+        is_sharp = not (self.spread or self.softness)
+        if is_sharp and isinstance(self.threshold, float) and self.threshold - 0.5 >= self.neurons:
             raise refusal("network.threshold", self.threshold, fix)
         if isinstance(self.items, tuple) and len(set(self.items)) < len(self.items):
             raise refusal("network.items", list(self.items), "lists a name twice. Give each item its own.")
@@ -129,13 +130,7 @@ class Traces(Settings):
 
     @property
     def item_count(self) -> int:
-        return self.items if isinstance(self.items, int) and not self.history else len(self._names)
-
-    @property
-    def _names(self) -> Sequence[int | str]:
-        if self.history and "items" not in self.model_fields_set:
-            return tuple(self.history)
-        return range(self.items) if isinstance(self.items, int) else self.items
+        return self.items if isinstance(self.items, int) and not self.history else len(self.named_items())
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for key, value in super().__repr_args__():
@@ -146,16 +141,17 @@ class Traces(Settings):
 
     def read_out(self, drawn: Mapping[str, Any] | None = None) -> ReadOut:
         """`drawn` has values for some dotted keys, in place of the table's own."""
-        threshold, spread, softness, drift = (
-            (drawn or {}).get(f"network.{key}", getattr(self, key)) for key in READ_OUT_BOUNDS
-        )
+        keys = ("threshold", "spread", "softness", "drift")
+        threshold, spread, softness, drift = ((drawn or {}).get(f"network.{key}", getattr(self, key)) for key in keys)
         return ReadOut(self.minimum, threshold, spread, softness, 1 - drift)
 
     def evidence(self) -> Evidence:
         return Evidence._make(getattr(self, key) for key in Evidence._fields)
 
     def named_items(self) -> Items:
-        return Items(self._names)
+        if self.history and "items" not in self.model_fields_set:
+            return Items(tuple(self.history))
+        return Items(range(self.items) if isinstance(self.items, int) else self.items)
 
     def graph(self) -> Graph:
         """A vertex for each item. Traces share no neurons, so there are no edges."""
@@ -168,10 +164,9 @@ class NetworkFile(Settings):
     """A network with weights, in an npz file."""
 
     kind: Literal["file"] = "file"
-    path: FilePath = Field(description="an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
-    activation: ActivationName | Annotated[tuple[ActivationName, ...], Filled] | None = Field(
-        None,
-        description="that of all hidden layers, or a list with one for each. The default is the file's own, or relu.",
+    path: FilePath = Key(..., "an npz file of w0, b0, w1, b1 and so on, relative to the scenario file.")
+    activation: ActivationName | Annotated[tuple[ActivationName, ...], Filled] | None = Key(
+        None, "that of all hidden layers, or a list with one for each. The default is the file's own, or relu."
     )
 
     def build(self) -> Network:

@@ -1,6 +1,5 @@
 """The `[probes]` table of a scenario."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -9,7 +8,7 @@ from pydantic import Field, StrictBool, WrapValidator
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import Duration, exact_ticks, multiples, ticks
-from neurosim.scenario.settings import Count, Filled, Listed, Settings, checked
+from neurosim.scenario.settings import Code, Filled, Key, ListOf, Settings, Some, Whole, checked
 
 MOST_TIMES = 1_000_000
 """The limit on the probes of a scenario, and on the sessions of a schedule."""
@@ -17,10 +16,8 @@ MOST_TIMES = 1_000_000
 Metric = Literal[
     "retained", "recall", "output", "error", "max_error", "firings", "practices", "backlog", "minutes", "seen"
 ]
-Times = Annotated[tuple[Duration, ...], Listed, Field(min_length=1, max_length=MOST_TIMES)]
-
-
-OwnMetric: TypeAlias = Callable[[Any], Any]
+Times = Annotated[Some[Duration], Field(max_length=MOST_TIMES)]
+OwnMetric: TypeAlias = Code
 _COLUMNS = ("schedule", "replicate", "time", "layer", "item")
 
 
@@ -32,7 +29,7 @@ def metric_name(metric: OwnMetric | str) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _or_a_function(given: Any, handler: Callable[[Any], Any]) -> Any:
+def _or_a_function(given: Any, handler: Code) -> Any:
     if not (callable(given) or (isinstance(given, str) and given.endswith("()"))):
         return handler(given)
     if metric_name(given) in (*get_args(Metric), *_COLUMNS):
@@ -47,18 +44,15 @@ class Probes(Settings):
     [0, 3, 6, 9, 10]
     """
 
-    times: Times | None = Field(None, description="a list of the times to probe, in place of `every` and `until`.")
-    every: Duration | None = Field(None, description="the gap between probes, which start at 0.")
-    until: Duration | None = Field(None, description="the time of the last probe.")
-    metrics: Annotated[tuple[Annotated[Metric, WrapValidator(_or_a_function)], ...], Listed, Filled] | None = Field(
-        None, description="a list of what to measure: names, or your own functions of a `Reading`."
+    times: Times | None = Key(None, "a list of the times to probe, in place of `every` and `until`.")
+    every: Duration | None = Key(None, "the gap between probes, which start at 0.")
+    until: Duration | None = Key(None, "the time of the last probe.")
+    metrics: Some[Annotated[Metric, WrapValidator(_or_a_function)]] | None = Key(
+        None, "a list of what to measure: names, or your own functions of a `Reading`."
     )
-    by: Annotated[tuple[Literal["layer", "item"], ...], Listed] = Field(
-        (), description='a list with "layer", "item" or both, to measure each of those too.'
-    )
-
-    events: StrictBool | Annotated[tuple[Annotated[Count, Field(ge=0)], ...], Filled] = Field(
-        False, description="true to record every neuron's events in all replicates, or a list of their numbers."
+    by: ListOf[Literal["layer", "item"]] = Key((), 'a list with "layer", "item" or both, to measure each of those too.')
+    events: StrictBool | Annotated[tuple[Whole, ...], Filled] = Key(
+        False, "true to record every neuron's events in all replicates, or a list of their numbers."
     )
 
     exclusive_keys = (("times", "every"), ("times", "until"))

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from neurosim.errors import InputError
 from neurosim.io.columns import Practice
 from neurosim.laws.named import RULES
-from neurosim.scenario.tables.law_keys import law_keys
+from neurosim.scenario.distributions import law_keys
+from neurosim.scenario.settings import Key
 
 _Parameters: Any = law_keys("reinforcement")
 
@@ -19,12 +18,10 @@ class Reinforcement(_Parameters):  # type: ignore[misc]
     'spacing'
     """
 
-    rule: str = Field(
-        "spacing", description=f"{', '.join(map(repr, RULES))}, or a formula for a retained neuron's new stability."
-    )
-    practice: Practice = Field(
+    rule: str = Key("spacing", f"{', '.join(map(repr, RULES))}, or a formula for a retained neuron's new stability.")
+    practice: Practice = Key(
         "study",
-        description="the kind of a session, unless its schedule has one: shown (study), tested so that only "
+        "the kind of a session, unless its schedule has one: shown (study), tested so that only "
         "survivors fire (recall), or tested and then shown (review).",
     )
 

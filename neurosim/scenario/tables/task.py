@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, prefixed, refusal, suggest
@@ -16,7 +15,7 @@ from neurosim.io.arrays import finite_array, read_npz, write_npz
 from neurosim.io.columns import Column, Layout
 from neurosim.io.tables import read_table
 from neurosim.scenario.items import Items
-from neurosim.scenario.settings import FilePath, Number, Settings
+from neurosim.scenario.settings import FilePath, Key, Number, Settings
 
 _COLUMNS = (Column("item", optional=True, identifies=True), Column("y", optional=True))
 _NOT_INPUTS = r"labels?|class|target|id|index"
@@ -88,19 +87,15 @@ class Task(Settings):
     (2, 1)
     """
 
-    path: FilePath | None = Field(
-        None, description="an npz file or a table of examples, relative to the scenario file."
-    )
-    table: pd.DataFrame | None = Field(None, description="a DataFrame of examples, in place of a file.")
-    x: Any = Field(None, description="the inputs, a row for each example, in place of a file.")
-    y: Any = Field(None, description="the targets, or with several outputs the class labels or numbers.")
-    item: Any = Field(None, description="the name of each example's item.")
-    columns: dict[str, str] | None = Field(None, description='your own headers for `y` and `item`: {y = "label"}.')
-    encoding: str | None = Field(None, description='the encoding of the file, such as "cp1251".')
-    attention_mask: Any = Field(
-        None, description="for a PyTorch module: 1 at each real token of `x`, and 0 at padding."
-    )
-    tolerance: Number | None = Field(None, ge=0, description="how near its target a single output counts as recalled.")
+    path: FilePath | None = Key(None, "an npz file or a table of examples, relative to the scenario file.")
+    table: pd.DataFrame | None = Key(None, "a DataFrame of examples, in place of a file.")
+    x: Any = Key(None, "the inputs, a row for each example, in place of a file.")
+    y: Any = Key(None, "the targets, or with several outputs the class labels or numbers.")
+    item: Any = Key(None, "the name of each example's item.")
+    columns: dict[str, str] | None = Key(None, 'your own headers for `y` and `item`: {y = "label"}.')
+    encoding: str | None = Key(None, 'the encoding of the file, such as "cp1251".')
+    attention_mask: Any = Key(None, "for a PyTorch module: 1 at each real token of `x`, and 0 at padding.")
+    tolerance: Number | None = Key(None, "how near its target a single output counts as recalled.", ge=0)
 
     exclusive_keys = (("path", "table"), *((source, key) for source in ("path", "table") for key in ARRAYS))
 
@@ -108,12 +103,9 @@ class Task(Settings):
         layout, is_table = Layout(self.columns, None, self.encoding), self.path and self.path.suffix.lower() != ".npz"
         for key in () if is_table or self.table is not None else vars(layout).keys() & self.given().keys():
             raise refusal(f"task.{key}", getattr(self, key), "has no effect, since the task is no table. Remove it.")
-        if self.path is not None:
-            with prefixed("task.path: "):
-                return _from_table(self.path, layout) if is_table else _from_npz(self.path)
-        if self.table is not None:
-            with prefixed("task.table: "):
-                return _from_table(self.table, layout)
+        if (source := self.path or self.table) is not None:
+            with prefixed("task.path: " if self.path else "task.table: "):
+                return _from_npz(self.path) if self.path and not is_table else _from_table(source, layout)
         if self.x is None:
             raise InputError("task.path is missing. A network with weights needs examples: a file, or `x` itself.")
         return _checked(self.x, self.y, self.item, self.attention_mask)
@@ -138,12 +130,7 @@ def _checked(x: Any, y: Any = None, item: Any = None, attention_mask: Any = None
         if item.ndim > 1 or pd.isna(item).any():
             raise InputError("task.item has gaps, or more than one column. Give one name for each example.")
         whole = item.dtype.kind in "iu" or (item.dtype.kind == "f" and (item == np.rint(item).clip(-1e18, 1e18)).all())
-        try:
-            item = item.astype(np.int64) if whole else _as_fixed_width("task.item", item)
-        except InputError:
-            raise
-        except ValueError:
-            raise refusal("task.item", item.tolist(), "cannot be written as text. Give plain names.") from None
+        item = item.astype(np.int64) if whole else _as_fixed_width("task.item", item)
     columns = tuple(map(str, getattr(x, "columns", ())))
     x = finite_array("task.x", x)
     if mask is not None:
@@ -155,11 +142,14 @@ def _checked(x: Any, y: Any = None, item: Any = None, attention_mask: Any = None
 
 def _as_fixed_width(key: str, names: Array) -> Array:
     """An npz file pads every name to the longest."""
-    lengths = np.array([len(str(name)) for name in names.flat] if names.dtype.kind == "O" else [0])
-    if lengths.max(initial=0) * lengths.size > 20 * lengths.sum() + _MOST_PADDING:
-        problem = f"has {lengths.max():,} characters, and every row would take that much room. Shorten it."
-        raise refusal(key, names.flat[lengths.argmax()], problem)
-    return names.astype(str)
+    try:
+        lengths = np.array([len(str(name)) for name in names.flat] if names.dtype.kind == "O" else [0])
+        if lengths.max(initial=0) * lengths.size <= 20 * lengths.sum() + _MOST_PADDING:
+            return names.astype(str)
+    except ValueError:
+        raise refusal(key, names.tolist(), "cannot be written as text. Give plain names.") from None
+    problem = f"has {lengths.max():,} characters, and every row would take that much room. Shorten it."
+    raise refusal(key, names.flat[lengths.argmax()], problem)
 
 
 def _targets(y: Any) -> Array:
@@ -210,7 +200,5 @@ def _from_table(source: Path | pd.DataFrame, layout: Layout) -> Examples:
 
 
 def _by_number(names: list[str]) -> list[str]:
-    numbered = [re.fullmatch(r"[xy]_?(\d+)", name) for name in names]
-    if not all(numbered):
-        return names
-    return [match[0] for match in sorted(filter(None, numbered), key=lambda match: int(match[1]))]
+    is_numbered = all(re.fullmatch(r"[xy]_?\d+", name) for name in names)
+    return sorted(names, key=lambda name: int(name.lstrip("xy_"))) if is_numbered else names

@@ -1,14 +1,14 @@
 """Any PyTorch module as the `[network]` of a scenario."""
 
 import hashlib
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.extras import extra
 from neurosim.network.conversion import uncompiled
-from neurosim.scenario.settings import Count, Listed, Settings
+from neurosim.scenario.settings import Count, Key, ListOf, Positive, Settings, Some
 
 
 class TorchModule(Settings):
@@ -22,20 +22,18 @@ class TorchModule(Settings):
     """
 
     kind: Literal["torch"] = "torch"
-    module: Any = Field(description="a torch.nn.Module that takes a batch of examples.")
-    layers: Annotated[tuple[str, ...], Listed] = Field(
-        min_length=1, description="a list of names from `module.named_modules()`."
+    module: Any = Key(..., "a torch.nn.Module that takes a batch of examples.")
+    layers: Some[str] = Key(..., "a list of names from `module.named_modules()`.")
+    side: ListOf[Literal["output", "input"]] = Key(
+        ("output",), '"output" or "input": which of the submodule\'s values holds the neurons.'
     )
-    side: Annotated[tuple[Literal["output", "input"], ...], Listed] = Field(
-        ("output",), description='"output" or "input": which of the submodule\'s values holds the neurons.'
+    axis: ListOf[Count | Literal["auto"]] = Key(
+        ("auto",), 'the axis along which that value has its units, or "auto" to work it out.'
     )
-    axis: Annotated[tuple[Count | Literal["auto"], ...], Listed] = Field(
-        ("auto",), description='the axis along which that value has its units, or "auto" to work it out.'
+    group_size: ListOf[Positive] = Key(
+        (1,), "how many neighbouring units make one neuron, such as the 64 of an attention head."
     )
-    group_size: Annotated[tuple[Annotated[Count, Field(ge=1)], ...], Listed] = Field(
-        (1,), description="how many neighbouring units make one neuron, such as the 64 of an attention head."
-    )
-    batch_first: bool = Field(True, description="false if the module takes its batch as [token, example].")
+    batch_first: bool = Key(True, "false if the module takes its batch as [token, example].")
 
     def for_each_layer(self, key: str) -> tuple[Any, ...]:
         values: tuple[Any, ...] = getattr(self, key)

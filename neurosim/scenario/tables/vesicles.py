@@ -5,13 +5,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from scipy.special import betainc, gammaln, xlog1py, xlogy
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal
 from neurosim.io.arrays import finite_array
-from neurosim.scenario.settings import Count, Settings
+from neurosim.scenario.settings import Count, Key, Settings
 from neurosim.scenario.tables.forgetting import Forgetting
 
 _WIDEST_EXACT_CHAIN = 2000
@@ -28,17 +28,17 @@ class Vesicles(Settings):
     """
 
     kind: Literal["vesicles"] = "vesicles"
-    depth: Count = Field(1, ge=1, le=10**4, description="the number of layers.")
-    width: Count = Field(1, ge=1, le=10**9, description="the number of vesicles in a layer.")
-    inputs: Count = Field(ge=1, le=10**6, description="the number of inputs of each vesicle.")
-    threshold: Count | None = Field(
-        None, ge=1, description="the inputs that must be on for a vesicle to fire. The default is half, rounded up."
+    depth: Count = Key(1, "the number of layers.", ge=1, le=10**4)
+    width: Count = Key(1, "the number of vesicles in a layer.", ge=1, le=10**9)
+    inputs: Count = Key(..., "the number of inputs of each vesicle.", ge=1, le=10**6)
+    threshold: Count | None = Key(
+        None, "the inputs that must be on for a vesicle to fire. The default is half, rounded up.", ge=1
     )
-    wiring: Literal["tree", "sampled"] = Field(
-        "tree", description="whether a vesicle has inputs of its own, or draws them from the `width` vesicles below."
+    wiring: Literal["tree", "sampled"] = Key(
+        "tree", "whether a vesicle has inputs of its own, or draws them from the `width` vesicles below."
     )
-    combine: Literal["share", "any"] = Field(
-        "share", description="whether recall is the share of the top vesicles that fire, or 1 if any does (their OR)."
+    combine: Literal["share", "any"] = Key(
+        "share", "whether recall is the share of the top vesicles that fire, or 1 if any does (their OR)."
     )
 
     @classmethod
