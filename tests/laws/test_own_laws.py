@@ -10,13 +10,15 @@ from neurosim.engine.neurons import lanes
 from neurosim.laws.named import CURVES, NamedCurve
 from tests.reference import twin
 from tests.support.builders import WEIBULL, assert_mean, assert_same_run, figures, layered, paths, refusal_of, traces
+from tests.support.every_key import INTERVAL
 
 # Each distinct law is a kernel to compile, so the tests share these few.
 TWO_PHASE = {
     "forgetting.curve": "floor + (1 - floor) * (0.5 * exp(-age / fast) + 0.5 * exp(-age / stability))",
-    "parameters": {"floor": 0.2, "fast": 0.5},
+    "parameters.floor": 0.2,
+    "parameters.fast": 0.5,
 }
-CASCADE = {
+CASCADE = TWO_PHASE | {
     "reinforcement.rule": "minimum(stability * (1 + gain * sqrt(age / stability)), initial * 3 ** sessions - drop)",
     "reinforcement.recruit": "clip(0.4 + 0.1 * sessions, 0, 1) - slip * age",
     "parameters.drop": 0,
@@ -25,13 +27,17 @@ CASCADE = {
 COUNT = {"reinforcement": {"rule": "count", "boost": 0.3}}
 LAWS = {
     "weibull": WEIBULL,
-    "two phases": TWO_PHASE,
-    "cascade": WEIBULL | CASCADE,
+    "two phases and a cascade": CASCADE,
     "count": WEIBULL | COUNT,
-    "hardwired": WEIBULL | CASCADE | {"forgetting.hardwired": 0.2},
-    "recall": WEIBULL | CASCADE | {"reinforcement.practice": "recall"},
+    "hardwired": CASCADE | {"forgetting.hardwired": 0.2},
+    "recall": CASCADE | {"reinforcement.practice": "recall", "parameters.fast": 3},
     "independent": WEIBULL | {"forgetting.mode": "independent", "reinforcement": {"rule": "reset"}},
 }
+
+
+def intact(changes):
+    """A wide layer that is never practised, whose kernel is the quickest to compile."""
+    return layered(changes | {"schedules": {}, "reinforcement": {}, "probes.metrics": "retained"}, sizes=(2, 203, 2))
 
 
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
@@ -64,8 +70,7 @@ def test_the_check_against_the_exact_retention_holds(law):
 )
 def test_an_intact_network_follows_the_curve(law, curve):
     times = np.array([0, 1e-4, 0.01, 1, 5, 30, 1e5])
-    changes = law | {"schedules": {}, "reinforcement": {}, "probes.times": times, "probes.metrics": "retained"}
-    scenario, p = layered(changes, sizes=(2, 203, 2)), curve(times)
+    scenario, p = intact(law | {"probes.times": times}), curve(times)
     assert_mean(paths(ns.run(scenario, replicates=2000), "retained"), p, p * (1 - p) / 203)
     assert_allclose(figures(ns.run(scenario.replace({"forgetting.mode": "deterministic"})), "retained"), p)
 
@@ -73,7 +78,10 @@ def test_an_intact_network_follows_the_curve(law, curve):
 def test_a_formula_is_in_the_scenarios_unit_of_time():
     in_hours = {"time_unit": "hour", "forgetting.stability": 96, "parameters.fast": "12 hours"}
     in_hours |= {"schedules.plan.times": [0, 48, 144], "probes.times": [0, 24, 48, 120, 288]}
-    days, hours = (paths(ns.run(traces(TWO_PHASE).replace(changes)), "retained") for changes in ({}, in_hours))
+    days, hours = (
+        paths(ns.run(traces(CASCADE | {"parameters.slip": 0}).replace(changes)), "retained")
+        for changes in ({}, in_hours)
+    )
     assert np.array_equal(days, hours)
 
 
@@ -89,10 +97,8 @@ def test_a_new_value_compiles_nothing_and_a_new_formula_is_never_taken_for_an_ol
     second = figures(ns.run(traces(WEIBULL | {"parameters.shape": 2, "reinforcement.gain": 0.1})), "retained")
     assert len(lanes.practise.signatures) == compiled and not np.array_equal(first, second)
     edited = {"forgetting.curve": "exp(-(age * stability) ** shape)", "forgetting.stability": 0.25}
-    once = {"schedules.plan.times": [0], "reinforcement.recruit": 1, "network.items": 500}
-    assert figures(ns.run(traces(WEIBULL | edited | once)), "retained")[2] == pytest.approx(
-        np.exp(-(0.5**0.6)), abs=0.01
-    )
+    found = [figures(ns.run(intact(law), replicates=300), "retained")[2] for law in (WEIBULL, WEIBULL | edited)]
+    assert found == pytest.approx([np.exp(-(0.5**0.6))] * 2, abs=0.01)
 
 
 @pytest.mark.parametrize("mode", ["bernoulli", "deterministic"])
@@ -104,17 +110,17 @@ def test_a_new_value_compiles_nothing_and_a_new_formula_is_never_taken_for_an_ol
     ],
 )
 def test_a_law_that_fails_during_a_run_is_an_error(changes, words, mode):
-    scenario = traces(WEIBULL | CASCADE | changes | {"forgetting.mode": mode})
+    scenario = traces(CASCADE | changes | {"forgetting.mode": mode})
     message = refusal_of(ns.run, scenario)
     assert all(word in message for word in words), message
     ns.run(scenario.replace({"schedules.plan.times": [0]}))  # no neuron comes to those values
 
 
 def test_an_own_law_is_swept_stored_and_extended(tmp_path):
-    scenario = traces(WEIBULL | CASCADE | {"sweep": {"parameters.shape": [0.6, 1.5]}})
+    scenario = traces(CASCADE | {"sweep": {"parameters.fast": [0.5, 1.5]}})
     ns.run(scenario, out=tmp_path)
     assert_same_run(ns.run(tmp_path / "scenario.toml", replicates=50, out=tmp_path), ns.run(scenario, replicates=50))
-    assert "parameters.shape" in refusal_of(ns.run, scenario.replace({"parameters.shape": 3}), out=tmp_path)
+    assert "parameters.fast" in refusal_of(ns.run, scenario.replace({"parameters.fast": 3}), out=tmp_path)
 
 
 def test_a_fit_recovers_the_parameter_of_a_formula():
@@ -150,11 +156,6 @@ def test_the_filter_predicts_a_rule_under_which_old_neurons_are_weaker_than_new_
     assert 0.3 < seen < 0.9 and predicted == pytest.approx(seen, abs=0.012)
 
 
-INTERVAL = (
-    "where(recalled & (reviews > 0), base ** streak + elapsed / 4 + interval / 8, 1 + lapses + item / 9 + time / 99)"
-)
-
-
 def its_function(h):
     passed = 1.5**h.streak + h.elapsed / 4 + h.interval / 8
     return np.where(h.recalled & (h.reviews > 0), passed, 1 + h.lapses + h.item / 9 + h.time / 99)
@@ -176,5 +177,5 @@ def test_an_interval_that_is_not_positive_is_an_error():
 
 def test_a_built_in_curve_needs_no_inverse(monkeypatch):
     monkeypatch.setitem(CURVES, "root", NamedCurve("sqrt(age / stability)"))
-    result = ns.run(traces({"forgetting.curve": "root", "schedules": {}, "reinforcement": {}}), replicates=4000)
+    result = ns.run(intact({"forgetting.curve": "root"}), replicates=400)
     assert_allclose(figures(result, "retained").ravel(), np.exp(-np.sqrt(np.array([0, 1, 2, 5, 12]) / 4)), atol=0.01)

@@ -277,7 +277,10 @@ def combinations(draw):
     schedules = table({"times": [0, 1, 3], "practice": one("study", "review", ["study", "recall", "review"])})
     if not weighted:
         schedules |= table({"kind": one("leitner", "fsrs", "anki"), "steps": one([], ["1 min", "10 min"])})
-    return keys | {"schedules": {"first": draw(schedules)}}
+    schedule = draw(schedules)
+    if schedule.get("steps") and schedule["kind"] != "anki":  # Anki's steps go with the formula, which spares a kernel
+        del keys["forgetting"]["curve"], keys["parameters"]
+    return keys | {"schedules": {"first": schedule}}
 
 
 def test_features_combine_and_resume_or_are_refused_by_their_key(tmp_path):

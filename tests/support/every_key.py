@@ -94,6 +94,10 @@ def halve(lesson):
     lesson.weights[0] /= 2
 
 
+INTERVAL = (
+    "where(recalled & (reviews > 0), base ** streak + elapsed / 4 + interval / 8, 1 + lapses + item / 9 + time / 99)"
+)
+"""A scheduler of one's own. Each distinct formula is a kernel to compile, so the tests share this one."""
 PLAN = "schedules.plan"
 RECALLS = {"practice": "recall"}
 SERIES = {"sessions": 2, "start": 1, "items": [0]} | RECALLS
@@ -260,7 +264,11 @@ CASES = {
         | {"decks": {"A": {"items": [0], "new_per_day": 0}}, "cards": {0: "due 9"}},
     ),
     "target": Case(course("target"), PLAN, COURSE | {"recall": 0.5, "shortest": 9}),
-    "formula": Case(course("formula", interval="1 + 9 * reviews"), PLAN, COURSE | {"interval": "2 + 8 * reviews"}),
+    "formula": Case(
+        lambda: course("fsrs")().replace({PLAN: {"interval": INTERVAL}, "parameters.base": 4}),
+        PLAN,
+        COURSE | {"interval": INTERVAL.replace("/ 4", "/ 0.5")},
+    ),
     "parameters": Case(
         lambda: traces({"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.shape": 0.6}),
         "",
