@@ -1,7 +1,6 @@
 """A block of replicates on one clock. Its probes are a SimPy process, and so are its lesions and its schedule."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -45,13 +44,17 @@ class Block:
         return self._contagion.own_life if self._contagion else self.memory.population.state.life
 
     def practise(self, now: Array | int, items: Array, practice: int) -> None:
-        self.session(partial(self._change, now, partial(self.memory.practise, now, items, practice)))
+        def hold() -> None:
+            self.memory.practise(now, items, practice)
+            self._spread(now)
+
+        self.session(hold)
 
     def lesion(self, struck: Array, permanent: bool) -> None:
         """Strike the flagged neurons now. Arrays of neurons are [row, replicate, unit]."""
-        self.intervention(
-            partial(self._change, self.clock.tick, partial(lesion, self.memory.population, struck, permanent))
-        )
+        lesion(self.memory.population, struck, permanent)
+        self._spread(self.clock.tick)
+        self.changed(by_practice=False)
 
     def set_stabilities(self, feature: str, wanted: Callable[[Array], Array]) -> None:
         """Change those of the retained neurons now. `wanted` gives the new from the old, in ticks."""
@@ -63,22 +66,20 @@ class Block:
         population, key = self.memory.population, stream(model.dynamics.seed, "stability")
         with np.errstate(over="ignore", invalid="ignore"):  # an idle neuron's is 0
             new = np.maximum(wanted(population.unpadded(population.state.stability)), 0.5).astype(np.float32)
-        self.intervention(
-            partial(self._change, now, partial(set_stabilities, population, key, now, new, self.own_life))
-        )
+        set_stabilities(population, key, now, new, self.own_life)
+        self._spread(now)
+        self.changed(by_practice=False)
 
-    def _change(self, now: Array | int, change: Callable[[], None]) -> None:
-        change()
+    def _spread(self, now: Array | int) -> None:
         if self._contagion:
             self._contagion.spread(now)
 
     def session(self, practice: Callable[[], None]) -> None:
-        """Every practice goes through here, so that a block that keeps a log can watch."""
         practice()
+        self.changed(by_practice=True)
 
-    def intervention(self, change: Callable[[], None]) -> None:
-        """And so does every other change of the neurons. Those happen at the clock's own tick."""
-        change()
+    def changed(self, by_practice: bool) -> None:
+        """Follows every change of the neurons, so that a block can watch. Only a practice runs ahead of the clock."""
 
     def horizon(self) -> int:
         """How far an event may run ahead of the clock: up to the next probe, and short of the next lesion."""

@@ -1,7 +1,7 @@
-"""What a user's SimPy process sees and acts on: one replicate, or a batch of them."""
+"""A user's own SimPy process as a schedule: what it sees and acts on, and how its faults are reported."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,17 @@ from numpy.typing import ArrayLike
 from neurosim.compiled.draws import stream, uniforms
 from neurosim.compiled.vectors import Array
 from neurosim.engine.block import Block
-from neurosim.engine.clock import Clock
+from neurosim.engine.clock import Clock, Process
 from neurosim.engine.model import Level, Scores
 from neurosim.engine.reading import Reading
 from neurosim.errors import InputError, refusal, suggest
 from neurosim.laws.law import practice_number
 from neurosim.laws.schedulers import MOST_REVIEWS
+from neurosim.scenario.schedules.series import Script
 from neurosim.scenario.settings import as_list, checked
+
+_EVENTS_TO_MOVE_ON = 50_000
+_LEAST_PROGRESS = 1e-4  # of the time to the last probe
 
 
 class ReadOnlyError(InputError, AttributeError):
@@ -48,9 +52,8 @@ class _Replicates:
         practice = self._practice if kind is None else checked("kind", kind, practice_number)
         self._model.require_practice("kind", practice)
         if self._count("practice") > MOST_REVIEWS:
-            raise InputError(
-                f"There are over {MOST_REVIEWS:,} sessions at time {self.env.now:g}. Let time pass between."
-            )
+            problem = f"There are over {MOST_REVIEWS:,} sessions at time {self.env.now:g}."
+            raise InputError(f"{problem} Let time pass between.")
         if self._model.learns and items.ndim > 1:  # replicates that learn together are shown the same examples
             for shown in np.unique(items, axis=0):
                 self._block.practise(self.env.tick, shown & (items == shown).all(1, keepdims=True), practice)
@@ -62,9 +65,8 @@ class _Replicates:
         plan = self._block.plan
         available = [*plan.model.metrics.get(level, ()), *(plan.own_metrics if level == "all" else ())]
         if metric == "minutes" and metric not in available and plan.model.has_outcomes:
-            raise refusal(
-                "metric", metric, "is counted only if it is asked for at the start. Add it to probes.metrics."
-            )
+            problem = "is counted only if it is asked for at the start. Add it to probes.metrics."
+            raise refusal("metric", metric, problem)
         if metric not in available:
             raise refusal("metric", metric, f"this network has none. {suggest(metric, available)}")
         scores: Scores = {(level, metric): np.empty((len(self._block.replicates), 1, len(plan.groups(level))))}
@@ -172,3 +174,48 @@ class Batch(_Replicates):
                 f"shape; or `{name}[:, None]` for a value by replicate, or `{name}[None]` for one by {column}."
             )
         return np.broadcast_to(values, shape)
+
+
+class _ScriptError(InputError):
+    """A fault that already names the user's process."""
+
+
+def _fault(block: Block, script: Script, error: Exception) -> _ScriptError:
+    if isinstance(error, InputError):
+        return _ScriptError(f"In {script.place}.process: {error}")
+    first, last = block.replicates[0], block.replicates[-1]
+    where = f"replicates {first} to {last}" if last > first else f"replicate {first}"
+    return _ScriptError(f"{script.place}.process raised {error!r}, at time {block.clock.now:g} in {where}.")
+
+
+def script_process(block: Block, script: Script) -> Process:
+    try:
+        steps = script.function((Batch if script.batch else Learner)(block, script.practice))
+        if not isinstance(steps, Generator):
+            raise InputError("it is not a generator. A SimPy process yields events: `yield learner.env.timeout(1)`.")
+        yield block.clock.process(steps)
+    except Exception as error:
+        raise _fault(block, script, error) from error
+
+
+def watchful_step(block: Block, script: Script) -> Callable[[], None]:
+    """The clock's `step`, which also stops a process that would never let it reach the last probe."""
+    clock, events, since = block.clock, 0, 0
+
+    def step() -> None:
+        nonlocal events, since
+        try:
+            clock.step()
+        except _ScriptError:
+            raise
+        except Exception as error:  # a child process that nothing waits for fails here, not in its parent
+            raise _fault(block, script, error) from error
+        if (events := events + 1) % _EVENTS_TO_MOVE_ON == 0:
+            if clock.tick - since <= _LEAST_PROGRESS * block.plan.probes[-1]:
+                raise InputError(
+                    f"{script.place}.process has hardly moved from time {clock.now:g} in "
+                    f"{_EVENTS_TO_MOVE_ON:,} events. Make its timeouts longer."
+                )
+            since = clock.tick
+
+    return step

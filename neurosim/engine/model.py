@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -90,6 +91,14 @@ class Model(ABC):
     def graph(self) -> Graph:
         """A copy of the network's graph, in which each vertex lists the numbers of its `neurons`."""
 
+    @cached_property
+    def places(self) -> tuple[list[object], Array, Array]:
+        """The graph's vertices; and for each neuron, the position of its vertex among them, and its layer."""
+        nodes, positions = self.graph().nodes, np.empty(sum(self.layers), np.int32)
+        for position, data in enumerate(nodes.values()):
+            positions[data["neurons"]] = position
+        return list(nodes), positions, np.array([data["layer"] for data in nodes.values()])[positions]
+
     @abstractmethod
     def firing_pattern(self, items: Array) -> Array:
         """On how many examples of the flagged items each unit of the intact network fires."""
@@ -101,9 +110,8 @@ class Model(ABC):
     def require_lasting_losses(self, feature: str) -> None:
         self.require_neurons(feature)
         if not self.dynamics.losses_last:
-            raise refusal(
-                "forgetting.mode", self.dynamics.mode, f'{feature} needs losses that last. Set mode = "bernoulli".'
-            )
+            problem = f'{feature} needs losses that last. Set mode = "bernoulli".'
+            raise refusal("forgetting.mode", self.dynamics.mode, problem)
 
     def require_lesions(self, feature: str, permanent: bool) -> None:
         """Refuse `feature` if neurons cannot be lost from outside."""
@@ -111,9 +119,8 @@ class Model(ABC):
         if self.dynamics.scales or not permanent:
             self.require_lasting_losses(feature)
         if self.compensates:
-            raise refusal(
-                "forgetting.compensate_bias", True, f"needs the exact p(t), which {feature} breaks. Remove it."
-            )
+            problem = f"needs the exact p(t), which {feature} breaks. Remove it."
+            raise refusal("forgetting.compensate_bias", True, problem)
 
     def expose_all(self) -> None:  # noqa: B027
         """Get ready to lose even neurons that never forget. Only for a model that no other block is using."""

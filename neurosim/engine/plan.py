@@ -20,7 +20,7 @@ from neurosim.engine.model import Level, Model
 from neurosim.engine.networks.deterministic import ScaledModel
 from neurosim.engine.networks.relearning import RelearningModel
 from neurosim.engine.networks.synapses import SynapseModel
-from neurosim.engine.networks.weighted_memory import MaskedModel
+from neurosim.engine.networks.weighted import WeightedModel
 from neurosim.engine.neurons.exact import MOST_EXACT_SESSIONS
 from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.engine.pytorch.model import ModuleModel
@@ -105,9 +105,8 @@ class Plan:
     @property
     def untouched(self) -> Array:
         """The probes that no chance of the model's has yet reached: time 0, in an intact network without noise."""
-        return np.asarray(
-            (self.probes == 0) & (not (self.model.starts_blank or self.model.noise or self.may_strike_at_once))
-        )
+        by_chance = self.model.starts_blank or self.model.noise or self.may_strike_at_once
+        return np.asarray((self.probes == 0) & (not by_chance))
 
     @property
     def scores_in_a_replicate(self) -> int:
@@ -163,9 +162,8 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
         initial = np.where(hardwired.reshape(-1, rows), np.inf, initial).T
         # Vesicles magnify any error with their depth.
         dtype = np.float64 if forgetting.mode == "deterministic" or isinstance(source, Vesicles) else np.float32
-        return Dynamics(
-            law, forgetting.mode, seed, as_stabilities(initial, dtype), draws, forgetting.half_life is not None
-        )
+        by_half_life = forgetting.half_life is not None
+        return Dynamics(law, forgetting.mode, seed, as_stabilities(initial, dtype), draws, by_half_life)
 
     if isinstance(source, Traces):
         items, rows = source.item_count, source.neurons
@@ -176,16 +174,12 @@ def _model(scenario: Scenario, seed: int, build: Callable[..., Any]) -> Model:
         return TraceModel(source, dynamics([items * rows], rows), any(timed))
     if isinstance(source, Vesicles):
         return VesicleModel(source, dynamics([1]))
-    task = scenario.task or Task()
     if isinstance(source, TorchModule):
         return ModuleModel(scenario, source, dynamics)
-    network, examples = build(source, task)
-    parts = network, examples, task.tolerance, forgetting, dynamics(network.layers)
-    if scenario.learning:
-        return RelearningModel(*parts, scenario.learning, scenario.time_unit)
-    if forgetting.unit == "synapse":
-        return SynapseModel(*parts)
-    return (ScaledModel if parts[-1].scales else MaskedModel)(*parts)
+    network, examples = build(source, scenario.task or Task())
+    kind: type[WeightedModel] = ScaledModel if forgetting.mode == "deterministic" else WeightedModel
+    kind = RelearningModel if scenario.learning else SynapseModel if forgetting.unit == "synapse" else kind
+    return kind(scenario, dynamics(network.layers), network, examples)
 
 
 def _metrics(scenario: Scenario, model: Model, timetables: Iterable[Timetable], end: int) -> dict[Level, list[str]]:
@@ -204,19 +198,16 @@ def _metrics(scenario: Scenario, model: Model, timetables: Iterable[Timetable], 
     own = scenario.probes.own_metrics()
     for metric in wanted:
         if metric not in model.metrics["all"] and metric not in own:
-            problem = (
-                f"there is no {metric}, since {model.why_not(metric)} Choose from: {', '.join(model.metrics['all'])}."
-            )
+            choices = ", ".join(model.metrics["all"])
+            problem = f"there is no {metric}, since {model.why_not(metric)} Choose from: {choices}."
             raise refusal("probes.metrics", wanted, problem)
     levels: list[Level] = ["all", *scenario.probes.by]
     metrics = {level: [metric for metric in wanted if metric in model.metrics[level]] for level in levels}
     metrics["all"] = wanted
     for level, found in metrics.items():
         if not found:
-            problem = (
-                f"has no effect: none of {wanted} is measured by {level}. Add one of {list(model.metrics[level])}."
-            )
-            raise refusal("probes.by", list(scenario.probes.by), problem)
+            problem = f"has no effect: none of {wanted} is measured by {level}."
+            raise refusal("probes.by", list(scenario.probes.by), f"{problem} Add one of {list(model.metrics[level])}.")
     return metrics
 
 
@@ -228,13 +219,13 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
         model.require_practice(f"schedules.{name}.practice", practice)
     match timetable:
         case Sessions():
-            _require_few_enough(len(timetable.ticks), name, timetable, scenario, model)
+            _require_few_enough(len(timetable.ticks), name, timetable, model)
         case ItemSessions():
             count = np.diff(timetable.bounds).max() if model.independent_items else len(np.unique(timetable.ticks))
-            _require_few_enough(count, name, timetable, scenario, model)
+            _require_few_enough(count, name, timetable, model)
         case Arrivals():
             expected = (min(horizon, timetable.until) - timetable.start) / timetable.mean_gap
-            _require_few_enough(expected, name, timetable, scenario, model)
+            _require_few_enough(expected, name, timetable, model)
         case Reviews():
             if not model.has_outcomes:
                 problem = 'needs passes and fails. Use network.kind = "traces", in a mode that is not deterministic.'
@@ -255,14 +246,13 @@ def _timetable(name: str, scenario: Scenario, model: Model, horizon: int) -> Tim
     return timetable
 
 
-def _require_few_enough(sessions: float, name: str, timetable: Timetable, scenario: Scenario, model: Model) -> None:
-    exact = model.dynamics.scales or scenario.forgetting.compensate_bias
+def _require_few_enough(sessions: float, name: str, timetable: Timetable, model: Model) -> None:
+    exact = model.dynamics.scales or model.compensates
     if exact and model.dynamics.law.strengthens and sessions > MOST_EXACT_SESSIONS:
         raise InputError(
             f"schedules.{name} has {sessions:,.0f} sessions. The exact p(t), which the deterministic mode and "
             f"compensate_bias use, takes at most {MOST_EXACT_SESSIONS:,} under this rule. Use fewer."
         )
     if sessions * int(model.firing_pattern(timetable.items).max()) > 10**9:
-        raise InputError(
-            f"schedules.{name} would make a neuron fire over a billion times. Use fewer sessions or examples."
-        )
+        problem = "would make a neuron fire over a billion times. Use fewer sessions or examples."
+        raise InputError(f"schedules.{name} {problem}")

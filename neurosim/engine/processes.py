@@ -11,9 +11,9 @@ from neurosim.engine.adaptive.course import Course
 from neurosim.engine.adaptive.python_schedulers import FunctionScheduler
 from neurosim.engine.block import Block
 from neurosim.engine.clock import Process, Rank
+from neurosim.engine.learner import script_process
 from neurosim.engine.model import Memory
 from neurosim.engine.traces.traces import TraceMemory
-from neurosim.engine.user_process import script_process
 from neurosim.io.durations import LAST_TICK
 from neurosim.scenario.schedules.adaptive import Reviews
 from neurosim.scenario.schedules.calendars import NEVER
@@ -95,10 +95,8 @@ def _reviews(block: Block, reviews: Reviews) -> Process:
 
 def _course(memory: Memory, reviews: Reviews) -> Course:
     assert isinstance(memory, TraceMemory)
-    decider = (
-        FunctionScheduler(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
-    )
-    return Course(memory, reviews, decider)
+    own = FunctionScheduler(reviews.decider, reviews, memory.population.lanes) if callable(reviews.decider) else None
+    return Course(memory, reviews, own)
 
 
 def _rehearse(block: Block, reviews: Reviews, lane: int, end: int) -> None:

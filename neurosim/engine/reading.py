@@ -67,12 +67,9 @@ class Reading:
         values, count = np.asarray(answer), len(self.replicates)
         if values.shape != (count,) or values.dtype.kind not in "biuf":
             found = f"{values.dtype} of the shape {values.shape}" if values.dtype.kind in "biuf" else f"{answer!r:.80}"
-            raise InputError(
-                f"probes.metrics: {name} returned {found}. Return a number for each of the {count} replicates."
-            )
+            fix = f"Return a number for each of the {count} replicates."
+            raise InputError(f"probes.metrics: {name} returned {found}. {fix}")
         if not (finite := np.isfinite(values)).all():
-            place = f"in replicate {self.replicates[finite.argmin()]} at time {self.time:g}"
-            raise InputError(
-                f"probes.metrics: {name} returned {values[finite.argmin()]} {place}. Return finite numbers."
-            )
+            found = f"{values[finite.argmin()]} in replicate {self.replicates[finite.argmin()]} at time {self.time:g}"
+            raise InputError(f"probes.metrics: {name} returned {found}. Return finite numbers.")
         return values

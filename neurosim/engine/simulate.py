@@ -8,10 +8,10 @@ import numpy as np
 
 from neurosim.engine.block import Block
 from neurosim.engine.dynamics import Stack
+from neurosim.engine.learner import watchful_step
 from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
 from neurosim.engine.processes import schedule_process
-from neurosim.engine.user_process import watchful_step
 from neurosim.scenario.schedules.series import Script
 
 _PRODUCTS_WORTH_SHARING = 10**8

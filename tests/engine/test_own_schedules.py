@@ -170,7 +170,7 @@ def test_a_burst_of_tiny_intervals_that_ends_is_allowed():
 
 @pytest.mark.parametrize("delay", [0, 1e-9])
 def test_a_process_that_hardly_lets_time_pass_is_stopped(delay, monkeypatch):
-    monkeypatch.setattr("neurosim.engine.user_process._EVENTS_TO_MOVE_ON", 500)
+    monkeypatch.setattr("neurosim.engine.learner._EVENTS_TO_MOVE_ON", 500)
 
     def waits(step):
         def process(learner):

@@ -1,7 +1,5 @@
 """Neurons as agents. Each is a view of its block's arrays, and a SimPy process that wakes at its own loss."""
 
-from collections.abc import Callable
-
 import numpy as np
 from simpy import Event
 
@@ -9,7 +7,7 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.clock import Process, Rank
 from neurosim.engine.learner import ReadOnlyError
 from neurosim.engine.live.recording import SteppedBlock
-from neurosim.engine.neurons.lanes import State, age_at_loss
+from neurosim.engine.neurons.lanes import State, age_at_loss, is_retained
 from neurosim.engine.plan import Plan
 from neurosim.errors import require_memory
 from neurosim.io.durations import LAST_TICK, TICKS, lifespan_ticks
@@ -103,20 +101,10 @@ class Neuron:
         self._block.plan.model.require_lasting_losses("Neuron.lost")
         return self._block.awaited.setdefault(self.index, self._block.clock.event())
 
-    def _live(self, number: int, until: int) -> Process:
-        yield self._block.clock.at(until, Rank.LOSS)
-        if number == self._block.lives[self.index]:  # otherwise another life has replaced this one
-            self._announce_loss()
-
-    def _announce_loss(self) -> None:
-        if (event := self._block.awaited.pop(self.index, None)) is not None:
-            event.succeed(self)
-
     def __repr__(self) -> str:
         state = "retained" if self.retained else "not retained"
-        return (
-            f"<Neuron {self.index} of {self.vertex!r}: {state}, firings {self.firings}, stability {self.stability:.4g}>"
-        )
+        figures = f"firings {self.firings}, stability {self.stability:.4g}"
+        return f"<Neuron {self.index} of {self.vertex!r}: {state}, {figures}>"
 
 
 class LiveBlock(SteppedBlock):
@@ -157,22 +145,17 @@ class LiveBlock(SteppedBlock):
     def window(self) -> int:
         return 1
 
-    def session(self, practice: Callable[[], None]) -> None:
-        self._watch(super().session, practice)
-
-    def intervention(self, change: Callable[[], None]) -> None:
-        self.plan.model.expose_all()
-        self._watch(super().intervention, change)
-
-    def _watch(self, record: Callable[[Callable[[], None]], None], change: Callable[[], None]) -> None:
-        population = self.memory.population
-        before, sessions, life = self.retained(), population.state.sessions.copy(), population.state.life.copy()
-        record(change)
+    def changed(self, by_practice: bool) -> None:
         self._read_at = None
+        if not by_practice:
+            self.plan.model.expose_all()
         if self.lasting:
-            renewed = self.retained() & population.unpadded(population.state.sessions > sessions)
-            self.renewed[renewed] = self.clock.tick
-            self._begin_lives(renewed | (before & population.unpadded(population.state.life != life)[:, 0]))
+            population, known, now = self.memory.population, self._known, self.clock.tick
+            renewed = self.retained() & population.unpadded(population.state.sessions > known.sessions)
+            self.renewed[renewed] = now
+            before = is_retained(known.life, (now - known.clock).astype(np.float32))
+            self._begin_lives(renewed | population.unpadded(before & (population.state.life != known.life))[:, 0])
+        super().changed(by_practice)
 
     def _begin_lives(self, changed: Array) -> None:
         """Start a process for each flagged neuron, which wakes at its loss."""
@@ -181,6 +164,15 @@ class LiveBlock(SteppedBlock):
         for index, life, clock in zip(indices.tolist(), lives.tolist(), clocks.tolist(), strict=True):
             self.lives[index] += 1
             if life <= 0:  # a lesion has struck it
-                self.neurons[index]._announce_loss()
+                self._announce_loss(index)
             elif life <= LAST_TICK:
-                self.clock.process(self.neurons[index]._live(self.lives[index], clock + age_at_loss(life)))
+                self.clock.process(self._live(index, self.lives[index], clock + age_at_loss(life)))
+
+    def _live(self, index: int, number: int, until: int) -> Process:
+        yield self.clock.at(until, Rank.LOSS)
+        if number == self.lives[index]:  # otherwise another life has replaced this one
+            self._announce_loss(index)
+
+    def _announce_loss(self, index: int) -> None:
+        if (event := self.awaited.pop(index, None)) is not None:
+            event.succeed(self.neurons[index])

@@ -78,18 +78,6 @@ def _note(state: State, own_life: Array, known: _Known, lanes: int, after: int, 
     return count
 
 
-@kernel
-def _sort_by_slot(entries: Array, starts: Array, out: Array) -> None:
-    """A counting sort, which keeps each neuron's events in their order."""
-    for entry in entries:
-        starts[entry.slot + 1] += 1
-    for slot in range(1, len(starts)):
-        starts[slot] += starts[slot - 1]
-    for entry in entries:
-        out[starts[entry.slot]] = entry
-        starts[entry.slot] += 1
-
-
 class RecordedBlock(ScheduledBlock):
     """A block that keeps an event log, if its losses last."""
 
@@ -104,15 +92,10 @@ class RecordedBlock(ScheduledBlock):
             self._room = np.empty(2 * state.life.size, _ENTRY)
             self._entries.append(self._noted(_SESSION, 0))
 
-    def session(self, practice: Callable[[], None]) -> None:
-        practice()
+    def changed(self, by_practice: bool) -> None:
         if self._entries:  # contagion also changes the lives of neurons that were not practised
-            self._entries.append(self._noted(_ANY_CHANGE if self.plan.model.links else _SESSION, self.clock.tick))
-
-    def intervention(self, change: Callable[[], None]) -> None:
-        change()
-        if self._entries:
-            self._entries.append(self._noted(_ANY_CHANGE, self.clock.tick))
+            after = _SESSION if by_practice and not self.plan.model.links else _ANY_CHANGE
+            self._entries.append(self._noted(after, self.clock.tick))
 
     def _noted(self, after: int, tick: int) -> Array:
         population = self.memory.population
@@ -150,16 +133,13 @@ class SteppedBlock(RecordedBlock):
 
 
 def _columns(plan: Plan, entries: Array, neuron: Array, named: Callable[[Sequence[Any], Array], Any]) -> dict[str, Any]:
-    graph, vertices = plan.model.graph(), np.empty(sum(plan.model.layers), np.int32)
-    for position, data in enumerate(graph.nodes.values()):
-        vertices[data["neurons"]] = position
-    layers = np.array([data["layer"] for data in graph.nodes.values()])[vertices]
+    names, vertices, layers = plan.model.places
     return {
         "time": entries["tick"] / TICKS[plan.unit],
         "event": named(EVENTS, entries["event"].copy()),
         "neuron": neuron,
         "layer": layers[neuron],
-        "item" if plan.model.starts_blank else "vertex": named(list(graph), vertices[neuron]),
+        "item" if plan.model.starts_blank else "vertex": named(names, vertices[neuron]),
         "firings": entries["firings"].astype(np.int64),
         "stability": entries["stability"].astype(np.float64) / TICKS[plan.unit],
         "cause": named(CAUSES, entries["cause"].copy()),
@@ -190,7 +170,7 @@ def entries_of(plan: Plan, schedule: str, replicates: range, cancelled: Callable
 
 def record(plan: Plan, schedule: str, replicates: range, cancelled: Callable[[], bool] = bool) -> pa.Table:
     """The columns of `replay` after a `replicate` column, in the order of replicate, neuron and time."""
-    found, count = entries_of(plan, schedule, replicates, cancelled), sum(plan.model.layers)
-    _sort_by_slot(found, np.zeros(len(replicates) * count + 1, np.int64), entries := np.empty_like(found))
-    replicate, neuron = np.divmod(entries["slot"], count)
+    entries = entries_of(plan, schedule, replicates, cancelled)
+    entries = entries.take(np.argsort(entries["slot"], kind="stable"))
+    replicate, neuron = np.divmod(entries["slot"], sum(plan.model.layers))
     return pa.table({"replicate": replicate + replicates.start} | _columns(plan, entries, neuron, _as_arrow))

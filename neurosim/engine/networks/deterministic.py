@@ -9,8 +9,7 @@ from neurosim.compiled.jit import kernel
 from neurosim.compiled.vectors import Array, aligned_empty, load_tile, multiply_add, store
 from neurosim.engine.model import Memory, Scores
 from neurosim.engine.networks.forward import STEADY, Circuit, sum_all_inputs
-from neurosim.engine.networks.weighted import WeightedModel
-from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory
+from neurosim.engine.networks.weighted import WeightedMemory, WeightedModel
 from neurosim.laws.activations import activate
 
 
@@ -63,7 +62,7 @@ class ScaledNetwork(WeightedMemory):
         assert self.exact
         if len(self.replicates) > 1 or self.model.noise:
             return 1
-        return min(self.exact.times_at_once(), self.affordable_probes())
+        return min(self.exact.times_at_once(), self.model.affordable_probes(1))
 
     def read(self, probes: Array, scores: Scores) -> None:
         if len(probes) > 1:
@@ -83,9 +82,8 @@ class ScaledNetwork(WeightedMemory):
         if model.noise:
             scaled[3, :, : circuit.neurons] = scaled[0, :, : circuit.neurons] * self.noise(now)
         every, work = np.arange(units, dtype=np.uint32), aligned_empty((3, units, tile), scaled.dtype)
-        step = max(1, OUTPUT_BYTES // (len(wanted) * circuit.intact[:, 0].nbytes))
-        for first in range(0, len(masks), step):
-            some = _Factors(*scaled[:, first : first + step])
+        for rows in self.parts(len(masks), len(wanted)):
+            some = _Factors(*scaled[:, rows])
             out = aligned_empty((len(some.a), 1, len(wanted), tiles * tile), scaled.dtype)
             _forward(circuit, some, wanted, every, work, out)
-            yield slice(first, first + step), out
+            yield rows, out

@@ -10,17 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import (
-    TILE_BYTES,
-    Array,
-    aligned_empty,
-    aligned_zeros,
-    full_like,
-    load_tile,
-    padded,
-    store,
-    total,
-)
+from neurosim.compiled.vectors import TILE_BYTES, Array, aligned_empty, full_like, load_tile, padded, store, total
 from neurosim.engine.networks.forward import Circuit, multiply
 from neurosim.laws.activations import activate, derivative
 
@@ -51,7 +41,7 @@ def batch_of(x: Array, y: Array, outputs: int) -> Batch:
     return Batch(count, tiled(x), tiled(targets), ((places < count) / count).astype(x.dtype), y.ndim == 1)
 
 
-class _GradientScratch(NamedTuple):
+class _Scratch(NamedTuple):
     order: Array  # [unit]: within each stage, the numbers of the live ones first
     live: Array  # [stage]
     kept: Array  # [unit]: the retention
@@ -64,30 +54,14 @@ class _GradientScratch(NamedTuple):
     sums: Array  # [row, input]: for each edge, each vector of live inputs and each output, the gradient so far
 
 
-def _scratch(circuit: Circuit, rows: int) -> _GradientScratch:
-    (_, units, tile), dtype = circuit.intact.shape, circuit.intact.dtype
-    return _GradientScratch(
-        np.empty(units, np.uint32),
-        np.empty(len(circuit.stages), np.intp),
-        np.ones(units, dtype),
-        np.empty_like(circuit.weights),
-        aligned_empty((units, tile), dtype),
-        aligned_empty((units, tile), dtype),
-        aligned_empty((units, tile), dtype),
-        np.arange(tile, dtype=np.uint32),
-        aligned_zeros((tile, tile), dtype),
-        aligned_empty((rows, tile), dtype),
-    )
-
-
 @inline
-def _live(circuit: Circuit, work: _GradientScratch, index: int) -> slice:
+def _live(circuit: Circuit, work: _Scratch, index: int) -> slice:
     start = circuit.stages[index].start
     return slice(start, start + work.live[index])
 
 
-@kernel
-def _prepare(circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array) -> None:
+@inline
+def _prepare(circuit: Circuit, work: _Scratch, parameters: Array, retention: Array) -> None:
     for neuron in range(circuit.neurons):
         work.kept[neuron] = retention[neuron]
     for index in range(len(circuit.stages)):
@@ -111,8 +85,8 @@ def _add_products(weights: Array, width: int, values: Array, inputs: Array, sums
     multiply(weights, width, values, inputs, sums, outputs)  # compiled once, and not into each caller
 
 
-@kernel
-def _forward(circuit: Circuit, work: _GradientScratch, parameters: Array, x: Array) -> None:
+@inline
+def _forward(circuit: Circuit, work: _Scratch, parameters: Array, x: Array) -> None:
     tile, bias = x.shape[1], parameters[len(circuit.weights) :]
     for column in range(len(x)):
         store(work.outputs[circuit.neurons + column], 0, load_tile(x[column], 0))
@@ -120,43 +94,18 @@ def _forward(circuit: Circuit, work: _GradientScratch, parameters: Array, x: Arr
         stage = circuit.stages[index]
         if stage.first_edge == stage.last_edge:
             continue
-        live, whole, passed_on = (
-            work.order[_live(circuit, work, index)],
-            work.whole[stage.start :],
-            work.outputs[stage.start :],
-        )
+        live = work.order[_live(circuit, work, index)]
+        whole, passed_on = work.whole[stage.start :], work.outputs[stage.start :]
         for unit in live:
             store(whole, unit * tile, full_like(load_tile(x, 0), bias[stage.start + unit]))
         for edge in circuit.edges[stage.first_edge : stage.last_edge]:
             source, inputs = circuit.stages[edge.source], work.order[_live(circuit, work, edge.source)]
-            _add_products(
-                work.transposed[edge.weights :], source.size, work.outputs[source.start :], inputs, whole, live
-            )
+            weights, below = work.transposed[edge.weights :], work.outputs[source.start :]
+            _add_products(weights, source.size, below, inputs, whole, live)
         for unit in live:
             value = activate(stage.activation, load_tile(whole, unit * tile))
             store(whole, unit * tile, value)
             store(passed_on, unit * tile, value * work.kept[stage.start + unit])
-
-
-@kernel
-def _values(
-    circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array, x: Array, wanted: Array, out: Array
-) -> None:
-    for replicate in range(len(out)):
-        _prepare(circuit, work, parameters[replicate], retention[replicate])
-        for part in range(len(x)):
-            _forward(circuit, work, parameters[replicate], x[part])
-            for row in range(len(wanted)):
-                value = load_tile(work.outputs[wanted[row]], 0)
-                value = value if work.kept[wanted[row]] > 0 else full_like(value, 0)
-                store(out[replicate, row], part * x.shape[2], value)
-
-
-def values(circuit: Circuit, parameters: Array, retention: Array, batch: Batch, wanted: Array) -> Array:
-    """What the `wanted` units pass on, as [replicate, unit, padded example]."""
-    out = aligned_empty((len(parameters), len(wanted), batch.shares.size), parameters.dtype)
-    _values(circuit, _scratch(circuit, 0), parameters, retention, batch.x, np.ascontiguousarray(wanted), out)
-    return out
 
 
 @inline
@@ -175,8 +124,8 @@ def _residuals(outputs: Array, y: Array, shares: Array, classes: bool, out: Arra
         store(out[row], 0, (value - load_tile(y[row], 0)) * share)
 
 
-@kernel
-def _backward(circuit: Circuit, work: _GradientScratch, parameters: Array, examples: int, by_biases: Array) -> None:
+@inline
+def _backward(circuit: Circuit, work: _Scratch, parameters: Array, examples: int, by_biases: Array) -> None:
     """From the slopes of the outputs down, add one tile's part to `work.sums` and `by_biases`."""
     tile, row = len(work.every), 0
     for index in range(len(circuit.stages) - 1, -1, -1):
@@ -204,7 +153,7 @@ def _backward(circuit: Circuit, work: _GradientScratch, parameters: Array, examp
 
 
 @inline
-def _gather(circuit: Circuit, work: _GradientScratch, out: Array) -> None:
+def _gather(circuit: Circuit, work: _Scratch, out: Array) -> None:
     """Put `work.sums` in the places of the weights."""
     tile, row = len(work.every), 0
     for index in range(len(circuit.stages) - 1, -1, -1):
@@ -220,9 +169,10 @@ def _gather(circuit: Circuit, work: _GradientScratch, out: Array) -> None:
 
 
 @kernel
-def _gradients(
-    circuit: Circuit, work: _GradientScratch, parameters: Array, retention: Array, batch: Batch, out: Array
+def _passes(
+    circuit: Circuit, work: _Scratch, parameters: Array, retention: Array, batch: Batch, wanted: Array, out: Array
 ) -> None:
+    """Fill `out` with what the `wanted` units pass on, or if none is wanted with the gradient."""
     tile, top = len(work.every), circuit.stages[-1].start
     zero = full_like(load_tile(batch.shares, 0), 0)
     for replicate in range(len(out)):
@@ -231,19 +181,40 @@ def _gradients(
             store(work.sums[row], 0, zero)
         for part in range(len(batch.x)):
             _forward(circuit, work, parameters[replicate], batch.x[part])
+            for row in range(len(wanted)):
+                value = load_tile(work.outputs[wanted[row, 0]], 0) if work.kept[wanted[row, 0]] > 0 else zero
+                store(out[replicate], row * batch.shares.size + part * tile, value)
+            if len(wanted):
+                continue
             for unit in range(top):
                 store(work.slopes[unit], 0, zero)
             _residuals(work.outputs[top:], batch.y[part], batch.shares[part], batch.classes, work.slopes[top:])
             examples = min(tile, batch.size - part * tile)
             _backward(circuit, work, parameters[replicate], examples, out[replicate, len(circuit.weights) :])
-        _gather(circuit, work, out[replicate])
+        if not len(wanted):
+            _gather(circuit, work, out[replicate])
+
+
+def _scratch(circuit: Circuit, rows: int) -> _Scratch:
+    (_, units, tile), dtype = circuit.intact.shape, circuit.intact.dtype
+    order, live = np.empty(units, np.uint32), np.empty(len(circuit.stages), np.intp)
+    kept, transposed, every = np.ones(units, dtype), np.empty_like(circuit.weights), np.arange(tile, dtype=np.uint32)
+    whole, outputs, slopes, across, sums = (aligned_empty((size, tile), dtype) for size in (*[units] * 3, tile, rows))
+    across.fill(0)
+    return _Scratch(order, live, kept, transposed, whole, outputs, slopes, every, across, sums)
+
+
+def values(circuit: Circuit, parameters: Array, retention: Array, batch: Batch, wanted: Array) -> Array:
+    """What the `wanted` units pass on, as [replicate, unit, padded example]. They are as `units_of` gives them."""
+    out = aligned_empty((len(parameters), len(wanted) * batch.shares.size), parameters.dtype)
+    _passes(circuit, _scratch(circuit, 0), parameters, retention, batch, wanted, out)
+    return out.reshape(len(parameters), len(wanted), -1)
 
 
 def gradients(circuit: Circuit, parameters: Array, retention: Array, batch: Batch) -> Array:
     """The derivative of the mean loss by each parameter, as [replicate, parameter]."""
     sizes, tile = circuit.stages["size"], batch.shares.shape[1]
     fed = np.repeat(sizes, circuit.stages["last_edge"] - circuit.stages["first_edge"])
-    rows = int(fed @ -(-sizes[circuit.edges["source"]] // tile))
-    out = np.zeros_like(parameters)
-    _gradients(circuit, _scratch(circuit, rows), parameters, retention, batch, out)
+    rows, out = int(fed @ -(-sizes[circuit.edges["source"]] // tile)), np.zeros_like(parameters)
+    _passes(circuit, _scratch(circuit, rows), parameters, retention, batch, np.empty((0, 2), np.intp), out)
     return out

@@ -10,13 +10,10 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Memory
 from neurosim.engine.networks.gradients import Batch, batch_of, gradients, values
-from neurosim.engine.networks.weighted import WeightedModel
-from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory
+from neurosim.engine.networks.weighted import WeightedMemory, WeightedModel
 from neurosim.errors import InputError, refusal
-from neurosim.io.durations import TICKS
 from neurosim.network.network import Network
-from neurosim.scenario.tables.forgetting import Forgetting
-from neurosim.scenario.tables.learning import Learning
+from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.task import Examples
 
 _WEIGHT_BYTES_IN_A_BLOCK = 2**24
@@ -30,7 +27,8 @@ class Lesson:
     >>> def sign_steps(lesson):
     ...     for array, slope in zip(lesson.weights + lesson.biases, lesson.gradient()):
     ...         array -= 0.01 * np.sign(slope)
-    >>> Learning(function=sign_steps).steps is None
+    >>> import neurosim as ns
+    >>> ns.Learning(function=sign_steps).steps is None
     True
     """
 
@@ -38,7 +36,7 @@ class Lesson:
         self._model = memory.model
         self.replicates: Array = memory.replicates[rows, 0]
         """Their numbers. The first axis of every array below runs over them, but for `x` and `y`."""
-        self.time: Array = memory.practised_at[rows] / TICKS[self._model.unit]
+        self.time: Array = memory.practised_at[rows] / self._model.dynamics.law.unit
         arrays = self._model.split(memory.parameters[rows])
         self.weights = arrays[: len(arrays) // 2]
         """For each layer and the read-out, as [replicate, input, unit]."""
@@ -53,7 +51,7 @@ class Lesson:
     def predict(self) -> Array:
         """The outputs of the network as it stands, as [replicate, example, output]."""
         model = self._model
-        outputs = values(model.circuit, self._parameters(), self._retention, self._examples(), model.output_units[:, 0])
+        outputs = values(model.circuit, self._parameters(), self._retention, self._examples(), model.output_units)
         return outputs[..., : len(self.x)].mT
 
     def gradient(self) -> list[Array]:
@@ -83,23 +81,15 @@ class Lesson:
 class RelearningModel(WeightedModel):
     learns = True
 
-    def __init__(
-        self,
-        network: Network,
-        examples: Examples,
-        tolerance: float | None,
-        forgetting: Forgetting,
-        dynamics: Dynamics,
-        learning: Learning,
-        unit: str,
-    ) -> None:
-        learning.check(forgetting, len(network.layers))
+    def __init__(self, scenario: Scenario, dynamics: Dynamics, network: Network, examples: Examples) -> None:
+        assert scenario.learning
+        self.learning = scenario.learning
+        self.learning.check(scenario.forgetting, len(network.layers))
         examples.require_inputs(network.inputs)
         # Steps that suit scaled inputs would wreck the weights for raw ones.
         network, x = network._behind_scaler(examples.x)
-        super().__init__(network, replace(examples, x=x), tolerance, forgetting, dynamics)
-        self.learning, self.unit = learning, unit
-        self.is_random = self.is_random or learning.function is not None  # which may treat each replicate apart
+        super().__init__(scenario, dynamics, network, replace(examples, x=x))
+        self.is_random = self.is_random or self.learning.function is not None  # which may treat each replicate apart
         weighted = [index for index, stage in enumerate(network.stages) if stage.sources]
         self.x = np.hstack(self.values[: weighted[0]])
         count, targets = len(self.x), self.targets
@@ -140,9 +130,6 @@ class RelearningMemory(WeightedMemory):
         self.parameters = np.tile(model.parameters, (len(replicates), 1))
         self.practised_at = np.zeros(len(replicates), np.int64)
 
-    def window(self) -> int:
-        return 1
-
     def _retention(self, masks: Array) -> Array:
         return np.array(np.broadcast_to(masks, self.population.shape), self.parameters.dtype, order="C")
 
@@ -176,7 +163,8 @@ class RelearningMemory(WeightedMemory):
 
     def _keep(self, rows: Array, parameters: Array) -> None:
         if not np.abs(parameters).max() < np.finfo(parameters.dtype).max ** 0.25:
-            problem = f"makes the weights diverge, at time {self.practised_at[rows[0]] / TICKS[self.model.unit]:g}."
+            time = self.practised_at[rows[0]] / self.model.dynamics.law.unit
+            problem = f"makes the weights diverge, at time {time:g}."
             if (rate := self.model.learning.rate) is None:
                 raise InputError(f"learning.function {problem} Take smaller steps.")
             raise refusal("learning.rate", rate, f"{problem} Lower it.")
@@ -184,13 +172,8 @@ class RelearningMemory(WeightedMemory):
 
     def passes(self, masks: Array, probes: int, now: Array | int, wanted: Array) -> Iterator[tuple[slice, Array]]:
         model, retention = self.model, self._retention(masks)
-        step = max(1, OUTPUT_BYTES // (len(wanted) * model.batch.shares.nbytes))
-        for first in range(0, len(retention), step):
-            rows = slice(first, first + step)
-            yield (
-                rows,
-                values(model.circuit, self.parameters[rows], retention[rows], model.batch, wanted[:, 0])[:, None],
-            )
+        for rows in self.parts(len(retention), len(wanted)):
+            yield rows, values(model.circuit, self.parameters[rows], retention[rows], model.batch, wanted)[:, None]
 
 
 def _taught(function: Callable[[Lesson], object], lesson: Lesson) -> Array:

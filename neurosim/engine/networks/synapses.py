@@ -25,13 +25,12 @@ from neurosim.compiled.vectors import (
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Memory
 from neurosim.engine.networks.forward import GROWING, STEADY, Circuit, sort_by_survival
-from neurosim.engine.networks.weighted import WeightedModel
-from neurosim.engine.networks.weighted_memory import OUTPUT_BYTES, WeightedMemory
+from neurosim.engine.networks.weighted import WeightedMemory, WeightedModel
 from neurosim.engine.neurons.population import BYTES_PER_LANE, BYTES_PER_NEURON
 from neurosim.errors import InputError, require_memory
 from neurosim.laws.activations import activate
 from neurosim.network.network import Network
-from neurosim.scenario.tables.forgetting import Forgetting
+from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.task import Examples
 
 _SYNAPSES_IN_A_BLOCK = 2**19
@@ -123,11 +122,9 @@ class SynapseModel(WeightedModel):
     why_not_the_memos = "synapses are lost, not neurons"
     tile_bytes = len(_LINES) * CACHE_LINE
 
-    def __init__(
-        self, network: Network, examples: Examples, tolerance: float | None, forgetting: Forgetting, dynamics: Dynamics
-    ) -> None:
-        super().__init__(network, examples, tolerance, forgetting, dynamics)
-        self.shares = None
+    def __init__(self, scenario: Scenario, dynamics: Dynamics, network: Network, examples: Examples) -> None:
+        super().__init__(scenario, dynamics, network, examples)
+        self.shares, self.across_replicates = None, False
         stages, sources = self.circuit.stages, self.circuit.edges["source"]
         rows = np.repeat(stages["size"], stages["last_edge"] - stages["first_edge"])
         counts = rows * stages["size"][sources] * np.isin(sources, self.neuron_stages)
@@ -164,9 +161,8 @@ class SynapseMemory(WeightedMemory):
         (tiles, units, tile), dtype = circuit.intact.shape, circuit.intact.dtype
         order, live = np.empty(len(circuit.weights), np.uint32), np.empty((model.rows, probes + 1), np.int32)
         work = _SynapseScratch(model.wiring, order, live, *aligned_empty((2, units, tile), dtype))
-        step = max(1, OUTPUT_BYTES // (probes * len(wanted) * circuit.intact[:, 0].nbytes))
-        for first in range(0, len(masks), step):
-            some = masks[first : first + step]
+        for rows in self.parts(len(masks), probes * len(wanted)):
+            some = masks[rows]
             out = aligned_empty((len(some), probes, len(wanted), tiles * tile), dtype)
             _forward(circuit, work, some, some.min(1), wanted, out)
-            yield slice(first, first + step), out
+            yield rows, out

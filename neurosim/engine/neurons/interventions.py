@@ -41,17 +41,10 @@ def _draw_hits(key: int, replicate: Array, unit: Array, share: float, hits: Arra
                 store(hits[first + offset], lane, convert(uniform(word) < share, np.uint8))
 
 
-@kernel
-def _end_lives(life: Array, struck: Array, ended: float) -> None:
-    for row in range(len(struck)):
-        for lane in range(struck.shape[1]):
-            life[row, lane] = min(life[row, lane], np.float32(ended if struck[row, lane] else np.inf))
-
-
 def lesion(population: Population, struck: Array, permanent: bool) -> None:
     """`struck` flags neurons, as [row, replicate, unit]."""
-    flags = np.require(struck.reshape(len(struck), -1), requirements=["C", "W"])
-    _end_lives(population.state.life, flags, DESTROYED if permanent else 0.0)
+    life, longest = population.unpadded(population.state.life), [np.inf, DESTROYED if permanent else 0]
+    np.minimum(life, np.array(longest, np.float32).take(struck), out=life)
 
 
 @kernel

@@ -8,15 +8,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import torch
-from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from neurosim.errors import InputError
 
 Tensor: TypeAlias = Any
 Gates: TypeAlias = dict[int, tuple[Tensor, ...]]
 """For each layer that can change, a factor for each neuron, and perhaps a shift."""
-
-_WITH_BIASES = (nn.Linear, nn.LayerNorm, nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
 
 
 @dataclass(frozen=True)
@@ -107,14 +105,11 @@ def watching(module: Any, places: Sequence[tuple[str, str]], see: Callable[[int,
         yield
 
 
+def tensors_in(nest: Any) -> list[Tensor]:
+    return [nest] if torch.is_tensor(nest) else list(filter(torch.is_tensor, tree_leaves(nest)))
+
+
 def alike(ours: Tensor, theirs: Tensor) -> bool:
     """But for rounding, which on a GPU may be that of fewer digits than the type has."""
     allowed = torch.finfo(theirs.dtype).eps ** 0.3 * theirs.abs().max()
     return bool(ours.shape == theirs.shape and (ours - theirs).abs().max() <= allowed)
-
-
-def bias_of(layer: Any) -> Tensor:
-    """The b of a layer that computes w·x + b, or None for any other."""
-    if not isinstance(layer, _WITH_BIASES) and type(layer).__name__ != "Conv1D":  # GPT-2's linear layer
-        return None
-    return torch.zeros(1) if layer.bias is None else layer.bias.detach().cpu()

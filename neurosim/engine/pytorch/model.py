@@ -11,8 +11,7 @@ from neurosim.compiled.vectors import Array, aligned_empty
 from neurosim.engine.dynamics import Dynamics
 from neurosim.engine.model import Memory, Scores
 from neurosim.engine.networks.scoring import SCORED
-from neurosim.engine.networks.task_memory import TaskMemory
-from neurosim.engine.networks.task_model import TaskModel
+from neurosim.engine.networks.task_model import TaskMemory, TaskModel
 from neurosim.errors import InputError, refusal
 from neurosim.network.network import Graph
 from neurosim.scenario.scenario import Scenario
@@ -28,9 +27,11 @@ _MOST_REPLICATES_IN_A_BLOCK = 64
 
 
 class ModuleModel(TaskModel):
+    nbytes = 2**30  # unknown, and likely large
+
     def __init__(self, scenario: Scenario, source: TorchModule, dynamics: Callable[[list[int]], Dynamics]) -> None:
         """`dynamics` takes the sizes of the layers, which are known only once the module has run."""
-        task, forgetting = scenario.task or Task(), scenario.forgetting
+        forgetting = scenario.forgetting
         if scenario.learning:
             raise InputError(
                 "[learning] trains dense networks only, and no TorchModule. Remove it; or, if the module is a plain "
@@ -45,20 +46,18 @@ class ModuleModel(TaskModel):
         module = python_object("network.module", source.module, "module")
         from neurosim.engine.pytorch.passes import ModulePass  # PyTorch is an extra
 
-        examples = task.examples()
+        examples = (scenario.task or Task()).examples()
         self.forward: ModulePass = ModulePass(module, source, examples)
         self.layers = sizes = [layer.size for layer in self.forward.layers]
         intact, fired = self.forward.intact()
         examples, scored = _by_position(examples, intact.shape, self.forward.x.output, hasattr(module, "generate"))
         intact = intact[scored]
-        super().__init__(intact, examples, task.tolerance, forgetting, dynamics(sizes), scored)
+        super().__init__(scenario, dynamics(sizes), examples, intact, scored)
         if not self.forward.knows_outputs:
             self._missing["recall"] = "it is unclear which axis of the module's output has the classes. Return one row."
-        overall = [name for name in self.metrics["all"] if name not in self._missing]
-        self.metrics = {"all": overall, "item": overall, "layer": ("retained", "firings")}
-        self.default_metrics = [name for name in self.default_metrics if name in overall]
+        self.offer_metrics(by_layer=("retained", "firings"))
         self.intact = intact[self.score_order].T
-        self._firings = np.add.reduceat(fired[self.order], self.bounds[:-1], dtype=np.float64)
+        self.firings_by_item = np.add.reduceat(fired[self.order], self.bounds[:-1], dtype=np.float64)
         self.bias = np.concatenate([self._bias(index) for index in range(len(sizes))])
         mortal = np.logical_or.reduceat(np.isfinite(self.dynamics.initial[0]), np.cumsum([0, *sizes[:-1]]))
         said = [own.practice for own in scenario.schedules.values()]
@@ -87,14 +86,6 @@ class ModuleModel(TaskModel):
                 raise refusal("forgetting.bias_drop", self.bias_drop, problem.replace(', or use "a"', ""))
             raise refusal("forgetting.decays", sorted(self.decays[index]), problem)
         return np.broadcast_to(bias, layer.size)
-
-    @property
-    def firings_by_item(self) -> Array:
-        return self._firings
-
-    @property
-    def nbytes(self) -> int:
-        return 2**30  # unknown, and likely large
 
     def start(self, replicates: range) -> Memory:
         return ModuleMemory(self, replicates)

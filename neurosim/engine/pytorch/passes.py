@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
+from torch import nn
 
 from neurosim.compiled.vectors import Array
-from neurosim.engine.pytorch.layers import Gates, ModuleInput, Tensor, alike, bias_of, watching
+from neurosim.engine.pytorch.layers import Gates, ModuleInput, Tensor, alike, watching
 from neurosim.engine.pytorch.tape import Tape, Unrecordable
 from neurosim.engine.pytorch.trial import Trial
 from neurosim.errors import InputError, require_memory
@@ -24,6 +25,7 @@ from neurosim.scenario.tables.torch_module import TorchModule
 _VALUES_AT_ONCE = {"cpu": 2**20}  # in one tensor: a processor wants them in its cache
 _VALUES_ON_AN_ACCELERATOR = 2**26
 _TRIAL_EXAMPLES = 3
+_WITH_BIASES = (nn.Linear, nn.LayerNorm, nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
 
 # PyTorch asks for a report of each call that it cannot batch, such as one in adaptive pooling. No user can act on it.
 warnings.filterwarnings("ignore", "There is a performance drop because we have not yet implemented the batching rule")
@@ -57,12 +59,12 @@ class ModulePass:
         tensors = [*self.module.parameters(), *self.module.buffers()]
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.zeros(0))
         self.device, self.dtype = like.device, np.dtype(np.float64 if like.dtype == torch.float64 else np.float32)
-        embeds = any(isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag) for part in self.module.modules())
+        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module.modules())
         dtype, mask = torch.long if embeds and not (examples.x % 1).any() else like.dtype, examples.attention_mask
         x = torch.tensor(np.atleast_1d(examples.x), dtype=dtype, device=self.device)
         self.x = ModuleInput(x, None if mask is None else x.new_tensor(mask, dtype=torch.long), source.batch_first)
         for part in self.module.modules():
-            if isinstance(part, torch.nn.TransformerEncoder):
+            if isinstance(part, nn.TransformerEncoder):
                 part.use_nested_tensor = False  # which no gate could multiply
         with self._explaining():
             trial = Trial(self.module, source, self.x)
@@ -90,9 +92,12 @@ class ModulePass:
             ) from error
 
     def bias(self, index: int) -> Array | None:
-        layer = self.layers[index]
-        found = bias_of(self.module.get_submodule(layer.path)) if layer.side == "output" else None
-        return None if found is None else self._array(found)
+        """The b of a layer that computes w·x + b, or None for any other."""
+        part = self.module.get_submodule(self.layers[index].path)
+        is_affine = isinstance(part, _WITH_BIASES) or type(part).__name__ == "Conv1D"  # GPT-2's linear layer
+        if not is_affine or self.layers[index].side == "input":
+            return None
+        return np.zeros(1, self.dtype) if part.bias is None else self._array(part.bias.detach())
 
     @_evaluating()
     def intact(self) -> tuple[Array, Array]:

@@ -5,15 +5,16 @@ value that stems from a forgetting layer. All else that it takes is kept as it w
 layer, or beside it, is computed again. A replay touches no module, so threads can share a tape.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.weak import WeakIdKeyDictionary
 
-from neurosim.engine.pytorch.layers import Gates, Layer, ModuleInput, Tensor, watching
+from neurosim.engine.pytorch.layers import Gates, Layer, ModuleInput, Tensor, tensors_in, watching
 
 _READ_VALUES = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
 _KEEPING_ZEROS = {"relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "mish", "hardswish", "tanh", "dropout"}
@@ -24,41 +25,29 @@ class Unrecordable(Exception):
     """What the module does next depends on the values that it has computed."""
 
 
-@dataclass(frozen=True)
 class Slot:
     """Stands for a value that differs from one replicate to the next."""
-
-    number: int
 
 
 @dataclass
 class Step:
-    function: Callable[..., Any] | int  # or the number of a layer, to gate
-    arguments: tuple[Any, dict[str, Any]]
+    function: Any  # or the number of a layer, to gate
+    arguments: list[Any]
+    nesting: Any  # how those make up the call's `args` and `kwargs`
     results: list[Slot]
-    fills: bool = False  # it writes into its first argument, which is a kept value
+    fills: bool  # it writes into its first argument, which is a kept value
     spent: list[Slot] = field(default_factory=list)
 
-
-def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
-    if type(nest) is dict:
-        return {key: _mapped(function, part) for key, part in nest.items()}
-    return type(nest)(_mapped(function, part) for part in nest) if type(nest) in (list, tuple) else function(nest)
-
-
-def _within(nest: Any, kind: type) -> Iterator[Any]:
-    if isinstance(nest, list | tuple | dict):
-        for part in nest.values() if isinstance(nest, dict) else nest:
-            yield from _within(part, kind)
-    elif isinstance(nest, kind):
-        yield nest
+    @property
+    def inputs(self) -> list[Slot]:
+        return [value for value in self.arguments if isinstance(value, Slot)]
 
 
 class _Recorder(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, module: Any) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self.slots, self.count, self.kept_bytes, self.paused = WeakIdKeyDictionary(), 0, 0, False
+        self.slots, self.kept_bytes, self.paused = WeakIdKeyDictionary(), 0, False
         self.lasting = {id(tensor) for tensor in (*module.parameters(), *module.buffers())}
 
     def noted(self, value: Any) -> Any:
@@ -70,27 +59,24 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         self.kept_bytes += value.nbytes
         return value.clone()
 
-    def record(self, function: Callable[..., Any] | int, arguments: Any, results: Any, fills: bool = False) -> None:
-        slots = []
-        for tensor in _within(results, torch.Tensor):
-            self.slots[tensor] = Slot(self.count)
-            slots.append(self.slots[tensor])
-            self.count += 1
-        if slots:
-            self.steps.append(Step(function, arguments, slots, fills))
+    def record(self, function: Any, arguments: list[Any], nesting: Any, results: Any, fills: bool = False) -> None:
+        if tensors := tensors_in(results):
+            slots = [Slot() for _ in tensors]
+            self.slots.update(zip(tensors, slots, strict=True))
+            self.steps.append(Step(function, arguments, nesting, slots, fills))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if self.paused or not any(tensor in self.slots for tensor in _within((args, kwargs), torch.Tensor)):
+        given, nesting = tree_flatten((args, kwargs := kwargs or {}))
+        if self.paused or not any(tensor in self.slots for tensor in filter(torch.is_tensor, given)):
             return function(*args, **kwargs)
         if getattr(function, "__name__", "") in _READ_VALUES:
             raise Unrecordable
-        arguments = _mapped(self.noted, (args, kwargs))
+        arguments = list(map(self.noted, given))
         kept = bool(args) and isinstance(args[0], torch.Tensor) and args[0] not in self.slots
         version = args[0]._version if kept else None
         result = function(*args, **kwargs)
-        written = function is torch.Tensor.__setitem__
-        self.record(function, arguments, args[0] if written else result, kept and args[0]._version != version)
+        results = args[0] if function is torch.Tensor.__setitem__ else result
+        self.record(function, arguments, nesting, results, kept and args[0]._version != version)
         return result
 
 
@@ -107,7 +93,7 @@ class Tape:
             if index not in changing and output not in recorder.slots:
                 return None
             recorder.paused = True
-            recorder.record(index, ((recorder.noted(output),), {}), gated := output.clone())
+            recorder.record(index, [recorder.noted(output)], None, gated := output.clone())
             recorder.paused = False
             return gated
 
@@ -117,7 +103,7 @@ class Tape:
         for gate in [step for step in self.steps if masks and isinstance(step.function, int)]:
             self._postpone(gate)
         # Let go of each value after its last use, as the module would.
-        last = {slot: step for step in self.steps for slot in (*step.results, *_within(step.arguments, Slot))}
+        last = {slot: step for step in self.steps for slot in (*step.results, *step.inputs)}
         for slot, step in last.items():
             if slot is not self.outputs:
                 step.spent.append(slot)
@@ -126,25 +112,19 @@ class Tape:
 
     def _postpone(self, gate: Step) -> None:
         """Mask a kept value after the calls that keep neurons apart and a lost one at 0. Those then run only once."""
-        assert isinstance(gate.function, int)
-        layer, (value,) = self.layers[gate.function], gate.arguments[0]
+        layer, (value,) = self.layers[gate.function], gate.arguments
         has_channels = (layer.batch_axis, layer.axis, layer.dimensions, layer.group_size) == (0, 1, 4, 1)
         commuting = _KEEPING_ZEROS | _POOLS if has_channels else _KEEPING_ZEROS
-        while not isinstance(value, Slot) and (user := self._only_user(gate.results[0])):
-            (_, *others), keywords = user.arguments
-            if getattr(user.function, "__name__", "").rstrip("_") not in commuting:
+        while not isinstance(value, Slot) and (slot := gate.results[0]) is not self.outputs:
+            users = [step for step in self.steps if slot in step.inputs]
+            if len(users) != 1 or (user := users[0]).inputs != [slot] or user.arguments[0] is not slot:
                 return
-            value = user.function(value, *others, **keywords)  # type: ignore[operator]
-            gate.arguments, gate.results = ((value,), {}), user.results
+            if len(user.results) != 1 or getattr(user.function, "__name__", "").rstrip("_") not in commuting:
+                return
+            args, kwargs = tree_unflatten([value, *user.arguments[1:]], user.nesting)
+            value = user.function(*args, **kwargs)
+            gate.arguments, gate.results = [value], user.results
             self.steps = [step for step in self.steps if step is not user]
-
-    def _only_user(self, slot: Slot) -> Step | None:
-        """The step that takes this value first and no other that varies, if nothing else needs the value."""
-        users = [step for step in self.steps if slot in _within(step.arguments, Slot)]
-        if slot is self.outputs or len(users) != 1 or len(users[0].results) != 1:
-            return None
-        args = users[0].arguments[0]
-        return users[0] if args and args[0] is slot and len(list(_within(users[0].arguments, Slot))) == 1 else None
 
     def __call__(self, gates: Gates, firing: bool) -> tuple[Tensor, dict[int, Tensor]]:
         """For gates as [replicate, neuron]: the outputs, and if asked who fires in each layer that losses reach."""
@@ -158,19 +138,20 @@ class Tape:
             return values[value] if isinstance(value, Slot) else value
 
         for step in self.steps:
-            args, kwargs = _mapped(filled, step.arguments)
+            given = list(map(filled, step.arguments))
             if step.fills:
-                own = next(iter(gates.values()))[0].new_empty(args[0].shape, dtype=args[0].dtype)
-                args = (own.copy_(args[0]), *args[1:])
+                own = next(iter(gates.values()))[0].new_empty(given[0].shape, dtype=given[0].dtype)
+                given[0] = own.copy_(given[0])
             if isinstance(step.function, int):
                 layer = self.layers[step.function]
-                result = layer.gated(args[0], *gates[step.function]) if step.function in gates else args[0]
+                result = layer.gated(given[0], *gates[step.function]) if step.function in gates else given[0]
                 if firing:
                     fired[step.function] = layer.fires(result, self.batch)
             else:
+                args, kwargs = tree_unflatten(given, step.nesting)
                 result = step.function(*args, **kwargs)
-            results = args[0] if step.function is torch.Tensor.__setitem__ else result
-            for slot, tensor in zip(step.results, _within(results, torch.Tensor), strict=True):
+            results = given[0] if step.function is torch.Tensor.__setitem__ else result
+            for slot, tensor in zip(step.results, tensors_in(results), strict=True):
                 values[slot], self.largest = tensor, max(self.largest, tensor.numel())
             for slot in step.spent:
                 del values[slot]
