@@ -6,6 +6,7 @@ It shares with the engine only the addresses of the draws: (seed and stream, rep
 import hashlib
 import math
 from dataclasses import dataclass
+from functools import cache
 from itertools import cycle
 
 import numpy as np
@@ -16,6 +17,7 @@ from tests.reference.exact_answers import MIDPOINTS, curve, forward, scores
 TICKS_IN_A_DAY = 86_400_000_000
 
 
+@cache
 def philox(counter, key):
     """Philox4x32-10, as Salmon, Moraes, Dror and Shaw (2011) give it."""
     (a, b, c, d), (low, high) = counter, key
@@ -26,6 +28,11 @@ def philox(counter, key):
     return a, b, c, d
 
 
+@cache
+def _key(seed, stream):
+    return int.from_bytes(hashlib.sha256(f"{seed}/{stream}".encode()).digest()[:8]) >> 2
+
+
 @dataclass
 class Dice:
     """The draws of one replicate."""
@@ -34,7 +41,7 @@ class Dice:
     replicate: int
 
     def uniform(self, stream, unit, when, row=0):
-        key = (int.from_bytes(hashlib.sha256(f"{self.seed}/{stream}".encode()).digest()[:8]) >> 2) + row // 4
+        key = _key(self.seed, stream) + row // 4
         words = philox((self.replicate, unit, when % 2**32, when >> 32), (key % 2**32, key >> 32))
         return (words[row % 4] // 2 + 0.5) / 2**31
 
@@ -51,12 +58,11 @@ def own_law(scenario):
     """The scenario's formulas as Python functions. A test writes them itself, so here Python may run them."""
     texts = {"curve": scenario.forgetting.curve, "rule": scenario.reinforcement.rule}
     texts["recruit"] = scenario.reinforcement.recruit
+    own = {key: text for key, text in texts.items() if isinstance(text, str) and not text.isidentifier()}
+    if not own:
+        return {}
     names = vars(np) | scenario.parameters | dict(scenario.reinforcement) | {"exponent": scenario.forgetting.exponent}
-    return {
-        key: lambda text=text, **values: float(eval(text, names, values))
-        for key, text in texts.items()
-        if isinstance(text, str) and not text.isidentifier()
-    }
+    return {key: lambda text=text, **values: float(eval(text, names, values)) for key, text in own.items()}
 
 
 class Neuron:

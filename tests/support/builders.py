@@ -1,5 +1,6 @@
 """Small scenarios for the tests, and short ways to read and judge their results."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,12 @@ WEIBULL = {"forgetting.curve": "exp(-(age / stability) ** shape)", "parameters.s
 
 def traces(changes=None):
     """A few items that are practised three times and probed five times. `changes` maps dotted keys to values."""
-    base = ns.Scenario(
+    return _traces().replace(changes or {})
+
+
+@cache
+def _traces():
+    return ns.Scenario(
         seed=1,
         replicates=20,
         network={"kind": "traces", "items": 3, "neurons": 5, "threshold": 2},
@@ -25,7 +31,6 @@ def traces(changes=None):
         schedules={"plan": {"times": [0, 2, 6]}},
         probes={"times": [0, 1, 2, 5, 12]},
     )
-    return base.replace(changes or {})
 
 
 def random_layers(sizes, dtype=np.float64, seed=0):

@@ -33,9 +33,10 @@ def test_after_any_grade_the_next_interval_is_ankis(deck):
             history[item] = f"{gap + 0.01}+"
             before["due"] = before["interval"] - gap if gap else 0
             cards[item] = " ".join(f"{key} {value}" for key, value in before.items())
-    network = PERSON | {"items": item + 1, "history": history, "minimum": 0, "neurons": 1, "first_pass": 0.75}
+    network = PERSON | {"items": item + 1, "history": history, "minimum": 0}
     plan = options(deck["options"]) | {"cards": cards}
-    log = ns.review_log(traces({"network": network, "schedules.plan": plan, "probes.times": [2500]}))
+    few_neurons = {"reinforcement.recruit": 0.09}  # so that the margins stay near the cuts between the grades
+    log = ns.review_log(traces(few_neurons | {"network": network, "schedules.plan": plan, "probes.times": [2500]}))
     first, second = (log.groupby("item").nth(turn).set_index("item") for turn in (0, 1))
     assert (first["time"] == 0).all() and len(second) == len(first)
     answers = [deck["cases"][item // copies][grade] for item, grade in first["grade"].items()]
@@ -46,7 +47,8 @@ def test_after_any_grade_the_next_interval_is_ankis(deck):
 
 @pytest.mark.parametrize("deck", DECKS)
 def test_a_history_leaves_each_card_where_the_course_that_made_it_did(deck):
-    keys = {"network": PERSON | {"items": 40, "neurons": 5}, "schedules.plan": options(deck["options"])}
+    keys = {"network": PERSON | {"items": 40}, "schedules.plan": options(deck["options"])}
+    keys["reinforcement.recruit"] = 0.45
     keys["date"] = "2027-03-05 04:01"  # so that the longest steps end within Anki's day
     log = ns.review_log(traces(keys | {"probes.times": [900]}))
     past, cut = log[log["time"] < 31], 31

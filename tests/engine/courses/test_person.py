@@ -39,6 +39,7 @@ def test_form_is_the_same_under_any_probes_and_in_any_block():
 
 def test_form_starts_from_where_a_history_left_it():
     keys = SOFT | {"network.items": None, "network.history": {"cat": "9- 2+"}, "network.form": 1, "replicates": 200}
+    keys["network.neurons"] = 8  # as in the other tests with a history, since the filter compiles for each number
     now = {"distribution": "normal", "mean": -30, "sd": 1}
     low, high = (figures(ns.run(traces(keys | {"network.form_now": start})), "recall") for start in (now, 30))
     assert low.max() == 0 and high[0] > 0.9

@@ -144,7 +144,8 @@ def test_weights_and_biases_decay_as_if_scaled_by_hand(decays):
 def test_the_users_module_is_left_alone_and_lower_layers_run_once():
     module, calls = residual(), []
     module.stem.register_forward_hook(lambda *_: calls.append(torch.get_num_threads()))
-    before, threads = copy.deepcopy(module.state_dict()), torch.get_num_threads()
+    before = copy.deepcopy(module.state_dict())
+    torch.set_num_threads(threads := 2)
     ns.run(of_module(module, ["body"]), replicates=2)
     few = len(calls)
     result = ns.run(of_module(module, ["body"]), replicates=150, workers=2)
