@@ -36,8 +36,6 @@ def advise(
     encoding: Encoding = None,
 ) -> None:
     """Say how to set Anki for your exam and your minutes a day, and which cards to review today."""
-    from neurosim.fitting.advice.printing import advice_report, answer, assumptions, print_cards, print_plans
-    from neurosim.fitting.going_on import print_age
     from neurosim.io.durations import TICKS, ticks
     from neurosim.scenario.settings import checked
 
@@ -49,13 +47,15 @@ def advise(
         if not isinstance(fitted, ns.ReviewFit):
             raise InputError(f"{log} is a study table. Give a log of your reviews, or see `neurosim fit`.")
         advice = fitted.advise(exam, budget, deck or None, now, None if holiday is None else parted(holiday))
-    assumed = "; ".join(assumptions(advice, exam, minutes))
+    assumed = "; ".join(advice._assumptions(exam, minutes))
     notes = [assumed and f"Assumed: {assumed}.", fitted.caution]
     if report:
-        write_new({report: advice_report(advice, fitted.source, notes + readings).encode()})
-    print_age(advice._log, advice._now, True, console := output())
-    console.print(f"{answer(advice)}\n", style="bold")
-    print_plans(advice, notes, console)
-    print_cards(advice, console, most=5, width=48)
+        from neurosim.reports.page import Page
+
+        advice._print(page := Page(f"Advice from {fitted.source}"), notes + readings, as_page=True)
+        if advice.search:
+            page.code(advice.search)
+        write_new({report: page.html().encode()})
+    advice._print(output(), notes)
     for line in filter(None, [advice.search, f"\nWrote {report}." * bool(report)]):
         say(line)

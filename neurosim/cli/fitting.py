@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,8 +16,6 @@ from neurosim.io.writing import Contents, write_new
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from neurosim.fitting.forecast import Forecast
 
 Columns = Annotated[
     list[str] | None,
@@ -60,18 +57,6 @@ def noting(file: Path) -> Iterator[list[str]]:
         logger.removeFilter(keep)
 
 
-def _forecast(fitted: "ns.ReviewFit", now: str | None, exam: str | None, plotted: bool) -> "Forecast":
-    """The fit's tables are worked out meanwhile, since each of the three leaves a core idle at times."""
-    threads = ThreadPoolExecutor()
-    tables = [threads.submit(getattr, fitted, name) for name in ("estimates", "backtest")]
-    threads.shutdown(wait=False)  # or a refusal of the exam's date would wait for them
-    from neurosim.fitting.forecast import Forecast  # which imports the simulator
-
-    forecast = Forecast(fitted, now, exam, plotted)
-    wait(tables)
-    return forecast
-
-
 def fit(
     data: Annotated[
         Path,
@@ -109,7 +94,7 @@ def fit(
     encoding: Encoding = None,
 ) -> None:
     """Fit the model to a study table or to your own reviews, and say how well it predicts."""
-    from neurosim.fitting.printing import answer, print_details
+    from neurosim.fitting.printing import Forecast, fit_report, print_fit, verdict
     from neurosim.io.spreadsheets import csv_pieces
 
     require_new({"--out": out, "--at-risk": at_risk, "--plot": plot, "--report": report})
@@ -117,47 +102,27 @@ def fit(
     require_ending("--plot", plot, ".png", ".svg", ".pdf")
     require_ending("--report", report, ".html", ".htm")
     names = None if free is None else ",".join(free).replace(",", " ").split()
-    start: Any = preset
     with progress_bar("Fitting"), noting(data) as notes:
-        fitted = ns.fit(
-            data,
-            start,
-            names,
-            parse_settings(settings or []),
-            since=since,
-            **table_options(column, date_format, encoding),
-        )
+        changes, layout = parse_settings(settings or []), table_options(column, date_format, encoding)
+        fitted = ns.fit(data, cast(Any, preset), names, changes, since=since, **layout)
         for option, value in {"--exam": exam, "--now": now, "--at-risk": at_risk}.items():
             if value is not None and isinstance(fitted, ns.StudyFit):
                 problem = f"has no effect: {data} is a study table, and only a review log has a history. Remove it."
                 raise refusal(option, str(value), problem)
-        forecast = _forecast(fitted, now, exam, bool(report)) if isinstance(fitted, ns.ReviewFit) else None
-        verdict, _ = answer(fitted), fitted.estimates
+        forecast = Forecast(fitted, now, exam, bool(report)) if isinstance(fitted, ns.ReviewFit) else None
+        _ = verdict(fitted), fitted.estimates  # these take further fits
     # Files come first, so that a reader who quits `less` or pipes into `head` still gets them.
-    scenario = (forecast or fitted).scenario
     files: dict[Path, Contents] = {}
     if forecast and at_risk:
         files[at_risk] = "".join(csv_pieces(forecast.items)).encode()
     if plot:
         files[plot] = partial(cast("Figure", fitted.plot().figure).savefig, format=plot.suffix[1:].lower(), dpi=150)
     if report:
-        from neurosim.fitting.report import fit_report  # matplotlib is slow to import
-
         files[report] = fit_report(fitted, forecast, scenario_text(fitted.scenario), notes).encode()
     if out:
-        files |= scenario_files(out, scenario)
+        files |= scenario_files(out, (forecast or fitted).scenario)
     write_new(files)
-    console = output()
-    if forecast:
-        forecast.print_age(console)
-        console.print(forecast.answer(), style="bold")
-        forecast.print_premises(console)
-        console.print(verdict)
-        forecast.print_items(console)
-        forecast.print_schedules(console)
-        console.print()
-    console.print(fitted._subject, style="bold")
-    print_details(fitted, console)
+    print_fit(fitted, forecast, output())
     for path in filter(None, (at_risk, plot, report)):
         say(f"\nWrote {path}.")
     if out:

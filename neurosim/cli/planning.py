@@ -1,7 +1,7 @@
 """`neurosim optimize` and `neurosim plan`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -86,20 +86,10 @@ def plan(
     require_new({"--out": out})
     require_ending("--out", out, ".csv")
     loaded = memory_of(scenario, lessons).replace(parse_settings(settings or []))
-    times, layout = parted(",".join(slots)), table_options(column, date_format, encoding)
-    holidays: Any = list(map(parted, holiday or ()))
+    times, options = parted(",".join(slots)), table_options(column, date_format, encoding)
+    options["holidays"] = list(map(parted, holiday or ()))
     with progress_bar("Planning"):
-        best = ns.plan(
-            loaded,
-            lessons,
-            slots=times,
-            exam=exam,
-            per_slot=per_slot,
-            every=every,
-            holidays=holidays,
-            seed=seed,
-            **layout,
-        )
+        best = ns.plan(loaded, lessons, slots=times, exam=exam, per_slot=per_slot, every=every, seed=seed, **options)
     reviews = best.table.astype({"date": str})[["date", "item"]] if "date" in best.table else best.table
     write_new({out: "".join(csv_pieces(reviews)).encode()} if out else {})
     print_plan(best, output())

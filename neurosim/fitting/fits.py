@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,22 +12,28 @@ import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError
-from neurosim.fitting import studies, study_tables
+from neurosim.errors import InputError, refusal
 from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, open_table, read_log
-from neurosim.fitting.parameters import Family, is_duration, with_unit
+from neurosim.fitting.parameters import Family, Values, family, is_duration, with_unit
 from neurosim.fitting.people.predictor import Predictor
-from neurosim.fitting.search import LocalOptimum, Problem
+from neurosim.fitting.search import LocalOptimum, Problem, search
+from neurosim.fitting.study_tables import STUDY_COLUMNS, Conditions, Experiments, is_study, read_conditions, read_study
 from neurosim.io.columns import Layout
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table
+from neurosim.laws.law import STUDY
 from neurosim.laws.read_out import FORM_SDS
 from neurosim.reports.console import new_table
 from neurosim.scenario.scenario import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_TERMS, _MOST_FOLDS = 10**6, 40
+_USUAL_MISS = 0.03  # only sets the scale of the search's tolerance
+_OF_EXPERIMENTS = ("stability", "threshold")  # they stand for the material and the people
+_OF_RETRIEVAL = ("retrieval", "ceiling", "refractory")
 
 
 class Fit(ABC):
@@ -84,10 +91,10 @@ class Fit(ABC):
         A review is predicted from its item's earlier rows only. A row that `read_reviews` drops gets NaN, and one that
         was logged twice the same chance twice. It takes `columns`, `date_format` and `encoding`, as `fit` does.
         """
-        opened = open_table(table, Layout(**layout), study_tables.STUDY_COLUMNS)
-        if study_tables.is_study(opened):
-            return study_tables.read_conditions(opened).chances(self._family, [self._of_strangers]).ravel()
-        if isinstance(self._family, studies.Experiments):
+        opened = open_table(table, Layout(**layout), STUDY_COLUMNS)
+        if is_study(opened):
+            return read_conditions(opened.with_roles(STUDY_COLUMNS)).chances(self._family, [self._of_strangers]).ravel()
+        if isinstance(self._family, Experiments):
             raise InputError("A fit to several experiments predicts study tables only. Fit one of them, or the log.")
         if self._family.law(self.parameters).counts:
             raise InputError('A fit under rule = "count" predicts study tables only. Fit with rule = "spacing".')
@@ -145,27 +152,54 @@ class StudyFit(Fit):
     def __init__(
         self, table: Table, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
     ) -> None:
-        self._study, self._by_default = study_tables.read_study(table), free is None
-        self._family = studies.study_family(self._study.conditions, preset, free, changes)
-        size = f"{len(self._study.table):,} rows"
-        super().__init__(table.source, size, self._family, studies.fit_study(self._problem))
+        (self._rows, self._conditions), self._by_default = read_study(table), free is None
+        self._family = _study_family(self._conditions, preset, free, changes)
+        count, distinct, recall = len(self._family.free), self._conditions.groups.max() + 1, self._rows["recall"]
+        if count and distinct < count + 2:
+            raise InputError(
+                f"{table.source} has too little data to fit: {count} free parameters need {count + 2} different "
+                f"conditions, and it has {distinct}. Add rows, or name fewer in `free`."
+            )
+        if count and recall.nunique() == 1:
+            raise InputError(f"{table.source} has a recall of {recall[0]:g} in every row. A fit needs some forgetting.")
+        if distinct * self._conditions.ticks.shape[1] ** 2 > _MOST_TERMS:
+            problem = "has too many conditions with that many practices. Fit a review log instead."
+            raise InputError(f"{table.source} {problem}")
+        # Far from the data the curves are flat, so the search also starts at other time scales.
+        start, own = self._family.values, [name for name in self._family.free if name.partition("[")[0] == "stability"]
+        factors = (1, 1e-4, 1e-2, 30) if own else (1,)
+        starts = [start | {name: start[name] * factor for name in own} for factor in factors]
+        super().__init__(table.source, f"{len(recall):,} rows", self._family, search([self._problem], starts)[0])
 
     @property
     def _problem(self) -> Problem:
-        return studies.study_problem(self._family, self._study, self._by_default)
+        """Least squares, or with counts the binomial likelihood.
+
+        Few tables determine `facts`. So what it frees by default leans on the studies behind it, but for a table's own.
+        """
+        family, recall, counted = self._family, self._rows["recall"].to_numpy(), "n" in self._rows
+
+        def predict(sets: list[Values]) -> Array:
+            chances = self._conditions.chances(family, sets)
+            return 1e-9 + (1 - 2e-9) * chances if counted else chances
+
+        weights = self._rows["n"].to_numpy() if counted else np.full(len(recall), _USUAL_MISS**-2)
+        leans = [self._by_default and name.partition("[")[0] not in _OF_EXPERIMENTS for name in family.moving]
+        scale = np.where(leans, 0.2, 2) if family.base.preset == "facts" else 100
+        return Problem(family, predict, recall, weights, counted, scale, difference_step=1e-6, tolerance=1e-6)
 
     @cached_property
     def residuals(self) -> pd.DataFrame:
         """The table, with the model's `predicted` recall and the `residual`, which is the people's less that."""
-        rows, predicted = self._study.table, self._study.conditions.chances(self._family, [self.parameters])[0]
-        return rows.assign(predicted=predicted, residual=rows["recall"] - predicted)
+        predicted = self._conditions.chances(self._family, [self.parameters])[0]
+        return self._rows.assign(predicted=predicted, residual=self._rows["recall"] - predicted)
 
     @cached_property
     def experiments(self) -> pd.DataFrame:
         """For each: its `stability` and `threshold`, its `rows` and its `rmse`. The fit's `scenario` is the first's."""
         errors, rows = self.residuals["residual"].to_numpy(), {}
-        for name, own in self._study.conditions.experiments.items():
-            values = studies.Experiments.values_in(name, self.parameters)
+        for name, own in self._conditions.experiments.items():
+            values = Experiments.values_in(name, self.parameters)
             rows[name] = values["stability"], values["threshold"], len(own), np.sqrt(np.mean(errors[own] ** 2))
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["stability", "threshold", "rows", "rmse"])
         return table.rename_axis("experiment")
@@ -173,10 +207,14 @@ class StudyFit(Fit):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A condition is held out by fitting to all the others."""
-        problem = self._problem
+        problem, folds = self._problem, self._conditions.groups % _MOST_FOLDS  # of more, every 40th goes at a time
         recall, weights = problem.observed, problem.weights
-        fitted = self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)
-        held_out = studies.held_out_shares(problem, self._study, self.parameters)
+        fitted, held_out = (self.residuals["predicted"].to_numpy(), np.average(recall, weights=weights)), [np.nan] * 2
+        if folds.any():
+            rests = [replace(problem, weights=weights * (folds != fold)) for fold in range(folds.max() + 1)]
+            chances = problem.predict([optima[0].values for optima in search(rests, [self.parameters])])
+            means = np.array([np.average(recall, weights=rest.weights) for rest in rests])
+            held_out = [chances[folds, np.arange(len(folds))], means[folds]]
 
         def errors(both: Iterable[Any]) -> tuple[float, ...]:
             return len(recall), *(np.sqrt(np.average((shares - recall) ** 2, weights=weights)) for shares in both)
@@ -187,3 +225,31 @@ class StudyFit(Fit):
         from neurosim.fitting.plots import plot_residuals  # matplotlib is slow to import
 
         return plot_residuals(self.residuals, ax)
+
+
+def _study_family(
+    conditions: Conditions, preset: str | None, free: Iterable[str] | None, changes: Mapping[str, Any]
+) -> Family:
+    """Tests and several experiments call for `facts`. A table too small for all of it fits an experiment's own."""
+    names = list(conditions.experiments)
+    preset = preset or ("facts" if len(names) > 1 or conditions.later_kinds(STUDY).any() else "lab")
+    found = family(preset, free, changes, None)
+    moving, own = found.free, [name for name in _OF_EXPERIMENTS if name in found.moving]
+    if not conditions.later_kinds(found.law({}).practice).any():
+        for name in _OF_RETRIEVAL:
+            if (named := free is not None and name in moving) or changes.get(f"reinforcement.{name}"):
+                problem = "has no effect: the table has no recall or review. Remove it."
+                raise refusal("free" if named else "changes", name, problem)
+        moving = [name for name in moving if name not in _OF_RETRIEVAL]
+    if free is None and preset == "facts":
+        moving = [name for name in moving if name not in ("spread", "softness")]  # large ones give false optima
+        if conditions.groups.max() + 1 < len(moving) + len(own) * (len(names) - 1) + 2:
+            moving = own or moving
+    if len(names) == 1 or not own:
+        return replace(found, free=moving)
+
+    def copies(name: str) -> list[str]:
+        return [f"{name}[{experiment}]" for experiment in names] if name in own else [name]
+
+    values = {copy: value for name, value in found.values.items() for copy in copies(name)}
+    return Experiments(found.base, values, [copy for name in moving for copy in copies(name)], names)

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
 from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
-from neurosim.fitting.people.form import SLOW_FORM, Effects
+from neurosim.fitting.people.form import SLOW_FORM, Tracked
+from neurosim.fitting.people.predictor import Readings
 from neurosim.fitting.people.ranges import ShareForecast
 from neurosim.fitting.routine import routine
 from neurosim.fitting.search import LocalOptimum
@@ -31,21 +31,6 @@ NO_REVIEWS, AS_NOW = "no reviews", "as now"
 _LIFETIME = 100 * TICKS["year"]
 
 
-def when(log: Log, tick: int, hour: bool = True) -> str:
-    """A moment of the log's calendar, as a person writes it, in the learner's own time zone."""
-    if not log.dated:
-        return f"day {tick / DAY if hour else tick // DAY:g} of the log"
-    moment = log.times(np.array([tick]))[0].tz_convert(log.zone if tick % DAY else "UTC")
-    return str(moment.strftime("%Y-%m-%d %H:%M %Z" if hour and tick % DAY else "%Y-%m-%d"))
-
-
-def print_age(log: Log, now: int, has_plans: bool, console: Printer) -> None:
-    """A warning, if `now` is the last review and that is long past."""
-    if log.dated and now == log.histories.tick.max() and (age := date_tick("now", "today") - now) > 2 * DAY:
-        past = ", so the plans count on reviews on days that are past" * has_plans
-        console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
-
-
 def _day_tick(key: str, moment: Moment, origin: int) -> int:
     """A number of days that reaches over a lifetime beyond `origin` is most likely a date without its dashes."""
     tick: int = checked(key, moment, ticks, "day")
@@ -55,46 +40,58 @@ def _day_tick(key: str, moment: Moment, origin: int) -> int:
     return tick
 
 
-def tick_of_now(log: Log, now: Moment | None, exam: Moment | None = None) -> int:
-    """By default the log's last review, or for a dated `exam` that is still to come "today": the present moment."""
-    end, today = int(log.histories.tick.max()), date_tick("now", "today")
-    if now is None:
-        return today if log.dated and is_date(exam) and end < today < date_tick("exam", exam) else end
-    if log.dated:
-        tick = date_tick("now", now)
-    elif is_today(now):
-        raise refusal("now", now, f"needs a log with dates. This one ends on day {end / DAY:g}: give a later day.")
-    else:
-        tick = _day_tick("now", now, end)
-    if tick < end:
-        raise refusal("now", now, f"comes before the last review, on {when(log, end)}. Give a later time.")
-    return tick
-
-
 def tick_of_since(log: Log, since: Moment) -> int:
     """A date, or in a log without dates a day."""
-    end = int(log.histories.tick.max())
-    if (tick := date_tick("since", since) if log.dated else _day_tick("since", since, end)) > end:
-        raise refusal("since", since, f"comes after the last review, on {when(log, end)}. Give an earlier time.")
+    if (tick := date_tick("since", since) if log.dated else _day_tick("since", since, log.end)) > log.end:
+        raise refusal("since", since, f"comes after the last review, on {log.when(log.end)}. Give an earlier time.")
     return tick
 
 
-def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
-    """The exam is a duration from now, or for a dated log also a date."""
-    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
-    if span <= 0:
-        raise refusal("exam", exam, f"should come after now, which is {when(log, now)}.")
-    return now + span
+@dataclass(frozen=True)
+class Horizon:
+    """The time from `now` to an `end`, in ticks, for the items that a log has in use."""
+
+    log: Log
+    now: int
+    end: int
+
+    @classmethod
+    def at(cls, log: Log, now: Moment | None) -> Self:
+        """It ends where it starts, by default at the log's last review. "today" is the present moment."""
+        if now is None:
+            return cls(log, log.end, log.end)
+        if is_today(now) and not log.dated:
+            problem = f"needs a log with dates. This one ends on day {log.end / DAY:g}: give a later day."
+            raise refusal("now", now, problem)
+        if (tick := date_tick("now", now) if log.dated else _day_tick("now", now, log.end)) < log.end:
+            raise refusal("now", now, f"comes before the last review, on {log.when(log.end)}. Give a later time.")
+        return cls(log, tick, tick)
+
+    def until(self, exam: Moment) -> Self:
+        """The exam is a duration from now, or for a dated log also a date."""
+        end = date_tick("exam", exam) if self.log.dated and is_date(exam) else self.now + _day_tick("exam", exam, 0)
+        if end <= self.now:
+            raise refusal("exam", exam, f"should come after now, which is {self.log.when(self.now)}.")
+        return replace(self, end=end)
+
+    @property
+    def days(self) -> float:
+        return (self.end - self.now) / DAY
+
+    def print_age(self, console: Printer) -> None:
+        """A warning, if `now` is the last review and that is long past."""
+        if self.log.dated and self.now == self.log.end and (age := date_tick("now", "today") - self.now) > 2 * DAY:
+            past = ", so the plans count on reviews on days that are past" * bool(self.days)
+            console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 
 
-def readings(log: Log, table: Table) -> tuple[Array, Array]:
+def readings(log: Log, table: Table) -> Readings:
     """The histories that a table asks about, in order, and the tick of each."""
-    read, end = read_rows(table, None if log.dated else "day", outcomes=False), int(log.histories.tick.max())
+    read, end = read_rows(table, None if log.dated else "day", outcomes=False), log.end
     table, labels = read.table, pd.Index(np.asarray(read.item)).astype(str)
     if read.dated != log.dated:
-        raise InputError(
-            f"{table.source} should give its times as {'dates' if log.dated else 'days'}, as the log does."
-        )
+        form = "dates" if log.dated else "days"
+        raise InputError(f"{table.source} should give its times as {form}, as the log does.")
     if log.logged.repeats_count:
         if "learner" not in read.details:
             raise table.lacks("learner", "The fit is of a class. ")
@@ -102,11 +99,11 @@ def readings(log: Log, table: Table) -> tuple[Array, Array]:
     found = log.labels.get_indexer(labels)
     table.refuse("item", found < 0, "has no review in the log, so nothing is known of it. Leave it out.")
     table.refuse("item", labels.duplicated(), "is there twice, and one review would change the next. Give its first.")
-    table.refuse("time", read.ticks < end, f"comes before the last review, on {when(log, end)}. Give a later time.")
+    table.refuse("time", read.ticks < end, f"comes before the last review, on {log.when(end)}. Give a later time.")
     return np.sort(found), read.ticks[np.argsort(found)]
 
 
-def form_now(effects: Effects, form: float, days: float) -> dict[str, Any]:
+def form_now(effects: Tracked, form: float, days: float) -> dict[str, Any]:
     """What is known of one learner's slow form, so many `days` after their last review."""
     kept, usual = math.exp(-days / FORM_DAYS[SLOW_FORM]), (form * FORM_SDS[SLOW_FORM]) ** 2
     mean, variance = effects.learners[0, SLOW_FORM], effects.covariance[0, SLOW_FORM, SLOW_FORM]
@@ -136,10 +133,10 @@ def doubts(family: Family, optimum: LocalOptimum, unaided: ShareForecast) -> dic
     return drawn
 
 
-def continued(log: Log, histories: Histories, now: int, exam: int, given: Mapping[str, Any] | None) -> dict[str, Any]:
+def continued(horizon: Horizon, histories: Histories, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """The keys that make a fitted scenario go on from the log, under the `given` schedules or the usual ones."""
-    names, days = log.labels[log.in_use].tolist(), (exam - now) / DAY
-    histories = histories.where(log.in_use[histories.item])
+    log, now, days = horizon.log, horizon.now, horizon.days
+    names, histories = log.labels[log.in_use].tolist(), histories.where(log.in_use[histories.item])
     if (schedules := given) is None:
         eve = max(days - 1, days / 2)
         schedules = {
@@ -156,9 +153,9 @@ def continued(log: Log, histories: Histories, now: int, exam: int, given: Mappin
         problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
         raise InputError(f"{problem} Name other decks, or unsuspend the cards of the exam and export them again.")
     return {
-        "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
-        f"and day {days:.6g} is the exam, on {when(log, exam)}",
-        "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
+        "title": f"Going on with {count:,} items: day 0 is {log.when(now)}, "
+        f"and day {days:.6g} is the exam, on {log.when(horizon.end)}",
+        "date": log.date(now) if log.dated else None,
         "replicates": int(np.clip(2800 / math.sqrt(count), 20, 1000)),
         "network.history": dict(zip(names, histories.written(now), strict=True)) if names else None,
         **own,

@@ -13,8 +13,6 @@ from neurosim.runs.statistics import CONFIDENCE
 _WIDE_PRIOR = 5
 _VAGUE = 1.4
 """A parameter is "not determined" if its interval reaches this far on the transformed scale: a factor of 4."""
-_MANY_ROWS = 100_000
-"""In a log with more rows, each step of a profile takes long, so the first quadratic approximation (Wald's) is used."""
 _ROWS_FOR_BIAS = 7000
 """The filter treats form approximately. At a form of 1, its bias may be the sampling error of so many rows."""
 _CLOSE_IN_A_STUDY, _CLOSE_IN_A_LOG = 0.05, 0.3
@@ -61,7 +59,8 @@ def _end(
 ) -> Searching[float]:
     """The furthest that a parameter can go while the cost rises by `cutoff`, with all the others free.
 
-    This is Venzon and Moolgavkar's method in a trust region: each step aims straight at that point.
+    This is Venzon and Moolgavkar's method in a trust region: each step aims straight at that point. In a long
+    log the first aim is taken, which gives Wald's interval.
     """
     iterate, target, longest, inside = best, best.cost + cutoff, _VAGUE, 0.0
     is_log = objective.problem.has_outcomes
@@ -70,7 +69,7 @@ def _end(
         aim = np.clip(point + whole, objective.low, objective.high)
         here, end = side * (point - best.point)[axis], side * (aim - best.point)[axis]
         is_close = abs(end - here) <= here * (_CLOSE_IN_A_LOG if is_log else _CLOSE_IN_A_STUDY)
-        if end == here or len(best.chances) > _MANY_ROWS or (is_close and np.abs(aim - point).max() < _LONGEST_STEP):
+        if end == here or objective.problem.is_long or (is_close and np.abs(aim - point).max() < _LONGEST_STEP):
             break
         start = iterate
         for _ in range(_MOST_TRIALS):

@@ -1,22 +1,30 @@
-"""A fit's tables as a few lines that a person can read."""
+"""A fit as a few lines that a person can read, or as a page."""
 
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
 import pandas as pd
 
 from neurosim.fitting.fits import Fit, StudyFit
-from neurosim.fitting.going_on import when
+from neurosim.fitting.going_on import NO_REVIEWS, Horizon
 from neurosim.fitting.logs.reading import in_words
 from neurosim.fitting.parameters import with_unit
+from neurosim.fitting.people.ranges import RecallRange
 from neurosim.fitting.review_fit import ReviewFit
+from neurosim.laws.law import RECALL
 from neurosim.reports.console import Printer, new_table, one_line
 
 _ADVICE = {
     "not determined": "these data leave it open, so do not read much into its value",
     "on a bound": "the search stopped at its limit, so the model may not suit these data",
 }
-_MOST_RESIDUALS = 5
+_MOST_RESIDUALS, _MOST_ITEMS, _MOST_LEARNERS, _SAFE = 5, 20, 100, 0.8
+_THE_REST = "--out FILE writes the scenario, to run."
 
 
-def answer(fitted: Fit) -> str:
+def verdict(fitted: Fit) -> str:
     """How well the fit predicts."""
     model, constant = fitted.scores[["model", "constant"]].to_numpy()[1]
     errors = f"root mean square error is {100 * model:.1f} points, against {100 * constant:.1f}"
@@ -37,7 +45,121 @@ def _doubt(scores: pd.DataFrame) -> str:
     return "" if model < constant else f"{verdict} on held-out rows. Do not rely on this fit."
 
 
-def print_details(fitted: StudyFit | ReviewFit, console: Printer) -> None:
+class Forecast:
+    """What a learner asks of their fit: the `items` at risk, and with an exam the `result` of the usual schedules."""
+
+    def __init__(self, fitted: ReviewFit, now: str | None, exam: str | None, plotted: bool) -> None:
+        threads = ThreadPoolExecutor()  # the fit's tables are worked out meanwhile, as each leaves a core idle at times
+        tables = [threads.submit(getattr, fitted, "estimates"), threads.submit(verdict, fitted)]
+        threads.shutdown(wait=False)  # or a refusal of the exam's date would wait for them
+        self._fitted, log, horizon = fitted, fitted._log, Horizon.at(fitted._log, now)
+        self._horizon = horizon = horizon if exam is None else horizon.until(exam)
+        self._at_last = ", at the last review" * (now is None)
+        chances = fitted._read_at(horizon.end)[0]
+        self.items = fitted._at_risk(horizon, chances, "item")
+        self._learners = fitted._at_risk(horizon, chances, "learner") if "learners" in fitted.counts else None
+        self.scenario = fitted.scenario if exam is None else fitted._going_on(horizon, None, {})
+        self.result, self._answer = None, "No item is in use."
+        date, whose = log.when(horizon.end), "your" if self._learners is None else "the class's"
+        if exam is not None:
+            from neurosim.api.running import run  # the simulator is slow to import
+            from neurosim.reports.printing import MOST_TIMES_ACROSS
+
+            few = {"probes.every": math.ceil(horizon.days / (MOST_TIMES_ACROSS - 1))}  # as a table shows
+            self.result = run(self.scenario if plotted else self.scenario.replace(few))
+        if not self.items.empty:
+            unaided = fitted._share_forecast((np.flatnonzero(log.in_use), horizon.end)).range().in_words()
+            self._answer = f"On {date}{self._at_last}, {whose} recall is {unaided}."
+            if self.result:
+                from neurosim.reports.ranges import recall_ranges
+
+                name, *best = next(recall_ranges(self.result._leaderboard).drop(NO_REVIEWS).itertuples())
+                aided = f'{RecallRange(*best[:3]).in_words("")} under the best of the schedules below, "{name}"'
+                self._answer = f"At the exam on {date}, {whose} recall is {unaided} with no more reviews, and {aided}."
+        wait(tables)
+
+    def print(self, console: Printer, style: str) -> None:
+        """The answer in that `style`, what it is about, the `verdict` on the fit, and what is at risk."""
+        horizon, log = self._horizon, self._horizon.log
+        horizon.print_age(console)
+        console.print(self._answer, style=style)
+        omitted = f" Left out, but fitted: {in_words(log.left_out)}." * bool(log.left_out)
+        if omitted := omitted + f" Left out: {log.not_started:,} not yet started." * bool(log.not_started):
+            console.print(f"That is of {len(self.items):,} items.{omitted}")
+        if self.result:
+            console.print(f"The schedules start on {log.when(horizon.now)}{self._at_last}.")
+        if self.result and self._learners is None:
+            console.print("To set Anki for this exam, in the minutes that you have, run: neurosim advise")
+        console.print(verdict(self._fitted))
+        is_an_experiment = RECALL in log.histories.practices and self._at_last and not self.result
+        if self.items.empty or is_an_experiment:
+            return
+        date = log.when(horizon.end)
+        moment = f"at the exam on {date}, with no more reviews" if self.result else f"on {date}"
+        days = "days since" if self._learners is None else "mean days since"
+        if self._learners is not None:
+            most = min(int((self._learners["recall"] < _SAFE).sum()), _MOST_LEARNERS)
+            _print_at_risk(self._learners, most, f"Learners at risk {moment}", days, console)
+        _print_at_risk(self.items, _MOST_ITEMS, f"Items at risk {moment}", days, console)
+        if len(self.items) > _MOST_ITEMS:
+            console.print(f"Shown: {_MOST_ITEMS} of {len(self.items):,}. --at-risk FILE saves them all.", style="dim")
+
+
+def _print_at_risk(rows: pd.DataFrame, most: int, title: str, days: str, console: Printer) -> None:
+    names = [*["text"] * ("text" in rows), rows.columns[0]]
+    console.print(f"\n{title}", style="bold")
+    console.print(f"{(rows['recall'] < _SAFE).sum():,} of {len(rows):,} have a chance below {_SAFE:.0%}.")
+    table = new_table(*names, "recall", "reviews", days)
+    for row in rows.head(most).to_dict("records"):
+        figures = f"{row['recall']:.1%}", f"{row['reviews']:,}", f"{row['days_since']:.1f}"
+        table.add_row(*(one_line(row[name]) for name in names), *figures)
+    console.print(table if most else "")
+
+
+def print_fit(fitted: StudyFit | ReviewFit, forecast: Forecast | None, console: Printer) -> None:
+    """A log has a `forecast`."""
+    if forecast:
+        forecast.print(console, "bold")
+        if result := forecast.result:
+            from neurosim.reports import printing  # which imports the simulator
+
+            console.print(f"\n{forecast.scenario.title}", style="bold")
+            printing.print_size(result, console)
+            console.print("\nAt the exam", style="bold")
+            console.print(printing.ranking_table(result))
+            printing.print_ranges(result, console)
+            printing.print_over_time(result, console, _THE_REST)
+        console.print()
+    console.print(fitted._subject, style="bold")
+    _print_details(fitted, console)
+
+
+def fit_report(fitted: StudyFit | ReviewFit, forecast: Forecast | None, scenario: str, notes: list[str]) -> str:
+    """`scenario` is the fitted memory as TOML, with no history: a page is passed on."""
+    from neurosim.reports.page import Page
+    from neurosim.reports.plots import new_axes  # matplotlib is slow to import
+    from neurosim.reports.report import add_run
+
+    page = Page(fitted._subject)
+    for note in notes:
+        page.print(note, style="yellow")
+    if forecast:
+        forecast.print(page, "answer")
+        if forecast.result:
+            page.heading(forecast.scenario.title)
+            add_run(page, forecast.result, _THE_REST)
+        page.heading("The fit")
+    else:
+        page.answer(verdict(fitted))
+    page.plots({"The data against the model": fitted.plot(new_axes(managed=False, size=(5.2, 5.2)))})
+    page.heading("Parameters")
+    _print_details(fitted, page)
+    page.heading("The fitted scenario")
+    page.code(re.sub(r"\d+\.\d{9,}(e-\d+)?", lambda number: f"{float(number[0]):.6g}", scenario))
+    return page.html()
+
+
+def _print_details(fitted: StudyFit | ReviewFit, console: Printer) -> None:
     if isinstance(fitted, StudyFit):
         _print_study(fitted, console)
     else:
@@ -67,7 +189,7 @@ def _print_log(fitted: ReviewFit, console: Printer) -> None:
     if fitted.dropped:
         console.print(f"Rows dropped: {in_words(fitted.dropped)}.")
     if earlier := len(log.logged) - fitted.counts["reviews"]:
-        console.print(f"Kept as history, but not fitted: {earlier:,} reviews before {when(log, log.logged.since)}.")
+        console.print(f"Kept as history, but not fitted: {earlier:,} reviews before {log.when(log.logged.since)}.")
     if log.old.any():
         console.print(f"Items that were learned before the log begins, and are given a usual past: {log.old.sum():,}.")
     _print_estimates(fitted.estimates, console)

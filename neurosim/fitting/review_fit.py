@@ -12,17 +12,18 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting import going_on, reviews
 from neurosim.fitting.fits import Fit, score_table
-from neurosim.fitting.going_on import Moment
+from neurosim.fitting.going_on import Horizon, Moment
+from neurosim.fitting.logs.analysis import recall_by
 from neurosim.fitting.logs.reading import Log, open_table
-from neurosim.fitting.logs.tables import recall_by
 from neurosim.fitting.parameters import Family
-from neurosim.fitting.people.form import ABILITY, Effects
-from neurosim.fitting.people.predictor import Predictor, as_read, first_view_rate, grade_cuts
-from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, threshold_for, with_readings
+from neurosim.fitting.people.form import ABILITY, Tracked
+from neurosim.fitting.people.predictor import Predictor, Readings, as_read, grade_cuts
+from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, threshold_for
 from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
 from neurosim.io.columns import Layout
-from neurosim.io.durations import TICKS
+from neurosim.io.dates import date_tick, is_date
+from neurosim.io.durations import DAY
 from neurosim.io.sources import Source
 from neurosim.laws.read_out import Evidence
 from neurosim.scenario.histories import SITTING, Pairs
@@ -31,7 +32,7 @@ from neurosim.scenario.scenario import Scenario
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from neurosim.fitting.advice.advice import Advice
+    from neurosim.fitting.advice import Advice
 
 _USUAL_EXAM = 90  # days
 _FEW = 30  # with fewer fails or passes than this, the prior says more than the log
@@ -49,8 +50,8 @@ class ReviewFit(Fit):
 
     def __init__(self, family: Family, log: Log) -> None:
         reviews.require_enough(log.histories, log.source)
-        self._log, self._first_rate = log, first_view_rate(log.histories)
-        self._review_rate = reviews.usual_rate(log.histories)
+        self._log, self._predictor = log, Predictor(family, log.histories)
+        self._first_rate, self._review_rate = self._predictor.first_rate, reviews.usual_rate(log.histories)
         self.counts = {"reviews": int((log.logged.tick >= log.logged.since).sum()), "items": log.names.nunique()}
         if log.logged.repeats_count:
             self.counts["learners"] = log.details["learner"].nunique()
@@ -61,11 +62,11 @@ class ReviewFit(Fit):
         self.left_out = log.left_out
         """How many items are deleted, suspended or reset. They were fitted, but `at_risk` and `going_on` omit them."""
         size = "{reviews:,} reviews of {items:,} items" + " by {learners:,} learners" * ("learners" in self.counts)
-        super().__init__(log.source, size.format_map(self.counts), family, reviews.fit_reviews(family, log.histories))
+        super().__init__(log.source, size.format_map(self.counts), family, reviews.fit_reviews(self._predictor))
 
     @property
     def _problem(self) -> Problem:
-        return reviews.review_problem(self._family, self._log.histories)
+        return reviews.review_problem(self._predictor)
 
     @property
     def caution(self) -> str:
@@ -92,12 +93,12 @@ class ReviewFit(Fit):
     @cached_property
     def _fitted(self) -> pd.DataFrame:
         rows = self._log.histories
-        model, recalled = self._chances(self._log)[rows.scored], rows.recalled[rows.scored]
+        model, recalled = self._predictor.chances(self.parameters)[rows.scored], rows.recalled[rows.scored]
         return pd.DataFrame({"model": model, "constant": self._review_rate, "recalled": recalled})
 
     @cached_property
-    def _effects(self) -> Effects:
-        return Predictor(self._family, self._log.histories, self._first_rate).track(self.parameters).effects
+    def _effects(self) -> Tracked:
+        return self._predictor.track(self.parameters)
 
     @cached_property
     def _grading(self) -> dict[str, Any]:
@@ -109,19 +110,15 @@ class ReviewFit(Fit):
         For those that it saw, their own later rows would be in that, so the easiness is learned anew from the table.
         """
         own, rows = self._log, replace(log.histories, repeats_count=self._log.histories.repeats_count)
-        if "learners" not in self.counts or log is own:
-            return Predictor(self._family, rows, self._first_rate).chances(self.parameters)
-        assert own.learners is not None
-        pairs = rows.pairs or Pairs(np.zeros(len(log.names), np.int64), np.arange(len(log.names)))
-        is_new = log.learners is None or ~log.learners.astype(str).isin(own.learners.astype(str))[pairs.learner]
-        items = own.names.unique().sort_values().astype(str)
-        known = np.where(is_new, items.get_indexer(log.names.astype(str)), -1)
-        rows = replace(rows, pairs=Pairs(pairs.learner, np.where(known < 0, len(items) + pairs.item, known)))
-        assert rows.pairs
-        size, variance = int(rows.pairs.item.max()) + 1, self.parameters["easiness"] ** 2
-        mean = np.concatenate([self._effects.easiness, np.zeros(size)])[:size]
-        variances = np.concatenate([self._effects.variance, np.full(size, variance)])[:size]
-        return Predictor(self._family, rows, self._first_rate).chances(self.parameters, (mean, variances))
+        easiness = None
+        if own.learners is not None and "learners" in self.counts:
+            pairs = rows.pairs or Pairs(np.zeros(len(log.names), np.int64), np.arange(len(log.names)))
+            is_new = log.learners is None or ~log.learners.astype(str).isin(own.learners.astype(str))[pairs.learner]
+            items = own.names.unique().sort_values().astype(str)
+            known = np.where(is_new, items.get_indexer(log.names.astype(str)), -1)
+            rows = replace(rows, pairs=Pairs(pairs.learner, np.where(known < 0, len(items) + pairs.item, known)))
+            easiness = np.array([self._effects.easiness, self._effects.variance])
+        return Predictor(self._family, rows, self._first_rate).chances(self.parameters, easiness)
 
     def _of_a_class(self, by: str, column: str, values: Array) -> pd.DataFrame:
         log, rows = self._log, self._log.logged
@@ -180,12 +177,8 @@ class ReviewFit(Fit):
 
         return plot_calibration({"Fitted reviews": self.calibration(False), "Held-out reviews": self.calibration()}, ax)
 
-    def _share_forecast(self, items: Array, ticks: Array | int) -> ShareForecast:
-        return share_forecast(self._family, self._optima[0], self._log.histories, items, ticks)
-
-    def _unaided(self, tick: int) -> ShareForecast:
-        """Of the items in use, at one moment."""
-        return self._share_forecast(np.flatnonzero(self._log.in_use), tick)
+    def _share_forecast(self, readings: Readings) -> ShareForecast:
+        return share_forecast(self._family, self._optima[0], self._log.histories, readings)
 
     def forecast(self, rows: Source, **layout: Any) -> RecallRange:
         """The share of some items that will be recalled: `.recall`, and its 95% range from `.low` to `.high`.
@@ -193,7 +186,7 @@ class ReviewFit(Fit):
         `rows` has `item` and `time`, and in a class `learner`. Each is an item's next review after the log's end.
         It takes `columns`, `date_format` and `encoding`, as `fit` does.
         """
-        return self._share_forecast(*going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
+        return self._share_forecast(going_on.readings(self._log, open_table(rows, Layout(**layout)))).range()
 
     def at_risk(
         self,
@@ -208,11 +201,15 @@ class ReviewFit(Fit):
         a row is the mean over the learners who have met the item, or `by` learner over the items that they have met.
         With `decks`, only the cards of those and of their subdecks are listed.
         """
-        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now)
-        if by != "item" and (by != "learner" or log.learners is None):
+        horizon = Horizon.at(in_decks(self._log, decks), now)
+        if by != "item" and (by != "learner" or self._log.learners is None):
             raise refusal("by", by, 'should be "item", or "learner" in a log that has learners.')
-        tick = tick if exam is None else going_on.tick_of_exam(log, tick, exam)
-        chances, days = self._read_at(tick)[0], (tick - log.logged.tick[log.logged.last]) / TICKS["day"]
+        horizon = horizon if exam is None else horizon.until(exam)
+        return self._at_risk(horizon, self._read_at(horizon.end)[0], by)
+
+    @staticmethod
+    def _at_risk(horizon: Horizon, chances: Array, by: str) -> pd.DataFrame:
+        log, days = horizon.log, (horizon.end - horizon.log.logged.tick[horizon.log.logged.last]) / DAY
         table = pd.DataFrame({by: log.names if by == "item" else log.learner_names, "recall": chances})
         table = table.assign(reviews=np.bincount(log.logged.item), days_since=days)
         table = table.join(log.about.filter(["text"] * (by == "item")))[log.in_use]
@@ -234,25 +231,22 @@ class ReviewFit(Fit):
         Its replicates differ in form and in the parameters, so that their spread is the doubt about the real exam.
         With `decks`, it has only their cards. A schedule of kind "anki" gets its other keys from the collection.
         """
-        tick = going_on.tick_of_now(self._log, now)
-        end = going_on.tick_of_exam(self._log, tick, exam)
-        return self._going_on(in_decks(self._log, decks), tick, end, schedules, {})
+        return self._going_on(Horizon.at(in_decks(self._log, decks), now).until(exam), schedules, {})
 
-    def _going_on(
-        self, log: Log, tick: int, end: int, schedules: Mapping[str, Any] | None, changes: Mapping[str, Any]
-    ) -> Scenario:
-        rows, begun = as_read(self._log.histories, values := self.parameters), bool(log.in_use.any())
-        known = np.flatnonzero(log.in_use | (not begun))  # a deck that is all new is as doubtful as the rest
-        unaided, optimum = self._share_forecast(known, end), self._optima[0]
+    def _going_on(self, horizon: Horizon, schedules: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> Scenario:
+        log, values = horizon.log, self.parameters
+        rows, begun = as_read(self._log.histories, values), bool(log.in_use.any())
+        known = np.flatnonzero(log.in_use | (not begun)), horizon.end  # a deck that is all new is as doubtful as any
+        unaided, optimum = self._share_forecast(known), self._optima[0]
         if "learners" in self.counts:  # a scenario has no ability or easiness, so its threshold makes up for them
             values = self._of_strangers
-            values["threshold"] = threshold_for(unaided.chances.mean(), self._family, values, rows, known, end)
+            values["threshold"] = threshold_for(unaided.chances.mean(), self._family, values, rows, known)
             optimum = optimum._replace(values=optimum.values | {"threshold": values["threshold"]})
-        keys = going_on.continued(log, rows, tick, end, schedules) | self._grading
+        keys = going_on.continued(horizon, rows, schedules) | self._grading
         keys |= {f"network.{name}": values.get(name) for name in ("familiarity", *Evidence._fields * begun)}
         keys |= going_on.doubts(self._family, optimum, unaided)
         if begun and (form := values.get("form")):
-            keys["network.form_now"] = going_on.form_now(self._effects, form, (tick - rows.tick.max()) / TICKS["day"])
+            keys["network.form_now"] = going_on.form_now(self._effects, form, (horizon.now - log.end) / DAY)
         return self._family.scenario(values).replace({**keys, **changes})
 
     def advise(
@@ -269,22 +263,24 @@ class ReviewFit(Fit):
         first and its last day, as dates or as days from `now`. That is by default the last review, or today if the
         exam is a date that is still to come.
         """
-        from neurosim.fitting.advice.advice import Advice  # which imports the simulator
+        from neurosim.fitting.advice import Advice  # which imports the simulator
 
-        log, tick = in_decks(self._log, decks), going_on.tick_of_now(self._log, now, exam)
+        log, today = in_decks(self._log, decks), date_tick("now", "today")
+        if now is None and log.dated and is_date(exam) and log.end < today < date_tick("exam", exam):
+            now = "today"
         if "learners" in self.counts:
             raise InputError(f"{log.source} is of a class. Give one learner's rows, or see `neurosim plan`.")
-        end = going_on.tick_of_exam(log, tick, _USUAL_EXAM if exam is None else exam)
-        recall, later = self._read_at(tick, end)
-        cards = pd.DataFrame({"item": log.names, "recall": recall, "gain": later - self._read_at(end)[0]})
-        rested = tick - log.logged.tick[log.logged.last] >= SITTING
+        horizon = Horizon.at(log, now).until(_USUAL_EXAM if exam is None else exam)
+        recall, later = self._read_at(horizon.now, horizon.end)
+        cards = pd.DataFrame({"item": log.names, "recall": recall, "gain": later - self._read_at(horizon.end)[0]})
+        rested = horizon.now - log.logged.tick[log.logged.last] >= SITTING
         cards = cards.join(log.about.filter(["text"]))[log.in_use & rested]
         cards = cards.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
-        return Advice(log, tick, end, minutes, holiday, partial(self._going_on, log, tick, end), cards)
+        return Advice(horizon, minutes, holiday, partial(self._going_on, horizon), cards)
 
     def _read_at(self, *ticks: int) -> Array:
         """As [tick, item]: the chance of recall, if each item is reviewed at each of them."""
-        rows, items = self._log.histories, np.arange(len(self._log.names))
-        rows, asked = with_readings(rows, items.repeat(len(ticks)), np.tile(ticks, len(items)))
-        chances = Predictor(self._family, rows, self._first_rate, asked).chances(self.parameters)
-        return chances[asked].reshape(-1, len(ticks)).T
+        items = np.arange(len(self._log.names))
+        readings = items.repeat(len(ticks)), np.tile(ticks, len(items))
+        predictor = Predictor(self._family, self._log.histories, readings=readings)
+        return predictor.chances(self.parameters)[predictor.asked].reshape(-1, len(ticks)).T

@@ -9,7 +9,7 @@ import pandas as pd
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.predictor import Predictor, first_view_rate
+from neurosim.fitting.people.predictor import Predictor, first_view_rate, sampled
 from neurosim.fitting.people.ranges import share_forecast
 from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.scenario.histories import Histories
@@ -44,9 +44,9 @@ def require_enough(histories: Histories, source: str) -> None:
         )
 
 
-def review_problem(family: Family, histories: Histories) -> Problem:
+def review_problem(predictor: Predictor) -> Problem:
     """Its rows are in order of time."""
-    predictor = Predictor(family, histories, first_view_rate(histories))
+    family, histories = predictor.family, predictor.histories
     weights = (np.where(histories.counts, 1, _MINOR_WEIGHT) * histories.fitted)[predictor.order]
     return Problem(
         family, predictor.in_order, histories.recalled[predictor.order], weights,
@@ -56,21 +56,16 @@ def review_problem(family: Family, histories: Histories) -> Problem:
 
 
 def _thinned(histories: Histories, rows: int) -> Histories:
-    """A seeded sample of the items, or in a large class of the learners, with about `rows` or more."""
-    if (stride := int(histories.fitted.sum()) // rows) <= 1:
-        return histories
-    numbers = np.cumsum(histories.first)
-    if histories.pairs and histories.pairs.learner.max() > 20 * stride:
-        numbers = histories.pairs.learner[histories.item]
-    sample = histories.where(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % stride == 0)
-    return sample if is_enough(sample) else histories
+    kept = sampled(histories, rows)
+    return sample if not kept.all() and is_enough(sample := histories.where(kept)) else histories
 
 
-def fit_reviews(family: Family, histories: Histories, start: Values | None = None) -> list[LocalOptimum]:
+def fit_reviews(predictor: Predictor, start: Values | None = None) -> list[LocalOptimum]:
     """Without a `start`, a long log is first sketched on some of its items, which leaves few steps to take on all."""
+    family, histories = predictor.family, predictor.histories
     if not start and (sample := _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))) is not histories:
-        start = fit_reviews(family, sample)[0].values
-    return search([review_problem(family, histories)], [start or family.values])[0]
+        start = fit_reviews(Predictor(family, sample))[0].values
+    return search([review_problem(predictor)], [start or family.values])[0]
 
 
 class Fold(NamedTuple):
@@ -88,7 +83,7 @@ def fit_folds(family: Family, histories: Histories) -> list[Fold]:
     for start, end in pairwise([*cuts.tolist(), int(ticks[-1]) + 1]):
         if is_enough(earlier := histories.where(histories.tick < start)):
             before = folds[-1].optimum.values if folds else None  # which saw no later row either
-            optima = fit_reviews(family, _thinned(earlier, _ROWS_IN_A_FOLD), before)
+            optima = fit_reviews(Predictor(family, _thinned(earlier, _ROWS_IN_A_FOLD)), before)
             folds.append(Fold(start, end, optima[0]))
     return folds
 
@@ -112,7 +107,8 @@ def backtests(family: Family, histories: Histories, folds: list[Fold]) -> pd.Dat
         before = histories.tick < start
         rows = np.flatnonzero(~before & np.roll(before, 1) & ~histories.first & histories.scored)
         if len(rows):
-            ahead = share_forecast(family, optimum, histories.where(before), histories.item[rows], histories.tick[rows])
+            readings = histories.item[rows], histories.tick[rows]
+            ahead = share_forecast(family, optimum, histories.where(before), readings)
             found.append((start, len(rows), *ahead.range(), histories.recalled[rows].mean()))
     table = pd.DataFrame(found, columns=["start", "n", "forecast", "low", "high", "recalled"])
     return table.assign(held=table["recalled"].between(table["low"], table["high"]))

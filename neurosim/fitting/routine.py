@@ -12,7 +12,6 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import refusal, suggest
 from neurosim.fitting.logs.anki_collection import Collection, DeckOptions
 from neurosim.fitting.logs.reading import Log
-from neurosim.fitting.logs.tables import day_start
 from neurosim.io.durations import DAY, TICKS
 from neurosim.laws.schedulers import EASY, HARD
 from neurosim.scenario.keys import plain
@@ -70,7 +69,7 @@ def _pace(log: Log) -> dict[str, Any]:
         """Those of the log's last month, or enough of the last. Items out of use count only if few others do."""
         own = kind & log.in_use[rows.item]
         places = np.flatnonzero(own if own.sum() >= _FEWEST else kind)
-        count = max(_ENOUGH, int((rows.tick[places] > rows.tick.max() - _RECENT).sum()))
+        count = max(_ENOUGH, int((rows.tick[places] > log.end - _RECENT).sum()))
         return np.asarray(places[np.argsort(rows.tick[places], kind="stable")][-count:])
 
     seconds = np.asarray(log.details.get("seconds", np.zeros(len(rows))))
@@ -86,7 +85,7 @@ def _pace(log: Log) -> dict[str, Any]:
 def _anki_keys(log: Log, now: int) -> dict[str, Any]:
     collection, hour = log.collection, TICKS["hour"]
     if not collection or collection.scheduler is None:
-        return {"rollover": day_start(log) // hour} if log.dated and log.zone is UTC else {}  # their zone is unknown
+        return {"rollover": log.day_start // hour} if log.dated and log.zone is UTC else {}  # their zone is unknown
     cards = collection.cards[collection.cards["status"] == "active"]
     homes = cards.index.astype(str).groupby(cards["deck"])  # type: ignore[attr-defined]
     decks = {

@@ -23,6 +23,8 @@ _MOST_TRIALS, _LONGEST_STEP = 10, 1.5
 _TAILS = 4  # the prior is Student's t, which gives way when a person is far from the preset
 _NEAR = 10  # over a step that gains less log likelihood than this, the cost is close to a parabola
 _PREDICTIONS_AT_ONCE = 2_000_000
+_MANY_ROWS = 100_000
+_SHORT_STEP = 30  # tolerances. If it gains within a tenth of what was expected, it leaves about one to gain
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class Problem:
     def has_outcomes(self) -> bool:
         """Whether a row is one pass or fail, and not a share."""
         return bool(self.observed.dtype == np.bool_)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a Jacobian takes so long that the quadratic approximation is trusted where it can be."""
+        return len(self.observed) > _MANY_ROWS
 
     def negative_log_likelihood(self, chances: Array) -> float:
         observed = self.observed
@@ -179,13 +186,16 @@ class Objective:
             if not (free := self.unblocked(point, score)).any():
                 break
             curvature, score, step, earlier = curvature[free][:, free], score[free], np.zeros(len(point)), jacobian
-            is_last = score @ np.linalg.lstsq(curvature, score)[0] / 2 < self.problem.tolerance
+            expected = score @ np.linalg.lstsq(curvature, score)[0] / 2
+            is_last = expected < self.problem.tolerance
             for _ in range(_MOST_TRIALS):
                 step[free] = np.linalg.solve(curvature + damping * np.eye(len(score)), score)
                 step /= max(1, np.abs(step).max() / _LONGEST_STEP)
                 if (trial := (yield from self.at(point + step))).cost < iterate.cost or is_last:
                     break
                 damping = max(4 * damping, float(score @ step[free] / (step @ step)))  # about halves the step
+            if self.problem.is_long and expected < _SHORT_STEP * self.problem.tolerance:
+                is_last |= abs(iterate.cost - trial.cost - expected) < expected / 10
             if is_last or not trial.cost < iterate.cost:
                 return min(iterate, trial, key=lambda own: own.cost), jacobian
             iterate, damping = trial, damping / 10

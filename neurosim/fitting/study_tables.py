@@ -1,15 +1,24 @@
-"""Reading a study table, where a row is a group's recall after set practices."""
+"""Study tables, where a row is a group's recall after set practices: their columns, and each row's exact chance."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError, refusal
-from neurosim.fitting.studies import Conditions, StudyTable
+from neurosim.engine.neurons.exact import ExactRetention
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.fitting.parameters import Family, Values
 from neurosim.io.columns import PRACTICE, PRACTICES, Column
 from neurosim.io.durations import LAST_TICK, TICKS
 from neurosim.io.sources import NOTES
 from neurosim.io.tables import NOT_A_PRACTICE, Table
+from neurosim.laws.law import RECALL
+from neurosim.laws.named import Search
+from neurosim.laws.read_out import ReadOut, recall_by_count, recall_chance
+from neurosim.scenario.scenario import Scenario
 
 MOST_ROWS, MOST_PRACTICES = 100_000, 100
 STUDY_COLUMNS = (
@@ -23,6 +32,89 @@ STUDY_COLUMNS = (
     Column("experiment", optional=True, identifies=True),
     Column("practices", optional=True, holds=PRACTICE.holds),
 )
+_recall_by_count = lru_cache(4096)(recall_by_count)  # most steps of a search leave the read-out as it is
+
+
+@dataclass(frozen=True)
+class Experiments(Family):
+    """Several experiments share all parameters but those that are named after one, as in `stability[hopper]`."""
+
+    names: list[str]
+
+    def search(self, name: str) -> Search:
+        return super().search(name.partition("[")[0])
+
+    def scenario(self, values: Values) -> Scenario:
+        """That of the first."""
+        return super().scenario(self.values_in(self.names[0], values))
+
+    @staticmethod
+    def values_in(experiment: str, values: Values) -> Values:
+        own = {name.removesuffix(f"[{experiment}]"): value for name, value in values.items()}
+        return {name: value for name, value in own.items() if "[" not in name}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """A row for each."""
+
+    ticks: Array
+    """Of its practices, in order, with −1 after the last; and then that of its test."""
+    practices: Array
+    """The kind of each of those, or −1 for the preset's."""
+    experiment: Array
+    """Its name, or "" if the table has none."""
+
+    def where(self, rows: Array) -> "Conditions":
+        return Conditions(self.ticks[rows], self.practices[rows], self.experiment[rows])
+
+    @cached_property
+    def _distinct(self) -> tuple["Conditions", Array]:
+        keys = np.column_stack([self.ticks, self.practices, pd.factorize(self.experiment)[0]])
+        _, first, rows = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return self.where(first), rows
+
+    @cached_property
+    def experiments(self) -> dict[str, Array]:
+        """The rows of each."""
+        return {name: np.flatnonzero(self.experiment == name) for name in dict.fromkeys(self.experiment.tolist())}
+
+    def kinds(self, default: int) -> Array:
+        return np.where(self.practices < 0, default, self.practices)
+
+    def later_kinds(self, default: int) -> Array:
+        """Of all practices but the first, which has nothing to retrieve."""
+        return np.asarray(self.kinds(default)[:, 1:][self.ticks[:, 1:-1] >= 0])
+
+    @property
+    def groups(self) -> Array:
+        """Equal conditions share a number."""
+        return self._distinct[1]
+
+    def chances(self, family: Family, sets: list[Values]) -> Array:
+        """As [set of values, row]."""
+        distinct, rows = self._distinct
+        stacked: dict[str, Any] = {name: np.array([[values[name]] for values in sets]) for name in sets[0]}
+        law, shape = family.law(stacked), (len(sets), len(distinct.ticks))
+        if law.counts and len(np.unique(distinct.later_kinds(law.practice) == RECALL)) > 1:
+            raise InputError('Under rule = "count" all practices are recall or none is. Use rule = "spacing".')
+        initial, by_count = np.empty(shape), np.empty((*shape, family.traces.neurons + 1))
+        for name, own in distinct.experiments.items():
+            if isinstance(family, Experiments) and name not in family.names:
+                raise refusal("experiment", name, f"should be one of those fitted. {suggest(name, family.names)}")
+            its = Experiments.values_in(name, stacked)
+            read_outs = map(ReadOut._make, np.hstack(np.broadcast_arrays(*family.read_out(its))).tolist())
+            initial[:, own] = its["stability"] * TICKS["day"]
+            by_count[:, own] = [[_recall_by_count(read_out, family.traces.neurons)] for read_out in read_outs]
+        exact = ExactRetention(law, initial, intact=False)
+        retention = exact.after(distinct.ticks[:, :-1], distinct.kinds(law.practice), distinct.ticks[:, -1])
+        return np.asarray(recall_chance(by_count, retention[None])[:, rows])
+
+
+class StudyTable(NamedTuple):
+    table: pd.DataFrame
+    """`practice_days`, `test_day` and `recall`, and any of `experiment`, `condition`, `practices` and `n`."""
+    conditions: Conditions
 
 
 def is_study(table: Table) -> bool:
@@ -31,10 +123,7 @@ def is_study(table: Table) -> bool:
 
 
 def read_conditions(table: Table) -> Conditions:
-    return _conditions(table.with_roles(STUDY_COLUMNS))
-
-
-def _conditions(table: Table) -> Conditions:
+    """Its columns have the roles of `STUDY_COLUMNS`."""
     if len(table.cells) > MOST_ROWS:
         fix = "Give one for each condition, with its count `n`."
         raise InputError(f"{table.source} has over {MOST_ROWS:,} rows. {fix}")
@@ -97,7 +186,7 @@ def read_study(table: Table) -> StudyTable:
     for role, spare in (("recall", "recalled"), ("test_day", "retention_interval")):
         if role in table and spare in table:
             table = table.with_role(spare, None)
-    conditions = _conditions(table)
+    conditions = read_conditions(table)
     names = [role for role in ("experiment", "condition") if role in table]
     rows = pd.DataFrame({role: np.asarray(table.names(role, optional=True)) for role in names})
     days = conditions.ticks / TICKS["day"]
@@ -112,4 +201,4 @@ def read_study(table: Table) -> StudyTable:
     named = "condition" in table and not rows[~twice].drop(columns="recall").duplicated().any()
     kept = ~twice if named else np.ones(len(rows), np.bool_)
     table.report_unused()
-    return StudyTable(table.source, rows[kept].reset_index(drop=True), conditions.where(kept))
+    return StudyTable(rows[kept].reset_index(drop=True), conditions.where(kept))

@@ -15,10 +15,9 @@ from neurosim.engine.model import Model
 from neurosim.engine.plan import Plan, make_plan
 from neurosim.errors import InputError, refusal
 from neurosim.io.durations import TICKS, Duration
-from neurosim.planning.objective import ExactObjective, simulated_recall
 from neurosim.planning.scores import exact_scores, scores_table, simulated_scores
-from neurosim.planning.search import Window, multistart_search, pattern_search
-from neurosim.planning.terms import Term, term_of
+from neurosim.planning.search import ExactObjective, multistart_search, pattern_search, simulated_recall
+from neurosim.planning.terms import Window, window_of
 from neurosim.reports.console import Printer
 from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
@@ -118,27 +117,23 @@ def optimize(
     scenario.refuse_sweep()
     if isinstance(scenario.network, Vesicles):
         raise refusal("network.kind", "vesicles", "cannot be practised. Optimise traces, or a network with weights.")
-    term = term_of(scenario, sessions, exam, lead, min_gap, start, after)
-    window, unit = term.window, scenario.time_unit
-    if term.origin is not None or window.start:
-        exam = term.exam / window.unit
+    window, unit = window_of(scenario, sessions, exam, lead, min_gap, start, after), scenario.time_unit
+    if window.origin is not None or window.start:
+        exam = window.exam / window.unit
     scenario = seeded(_with_schedules(scenario, window, {"massed": window.massed}), seed)
     scenario = scenario.replace({"probes": {"times": [exam]}})
     refuse_unused_retrieval(scenario)
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score
-    scorer = (
-        ExactObjective(plan.model, term.exam)
-        if plan.model.recall_by_count is not None and not plan.model.why_no_exact_retention
-        else None
-    )
-    if scorer:
+    scorer = None
+    if plan.model.recall_by_count is not None and not plan.model.why_no_exact_retention:
+        scorer = ExactObjective(plan.model, window.exam)
         found = multistart_search(lambda times: scorer(window.whole(times)), window)
     else:
         found = _search_by_simulation(scenario, plan, window)
     schedules = {"best": window.massed if found is None else found, "massed": window.massed, "uniform": window.uniform}
     scenario = _with_schedules(scenario, window, schedules)
-    scenario = scenario.replace({"title": _title(term, unit), "probes.metrics": ["recall", "retained", "practices"]})
+    scenario = scenario.replace({"title": _title(window, unit), "probes.metrics": ["recall", "retained", "practices"]})
     if scorer:
         recalls = scorer(window.whole(np.array(list(schedules.values()))))
         table = exact_scores(dict(zip(schedules, recalls, strict=True)))
@@ -147,14 +142,14 @@ def optimize(
     times = [(ticked / window.unit).tolist() for ticked in schedules.values()]
     table.insert(0, "times", pd.Series(times, table.index))
     bounds = () if found is None and window.slack else window.bounds(schedules["best"])
-    every = 2.0 ** math.ceil(math.log2(max(term.exam / 100, 1) / window.unit))
+    every = 2.0 ** math.ceil(math.log2(max(window.exam / 100, 1) / window.unit))
     notes = _notes(plan.model, window, found, table)
     if scorer and found is not None and found[0] and not window.fixed:  # any other network knows its items already
         notes.append(
             f"The first session is the lesson itself, so nothing is known before {unit} {listed(times[0][:1])}. "
             "To keep the lesson at 0 and place only its reviews, give `--after 0` (in Python, after=[0])."
         )
-    if window.start and (lesson := term.dates([0])):
+    if window.start and (lesson := window.dates([0])):
         notes.append(f"Times count from the first fixed session, on {dated(lesson)}.")
     return Optimum(
         times=times[0],
@@ -165,18 +160,17 @@ def optimize(
         notes=tuple(notes),
         table=table,
         scenario=scenario.replace({"probes.every": every, "probes.until": exam}),
-        dates=term.dates(schedules["best"]),
+        dates=window.dates(schedules["best"]),
         after=[tick / window.unit for tick in window.fixed],
     )
 
 
-def _title(term: Term, unit: str) -> str:
+def _title(window: Window, unit: str) -> str:
     """A scenario has no calendar, so this is where its dates are kept."""
-    window = term.window
     title = f"The best times for {window.sessions}{' more' * bool(window.fixed)} session{'s' * (window.sessions > 1)}"
-    if not (dates := term.dates([0, term.exam])):
+    if not (dates := window.dates([0, window.exam])):
         return title
-    exam = f"{unit} {term.exam / window.unit:.6g}"
+    exam = f"{unit} {window.exam / window.unit:.6g}"
     return f"{title}: {unit} 0 is {dated(dates[:1])}, and the exam ({exam}) is {dated(dates[1:])}"
 
 

@@ -5,12 +5,20 @@ sessions is a valid schedule, so the search runs over those parts without constr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
+from neurosim.engine.model import Model
+from neurosim.engine.neurons.exact import ExactRetention, without_repeats
+from neurosim.engine.plan import Plan
+from neurosim.laws.read_out import recall_chance
+from neurosim.planning.terms import Window
+from neurosim.runs.blocks import Job, split
+from neurosim.runs.executors import workers_for
+from neurosim.scenario.schedules.series import Sessions
 
 Score: TypeAlias = Callable[[Array], Array]
 
@@ -21,64 +29,48 @@ _LOG_RANGE = 9.0  # of the parts of the slack, beyond which they are on a linear
 _DIFFERENCE_STEP = 1e-6
 _MOST_ROUNDS = 12
 _STEP_SIZES = 4
+_NUMBERS_AT_ONCE = 2**22
 
 
-@dataclass(frozen=True)
-class Window:
-    """So many sessions from `start` to `last`, after the `fixed` ones and at least `gap` apart."""
+class ExactObjective:
+    """The mean recall of traces. Items whose neurons start alike are worked out once."""
 
-    sessions: int
-    last: int
-    gap: int
-    unit: int
-    """Ticks in the scenario's time unit, to which times are rounded."""
-    start: int = 0
-    fixed: tuple[int, ...] = ()
-    grain: int = 1
-    """Every time is a multiple of this, as `first`, `last` and `gap` are."""
+    def __init__(self, model: Model, exam: int) -> None:
+        self.law, self.exam = model.dynamics.law, exam
+        assert model.recall_by_count is not None
+        self.by_count = model.recall_by_count
+        initial = np.sort(without_repeats(model.dynamics.initial, axes=(0,)), axis=0)
+        kinds, counts = np.unique(initial, axis=1, return_counts=True)
+        self.stabilities, places = np.unique(kinds, return_inverse=True)
+        self.places, self.weights = places.reshape(kinds.shape), counts / counts.sum()
 
-    @property
-    def first(self) -> int:
-        return max(self.start, self.fixed[-1] + self.gap) if self.fixed else self.start
+    def __call__(self, candidates: Array) -> Array:
+        numbers = candidates.size * len(self.stabilities) + len(candidates) * len(self.weights) * len(self.by_count)
+        batches = np.array_split(candidates, min(len(candidates), 1 + numbers // _NUMBERS_AT_ONCE))
+        return np.concatenate([self._recall(batch) for batch in batches])
 
-    @property
-    def slack(self) -> int:
-        return self.last - self.first - (self.sessions - 1) * self.gap
+    def _recall(self, candidates: Array) -> Array:
+        exact = ExactRetention(self.law, np.repeat(self.stabilities[:, None], len(candidates), 1), intact=False)
+        retention = exact.after(candidates, self.law.practice, self.exam)
+        return np.asarray(self.weights @ recall_chance(self.by_count, retention[self.places]))
 
-    @property
-    def packed(self) -> Array:
-        return self.first + np.arange(self.sessions) * self.gap
 
-    @property
-    def massed(self) -> Array:
-        """As late and as close together as the limits allow."""
-        return self.packed + self.slack
-
-    @property
-    def uniform(self) -> Array:
-        """Even gaps up to `last`, the one from the last fixed session too if `start` allows."""
-        first = self.fixed[-1] + (self.last - self.fixed[-1]) / self.sessions if self.fixed else 0
-        return self.fit(np.linspace(self.last, max(first, self.start), self.sessions)[::-1])
-
-    def whole(self, times: Array) -> Array:
-        """With the fixed sessions in front."""
-        fixed = np.broadcast_to(np.array(self.fixed, np.int64), (*times.shape[:-1], len(self.fixed)))
-        return np.concatenate([fixed, times], axis=-1)
-
-    def fit(self, times: Array) -> Array:
-        """Valid times near these, in multiples of `grain`."""
-        delays = np.clip(np.rint(times / self.grain).astype(np.int64) * self.grain - self.packed, 0, self.slack)
-        return np.asarray(self.packed + np.maximum.accumulate(delays, axis=-1))
-
-    def shared_out(self, parts: Array) -> Array:
-        """The times that leave slack before, between and after the sessions in these proportions."""
-        shares = np.cumsum(parts + 1e-300, axis=-1)
-        return np.asarray(self.packed + self.slack * (shares[..., :-1] / shares[..., -1:]))
-
-    def bounds(self, times: Array) -> tuple[str, ...]:
-        gaps = np.diff([*self.fixed[-1:], *times])
-        touched = {"start": times[0] == self.start, "lead": times[-1] == self.last, "min_gap": self.gap in gaps}
-        return tuple(name for name, touches in touched.items() if touches)
+def simulated_recall(plan: Plan, replicates: int, candidates: Array) -> Array:
+    """The mean recall at the plan's one probe. Every candidate meets the same draws."""
+    everything = plan.model.items.choose(None)
+    timetables = {
+        str(number): Sessions(
+            items=everything, ticks=times, practices=np.full(len(times), plan.model.dynamics.law.practice)
+        )
+        for number, times in enumerate(candidates)
+    }
+    plan = replace(plan, timetables=dict(timetables), metrics={"all": ["recall"]})
+    jobs = (job for name in timetables for job in split(Job(name, range(replicates)), plan.block_size))
+    totals = np.zeros(len(candidates))
+    with workers_for([plan]) as workers:
+        for block in workers.run(jobs):
+            totals[int(block.job.schedule)] += block.scores["all", "recall"].sum()
+    return totals / replicates
 
 
 def _shapes(window: Window, spans: Array) -> Array:

@@ -11,7 +11,7 @@ import neurosim as ns
 from neurosim.cli.commands import app
 from neurosim.engine.plan import make_plan
 from neurosim.io.durations import TICKS
-from neurosim.planning.objective import ExactObjective
+from neurosim.planning.search import ExactObjective
 from tests.support.builders import figures, layered, refusal_of, traces
 
 MODELS = {

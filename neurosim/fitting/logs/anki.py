@@ -1,25 +1,33 @@
 """Anki's table of reviews, `revlog`: in a collection or an export, and which of its rows count."""
 
 import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
-from neurosim.fitting.logs.anki_collection import Collection, read_collection
-from neurosim.fitting.logs.anki_storage import columns_of, numbers, opened
+from neurosim.fitting.logs.anki_collection import Collection, columns_of, numbers, read_collection
 from neurosim.fitting.logs.anki_texts import card_fronts, card_texts, numbered
 from neurosim.io.tables import Table
 
 LEARNING, _RELEARNING, _FILTERED, _MANUAL = 0, 2, 3, 4
 _ENDS = "select (select min(rowid) from revlog), (select max(rowid) from revlog)"  # apart, neither scans the table
 _SLICES = 8
+# Newest first: beside the real collection, an export has a stub under the oldest name, for old versions of Anki.
+_COLLECTIONS = ("collection.anki21b", "collection.anki21", "collection.anki2")
+_LARGEST_COLLECTION = 4 * 2**30
 
 
 def holds_anki(path: Path) -> bool:
@@ -29,6 +37,49 @@ def holds_anki(path: Path) -> bool:
             with path.open("rb") as file:
                 return file.read(16).startswith((b"PK\x03\x04", b"SQLite format 3\0"))
     return False
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Callable[[], sqlite3.Connection]]:
+    """Makes read-only connections to a collection or an export. What goes wrong in reading it is bad input."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as to_close:
+        with path.open("rb") as file:
+            database = _unpack(path, Path(folder, "collection")) if file.read(2) == b"PK" else path
+        # Even read-only, SQLite leaves files beside a database in WAL mode, unless it is told that nothing changes.
+        in_use = any(Path(f"{database}-{suffix}").exists() for suffix in ("wal", "journal"))
+        address = f"{database.resolve().as_uri()}?mode=ro{'' if in_use else '&immutable=1'}"
+
+        def connect() -> sqlite3.Connection:
+            connection = sqlite3.connect(address, uri=True, timeout=0.2, check_same_thread=False)
+            to_close.callback(connection.close)
+            connection.text_factory = methodcaller("decode", "utf-8", "replace")
+            connection.create_collation("unicase", lambda a, b: (a > b) - (a < b))  # its tables of names need one
+            return connection
+
+        try:
+            yield connect
+        except InputError:
+            raise
+        except (sqlite3.Error, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            fix = "Close Anki, or give an export." if "locked" in str(error) else "Export it from Anki again."
+            raise InputError(f"{path} cannot be read: {error}. {fix}") from error
+
+
+def _unpack(path: Path, target: Path) -> Path:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            name = next((name for name in _COLLECTIONS if name in archive.namelist()), None)
+            if name is None:
+                raise InputError(f"{path} holds no Anki collection. Give a .colpkg or .apkg export, or save it as CSV.")
+            with archive.open(name) as packed, target.open("wb") as copy:
+                stream = pa.CompressedInputStream(packed, "zstd") if name.endswith("b") else packed
+                while chunk := stream.read(2**20):
+                    copy.write(chunk)
+                    if copy.tell() > _LARGEST_COLLECTION:
+                        raise InputError(f"{path} holds a collection of over 4 GB. Export a single deck.")
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}. Export it from Anki again.") from None
+    return target
 
 
 @dataclass(frozen=True)
@@ -53,7 +104,7 @@ class Revlog(Table):
 
 def read_revlog(path: Path) -> Revlog:
     """The table of a collection or an export. SQLite and Arrow work beside Python, so threads share the reading."""
-    with opened(path) as connect, ThreadPoolExecutor(2) as threads:
+    with _opened(path) as connect, ThreadPoolExecutor(2) as threads:
         if not columns_of(connection := connect(), "revlog"):
             raise InputError(f"{path} has no table `revlog`. Give Anki's collection.anki2, or an export.")
         first, last = connection.execute(_ENDS).fetchone()

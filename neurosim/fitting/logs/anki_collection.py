@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from neurosim.fitting.logs.anki_storage import columns_of, message, numbers, select
+from neurosim.compiled.vectors import Array
 from neurosim.io.durations import DAY, TICKS
 from neurosim.laws.schedulers import FSRS_WEIGHTS, fsrs6_weights
 
 _SECOND, _MINUTE, _HOUR = TICKS["second"], TICKS["minute"], TICKS["hour"]
+_COLUMNS_OF = "select c.name from sqlite_master t, pragma_table_info(t.name) c where t.name = ? and t.type = 'table'"
 _USUAL_ROLLOVER = 4
 _SUSPENDED = -1  # a card's queue; the lower ones are buried, which lasts a day
 
@@ -79,6 +82,50 @@ class Collection:
         waiting = self.cards[(self.cards["state"] == "new") & (self.cards["status"] == "active")]
         tree = waiting["deck"].str.lower().str.replace("::", "\x1f")
         return waiting.assign(deck=tree).sort_values(["deck", "position", "template"], kind="stable").index
+
+
+def columns_of(connection: sqlite3.Connection, table: str) -> set[str]:
+    return {name.lower() for (name,) in connection.execute(_COLUMNS_OF, [table])}
+
+
+def select(connection: sqlite3.Connection, table: str, names: str) -> list[Any]:
+    """A table that is missing has no rows, and such a column has None: people strip collections before sharing them."""
+    present = columns_of(connection, table)
+    listed = ", ".join(name if name.lower() in present else "null" for name in names.split())
+    return connection.execute(f"select {listed} from {table}").fetchall() if present else []
+
+
+def numbers(connection: sqlite3.Connection, rows: str, columns: dict[str, str]) -> pd.DataFrame:
+    """Each column is an expression of the `rows`, and comes as one text: that is twice as quick as cell by cell."""
+    joined = ", ".join(f"group_concat(ifnull({expression}, 'nan'))" for expression in columns.values())
+    values = map(_parsed, connection.execute(f"select {joined} from {rows}").fetchone())
+    return pd.DataFrame(dict(zip(columns, values, strict=True)), copy=False)
+
+
+def _parsed(text: str | None) -> Array:
+    """Arrow does not hold up the other threads, as NumPy's parser does."""
+    words = pc.split_pattern(pa.array([text], pa.large_string()), ",").flatten()
+    return np.array(words.cast(pa.float64() if text and ("." in text or "n" in text) else pa.int64()))
+
+
+def message(blob: bytes | None) -> dict[int, Any]:
+    """The fields of a protocol buffer, by number. Integers are decoded, and all else is left as bytes."""
+    data, place, found = blob or b"", 0, dict[int, Any]()
+
+    def varint() -> int:
+        nonlocal place
+        end = next((at for at in range(place, place + 10) if data[at] < 128), len(data)) + 1
+        value, place = sum((byte & 127) << 7 * k for k, byte in enumerate(data[place:end][:10])), end
+        return value
+
+    while place < len(data):
+        number, wire_type = divmod(varint(), 8)
+        if wire_type:
+            size = varint() if wire_type == 2 else {1: 8, 5: 4}[wire_type]
+            found[number], place = data[place : place + size], place + size
+        else:
+            found[number] = varint()
+    return found
 
 
 def _options(base: DeckOptions, places: list[tuple[str, int, str]], stored: dict[Any, Any]) -> DeckOptions:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from neurosim.fitting.logs.anki_storage import columns_of, message, select
+from neurosim.fitting.logs.anki_collection import columns_of, message, select
 
 _UNSEEN = r"(?is)<!--.*?(?:-->|$)|<(?:script|style)\b.*?(?:</(?:script|style)>|$)"
 _FIELD = re.compile(r"\{\{(?![^{}]*\b(?:type|hint|tts)\b[^{}]*:)(?:[^{}]*:)?\s*([^{}:]+?)\s*\}\}")

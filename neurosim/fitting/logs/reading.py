@@ -20,7 +20,7 @@ from neurosim.fitting.logs.anki_collection import Collection
 from neurosim.fitting.logs.columns import FORMATS, LOG_COLUMNS, ReviewRows, read_rows
 from neurosim.fitting.logs.late_starts import Starts, read_starts, with_assumed_past
 from neurosim.io.columns import HOW_TO_NAME, REMARKS, Column, Layout
-from neurosim.io.durations import TICKS, unit_name
+from neurosim.io.durations import DAY, TICKS, unit_name
 from neurosim.io.sources import Source
 from neurosim.io.tables import Table, read_table
 from neurosim.scenario.histories import Histories, Pairs
@@ -106,6 +106,29 @@ class Log:
         return pd.to_datetime(ticks.astype("M8[us]"), utc=True) if self.dated else pd.Index(ticks / TICKS["day"])
 
     @property
+    def end(self) -> int:
+        """The tick of the last review."""
+        return int(self.logged.tick.max())
+
+    def date(self, tick: int) -> pd.Timestamp:
+        """In the learner's own time zone."""
+        return pd.Timestamp(tick, unit="us", tz="UTC").tz_convert(self.zone)
+
+    def when(self, tick: int, hour: bool = True) -> str:
+        """A moment of the log's calendar, as a person writes it."""
+        if not self.dated:
+            return f"day {tick / DAY if hour else tick // DAY:g} of the log"
+        moment = self.date(tick) if tick % DAY else self.date(tick).tz_convert("UTC")
+        return moment.strftime("%Y-%m-%d %H:%M %Z" if hour and tick % DAY else "%Y-%m-%d")
+
+    @property
+    def day_start(self) -> int:
+        """The tick at which a day starts. For dates it is the quietest hour, so that no evening is cut in two."""
+        hours = np.bincount(self.logged.tick % DAY // TICKS["hour"], minlength=24)
+        nearness = 2.0 ** -np.abs((np.arange(24)[:, None] - np.arange(24) + 11.5) % 24 - 12)
+        return int(np.argmin(nearness.T @ hours)) * TICKS["hour"] if self.dated else 0
+
+    @property
     def learners(self) -> "pd.Index[Any] | None":
         """The names of those whom `logged.pairs` numbers, if the source has learners."""
         return self.details["learner"].cat.categories if "learner" in self.details else None
@@ -138,7 +161,9 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
     table = read.table
     if read.dated and time_unit is not None:
         raise refusal("time_unit", time_unit, f"has no effect: the times of {table.source} are dates. Remove it.")
-    order, same = _logged_twice(read, _by_history_and_time(read))
+    # As `np.lexsort`, but several times as quick on a log that is in order of time.
+    by_time, size = np.argsort(read.ticks, kind="stable"), len(read.ticks)
+    order, same = _logged_twice(read, by_time[np.sort(read.history[by_time] * size + np.arange(size)) % size])
     ratings = read.ratings.astype(np.int8)[order]
     rows, rated = Histories(read.history[order], read.ticks[order], ratings > 1), ratings != 0
     reasons = {"logged twice": same, "absent": read.absent[order], "set by hand, with no rating": ~rated}
@@ -167,17 +192,12 @@ def read_log(source: Source | Table, time_unit: str | None = None) -> Log:
         if "deck" in about:
             details["deck"] = pd.Categorical(about.pop("deck"))[logged.item]
     else:
-        collection, about = None, _about_items(table, sources[rows.last])
+        last = table.cells.filter(["status", "text"]).iloc[sources[rows.last]].reset_index(drop=True)
+        collection, about = None, last.astype(str).where(last.notna(), "")
     return Log(
         table.source, names, logged, read.dated, dropped, places, about, details, answered, table.report_unused(),
         starts, collection, _zone(read, collection),
     )  # fmt: skip
-
-
-def _by_history_and_time(read: ReviewRows) -> Array:
-    """As `np.lexsort`, but several times as quick on a log that is in order of time."""
-    by_time, count = np.argsort(read.ticks, kind="stable"), len(read.ticks)
-    return np.asarray(by_time[np.sort(read.history[by_time] * count + np.arange(count)) % count])
 
 
 def _with_details(rows: Histories, details: pd.DataFrame, answered: Array, names: "pd.Index[Any]") -> Histories:
@@ -233,11 +253,6 @@ def _logged_twice(read: ReviewRows, order: Array) -> tuple[Array, Array]:
     within = np.lexsort(keys[::-1])
     order[near], same[near[1:]] = order[near][within], ~np.diff(np.array(keys)[:, within]).any(axis=0)
     return order, same
-
-
-def _about_items(table: Table, last_rows: Array) -> pd.DataFrame:
-    last = table.cells.filter(["status", "text"]).iloc[last_rows].reset_index(drop=True)
-    return last.astype(str).where(last.notna(), "")
 
 
 def in_words(dropped: dict[str, int]) -> str:

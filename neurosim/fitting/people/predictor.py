@@ -2,23 +2,36 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from numba import config
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.ease_grid import EaseGrid, FirstViews, ease_grid, pass_rate
-from neurosim.engine.traces.filtering import Filter
+from neurosim.engine.traces.filtering import Filter, Predictions
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.form import Timeline, Tracked
+from neurosim.fitting.people.form import Tracked, in_time, track
 from neurosim.laws.read_out import Evidence, cut_for, margin
 from neurosim.scenario.histories import Histories
+
+Readings: TypeAlias = tuple[Array, Array | int]
 
 _THREADS = config.NUMBA_DEFAULT_NUM_THREADS  # one for each core
 
 
 def first_view_rate(histories: Histories) -> float:
     return pass_rate(histories.recalled[histories.first_view])
+
+
+def sampled(histories: Histories, rows: int) -> Array:
+    """Marks a seeded sample of the items, or in a large class of the learners, with about `rows` or more."""
+    if (stride := int(histories.fitted.sum()) // rows) <= 1:
+        return np.ones(len(histories), np.bool_)
+    numbers = np.cumsum(histories.first)
+    if histories.pairs and histories.pairs.learner.max() > 20 * stride:
+        numbers = histories.pairs.learner[histories.item]
+    return np.asarray((np.random.default_rng(0).permutation(numbers.max() + 1) % stride == 0)[numbers])
 
 
 def as_read(histories: Histories, values: Values) -> Histories:
@@ -28,35 +41,49 @@ def as_read(histories: Histories, values: Values) -> Histories:
 
 
 class Predictor:
-    """A log, laid out once for any values of the parameters. `asked` marks rows at its end that have no outcome."""
+    """A log, laid out once for any values of the parameters. `first_rate` is by default that of its own first views.
 
-    def __init__(self, family: Family, histories: Histories, first_rate: float, asked: Array | None = None) -> None:
-        self._family, self._first_rate = family, first_rate
-        self._filter = Filter(as_read(histories, family.values))
-        asked = np.zeros(len(histories), np.bool_) if asked is None else asked
-        self._timeline = Timeline(histories, self._filter.places, asked)
-        self.order = self._timeline.order
-        """The rows of the histories, in order of time."""
+    `readings` are items, in order, and their ticks after its end: more rows, which are `asked` about.
+    """
+
+    def __init__(
+        self, family: Family, rows: Histories, first_rate: float | None = None, readings: Readings | None = None
+    ) -> None:
+        self.family, self.histories = family, rows
+        self.first_rate = first_view_rate(rows) if first_rate is None else first_rate
+        self.asked = np.zeros(len(rows), np.bool_)
+        if readings:
+            (items, ticks), silent = readings, self.asked if rows.silent is None else rows.silent
+            ends = rows.item.searchsorted(items, "right")
+            rows = replace(rows, silent=silent).inserted(ends, item=items, tick=ticks, silent=True)
+            self.asked = np.insert(self.asked, ends, True)
+        self._filter = Filter(as_read(rows, family.values))
+        self.order, self._rows = in_time(rows, self.asked)
+        self._places = self._filter.places[self.order]
 
     def _grid(self, values: Values) -> EaseGrid:
-        family, first_views = self._family, FirstViews(self._first_rate, values.get("familiarity", 0.0))
+        family, first_views = self.family, FirstViews(self.first_rate, values.get("familiarity", 0.0))
         evidence = Evidence(**{name: values[name] for name in Evidence._fields if name in values})
         return ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
 
     def last_margins(self, values: Values) -> tuple[Array, Array]:
         """The margins that an item can have, and their chances at each item's last row, as [margin, item]."""
-        grid, counts = self._grid(values), np.arange(self._family.traces.neurons + 1)
-        _, posterior = self._filter.run(self._family.law(values), values["stability"], grid, keep=True)
+        grid, counts = self._grid(values), np.arange(self.family.traces.neurons + 1)
+        _, posterior = self._filter.run(self.family.law(values), values["stability"], grid, keep=True)
         joint = posterior.joint[:, : len(counts)]
-        margins = margin(self._family.read_out(values), counts) + values["spread"] * grid.centres[:, None]
+        margins = margin(self.family.read_out(values), counts) + values["spread"] * grid.centres[:, None]
         return margins.ravel(), joint.reshape(margins.size, -1) / joint.sum((0, 1))
 
-    def track(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Tracked:
-        """`easiness` has each item's mean and variance, if something is known of them before the log."""
-        predictions, _ = self._filter.run(self._family.law(values), values["stability"], self._grid(values))
-        easiness = easiness or (np.zeros(1), np.square([values.get("easiness", 0.0)]))
-        form, ability = values.get("form", 0.0), values.get("ability", 0.0)
-        return self._timeline.track(predictions, values["spread"], form, ability, easiness)
+    def track(self, values: Values, easiness: Array | None = None) -> Tracked:
+        """`easiness` has a column of mean and variance for each of the first items, if those are known beforehand."""
+        predictions, _ = self._filter.run(self.family.law(values), values["stability"], self._grid(values))
+        chance, slope, lasting = (own.take(self._places) for own in predictions)  # or the kernel would wait for each
+        # Without a spread, an item has no ease to take up what lasts.
+        predictions = Predictions(chance, slope, lasting / np.float32(values["spread"]) if values["spread"] else slope)
+        prior = np.tile([[0.0], [values.get("easiness", 0.0) ** 2]], int(self._rows.item.max()) + 1)
+        if easiness is not None:
+            prior[:, : easiness.shape[1]] = easiness[:, : prior.shape[1]]
+        return track(self._rows, predictions, values.get("form", 0.0), values.get("ability", 0.0), prior)
 
     def in_order(self, sets: list[Values]) -> Array:
         """The chances as [set of values, row in order of time]. The kernels release the GIL, so threads help."""
@@ -69,7 +96,7 @@ class Predictor:
             list((pool.map if len(sets) > 1 else map)(fill, range(len(sets))))
         return chances
 
-    def chances(self, values: Values, easiness: tuple[Array, Array] | None = None) -> Array:
+    def chances(self, values: Values, easiness: Array | None = None) -> Array:
         """In the order of the histories."""
         chances = np.empty(len(self.order))
         chances[self.order] = self.track(values, easiness).chances

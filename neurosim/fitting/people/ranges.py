@@ -1,6 +1,5 @@
 """The share of some items that a real person will recall, and how far off that may be."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,13 @@ from scipy.special import betaln, gammaln
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.predictor import Predictor, first_view_rate
+from neurosim.fitting.people.predictor import Predictor, Readings, sampled
 from neurosim.fitting.search import LocalOptimum
 from neurosim.runs.statistics import CONFIDENCE
 from neurosim.scenario.histories import Histories
 
 _STEP = 0.02  # of finite differences
+_ROWS_FOR_SLOPES, _READINGS_FOR_SLOPES = 30_000, 300  # in a sample of a long log, at the least
 _FORM_OF_A_CLASS = 0.4
 """The sd of what moves a whole class at once, such as a lesson, and so does not average out over its learners."""
 
@@ -25,6 +25,15 @@ class RecallRange(NamedTuple):
     recall: float
     low: float
     high: float
+
+    @property
+    def decimals(self) -> int:
+        """The fewest with which the ends differ, in per cent."""
+        return next((count for count in range(4) if f"{self.low:.{count}%}" != f"{self.high:.{count}%}"), 0)
+
+    def in_words(self, name: str = "95% range: ") -> str:
+        recall, low, high = (f"{share:.{self.decimals}%}" for share in self)
+        return f"{recall} ({name}{low} to {high})"
 
 
 class ShareForecast(NamedTuple):
@@ -50,38 +59,37 @@ class ShareForecast(NamedTuple):
         return RecallRange(mean, min(float(low), mean), max(float(high), mean))
 
 
-def with_readings(histories: Histories, items: Array, ticks: Array | int) -> tuple[Histories, Array]:
-    """One more row, without an outcome, for each of the `items`, which are in order. Also says which rows those are."""
-    ends = histories.item.searchsorted(items, "right")
-    silent = np.zeros(len(histories), np.bool_) if histories.silent is None else histories.silent
-    rows = replace(histories, silent=silent).inserted(ends, item=items, tick=ticks, silent=True)
-    return rows, np.insert(np.zeros(len(histories), np.bool_), ends, True)
-
-
-def threshold_for(
-    recall: float, family: Family, values: Values, histories: Histories, items: Array, tick: int
-) -> float:
-    """The threshold, within a `spread` of the one in `values`, under which the `items` have that mean recall."""
-    rows, asked = with_readings(histories, items, tick)
-    predictor = Predictor(family, rows, first_view_rate(histories), asked)
+def threshold_for(recall: float, family: Family, values: Values, histories: Histories, readings: Readings) -> float:
+    """The threshold, within a `spread` of the one in `values`, under which the `readings` have that mean recall."""
     thresholds = values["threshold"] + values["spread"] * np.array([1, 0.3, 0, -0.3, -1])
-    recalls = predictor.in_order([values | {"threshold": own} for own in thresholds])[:, -len(items) :].mean(1)
+    sets = [values | {"threshold": own} for own in thresholds]
+    recalls = Predictor(family, histories, readings=readings).in_order(sets)[:, -len(readings[0]) :].mean(1)
     return float(np.interp(recall, np.maximum.accumulate(recalls), thresholds))
 
 
-@serial_blas()
-def share_forecast(
-    family: Family, optimum: LocalOptimum, histories: Histories, items: Array, ticks: Array | int
-) -> ShareForecast:
-    """Of each of the `items` at its tick, with no review between the log's end and then."""
-    rows, asked = with_readings(histories, items, ticks)
-    predictor, values, count = Predictor(family, rows, first_view_rate(histories), asked), optimum.values, len(items)
-    # A real person has form, also where the fit was told to leave it out.
-    tracked = predictor.track(values | {"form": values.get("form") or 1.0})
+def _slopes(predictor: Predictor, values: Values, readings: Readings) -> Array:
+    """Of the mean chance of the readings, in each parameter that moves. Each takes a pass, so a long log is sampled."""
+    family, rows, items = predictor.family, predictor.histories, readings[0]
+    if not (kept := sampled(rows, _ROWS_FOR_SLOPES)).all():
+        sample = rows.where(kept | np.isin(rows.item, items[:: max(1, len(items) // _READINGS_FOR_SLOPES)]))
+        own = np.isin(items, sample.item)
+        items, ticks = items[own], np.broadcast_to(readings[1], len(own))[own]
+        predictor = Predictor(family, sample, predictor.first_rate, (items, ticks))
     scales = {name: family.search(name) for name in family.moving}
     shifted = [values | {name: own.from_search(own.to_search(values[name]) + _STEP)} for name, own in scales.items()]
-    chances = predictor.in_order([values, *shifted])[:, -count:]
-    slopes = (chances[1:] - chances[0]).mean(1) / _STEP
+    chances = predictor.in_order([values, *shifted])[:, -len(items) :]
+    return np.asarray((chances[1:] - chances[0]).mean(1) / _STEP)
+
+
+@serial_blas()
+def share_forecast(family: Family, optimum: LocalOptimum, histories: Histories, readings: Readings) -> ShareForecast:
+    """With no review between the log's end and each reading."""
+    predictor, values, count = Predictor(family, histories, readings=readings), optimum.values, len(readings[0])
+    tracked = fitted = predictor.track(values)
+    if not values.get("form"):  # a real person has form, also where the fit was told to leave it out
+        tracked = predictor.track(values | {"form": 1.0})
+    (from_form, slope), slopes = tracked.count_sums, _slopes(predictor, values, readings)
+    from_form += tracked.count_by_item**2 @ tracked.variance
+    from_form += (_FORM_OF_A_CLASS * slope) ** 2 * histories.repeats_count
     from_parameters = float(slopes @ optimum.covariance @ slopes)
-    from_form = tracked.variance + (_FORM_OF_A_CLASS * tracked.slope) ** 2 * histories.repeats_count
-    return ShareForecast(chances[0].copy(), from_form / count**2, from_parameters, tracked.slope / count)
+    return ShareForecast(fitted.chances[-count:].copy(), from_form / count**2, from_parameters, slope / count)

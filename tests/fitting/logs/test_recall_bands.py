@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neurosim.fitting.logs.tables import recall_by
+from neurosim.fitting.logs.analysis import recall_by
 
 
 def test_the_band_covers_when_reviews_of_an_item_go_together():
