@@ -16,7 +16,7 @@ from neurosim.errors import InputError, refusal
 from neurosim.fitting.intervals import estimates
 from neurosim.fitting.logs.reading import Log, open_table, read_log
 from neurosim.fitting.parameters import Family, Values, family, is_duration, with_unit
-from neurosim.fitting.people.predictor import Predictor
+from neurosim.fitting.people.predictor import FIRST_RATE, Predictor
 from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.fitting.study_tables import STUDY_COLUMNS, Conditions, Experiments, is_study, read_conditions, read_study
 from neurosim.io.columns import Layout
@@ -105,7 +105,7 @@ class Fit(ABC):
         return np.where(log.places < 0, np.nan, chances[log.places])
 
     def _chances(self, log: Log) -> Array:
-        return Predictor(self._family, log.histories, self._first_rate).chances(self.parameters)
+        return Predictor(self._family, log.histories).track(self.parameters | {FIRST_RATE: self._first_rate})[0]
 
     @property
     @abstractmethod

@@ -55,7 +55,8 @@ class Forecast:
         self._fitted, log, horizon = fitted, fitted._log, Horizon.at(fitted._log, now)
         self._horizon = horizon = horizon if exam is None else horizon.until(exam)
         self._at_last = ", at the last review" * (now is None)
-        chances = fitted._read_at(horizon.end)[0]
+        unaided = fitted._share_forecast((np.flatnonzero(log.in_use), horizon.end)) if log.in_use.any() else None
+        chances = unaided.chances if unaided else np.zeros(0)
         self.items = fitted._at_risk(horizon, chances, "item")
         self._learners = fitted._at_risk(horizon, chances, "learner") if "learners" in fitted.counts else None
         self.scenario = fitted.scenario if exam is None else fitted._going_on(horizon, None, {})
@@ -67,15 +68,15 @@ class Forecast:
 
             few = {"probes.every": math.ceil(horizon.days / (MOST_TIMES_ACROSS - 1))}  # as a table shows
             self.result = run(self.scenario if plotted else self.scenario.replace(few))
-        if not self.items.empty:
-            unaided = fitted._share_forecast((np.flatnonzero(log.in_use), horizon.end)).range().in_words()
-            self._answer = f"On {date}{self._at_last}, {whose} recall is {unaided}."
+        if unaided:
+            recall = f"{whose} recall is {unaided.range().in_words()}"
+            self._answer = f"On {date}{self._at_last}, {recall}."
             if self.result:
                 from neurosim.reports.ranges import recall_ranges
 
                 name, *best = next(recall_ranges(self.result._leaderboard).drop(NO_REVIEWS).itertuples())
                 aided = f'{RecallRange(*best[:3]).in_words("")} under the best of the schedules below, "{name}"'
-                self._answer = f"At the exam on {date}, {whose} recall is {unaided} with no more reviews, and {aided}."
+                self._answer = f"At the exam on {date}, {recall} with no more reviews, and {aided}."
         wait(tables)
 
     def print(self, console: Printer, style: str) -> None:

@@ -17,7 +17,7 @@ from neurosim.fitting.logs.analysis import recall_by
 from neurosim.fitting.logs.reading import Log, open_table
 from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.form import ABILITY, Tracked
-from neurosim.fitting.people.predictor import Predictor, Readings, as_read, grade_cuts
+from neurosim.fitting.people.predictor import FIRST_RATE, Predictor, Readings, as_read, grade_cuts
 from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, threshold_for
 from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
@@ -71,7 +71,7 @@ class ReviewFit(Fit):
     @property
     def caution(self) -> str:
         """A sentence, if the log has so few fails or passes that the fit leans on its prior; else empty."""
-        outcomes = self._fitted["recalled"]
+        outcomes = self._log.histories.recalled[self._log.histories.scored]
         count, kind = min((int((~outcomes).sum()), "fail"), (int(outcomes.sum()), "pass"))
         if count >= _FEW or not self._family.free:
             return ""
@@ -87,18 +87,16 @@ class ReviewFit(Fit):
 
     @cached_property
     def _held_out(self) -> pd.DataFrame:
-        rows = reviews.held_out_chances(self._family, self._log.histories, self._folds)
-        return rows.assign(recalled=self._log.histories.recalled[rows["row"]])
+        return reviews.held_out_chances(self._predictor, self._folds)
 
     @cached_property
     def _fitted(self) -> pd.DataFrame:
-        rows = self._log.histories
-        model, recalled = self._predictor.chances(self.parameters)[rows.scored], rows.recalled[rows.scored]
-        return pd.DataFrame({"model": model, "constant": self._review_rate, "recalled": recalled})
+        rows, chances = np.flatnonzero(self._log.histories.scored), self._predictor.track(self.parameters)[0]
+        return pd.DataFrame({"row": rows, "model": chances[rows], "constant": self._review_rate})
 
     @cached_property
     def _effects(self) -> Tracked:
-        return self._predictor.track(self.parameters)
+        return self._predictor.track(self.parameters)[1]
 
     @cached_property
     def _grading(self) -> dict[str, Any]:
@@ -118,7 +116,7 @@ class ReviewFit(Fit):
             known = np.where(is_new, items.get_indexer(log.names.astype(str)), -1)
             rows = replace(rows, pairs=Pairs(pairs.learner, np.where(known < 0, len(items) + pairs.item, known)))
             easiness = np.array([self._effects.easiness, self._effects.variance])
-        return Predictor(self._family, rows, self._first_rate).chances(self.parameters, easiness)
+        return Predictor(self._family, rows).track(self.parameters | {FIRST_RATE: self._first_rate}, easiness)[0]
 
     def _of_a_class(self, by: str, column: str, values: Array) -> pd.DataFrame:
         log, rows = self._log, self._log.logged
@@ -155,22 +153,18 @@ class ReviewFit(Fit):
         """The reviews are cut by time into six parts, and each but the first is predicted by a fit to all before it."""
 
         def losses(rows: pd.DataFrame) -> tuple[float, ...]:
-            model, constant, recalled = (rows[name].to_numpy() for name in ("model", "constant", "recalled"))
-            return len(rows), *(reviews.log_loss(p, recalled) if len(rows) else np.nan for p in (model, constant))
+            recalled = self._log.histories.recalled[rows["row"]]
+            chances = (rows[name].where(recalled, 1 - rows[name]) for name in ("model", "constant"))
+            return len(rows), *(-np.log(own).mean() for own in chances)
 
         return score_table(losses(self._fitted), losses(self._held_out))
 
     def calibration(self, held_out: bool = True) -> pd.DataFrame:
         """In ten groups of about equal size: the mean chance `predicted`, `n`, and the `recall` seen, with its band."""
-        rows, histories = self._held_out if held_out else self._fitted, self._log.histories
-        chances = rows["model"].to_numpy()
+        table, histories = self._held_out if held_out else self._fitted, self._log.histories
+        rows, chances = table["row"].to_numpy(), table["model"].to_numpy()
         groups = np.sort(chances).searchsorted(chances) * 10 // max(len(rows), 1)
-        return recall_by(
-            groups,
-            rows["recalled"].to_numpy(),
-            histories.item[rows["row"] if held_out else histories.scored],
-            predicted=chances,
-        )
+        return recall_by(groups, histories.recalled[rows], histories.item[rows], predicted=chances)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         from neurosim.fitting.plots import plot_calibration  # matplotlib is slow to import
@@ -205,14 +199,15 @@ class ReviewFit(Fit):
         if by != "item" and (by != "learner" or self._log.learners is None):
             raise refusal("by", by, 'should be "item", or "learner" in a log that has learners.')
         horizon = horizon if exam is None else horizon.until(exam)
-        return self._at_risk(horizon, self._read_at(horizon.end)[0], by)
+        return self._at_risk(horizon, self._read_at(horizon.log, horizon.end)[0], by)
 
     @staticmethod
     def _at_risk(horizon: Horizon, chances: Array, by: str) -> pd.DataFrame:
+        """The `chances` are of the items in use."""
         log, days = horizon.log, (horizon.end - horizon.log.logged.tick[horizon.log.logged.last]) / DAY
-        table = pd.DataFrame({by: log.names if by == "item" else log.learner_names, "recall": chances})
-        table = table.assign(reviews=np.bincount(log.logged.item), days_since=days)
-        table = table.join(log.about.filter(["text"] * (by == "item")))[log.in_use]
+        table = pd.DataFrame({by: log.names if by == "item" else log.learner_names})
+        table = table.assign(recall=0.0, reviews=np.bincount(log.logged.item), days_since=days)
+        table = table.join(log.about.filter(["text"] * (by == "item")))[log.in_use].assign(recall=chances)
         if log.learners is not None:
             how = {"recall": "mean", "reviews": "sum", "days_since": "mean", "text": "first"}
             table = table.groupby(by, as_index=False).agg({name: how[name] for name in table.columns[1:]})
@@ -271,16 +266,16 @@ class ReviewFit(Fit):
         if "learners" in self.counts:
             raise InputError(f"{log.source} is of a class. Give one learner's rows, or see `neurosim plan`.")
         horizon = Horizon.at(log, now).until(_USUAL_EXAM if exam is None else exam)
-        recall, later = self._read_at(horizon.now, horizon.end)
-        cards = pd.DataFrame({"item": log.names, "recall": recall, "gain": later - self._read_at(horizon.end)[0]})
+        (recall, later), (unaided,) = self._read_at(log, horizon.now, horizon.end), self._read_at(log, horizon.end)
+        cards = pd.DataFrame({"item": log.names})[log.in_use].assign(recall=recall, gain=later - unaided)
         rested = horizon.now - log.logged.tick[log.logged.last] >= SITTING
-        cards = cards.join(log.about.filter(["text"]))[log.in_use & rested]
+        cards = cards.join(log.about.filter(["text"]))[rested[log.in_use]]
         cards = cards.sort_values("gain", ascending=False, kind="stable", ignore_index=True)
         return Advice(horizon, minutes, holiday, partial(self._going_on, horizon), cards)
 
-    def _read_at(self, *ticks: int) -> Array:
-        """As [tick, item]: the chance of recall, if each item is reviewed at each of them."""
-        items = np.arange(len(self._log.names))
+    def _read_at(self, log: Log, *ticks: int) -> Array:
+        """As [tick, item in use]: the chance of recall, if each item is reviewed at each of them."""
+        items = np.flatnonzero(log.in_use)
         readings = items.repeat(len(ticks)), np.tile(ticks, len(items))
-        predictor = Predictor(self._family, self._log.histories, readings=readings)
-        return predictor.chances(self.parameters)[predictor.asked].reshape(-1, len(ticks)).T
+        predictor = Predictor(self._family, self._log.histories, readings)
+        return predictor.track(self.parameters)[0][predictor.asked].reshape(-1, len(ticks)).T

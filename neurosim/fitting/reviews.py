@@ -1,15 +1,14 @@
 """The fit to a review log, and its score on reviews that came later than those it was fitted to."""
 
-from itertools import pairwise
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.predictor import Predictor, first_view_rate, sampled
+from neurosim.fitting.people.predictor import FIRST_RATE, Predictor, first_view_rate, sampled
 from neurosim.fitting.people.ranges import share_forecast
 from neurosim.fitting.search import LocalOptimum, Problem, search
 from neurosim.scenario.histories import Histories
@@ -19,10 +18,7 @@ _MINOR_WEIGHT = 0.1  # of first views and repeats, which draw on a short-term me
 _ROWS_IN_A_SKETCH, _ROWS_IN_A_FOLD = 30_000, 100_000
 _ROWS_IN_ALL_STEPS = 2_000_000  # further steps on a long log creep along ridges, and hardly change a prediction
 _FOLDS = 5
-
-
-def log_loss(predicted: Array | float, recalled: Array) -> float:
-    return -float(np.log(np.where(recalled, predicted, 1 - predicted)).mean(dtype=np.float64))
+_ROUGH = 2  # the tolerance of a sketch. A sample's optimum lies further than this from that of all rows
 
 
 def usual_rate(histories: Histories) -> float:
@@ -60,50 +56,50 @@ def _thinned(histories: Histories, rows: int) -> Histories:
     return sample if not kept.all() and is_enough(sample := histories.where(kept)) else histories
 
 
-def fit_reviews(predictor: Predictor, start: Values | None = None) -> list[LocalOptimum]:
+def fit_reviews(predictor: Predictor, start: Values | None = None, sketch: bool = False) -> list[LocalOptimum]:
     """Without a `start`, a long log is first sketched on some of its items, which leaves few steps to take on all."""
     family, histories = predictor.family, predictor.histories
     if not start and (sample := _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))) is not histories:
-        start = fit_reviews(Predictor(family, sample))[0].values
-    return search([review_problem(predictor)], [start or family.values])[0]
+        start = fit_reviews(Predictor(family, sample), sketch=True)[0].values
+    problem = review_problem(predictor)
+    return search([replace(problem, tolerance=_ROUGH) if sketch else problem], [start or family.values])[0]
 
 
 class Fold(NamedTuple):
-    """A fit to the rows before the tick `start`, which is tested on those from there to `end`."""
+    """A fit to the rows before the tick `start`, which is tested on those from there to the next fold."""
 
     start: int
-    end: int
     optimum: LocalOptimum
+    first_rate: float
+    usual_rate: float
 
 
 def fit_folds(family: Family, histories: Histories) -> list[Fold]:
     """The scored rows are cut by time into six parts. A part has no fold if too little comes before it."""
     ticks, folds = np.sort(histories.tick[histories.scored]), list[Fold]()
     cuts = np.unique(ticks[len(ticks) - len(ticks) // (_FOLDS + 1) * np.arange(1, _FOLDS + 1)])
-    for start, end in pairwise([*cuts.tolist(), int(ticks[-1]) + 1]):
+    for start in cuts.tolist():
         if is_enough(earlier := histories.where(histories.tick < start)):
             before = folds[-1].optimum.values if folds else None  # which saw no later row either
             optima = fit_reviews(Predictor(family, _thinned(earlier, _ROWS_IN_A_FOLD)), before)
-            folds.append(Fold(start, end, optima[0]))
+            folds.append(Fold(start, optima[0], first_view_rate(earlier), usual_rate(earlier)))
     return folds
 
 
-def held_out_chances(family: Family, histories: Histories, folds: list[Fold]) -> pd.DataFrame:
+def held_out_chances(predictor: Predictor, folds: list[Fold]) -> pd.DataFrame:
     """Each `row` that a fold tests, with its chance under the `model` and under a `constant`."""
-    parts = [pd.DataFrame({"row": [], "model": [], "constant": []}).astype({"row": int})]
-    for start, end, optimum in folds:
-        earlier, kept = histories.where(histories.tick < start), np.flatnonzero(histories.tick < end)
-        so_far = histories.where(kept)
-        model = Predictor(family, so_far, first_view_rate(earlier)).chances(optimum.values)
-        rows, constant = so_far.scored & (so_far.tick >= start), usual_rate(earlier)
-        parts.append(pd.DataFrame({"row": kept[rows], "model": model[rows], "constant": constant}))
-    return pd.concat(parts, ignore_index=True)
+    rows, order = predictor.histories, predictor.order
+    chances = predictor.in_order([fold.optimum.values | {FIRST_RATE: fold.first_rate} for fold in folds])
+    numbers = np.searchsorted([fold.start for fold in folds], rows.tick[order], "right") - 1
+    tested = np.flatnonzero(rows.scored[order] & (numbers >= 0))
+    constant = np.array([fold.usual_rate for fold in folds])[numbers[tested]]
+    return pd.DataFrame({"row": order[tested], "model": chances[numbers[tested], tested], "constant": constant})
 
 
 def backtests(family: Family, histories: Histories, folds: list[Fold]) -> pd.DataFrame:
     """At the `start` of each fold, the forecast of each item's next review, beside the share that `recalled`."""
     found = []
-    for start, _, optimum in folds:
+    for start, optimum, *_ in folds:
         before = histories.tick < start
         rows = np.flatnonzero(~before & np.roll(before, 1) & ~histories.first & histories.scored)
         if len(rows):

@@ -1,7 +1,8 @@
 """What rows of different items share: a learner's form and ability, and an item's easiness for all learners.
 
 Each is normal and is added to the margin. A Kalman filter takes the rows in order of time, and moves each chance
-that the filter of its item gave along that chance's slope.
+that the filter of its item gave along that chance's slope. Each row waits for the one before, so the lanes of a vector
+are sets of parameters.
 """
 
 import math
@@ -10,23 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import Array
+from neurosim.compiled.vectors import CACHE_LINE, Array, Lanes, convert, gather, load_lines, store
 from neurosim.engine.traces.filtering import Predictions
 from neurosim.io.durations import DAY
-from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
+from neurosim.laws.read_out import FORM_DAYS
 from neurosim.scenario.histories import Histories
 
 SLOW_FORM, FAST_FORM, ABILITY = range(3)  # a learner's states
+SETS = CACHE_LINE // 8  # lanes
 _CERTAINTY = 1e-6
 
 
 class Tracked(NamedTuple):
-    """The chances in order of time, and the posterior of the random effects as of each learner's latest row.
+    """The posterior of the random effects as of each learner's latest row. In the kernel, a last axis is the lane.
 
     The count of passes among the rows that are *asked* about is followed as a linear function of those effects.
     """
 
-    chances: Array
     learners: Array  # [learner, state]
     covariance: Array  # [learner, state, state]
     easiness: Array
@@ -65,94 +66,129 @@ def in_time(histories: Histories, asked: Array) -> tuple[Array, Rows]:
     return order, Rows(learner, item, passed, informs, asked[order], kept, starts)
 
 
-def track(rows: Rows, predictions: Predictions, form: float, ability: float, easiness: Array) -> Tracked:
-    """`easiness` is [mean or variance, item], before the first row. A lasting slope is here one in the margin."""
-    states, variances = (int(rows.learner.max()) + 1, 3), np.square([*np.multiply(FORM_SDS, form), ability])
-    prior = np.zeros(states), np.tile(np.diag(variances), (states[0], 1, 1)), *easiness.copy()
-    count = np.zeros(states), np.zeros(easiness.shape[1]), np.zeros(2)
-    _track(rows, predictions, variances, tracked := Tracked._make([np.empty(len(rows.item)), *prior, *count]))
+def track(rows: Rows, predictions: Predictions, sds: Array, easiness: Array, chances: Array) -> Tracked:
+    """Fill the `chances`. They and the `predictions` are [set, row], and a lasting slope is here one in the margin.
+
+    `sds` is [state, set], and `easiness` [mean or variance, item, set], before the first row.
+    """
+    own = np.arange(SETS).clip(max=len(chances) - 1)  # spare lanes repeat the last set
+    variances, easiness = np.square(sds).take(own, -1), easiness.take(own, -1)
+    states = np.zeros((int(rows.learner.max()) + 1, 3, SETS))
+    covariance = np.tile(np.eye(3)[..., None] * variances, (len(states), 1, 1, 1))
+    count = np.zeros_like(states), np.zeros_like(easiness[0]), np.zeros((2, SETS))
+    tracked = Tracked._make([states, covariance, *easiness, *count])
+    _track(rows, predictions, own * len(rows.item), variances, tracked, chances, np.empty(SETS))
     return tracked
+
+
+@inline
+def _get(array: Array, index: int) -> Lanes:
+    return load_lines(array, index * SETS, (0,))
+
+
+@inline
+def _add(array: Array, index: int, value: Lanes) -> None:
+    store(array, index * SETS, _get(array, index) + value)
+
+
+@inline
+def _scale(array: Array, index: int, factor: float) -> None:
+    store(array, index * SETS, _get(array, index) * factor)
 
 
 @inline
 def _let_time_pass(rows: Rows, row: int, variances: Array, tracked: Tracked) -> None:
     who = rows.learner[row]
-    for state in (SLOW_FORM, FAST_FORM):
+    for state in range(ABILITY):
         kept = np.float64(rows.kept[state, row])
-        tracked.learners[who, state] *= kept
-        tracked.count_with_states[who, state] *= kept
+        _scale(tracked.learners[who], state, kept)
+        _scale(tracked.count_with_states[who], state, kept)
         for other in range(3):
-            tracked.covariance[who, state, other] *= kept
-            tracked.covariance[who, other, state] *= kept
-        tracked.covariance[who, state, state] += variances[state] * (1 - kept * kept)
+            _scale(tracked.covariance[who, state], other, kept)
+            _scale(tracked.covariance[who, other], state, kept)
+        _add(tracked.covariance[who, state], state, _get(variances, state) * (1 - kept * kept))
+
+
+@inline
+def _in_logit(states: Array, slope: Lanes, lasting: Lanes) -> Lanes:
+    """What the states of a learner, or their covariances with something, come to in a row's logit."""
+    return slope * (_get(states, SLOW_FORM) + _get(states, FAST_FORM)) + lasting * _get(states, ABILITY)
 
 
 class _Expected(NamedTuple):
     """A row's chance, and of its logit: the slopes in form and in what lasts, and the (co)variances."""
 
-    chance: float
-    slope: float
-    lasting: float
-    with_states: tuple[float, float, float]
-    variance: float
-    flattening: float  # by which that variance divides the logit
+    chance: Lanes
+    slope: Lanes
+    lasting: Lanes
+    with_states: tuple[Lanes, Lanes, Lanes]
+    variance: Lanes
+    flattening: Lanes  # by which that variance divides the logit
 
 
 @inline
-def _expect(rows: Rows, row: int, predictions: Predictions, tracked: Tracked) -> _Expected:
+def _expect(rows: Rows, row: int, predictions: Predictions, places: Lanes, tracked: Tracked) -> _Expected:
     who, item = rows.learner[row], rows.item[row]
-    own = min(max(np.float64(predictions.chance[row]), _CERTAINTY), 1 - _CERTAINTY)
-    scale, mean, covariance = 1 / (own * (1 - own)), tracked.learners, tracked.covariance
-    slope, lasting = predictions.slope[row] * scale, predictions.lasting_slope[row] * scale
-    slow = slope * (covariance[who, 0, 0] + covariance[who, 0, 1]) + lasting * covariance[who, 0, 2]
-    fast = slope * (covariance[who, 1, 0] + covariance[who, 1, 1]) + lasting * covariance[who, 1, 2]
-    ability = slope * (covariance[who, 2, 0] + covariance[who, 2, 1]) + lasting * covariance[who, 2, 2]
-    variance = slope * (slow + fast) + lasting * (ability + lasting * tracked.variance[item])
-    shift = slope * (mean[who, SLOW_FORM] + mean[who, FAST_FORM])
-    shift += lasting * (mean[who, ABILITY] + tracked.easiness[item])
+    own = convert(gather(predictions.chance, row, places), np.float64)
+    own = np.minimum(np.maximum(own, _CERTAINTY), 1 - _CERTAINTY)
+    scale, covariance = 1 / (own * (1 - own)), tracked.covariance[who]
+    slope = convert(gather(predictions.slope, row, places), np.float64) * scale
+    lasting = convert(gather(predictions.lasting_slope, row, places), np.float64) * scale
+    slow, fast = _in_logit(covariance[SLOW_FORM], slope, lasting), _in_logit(covariance[FAST_FORM], slope, lasting)
+    ability = _in_logit(covariance[ABILITY], slope, lasting)
+    variance = slope * (slow + fast) + lasting * (ability + lasting * _get(tracked.variance, item))
+    shift = _in_logit(tracked.learners[who], slope, lasting) + lasting * _get(tracked.easiness, item)
     # MacKay's approximation to the mean of a logistic function over a normal logit.
-    flattening = math.sqrt(1 + math.pi / 8 * variance)
-    chance = 1 / (1 + math.exp(-(math.log(own * own * scale) + shift) / flattening))
-    chance = min(max(chance, _CERTAINTY), 1 - _CERTAINTY)
+    flattening = np.sqrt(1 + math.pi / 8 * variance)
+    chance = 1 / (1 + np.exp(-(np.log(own * own * scale) + shift) / flattening))
+    chance = np.minimum(np.maximum(chance, _CERTAINTY), 1 - _CERTAINTY)
     return _Expected(chance, slope, lasting, (slow, fast, ability), variance, flattening)
 
 
 @inline
 def _learn(rows: Rows, row: int, expected: _Expected, tracked: Tracked) -> None:
     who, item, noise = rows.learner[row], rows.item[row], expected.chance * (1 - expected.chance)
-    gain = 1 / (1 + noise * expected.variance)
-    surprise, with_item = gain * (rows.passed[row] - expected.chance), expected.lasting * tracked.variance[item]
+    gain, with_item = 1 / (1 + noise * expected.variance), expected.lasting * _get(tracked.variance, item)
+    surprise, shrinking = gain * (np.float64(rows.passed[row]) - expected.chance), -noise * gain
     for state in range(3):
-        tracked.learners[who, state] += expected.with_states[state] * surprise
+        _add(tracked.learners[who], state, expected.with_states[state] * surprise)
         for other in range(3):
             shared = expected.with_states[state] * expected.with_states[other]
-            tracked.covariance[who, state, other] -= shared * noise * gain
-    tracked.easiness[item] += with_item * surprise
-    tracked.variance[item] -= with_item * with_item * noise * gain
+            _add(tracked.covariance[who, state], other, shared * shrinking)
+    _add(tracked.easiness, item, with_item * surprise)
+    _add(tracked.variance, item, with_item * with_item * shrinking)
 
 
 @inline
 def _add_to_count(rows: Rows, row: int, expected: _Expected, tracked: Tracked) -> None:
-    who, weight = rows.learner[row], expected.chance * (1 - expected.chance) / expected.flattening
+    weight = expected.chance * (1 - expected.chance) / expected.flattening
+    with_states = tracked.count_with_states[rows.learner[row]]
     for state in range(3):
-        slope = weight * (expected.lasting if state == ABILITY else expected.slope)
-        with_state = weight * expected.with_states[state]
-        tracked.count_sums[0] += slope * (2 * tracked.count_with_states[who, state] + with_state)
-        tracked.count_with_states[who, state] += with_state
-    tracked.count_by_item[rows.item[row]] += weight * expected.lasting
-    tracked.count_sums[1] += weight * expected.slope
+        slope, own = expected.lasting if state == ABILITY else expected.slope, weight * expected.with_states[state]
+        _add(tracked.count_sums, 0, weight * slope * (2 * _get(with_states, state) + own))
+        _add(with_states, state, own)
+    _add(tracked.count_by_item, rows.item[row], weight * expected.lasting)
+    _add(tracked.count_sums, 1, weight * expected.slope)
 
 
 @kernel
-def _track(rows: Rows, predictions: Predictions, variances: Array, tracked: Tracked) -> None:
+def _track(
+    rows: Rows, predictions: Predictions, firsts: Array, variances: Array, tracked: Tracked, chances: Array,
+    scratch: Array,
+) -> None:  # fmt: skip
+    places = convert(_get(firsts, 0), np.int32)
     for group in range(len(rows.starts) - 1):
         start, stop = rows.starts[group], rows.starts[group + 1]
         for row in range(start, stop):
             _let_time_pass(rows, row, variances, tracked)
-            expected = _expect(rows, row, predictions, tracked)
-            tracked.chances[row] = expected.chance
+            expected = _expect(rows, row, predictions, places, tracked)
+            store(scratch, 0, expected.chance)
+            for lane in range(len(chances)):
+                chances[lane, row] = scratch[lane]
             if rows.asked[row]:
                 _add_to_count(rows, row, expected, tracked)
         for row in range(start, stop):
             if rows.informs[row]:
-                _learn(rows, row, _expect(rows, row, predictions, tracked) if stop > start + 1 else expected, tracked)
+                if stop > start + 1:
+                    expected = _expect(rows, row, predictions, places, tracked)
+                _learn(rows, row, expected, tracked)

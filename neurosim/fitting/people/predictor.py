@@ -11,12 +11,14 @@ from neurosim.compiled.vectors import Array
 from neurosim.engine.traces.ease_grid import EaseGrid, FirstViews, ease_grid, pass_rate
 from neurosim.engine.traces.filtering import Filter, Predictions
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.form import Tracked, in_time, track
-from neurosim.laws.read_out import Evidence, cut_for, margin
+from neurosim.fitting.people.form import SETS, Tracked, in_time, track
+from neurosim.laws.read_out import FORM_SDS, Evidence, cut_for, margin
 from neurosim.scenario.histories import Histories
 
 Readings: TypeAlias = tuple[Array, Array | int]
 
+FIRST_RATE = "rate of first views"
+"""A key that a set of values may have, for another share of passes at first view than the log's own."""
 _THREADS = config.NUMBA_DEFAULT_NUM_THREADS  # one for each core
 
 
@@ -41,16 +43,13 @@ def as_read(histories: Histories, values: Values) -> Histories:
 
 
 class Predictor:
-    """A log, laid out once for any values of the parameters. `first_rate` is by default that of its own first views.
+    """A log, laid out once for any values of the parameters.
 
     `readings` are items, in order, and their ticks after its end: more rows, which are `asked` about.
     """
 
-    def __init__(
-        self, family: Family, rows: Histories, first_rate: float | None = None, readings: Readings | None = None
-    ) -> None:
-        self.family, self.histories = family, rows
-        self.first_rate = first_view_rate(rows) if first_rate is None else first_rate
+    def __init__(self, family: Family, rows: Histories, readings: Readings | None = None) -> None:
+        self.family, self.histories, self.first_rate = family, rows, first_view_rate(rows)
         self.asked = np.zeros(len(rows), np.bool_)
         if readings:
             (items, ticks), silent = readings, self.asked if rows.silent is None else rows.silent
@@ -62,9 +61,9 @@ class Predictor:
         self._places = self._filter.places[self.order]
 
     def _grid(self, values: Values) -> EaseGrid:
-        family, first_views = self.family, FirstViews(self.first_rate, values.get("familiarity", 0.0))
+        first_views = FirstViews(values.get(FIRST_RATE, self.first_rate), values.get("familiarity", 0.0))
         evidence = Evidence(**{name: values[name] for name in Evidence._fields if name in values})
-        return ease_grid(family.read_out(values), family.traces.neurons, first_views, evidence)
+        return ease_grid(self.family.read_out(values), self.family.traces.neurons, first_views, evidence)
 
     def last_margins(self, values: Values) -> tuple[Array, Array]:
         """The margins that an item can have, and their chances at each item's last row, as [margin, item]."""
@@ -74,32 +73,41 @@ class Predictor:
         margins = margin(self.family.read_out(values), counts) + values["spread"] * grid.centres[:, None]
         return margins.ravel(), joint.reshape(margins.size, -1) / joint.sum((0, 1))
 
-    def track(self, values: Values, easiness: Array | None = None) -> Tracked:
-        """`easiness` has a column of mean and variance for each of the first items, if those are known beforehand."""
-        predictions, _ = self._filter.run(self.family.law(values), values["stability"], self._grid(values))
-        chance, slope, lasting = (own.take(self._places) for own in predictions)  # or the kernel would wait for each
-        # Without a spread, an item has no ease to take up what lasts.
-        predictions = Predictions(chance, slope, lasting / np.float32(values["spread"]) if values["spread"] else slope)
-        prior = np.tile([[0.0], [values.get("easiness", 0.0) ** 2]], int(self._rows.item.max()) + 1)
+    def _track(self, sets: list[Values], chances: Array, easiness: Array | None = None) -> Tracked:
+        predictions = np.empty((3, *chances.shape), np.float32)
+        for values, own in zip(sets, predictions.swapaxes(0, 1), strict=True):
+            found, _ = self._filter.run(self.family.law(values), values["stability"], self._grid(values))
+            for source, in_order in zip(found, own, strict=True):  # or the kernel would wait for each from memory
+                source.take(self._places, out=in_order, mode="clip")
+            # Without a spread, an item has no ease to take up what lasts.
+            own[2] = own[2] / np.float32(values["spread"]) if values["spread"] else own[1]
+        form, ability, sd = ([values.get(name, 0.0) for values in sets] for name in ("form", "ability", "easiness"))
+        prior = np.zeros((2, int(self._rows.item.max()) + 1, len(sets)))
+        prior[1] = np.square(sd)
         if easiness is not None:
-            prior[:, : easiness.shape[1]] = easiness[:, : prior.shape[1]]
-        return track(self._rows, predictions, values.get("form", 0.0), values.get("ability", 0.0), prior)
+            prior[:, : easiness.shape[1]] = easiness[:, : prior.shape[1], None]
+        sds = np.vstack([np.outer(FORM_SDS, form), ability])
+        return track(self._rows, Predictions(*predictions), sds, prior, chances)
+
+    def track(self, values: Values, easiness: Array | None = None) -> tuple[Array, Tracked]:
+        """The chances in the order of the histories, and what the rows share.
+
+        `easiness` has a column of mean and variance for each of the first items, if those are known beforehand.
+        """
+        chances, in_order = np.empty(len(self.order)), np.empty((1, len(self.order)))
+        tracked = self._track([values], in_order, easiness)
+        chances[self.order] = in_order[0]
+        return chances, Tracked._make(part[..., 0] for part in tracked)
 
     def in_order(self, sets: list[Values]) -> Array:
         """The chances as [set of values, row in order of time]. The kernels release the GIL, so threads help."""
-        chances = np.empty((len(sets), len(self.order)))
+        chances, size = np.empty((len(sets), len(self.order))), int(np.clip(np.ceil(len(sets) / _THREADS), 1, SETS))
 
-        def fill(number: int) -> None:
-            chances[number] = self.track(sets[number]).chances
+        def fill(first: int) -> None:
+            self._track(sets[first : first + size], chances[first : first + size])
 
         with ThreadPoolExecutor(_THREADS) as pool:
-            list((pool.map if len(sets) > 1 else map)(fill, range(len(sets))))
-        return chances
-
-    def chances(self, values: Values, easiness: Array | None = None) -> Array:
-        """In the order of the histories."""
-        chances = np.empty(len(self.order))
-        chances[self.order] = self.track(values, easiness).chances
+            list((pool.map if len(sets) > size else map)(fill, range(0, len(sets), size)))
         return chances
 
 
@@ -116,6 +124,6 @@ def grade_cuts(family: Family, values: Values, histories: Histories) -> list[flo
     stops = np.full(histories.item.max() + 1, -1)
     stops[items] = rows[picks]
     so_far = histories.where(np.arange(len(histories)) <= stops[histories.item])
-    margins, chances = Predictor(family, so_far, first_view_rate(histories)).last_margins(values)
+    margins, chances = Predictor(family, so_far).last_margins(values | {FIRST_RATE: first_view_rate(histories)})
     cuts = [cut_for((histories.grades[graded] > grade).mean(), margins, chances @ passes) for grade in (2, 3)]
     return [round(float(cut), 2) for cut in np.clip(cuts, -999, 999)]

@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln
 from neurosim.compiled.serial_blas import serial_blas
 from neurosim.compiled.vectors import Array
 from neurosim.fitting.parameters import Family, Values
-from neurosim.fitting.people.predictor import Predictor, Readings, sampled
+from neurosim.fitting.people.predictor import FIRST_RATE, Predictor, Readings, sampled
 from neurosim.fitting.search import LocalOptimum
 from neurosim.runs.statistics import CONFIDENCE
 from neurosim.scenario.histories import Histories
@@ -63,7 +63,7 @@ def threshold_for(recall: float, family: Family, values: Values, histories: Hist
     """The threshold, within a `spread` of the one in `values`, under which the `readings` have that mean recall."""
     thresholds = values["threshold"] + values["spread"] * np.array([1, 0.3, 0, -0.3, -1])
     sets = [values | {"threshold": own} for own in thresholds]
-    recalls = Predictor(family, histories, readings=readings).in_order(sets)[:, -len(readings[0]) :].mean(1)
+    recalls = Predictor(family, histories, readings).in_order(sets)[:, -len(readings[0]) :].mean(1)
     return float(np.interp(recall, np.maximum.accumulate(recalls), thresholds))
 
 
@@ -74,7 +74,7 @@ def _slopes(predictor: Predictor, values: Values, readings: Readings) -> Array:
         sample = rows.where(kept | np.isin(rows.item, items[:: max(1, len(items) // _READINGS_FOR_SLOPES)]))
         own = np.isin(items, sample.item)
         items, ticks = items[own], np.broadcast_to(readings[1], len(own))[own]
-        predictor = Predictor(family, sample, predictor.first_rate, (items, ticks))
+        predictor, values = Predictor(family, sample, (items, ticks)), values | {FIRST_RATE: predictor.first_rate}
     scales = {name: family.search(name) for name in family.moving}
     shifted = [values | {name: own.from_search(own.to_search(values[name]) + _STEP)} for name, own in scales.items()]
     chances = predictor.in_order([values, *shifted])[:, -len(items) :]
@@ -84,12 +84,12 @@ def _slopes(predictor: Predictor, values: Values, readings: Readings) -> Array:
 @serial_blas()
 def share_forecast(family: Family, optimum: LocalOptimum, histories: Histories, readings: Readings) -> ShareForecast:
     """With no review between the log's end and each reading."""
-    predictor, values, count = Predictor(family, histories, readings=readings), optimum.values, len(readings[0])
-    tracked = fitted = predictor.track(values)
+    predictor, values, count = Predictor(family, histories, readings), optimum.values, len(readings[0])
+    chances, tracked = predictor.track(values)
     if not values.get("form"):  # a real person has form, also where the fit was told to leave it out
-        tracked = predictor.track(values | {"form": 1.0})
+        _, tracked = predictor.track(values | {"form": 1.0})
     (from_form, slope), slopes = tracked.count_sums, _slopes(predictor, values, readings)
     from_form += tracked.count_by_item**2 @ tracked.variance
     from_form += (_FORM_OF_A_CLASS * slope) ** 2 * histories.repeats_count
     from_parameters = float(slopes @ optimum.covariance @ slopes)
-    return ShareForecast(fitted.chances[-count:].copy(), from_form / count**2, from_parameters, slope / count)
+    return ShareForecast(chances[predictor.asked], from_form / count**2, from_parameters, slope / count)
