@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import neurosim as ns
+from neurosim.fitting.going_on import deck_keys
 from neurosim.fitting.logs.reading import read_log
-from neurosim.fitting.routine import deck_keys
 
 DAYS, REPLICATES = 30, 10
 DAY, SPACED = pd.Timedelta(days=1), 0.25

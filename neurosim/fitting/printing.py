@@ -60,30 +60,33 @@ class Forecast:
         self.items = fitted._at_risk(horizon, chances, "item")
         self._learners = fitted._at_risk(horizon, chances, "learner") if "learners" in fitted.counts else None
         self.scenario = fitted.scenario if exam is None else fitted._going_on(horizon, None, {})
-        self.result, self._answer = None, "No item is in use."
-        date, whose = log.when(horizon.end), "your" if self._learners is None else "the class's"
+        self._unaided, self.result = unaided and unaided.range(), None
         if exam is not None:
             from neurosim.api.running import run  # the simulator is slow to import
             from neurosim.reports.printing import MOST_TIMES_ACROSS
 
             few = {"probes.every": math.ceil(horizon.days / (MOST_TIMES_ACROSS - 1))}  # as a table shows
             self.result = run(self.scenario if plotted else self.scenario.replace(few))
-        if unaided:
-            recall = f"{whose} recall is {unaided.range().in_words()}"
-            self._answer = f"On {date}{self._at_last}, {recall}."
-            if self.result:
-                from neurosim.reports.ranges import recall_ranges
-
-                name, *best = next(recall_ranges(self.result._leaderboard).drop(NO_REVIEWS).itertuples())
-                aided = f'{RecallRange(*best[:3]).in_words("")} under the best of the schedules below, "{name}"'
-                self._answer = f"At the exam on {date}, {recall} with no more reviews, and {aided}."
         wait(tables)
+
+    def _answer(self, date: str) -> str:
+        if not self._unaided:
+            return "No item is in use."
+        whose = "your" if self._learners is None else "the class's"
+        unaided = f"{whose} recall is {self._unaided.in_words()}"
+        if not self.result:
+            return f"On {date}{self._at_last}, {unaided}."
+        from neurosim.reports.ranges import recall_ranges
+
+        name, *best = next(recall_ranges(self.result._leaderboard).drop(NO_REVIEWS).itertuples())
+        aided = f'{RecallRange(*best[:3]).in_words("")} under the best of the schedules below, "{name}"'
+        return f"At the exam on {date}, {unaided} with no more reviews, and {aided}."
 
     def print(self, console: Printer, style: str) -> None:
         """The answer in that `style`, what it is about, the `verdict` on the fit, and what is at risk."""
         horizon, log = self._horizon, self._horizon.log
         horizon.print_age(console)
-        console.print(self._answer, style=style)
+        console.print(self._answer(date := log.when(horizon.end)), style=style)
         omitted = f" Left out, but fitted: {in_words(log.left_out)}." * bool(log.left_out)
         if omitted := omitted + f" Left out: {log.not_started:,} not yet started." * bool(log.not_started):
             console.print(f"That is of {len(self.items):,} items.{omitted}")
@@ -95,7 +98,6 @@ class Forecast:
         is_an_experiment = RECALL in log.histories.practices and self._at_last and not self.result
         if self.items.empty or is_an_experiment:
             return
-        date = log.when(horizon.end)
         moment = f"at the exam on {date}, with no more reviews" if self.result else f"on {date}"
         days = "days since" if self._learners is None else "mean days since"
         if self._learners is not None:
@@ -170,9 +172,8 @@ def _print_details(fitted: StudyFit | ReviewFit, console: Printer) -> None:
 def _print_study(fitted: StudyFit, console: Printer) -> None:
     if len(fitted.experiments) > 1:
         errors = ", ".join(f"{name} {100 * error:.1f}" for name, error in fitted.experiments["rmse"].items())
-        console.print(
-            f"Root mean square error by experiment, in points: {errors}. A scenario takes the first's values."
-        )
+        first = "A scenario takes the first's values."
+        console.print(f"Root mean square error by experiment, in points: {errors}. {first}")
     _print_estimates(fitted.estimates, console)
     _print_scores(fitted.scores, "Root mean square error, in points", 100, 1, console)
     console.print("\nThe largest residuals", style="bold")

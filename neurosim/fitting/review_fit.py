@@ -12,14 +12,13 @@ from neurosim.compiled.vectors import Array
 from neurosim.errors import InputError, refusal
 from neurosim.fitting import going_on, reviews
 from neurosim.fitting.fits import Fit, score_table
-from neurosim.fitting.going_on import Horizon, Moment
+from neurosim.fitting.going_on import Horizon, Moment, in_decks
 from neurosim.fitting.logs.analysis import recall_by
 from neurosim.fitting.logs.reading import Log, open_table
 from neurosim.fitting.parameters import Family
 from neurosim.fitting.people.form import ABILITY, Tracked
 from neurosim.fitting.people.predictor import FIRST_RATE, Predictor, Readings, as_read, grade_cuts
 from neurosim.fitting.people.ranges import RecallRange, ShareForecast, share_forecast, threshold_for
-from neurosim.fitting.routine import in_decks
 from neurosim.fitting.search import Problem
 from neurosim.io.columns import Layout
 from neurosim.io.dates import date_tick, is_date

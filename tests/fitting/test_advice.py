@@ -53,7 +53,11 @@ def test_a_holiday_by_dates_or_by_days():
     assert plans["minutes"]["as now"] == pytest.approx(spent["as now"].iloc[-1] / 10)
     today = pd.Timestamp(advice.result.scenario.date).date()
     dates = [str(today + pd.Timedelta(days=days)) for days in (10, 12)]
-    assert list(fitted().advise(exam=20, holiday=dates).result.scenario.schedules["as now"].skip_days) == [10, 11, 12]
+    assert list(fitted().advise(20, decks="Spanish", holiday=dates).result.scenario.schedules["as now"].skip_days) == [
+        10,
+        11,
+        12,
+    ]
 
 
 def test_the_gain_of_a_card_is_that_of_a_simulated_review():

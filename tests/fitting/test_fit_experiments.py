@@ -31,9 +31,9 @@ def test_the_preset_with_each_experiments_own_values_follows_it():
     assert own["rmse"].to_numpy() == pytest.approx(expected[:, 2], abs=0.003)
 
 
-@pytest.mark.parametrize("table", [FOUR, TESTING])
-def test_a_default_fit_does_as_well_and_stays_plausible(table):
-    fitted = ns.fit(table)
+@pytest.mark.parametrize("with_cepeda", [True, False])
+def test_a_default_fit_does_as_well_and_stays_plausible(fitted, with_cepeda):
+    fitted = fitted if with_cepeda else ns.fit(TESTING)
     assert all(error < OWN[name][2] + 0.003 for name, error in fitted.experiments["rmse"].items())
     assert 0.3 < fitted.parameters["exponent"] < 0.6 and fitted.experiments["stability"].between(1, 30).all()
 

@@ -6,7 +6,7 @@ import pytest
 
 import neurosim as ns
 from neurosim.engine.traces import filtering
-from neurosim.fitting import reviews
+from neurosim.fitting import reviews, search
 from neurosim.fitting.people import predictor
 from tests.reference.particles import particle_chances
 from tests.support.builders import STANDARD_ERRORS
@@ -39,9 +39,10 @@ def test_people_far_from_the_preset_are_recovered_and_better_predicted(person):
     assert table["true"].between(table["ci_low"], table["ci_high"]).all()
     assert (table["ci_high"] / table["ci_low"])[["threshold", "spread"]].max() < 3
     memories = fitted, ns.fit(log, free=[]), ns.fit(log, free=[], changes=keys(person))
-    own, preset, true = (log_loss(one.predict(fresh)[later], fresh["recalled"][later]) for one in memories)
+    chances = [one.predict(fresh) for one in memories]
+    own, preset, true = (log_loss(one[later], fresh["recalled"][later]) for one in chances)
     assert own < preset - 0.015 and own < true + 0.001
-    rows = fresh.assign(chance=fitted.predict(fresh))[later]
+    rows = fresh.assign(chance=chances[0])[later]
     groups = rows.groupby(pd.qcut(rows["chance"], 8, duplicates="drop"))
     means = groups[["chance", "recalled"]].mean()
     errors = np.sqrt(means["chance"] * (1 - means["chance"]) / groups.size())
@@ -101,6 +102,14 @@ def test_a_long_log_that_is_fitted_in_samples_scores_alike(monkeypatch):
     sampled = ns.fit(log).scores["model"]
     assert sampled["fitted"] == pytest.approx(scores["fitted"], abs=5e-5)
     assert 0 < abs(sampled["held out"] - scores["held out"]) < 0.002
+    monkeypatch.setattr(search, "_MANY_ROWS", len(log) // 5)
+    assert 0.1 < ns.fit(log)._optima[0].cost - whole._optima[0].cost < 1  # it stops sooner, and loses next to nothing
+
+
+def test_a_log_with_too_little_before_each_part_has_no_held_out_rows():
+    fitted = ns.fit(pd.DataFrame({"item": [*range(20)] * 2, "time": [0] * 20 + [1] * 20, "recalled": [0, 1] * 20}))
+    assert fitted.scores["n"].tolist() == [20, 0] and fitted.scores.loc["held out"].isna().sum() == 2
+    assert fitted.backtest.empty and fitted.calibration().empty
 
 
 def test_a_fit_does_not_depend_on_the_cores(fitted, monkeypatch):

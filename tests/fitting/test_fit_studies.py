@@ -71,16 +71,16 @@ def test_an_interval_ends_where_the_best_fit_is_worse_by_the_chi_square_quantile
     def deviance(fitted):
         return -2 * binom.logpmf((30 * table["recall"]).round(), 30, fitted.predict(table)).sum()
 
-    fitted = ns.fit(table)
+    least = deviance(fitted := ns.fit(table))
     for name, row in fitted.estimates.loc[list(TRUE)].iterrows():
         for end in row[["ci_low", "ci_high"]]:
             held = ns.fit(table, changes=keys({name: end}))
-            assert deviance(held) - deviance(fitted) == pytest.approx(3.84, abs=0.25)
+            assert deviance(held) - least == pytest.approx(3.84, abs=0.25)
 
 
-def test_counts_weigh_the_rows(cells):
+def test_counts_weigh_the_rows(cells, fitted):
     heavy = cells.assign(n=np.where(cells.index == 16, 10**6, 10))
-    assert abs(ns.fit(heavy).residuals["residual"][16]) < 0.001 < 0.08 < abs(ns.fit(cells).residuals["residual"][16])
+    assert abs(ns.fit(heavy).residuals["residual"][16]) < 0.001 < 0.08 < abs(fitted.residuals["residual"][16])
     passes = heavy.assign(n=1000, recalled=(1000 * cells["recall"]).round()).drop(columns="recall")
     assert ns.fit(passes).parameters == pytest.approx(ns.fit(cells.assign(n=1000)).parameters, rel=1e-3)
 

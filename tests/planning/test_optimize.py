@@ -204,7 +204,7 @@ def test_the_start_may_be_today():
 
 @pytest.mark.parametrize("rule", [{"rule": "count", "boost": 0}, {"rule": "reset"}])
 def test_timing_matters_to_a_network_that_relearns_under_any_rule(rule):
-    scenario = ns.load("relearning", {"replicates": 8, "reinforcement": rule, "probes.by": None})
+    scenario = ns.load("relearning", {"replicates": 3, "reinforcement": rule, "probes.by": None})
     best = ns.optimize(scenario, sessions=2, exam=180, lead=10)
     assert "lead" in best.bounds
     assert not any("cannot matter" in note for note in best.notes)

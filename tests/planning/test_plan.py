@@ -175,10 +175,7 @@ def test_slots_before_every_lesson_stay_empty():
         ({"lessons": ["a", "b"]}, "lessons"),
         ({"lessons": pd.DataFrame({"time": [1]})}, "no column `item`"),
         ({"exam": "2027-03-01"}, "`date`"),
-        (
-            {"scenario": memory(changes={"network.items": 10**5}), "lessons": None, "every": 1, "per_slot": 10**5},
-            "many",
-        ),
+        ({"scenario": memory(changes={"network.items": 2000}), "lessons": None, "every": 1, "per_slot": 2000}, "many"),
     ],
 )
 def test_refusals(changes, words):

@@ -22,6 +22,11 @@ def recall(log):
     return ns.fit(log, free=[]).at_risk(exam=30).set_index("item")["recall"]
 
 
+@cache
+def recall_of_the_whole():
+    return recall(whole_log()[PLAIN])
+
+
 def as_fsrs(log, **columns):
     rating = 1 + 2 * log["recalled"]
     return pd.DataFrame({"card_id": log["item"], "review_time": log["time"], "review_rating": rating} | columns)
@@ -41,7 +46,7 @@ MARKED_BY = {
 @pytest.mark.parametrize("marks", MARKED_BY)
 def test_a_log_that_is_cut_gives_about_the_recall_of_the_whole(marks):
     log = whole_log()
-    cut, whole = MARKED_BY[marks](log[log["time"] > 70]), recall(log[PLAIN])
+    cut, whole = MARKED_BY[marks](log[log["time"] > 70]), recall_of_the_whole()
     misses = (recall(cut) - whole).dropna()
     assert abs(misses.mean()) < 0.03 and misses.abs().mean() < 0.04
     assert ns.LogAnalysis(cut).workload()["new"].sum() == len(log.query("number == 0 and time > 70"))

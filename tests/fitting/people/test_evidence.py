@@ -33,9 +33,14 @@ def fitted(log):
     return ns.fit(log)
 
 
+@pytest.fixture(scope="module")
+def held(log):
+    return ns.fit(log, free=[], changes=keys(PERSON))
+
+
 @pytest.mark.parametrize("without", [[], ["grade"], ["seconds"], ["grade", "seconds"]])
-def test_the_filter_agrees_with_particles(log, without):
-    held, table = ns.fit(log, free=[], changes=keys(PERSON)), ONE_ITEM.drop(columns=without)
+def test_the_filter_agrees_with_particles(held, without):
+    table = ONE_ITEM.drop(columns=without)
     predicted = held.predict(table)
     assert predicted[1:] == pytest.approx(particle_chances(PERSON, table, 40_000)[1:], abs=0.02)
     assert not without or np.abs(predicted - held.predict(ONE_ITEM)).max() > 0.05
@@ -92,8 +97,8 @@ def test_no_prediction_sees_its_own_row_or_a_later_one(log, fitted, times):
     changed = log.copy()
     changed.loc[cut:, ["recalled", "grade", "seconds"]] = True, 4, 0.5
     assert (fitted.predict(log[:cut]) == whole[:cut]).all()
-    assert (fitted.predict(changed)[: cut + 1] == whole[: cut + 1]).all()
-    assert (fitted.predict(changed) != whole)[-100:].all()
+    same = fitted.predict(changed) == whole
+    assert same[: cut + 1].all() and not same[-100:].any()
 
 
 @pytest.mark.parametrize("fails", [0, 2])

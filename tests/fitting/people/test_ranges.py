@@ -7,13 +7,20 @@ from scipy.stats import binom
 
 import neurosim as ns
 from neurosim.fitting.parameters import POOLED
-from neurosim.fitting.people.ranges import ShareForecast
+from neurosim.fitting.people import ranges
+from neurosim.fitting.people.ranges import RecallRange, ShareForecast
 from tests.support.learners import dated_log, with_form
 
 
 @pytest.fixture(scope="module")
 def fitted():
     return ns.fit(dated_log())
+
+
+@pytest.fixture(scope="module")
+def graded():
+    log = with_form(POOLED, 600, 80, seed=1)[0]
+    return log, ns.fit(log)
 
 
 def next_reviews(log, start):
@@ -40,6 +47,22 @@ def test_with_no_other_doubt_the_range_is_the_binomial_one(count):
     assert found == pytest.approx((0.8, *np.divide(binom.interval(0.95, count, 0.8), count)))
 
 
+def test_a_narrow_range_is_shown_with_ends_that_differ():
+    assert RecallRange(0.9486, 0.946, 0.9511).in_words() == "94.9% (95% range: 94.6% to 95.1%)"
+    assert RecallRange(0.8, 0.751, 0.84).in_words("") == "80% (75% to 84%)"
+    assert RecallRange(0, 0, 0).in_words("") == "0% (0% to 0%)"
+
+
+@pytest.mark.parametrize("asked", [3, 600])
+def test_slopes_from_a_sample_of_the_items_give_about_the_same_range(graded, monkeypatch, asked):
+    rows = pd.DataFrame({"item": range(asked), "time": 120})
+    whole = graded[1].forecast(rows)
+    monkeypatch.setattr(ranges, "_ROWS_FOR_SLOPES", len(graded[0]) // 4)
+    monkeypatch.setattr(ranges, "_READINGS_FOR_SLOPES", 30)
+    sampled = graded[1].forecast(rows)
+    assert sampled.recall == whole.recall and sampled == pytest.approx(whole, abs=0.015)
+
+
 def test_a_backtest_is_the_forecast_of_a_fit_to_the_earlier_rows(fitted):
     test = fitted.backtest.iloc[2]
     earlier, following = next_reviews(dated_log(), test["start"])
@@ -48,9 +71,8 @@ def test_a_backtest_is_the_forecast_of_a_fit_to_the_earlier_rows(fitted):
     assert len(fitted.backtest) == 5
 
 
-def test_the_replicates_of_going_on_carry_the_doubt_of_the_forecast():
-    log = with_form(POOLED, 600, 80, seed=1)[0]
-    fitted, plans = ns.fit(log), {"rest": {"times": []}, "target": {"kind": "target", "recall": 0.8}}
+def test_the_replicates_of_going_on_carry_the_doubt_of_the_forecast(graded):
+    (log, fitted), plans = graded, {"rest": {"times": []}, "target": {"kind": "target", "recall": 0.8}}
     forecast = fitted.forecast(pd.DataFrame({"item": range(600), "time": 120}))
     scenario = fitted.going_on(120 - log["time"].max(), plans)
     recall = ns.run(scenario).trajectories.query("schedule == 'rest'").groupby("replicate")["recall"].last()
