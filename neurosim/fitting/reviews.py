@@ -18,7 +18,7 @@ _MINOR_WEIGHT = 0.1  # of first views and repeats, which draw on a short-term me
 _ROWS_IN_A_SKETCH, _ROWS_IN_A_FOLD = 30_000, 100_000
 _ROWS_IN_ALL_STEPS = 2_000_000  # further steps on a long log creep along ridges, and hardly change a prediction
 _FOLDS = 5
-_ROUGH = 2  # the tolerance of a sketch. A sample's optimum lies further than this from that of all rows
+_ROUGH = 2  # the tolerance on a sample, whose optimum lies further than this from that of all rows
 
 
 def usual_rate(histories: Histories) -> float:
@@ -56,13 +56,13 @@ def _thinned(histories: Histories, rows: int) -> Histories:
     return sample if not kept.all() and is_enough(sample := histories.where(kept)) else histories
 
 
-def fit_reviews(predictor: Predictor, start: Values | None = None, sketch: bool = False) -> list[LocalOptimum]:
+def fit_reviews(predictor: Predictor, start: Values | None = None, is_sample: bool = False) -> list[LocalOptimum]:
     """Without a `start`, a long log is first sketched on some of its items, which leaves few steps to take on all."""
     family, histories = predictor.family, predictor.histories
     if not start and (sample := _thinned(histories, max(_ROWS_IN_A_SKETCH, len(histories) // 6))) is not histories:
-        start = fit_reviews(Predictor(family, sample), sketch=True)[0].values
+        start = fit_reviews(Predictor(family, sample), is_sample=True)[0].values
     problem = review_problem(predictor)
-    return search([replace(problem, tolerance=_ROUGH) if sketch else problem], [start or family.values])[0]
+    return search([replace(problem, tolerance=_ROUGH) if is_sample else problem], [start or family.values])[0]
 
 
 class Fold(NamedTuple):
@@ -81,7 +81,8 @@ def fit_folds(family: Family, histories: Histories) -> list[Fold]:
     for start in cuts.tolist():
         if is_enough(earlier := histories.where(histories.tick < start)):
             before = folds[-1].optimum.values if folds else None  # which saw no later row either
-            optima = fit_reviews(Predictor(family, _thinned(earlier, _ROWS_IN_A_FOLD)), before)
+            sample = _thinned(earlier, _ROWS_IN_A_FOLD)
+            optima = fit_reviews(Predictor(family, sample), before, is_sample=sample is not earlier)
             folds.append(Fold(start, optima[0], first_view_rate(earlier), usual_rate(earlier)))
     return folds
 
@@ -98,7 +99,7 @@ def held_out_chances(predictor: Predictor, folds: list[Fold]) -> pd.DataFrame:
 
 def backtests(family: Family, histories: Histories, folds: list[Fold]) -> pd.DataFrame:
     """At the `start` of each fold, the forecast of each item's next review, beside the share that `recalled`."""
-    found = []
+    histories, found = _thinned(histories, _ROWS_IN_A_FOLD), []
     for start, optimum, *_ in folds:
         before = histories.tick < start
         rows = np.flatnonzero(~before & np.roll(before, 1) & ~histories.first & histories.scored)
