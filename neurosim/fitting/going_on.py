@@ -1,49 +1,63 @@
-"""From the end of a review log onward: each item's chance now, and a scenario that starts there."""
+"""From the end of a review log onward: the time ahead, and a scenario with the learner's own decks, pace and Anki."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
-from datetime import date
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, date
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.errors import InputError, refusal
+from neurosim.errors import InputError, refusal, suggest
+from neurosim.fitting.logs.anki_collection import Collection, DeckOptions
 from neurosim.fitting.logs.columns import read_rows
 from neurosim.fitting.logs.reading import Log, in_words
 from neurosim.fitting.parameters import PARAMETERS, Family, dotted_key
-from neurosim.fitting.people.form import SLOW_FORM, Effects
+from neurosim.fitting.people.form import SLOW_FORM, Tracked
+from neurosim.fitting.people.predictor import Readings
 from neurosim.fitting.people.ranges import ShareForecast
-from neurosim.fitting.routine import routine
 from neurosim.fitting.search import LocalOptimum
 from neurosim.io.dates import date_tick, is_date, is_today
 from neurosim.io.durations import DAY, TICKS, ticks
 from neurosim.io.tables import Table
 from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
+from neurosim.laws.schedulers import EASY, HARD
 from neurosim.reports.console import Printer
 from neurosim.scenario.histories import Histories
-from neurosim.scenario.settings import checked
+from neurosim.scenario.keys import plain
+from neurosim.scenario.settings import as_list, checked
+from neurosim.scenario.tables.network_kinds import SECONDS
 
 Moment: TypeAlias = date | str | float
 NO_REVIEWS, AS_NOW = "no reviews", "as now"
 _LIFETIME = 100 * TICKS["year"]
+_RECENT, _ENOUGH, _FEWEST = 30 * DAY, 200, 10  # the reviews of one kind that the learner's pace is judged by
+_RENAMED = {"learning_steps": "steps", "reviews_per_day": "daily_limit", "maximum_interval": "longest"}
 
 
-def when(log: Log, tick: int, hour: bool = True) -> str:
-    """A moment of the log's calendar, as a person writes it, in the learner's own time zone."""
-    if not log.dated:
-        return f"day {tick / DAY if hour else tick // DAY:g} of the log"
-    moment = log.times(np.array([tick]))[0].tz_convert(log.zone if tick % DAY else "UTC")
-    return str(moment.strftime("%Y-%m-%d %H:%M %Z" if hour and tick % DAY else "%Y-%m-%d"))
-
-
-def print_age(log: Log, now: int, has_plans: bool, console: Printer) -> None:
-    """A warning, if `now` is the last review and that is long past."""
-    if log.dated and now == log.histories.tick.max() and (age := date_tick("now", "today") - now) > 2 * DAY:
-        past = ", so the plans count on reviews on days that are past" * has_plans
-        console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
+def in_decks(log: Log, decks: Iterable[str] | str | None) -> Log:
+    """The log with only these decks and their subdecks in use. Case does not count, as in Anki."""
+    if decks is None:
+        return log
+    wanted, collection = list(map(str, as_list(decks))), log.collection
+    homes = log.details.get("deck", pd.Series("", log.details.index))[log.logged.last].astype(str).fillna("")
+    leaves = {*homes, *(collection.decks if collection else ())} - {""}
+    known = sorted(
+        {"::".join(name.split("::")[: depth + 1]) for name in leaves for depth in range(name.count("::") + 1)}
+    )
+    chosen: set[str] = set()
+    for name in wanted or [""]:
+        if not (tree := {own for own in known if f"{own}::".casefold().startswith(f"{name.strip()}::".casefold())}):
+            fix = suggest(name, known) if known else "It names none: give a collection, or a column `deck`."
+            raise refusal("decks", name, f"is not a deck of {log.source}. {fix}")
+        chosen |= tree
+    if collection:
+        cards, options = collection.cards, {name: own for name, own in collection.decks.items() if name in chosen}
+        collection = replace(collection, cards=cards[cards["deck"].isin(chosen)], decks=options)
+    status = np.where(homes.isin(chosen), log.about.get("status", ""), "in other decks")
+    return replace(log, about=log.about.assign(status=status), collection=collection)
 
 
 def _day_tick(key: str, moment: Moment, origin: int) -> int:
@@ -55,46 +69,58 @@ def _day_tick(key: str, moment: Moment, origin: int) -> int:
     return tick
 
 
-def tick_of_now(log: Log, now: Moment | None, exam: Moment | None = None) -> int:
-    """By default the log's last review, or for a dated `exam` that is still to come "today": the present moment."""
-    end, today = int(log.histories.tick.max()), date_tick("now", "today")
-    if now is None:
-        return today if log.dated and is_date(exam) and end < today < date_tick("exam", exam) else end
-    if log.dated:
-        tick = date_tick("now", now)
-    elif is_today(now):
-        raise refusal("now", now, f"needs a log with dates. This one ends on day {end / DAY:g}: give a later day.")
-    else:
-        tick = _day_tick("now", now, end)
-    if tick < end:
-        raise refusal("now", now, f"comes before the last review, on {when(log, end)}. Give a later time.")
-    return tick
-
-
 def tick_of_since(log: Log, since: Moment) -> int:
     """A date, or in a log without dates a day."""
-    end = int(log.histories.tick.max())
-    if (tick := date_tick("since", since) if log.dated else _day_tick("since", since, end)) > end:
-        raise refusal("since", since, f"comes after the last review, on {when(log, end)}. Give an earlier time.")
+    if (tick := date_tick("since", since) if log.dated else _day_tick("since", since, log.end)) > log.end:
+        raise refusal("since", since, f"comes after the last review, on {log.when(log.end)}. Give an earlier time.")
     return tick
 
 
-def tick_of_exam(log: Log, now: int, exam: Moment) -> int:
-    """The exam is a duration from now, or for a dated log also a date."""
-    span = date_tick("exam", exam) - now if log.dated and is_date(exam) else _day_tick("exam", exam, 0)
-    if span <= 0:
-        raise refusal("exam", exam, f"should come after now, which is {when(log, now)}.")
-    return now + span
+@dataclass(frozen=True)
+class Horizon:
+    """The time from `now` to an `end`, in ticks, for the items that a log has in use."""
+
+    log: Log
+    now: int
+    end: int
+
+    @classmethod
+    def at(cls, log: Log, now: Moment | None) -> Self:
+        """It ends where it starts, by default at the log's last review. "today" is the present moment."""
+        if now is None:
+            return cls(log, log.end, log.end)
+        if is_today(now) and not log.dated:
+            problem = f"needs a log with dates. This one ends on day {log.end / DAY:g}: give a later day."
+            raise refusal("now", now, problem)
+        if (tick := date_tick("now", now) if log.dated else _day_tick("now", now, log.end)) < log.end:
+            raise refusal("now", now, f"comes before the last review, on {log.when(log.end)}. Give a later time.")
+        return cls(log, tick, tick)
+
+    def until(self, exam: Moment) -> Self:
+        """The exam is a duration from now, or for a dated log also a date."""
+        end = date_tick("exam", exam) if self.log.dated and is_date(exam) else self.now + _day_tick("exam", exam, 0)
+        if end <= self.now:
+            raise refusal("exam", exam, f"should come after now, which is {self.log.when(self.now)}.")
+        return replace(self, end=end)
+
+    @property
+    def days(self) -> float:
+        return (self.end - self.now) / DAY
+
+    def print_age(self, console: Printer) -> None:
+        """A warning, if `now` is the last review and that is long past."""
+        if self.log.dated and self.now == self.log.end and (age := date_tick("now", "today") - self.now) > 2 * DAY:
+            past = ", so the plans count on reviews on days that are past" * bool(self.days)
+            console.print(f"The log ended {age // DAY:,} days ago{past}. For today, add --now today.", style="yellow")
 
 
-def readings(log: Log, table: Table) -> tuple[Array, Array]:
+def readings(log: Log, table: Table) -> Readings:
     """The histories that a table asks about, in order, and the tick of each."""
-    read, end = read_rows(table, None if log.dated else "day", outcomes=False), int(log.histories.tick.max())
+    read, end = read_rows(table, None if log.dated else "day", outcomes=False), log.end
     table, labels = read.table, pd.Index(np.asarray(read.item)).astype(str)
     if read.dated != log.dated:
-        raise InputError(
-            f"{table.source} should give its times as {'dates' if log.dated else 'days'}, as the log does."
-        )
+        form = "dates" if log.dated else "days"
+        raise InputError(f"{table.source} should give its times as {form}, as the log does.")
     if log.logged.repeats_count:
         if "learner" not in read.details:
             raise table.lacks("learner", "The fit is of a class. ")
@@ -102,11 +128,11 @@ def readings(log: Log, table: Table) -> tuple[Array, Array]:
     found = log.labels.get_indexer(labels)
     table.refuse("item", found < 0, "has no review in the log, so nothing is known of it. Leave it out.")
     table.refuse("item", labels.duplicated(), "is there twice, and one review would change the next. Give its first.")
-    table.refuse("time", read.ticks < end, f"comes before the last review, on {when(log, end)}. Give a later time.")
+    table.refuse("time", read.ticks < end, f"comes before the last review, on {log.when(end)}. Give a later time.")
     return np.sort(found), read.ticks[np.argsort(found)]
 
 
-def form_now(effects: Effects, form: float, days: float) -> dict[str, Any]:
+def form_now(effects: Tracked, form: float, days: float) -> dict[str, Any]:
     """What is known of one learner's slow form, so many `days` after their last review."""
     kept, usual = math.exp(-days / FORM_DAYS[SLOW_FORM]), (form * FORM_SDS[SLOW_FORM]) ** 2
     mean, variance = effects.learners[0, SLOW_FORM], effects.covariance[0, SLOW_FORM, SLOW_FORM]
@@ -136,10 +162,10 @@ def doubts(family: Family, optimum: LocalOptimum, unaided: ShareForecast) -> dic
     return drawn
 
 
-def continued(log: Log, histories: Histories, now: int, exam: int, given: Mapping[str, Any] | None) -> dict[str, Any]:
+def continued(horizon: Horizon, histories: Histories, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """The keys that make a fitted scenario go on from the log, under the `given` schedules or the usual ones."""
-    names, days = log.labels[log.in_use].tolist(), (exam - now) / DAY
-    histories = histories.where(log.in_use[histories.item])
+    log, now, days = horizon.log, horizon.now, horizon.days
+    names, histories = log.labels[log.in_use].tolist(), histories.where(log.in_use[histories.item])
     if (schedules := given) is None:
         eve = max(days - 1, days / 2)
         schedules = {
@@ -151,16 +177,90 @@ def continued(log: Log, histories: Histories, now: int, exam: int, given: Mappin
         } | ({} if log.logged.repeats_count else {AS_NOW: {"kind": "anki", "until": eve}})
         if anki := log.collection:  # without its new cards, so that all are compared on the same items
             log = replace(log, collection=replace(anki, cards=anki.cards[anki.cards.index.isin(log.names)]))
-    own = routine(log, now, schedules)
+    own = _routine(log, now, schedules)
     if not (count := len(own["network.items"] or names)):
         problem = f"{log.source} has no item to go on with: {in_words(log.left_out)}."
         raise InputError(f"{problem} Name other decks, or unsuspend the cards of the exam and export them again.")
     return {
-        "title": f"Going on with {count:,} items: day 0 is {when(log, now)}, "
-        f"and day {days:.6g} is the exam, on {when(log, exam)}",
-        "date": log.times(np.array([now]))[0].tz_convert(log.zone) if log.dated else None,
+        "title": f"Going on with {count:,} items: day 0 is {log.when(now)}, "
+        f"and day {days:.6g} is the exam, on {log.when(horizon.end)}",
+        "date": log.date(now) if log.dated else None,
         "replicates": int(np.clip(2800 / math.sqrt(count), 20, 1000)),
         "network.history": dict(zip(names, histories.written(now), strict=True)) if names else None,
         **own,
         "probes": {"every": max(1, int(np.ceil(days / 60))), "until": days},
     }
+
+
+def _routine(log: Log, now: int, schedules: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys. A collection's new cards join the items if some schedule takes them in a few a day."""
+    tables = {name: plain(own) for name, own in schedules.items()}
+    keys = [own for own in tables.values() if isinstance(own, dict)]
+    items, ankis = log.names[log.in_use], [own for own in keys if own.get("kind") == "anki"]
+    waiting, collection = items[:0], log.collection
+    if collection and (ankis or any(own.get("new_per_day") for own in keys)):
+        active = collection.cards.index[collection.cards["status"] == "active"]
+        waiting = active.difference(collection.new_cards).append(collection.new_cards).difference(items, sort=False)
+    settings = _anki_keys(log, now) if ankis else {}
+    for own in ankis:
+        own |= {key: value for key, value in settings.items() if own.get(key) is None}
+    everything = list(map(str, items.append(waiting))) if len(waiting) else None
+    return {"network.items": everything, "schedules": tables} | _pace(log)
+
+
+def _pace(log: Log) -> dict[str, Any]:
+    """How long answers take, and how first views go."""
+    rows, first, found = log.logged, log.first_views & log.answered, {}
+
+    def recent(kind: Array) -> Array:
+        """Those of the log's last month, or enough of the last. Items out of use count only if few others do."""
+        own = kind & log.in_use[rows.item]
+        places = np.flatnonzero(own if own.sum() >= _FEWEST else kind)
+        count = max(_ENOUGH, int((rows.tick[places] > log.end - _RECENT).sum()))
+        return np.asarray(places[np.argsort(rows.tick[places], kind="stable")][-count:])
+
+    seconds = np.asarray(log.details.get("seconds", np.zeros(len(rows))))
+    for key, kind in zip(SECONDS, (first, ~first & rows.recalled, ~first & ~rows.recalled), strict=True):
+        if len(own := recent(kind & (seconds > 0))):
+            found[key] = round(float(np.clip(seconds[own].mean(), 0.01, 86400)), 2)
+    counts = np.bincount(rows.grades[recent(first)], minlength=EASY + 1)
+    if passes := counts[HARD:].sum():
+        found |= {"first_pass": passes / counts.sum(), "first_grades": (counts[HARD:] / passes).round(4).tolist()}
+    return {f"network.{key}": value for key, value in found.items()}
+
+
+def _anki_keys(log: Log, now: int) -> dict[str, Any]:
+    collection, hour = log.collection, TICKS["hour"]
+    if not collection or collection.scheduler is None:
+        return {"rollover": log.day_start // hour} if log.dated and log.zone is UTC else {}  # their zone is unknown
+    cards = collection.cards[collection.cards["status"] == "active"]
+    homes = cards.index.astype(str).groupby(cards["deck"])  # type: ignore[attr-defined]
+    decks = {
+        name: deck_keys(options) | {"items": list(homes.get(name, ()))}
+        for name, options in collection.decks.items()
+        if any(f"{home}::".startswith(f"{name}::") for home in homes)
+    }
+    rollover = (collection.day_zero + collection.utc_offset) % DAY / hour
+    return {"fsrs": collection.fsrs or None, "rollover": rollover, "decks": decks, "cards": _cards(collection, now)}
+
+
+def deck_keys(options: DeckOptions) -> dict[str, Any]:
+    """Those that are not Anki's defaults."""
+    keys = {key: value for key, value in options._asdict().items() if value != DeckOptions._field_defaults[key]}
+    for key, value in keys.items():
+        if key.endswith("_steps"):
+            keys[key] = [f"{minutes:g} min" for minutes in value if minutes > 0]
+        elif key.endswith("_interval"):
+            keys[key] = f"{value} days" if key == "maximum_interval" else max(value, 1)
+    return {_RENAMED.get(key, key): value for key, value in keys.items()}
+
+
+def _cards(collection: Collection, now: int) -> dict[str, str]:
+    cards = collection.cards.query("status == 'active' and state != 'new'")
+    days = (cards["due"] - collection.day_zero) // DAY - (now - collection.day_zero) // DAY
+    lowest = {"steps_left": 1, "interval": 1, "ease": 1.3, "stability": 0.001, "difficulty": 1}
+    texts = "due " + days.fillna(0).clip(-1e5, 1e5).map("{:g}".format).astype(str)
+    for field, least in lowest.items():
+        if len(known := cards[field].dropna()):
+            texts += known.clip(lower=least).map(f" {field} {{:g}}".format).reindex(cards.index, fill_value="")
+    return dict(zip(map(str, cards.index), texts, strict=True))

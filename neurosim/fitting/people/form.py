@@ -1,7 +1,8 @@
 """What rows of different items share: a learner's form and ability, and an item's easiness for all learners.
 
 Each is normal and is added to the margin. A Kalman filter takes the rows in order of time, and moves each chance
-that the filter of its item gave along that chance's slope.
+that the filter of its item gave along that chance's slope. Each row waits for the one before, so the lanes of a vector
+are sets of parameters.
 """
 
 import math
@@ -10,170 +11,184 @@ from typing import NamedTuple
 import numpy as np
 
 from neurosim.compiled.jit import inline, kernel
-from neurosim.compiled.vectors import Array
+from neurosim.compiled.vectors import CACHE_LINE, Array, Lanes, convert, gather, load_lines, store
 from neurosim.engine.traces.filtering import Predictions
 from neurosim.io.durations import DAY
-from neurosim.laws.read_out import FORM_DAYS, FORM_SDS
+from neurosim.laws.read_out import FORM_DAYS
 from neurosim.scenario.histories import Histories
 
 SLOW_FORM, FAST_FORM, ABILITY = range(3)  # a learner's states
+SETS = CACHE_LINE // 8  # lanes
 _CERTAINTY = 1e-6
 
 
-class Effects(NamedTuple):
-    """The posterior of the random effects, as of each learner's latest row."""
+class Tracked(NamedTuple):
+    """The posterior of the random effects as of each learner's latest row. In the kernel, a last axis is the lane.
+
+    The count of passes among the rows that are *asked* about is followed as a linear function of those effects.
+    """
 
     learners: Array  # [learner, state]
     covariance: Array  # [learner, state, state]
     easiness: Array
     variance: Array  # of the easiness
+    count_with_states: Array  # [learner, state]: the count's covariance with them
+    count_by_item: Array  # its slope in each easiness
+    count_sums: Array  # its variance from the learners' states, and its slope in the margin
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     """In order of time."""
 
-    place: Array  # among the `Predictions`
     learner: Array
     item: Array
     passed: Array
     informs: Array
     asked: Array
-    kept: Array  # [row, state]: how much of each part of form lasts from the learner's row before
+    kept: Array  # [state, row]: how much of each part of form lasts from the learner's row before
     starts: Array  # of the groups of rows at one instant, which do not see each other's outcomes
 
 
-class _Asked(NamedTuple):
-    """The count of passes among the rows that are asked about, as a linear function of what is shared."""
+def in_time(histories: Histories, asked: Array) -> tuple[Array, Rows]:
+    """The order of time, and the rows in it. Of those at one instant, the ones that are `asked` about come last."""
+    instants, count = 2 * histories.tick + asked, len(asked)
+    order = np.argsort(instants)  # with the sort below, twice as quick as a stable one
+    opens = np.diff(instants[order], prepend=instants.min() - 1) != 0
+    order = np.sort(opens.cumsum() * count + order) % count
+    learner, item = [np.zeros(count, np.uint32)] * 2  # Numba checks a signed index for wrapping
+    if histories.pairs:
+        learner, item = (numbers.astype(np.uint32)[histories.item[order]] for numbers in histories.pairs)
+    by_learner, days = np.argsort(learner, kind="stable"), np.zeros(count, np.float32)
+    days[by_learner[1:]] = np.diff(histories.tick[order][by_learner]).clip(0) / DAY
+    kept = np.exp(-np.minimum(days / np.array(FORM_DAYS, np.float32)[:, None], 30))
+    passed, informs = histories.recalled[order], (histories.known & histories.counts)[order]
+    starts = np.append(np.flatnonzero(opens), count).astype(np.uint32)
+    return order, Rows(learner, item, passed, informs, asked[order], kept, starts)
 
-    with_states: Array  # [learner, state]: its covariance with them
-    by_item: Array  # its slope in each easiness
-    sums: Array  # its variance from the learners' states, and its slope in the margin
 
+def track(rows: Rows, predictions: Predictions, sds: Array, easiness: Array, chances: Array) -> Tracked:
+    """Fill the `chances`. They and the `predictions` are [set, row], and a lasting slope is here one in the margin.
 
-class Tracked(NamedTuple):
-    chances: Array
-    """In order of time."""
-    effects: Effects
-    variance: float
-    """Of the count of passes among the rows that were asked about, from the doubt about what they share."""
-    slope: float
-    """Of that count, in the margin."""
-
-
-class Timeline:
-    """The rows of a log in order of time. Those that are `asked` about come last, and have no outcome."""
-
-    def __init__(self, histories: Histories, places: Array, asked: Array) -> None:
-        self.order = order = np.argsort(2 * histories.tick + asked, kind="stable")
-        ticks, own = histories.tick[order], histories.item[order]
-        learner, item = [np.zeros(len(own), np.uint32)] * 2  # Numba checks a signed index for wrapping
-        if histories.pairs:
-            learner, item = (numbers.astype(np.uint32)[own] for numbers in histories.pairs)
-        by_learner, days = np.argsort(learner, kind="stable"), np.zeros(len(own), np.float32)
-        days[by_learner[1:]] = np.diff(ticks[by_learner]).clip(0) / DAY
-        kept = np.exp(-np.minimum(days[:, None] / np.array(FORM_DAYS, np.float32), 30))
-        starts = np.flatnonzero(np.r_[True, np.diff(2 * ticks + asked[order]), True]).astype(np.uint32)
-        informs = histories.known & histories.counts
-        columns = (column[order] for column in (histories.recalled, informs, asked))
-        self._rows = _Rows._make([places[order].astype(np.uint32), learner, item, *columns, kept, starts])
-        self._shape = tuple(int(numbers.max()) + 1 for numbers in histories.pairs or (learner, item))
-
-    def track(
-        self, predictions: Predictions, spread: float, form: float, ability: float, easiness: tuple[Array, Array]
-    ) -> Tracked:
-        """`easiness` has each item's mean and variance before the first row."""
-        (learners, items), variances = self._shape, np.square([*np.multiply(FORM_SDS, form), ability])
-        known = (np.zeros(items) + part for part in easiness)
-        effects = Effects(np.zeros((learners, 3)), np.tile(np.diag(variances), (learners, 1, 1)), *known)
-        asked, chances = _Asked(np.zeros((learners, 3)), np.zeros(items), np.zeros(2)), np.empty(len(self.order))
-        if spread:
-            predictions = predictions._replace(lasting_slope=predictions.lasting_slope / np.float32(spread))
-        else:  # an item has no ease to take up what lasts
-            predictions = predictions._replace(lasting_slope=predictions.slope)
-        _track(self._rows, predictions, variances, effects, asked, chances)
-        return Tracked(chances, effects, asked.sums[0] + asked.by_item**2 @ effects.variance, asked.sums[1])
+    `sds` is [state, set], and `easiness` [mean or variance, item, set], before the first row.
+    """
+    own = np.arange(SETS).clip(max=len(chances) - 1)  # spare lanes repeat the last set
+    variances, easiness = np.square(sds).take(own, -1), easiness.take(own, -1)
+    states = np.zeros((int(rows.learner.max()) + 1, 3, SETS))
+    covariance = np.tile(np.eye(3)[..., None] * variances, (len(states), 1, 1, 1))
+    count = np.zeros_like(states), np.zeros_like(easiness[0]), np.zeros((2, SETS))
+    tracked = Tracked._make([states, covariance, *easiness, *count])
+    _track(rows, predictions, own * len(rows.item), variances, tracked, chances, np.empty(SETS))
+    return tracked
 
 
 @inline
-def _let_time_pass(rows: _Rows, row: int, variances: Array, effects: Effects, asked: _Asked) -> None:
+def _get(array: Array, index: int) -> Lanes:
+    return load_lines(array, index * SETS, (0,))
+
+
+@inline
+def _add(array: Array, index: int, value: Lanes) -> None:
+    store(array, index * SETS, _get(array, index) + value)
+
+
+@inline
+def _scale(array: Array, index: int, factor: float) -> None:
+    store(array, index * SETS, _get(array, index) * factor)
+
+
+@inline
+def _let_time_pass(rows: Rows, row: int, variances: Array, tracked: Tracked) -> None:
     who = rows.learner[row]
-    for state in (SLOW_FORM, FAST_FORM):
-        kept = np.float64(rows.kept[row, state])
-        effects.learners[who, state] *= kept
-        asked.with_states[who, state] *= kept
+    for state in range(ABILITY):
+        kept = np.float64(rows.kept[state, row])
+        _scale(tracked.learners[who], state, kept)
+        _scale(tracked.count_with_states[who], state, kept)
         for other in range(3):
-            effects.covariance[who, state, other] *= kept
-            effects.covariance[who, other, state] *= kept
-        effects.covariance[who, state, state] += variances[state] * (1 - kept * kept)
+            _scale(tracked.covariance[who, state], other, kept)
+            _scale(tracked.covariance[who, other], state, kept)
+        _add(tracked.covariance[who, state], state, _get(variances, state) * (1 - kept * kept))
+
+
+@inline
+def _in_logit(states: Array, slope: Lanes, lasting: Lanes) -> Lanes:
+    """What the states of a learner, or their covariances with something, come to in a row's logit."""
+    return slope * (_get(states, SLOW_FORM) + _get(states, FAST_FORM)) + lasting * _get(states, ABILITY)
 
 
 class _Expected(NamedTuple):
     """A row's chance, and of its logit: the slopes in form and in what lasts, and the (co)variances."""
 
-    chance: float
-    slope: float
-    lasting: float
-    with_states: tuple[float, float, float]
-    variance: float
-    flattening: float  # by which that variance divides the logit
+    chance: Lanes
+    slope: Lanes
+    lasting: Lanes
+    with_states: tuple[Lanes, Lanes, Lanes]
+    variance: Lanes
+    flattening: Lanes  # by which that variance divides the logit
 
 
 @inline
-def _expect(rows: _Rows, row: int, predictions: Predictions, effects: Effects) -> _Expected:
-    who, item, place = rows.learner[row], rows.item[row], rows.place[row]
-    own = min(max(np.float64(predictions.chance[place]), _CERTAINTY), 1 - _CERTAINTY)
-    scale, mean, covariance = 1 / (own * (1 - own)), effects.learners, effects.covariance
-    slope, lasting = predictions.slope[place] * scale, predictions.lasting_slope[place] * scale
-    slow = slope * (covariance[who, 0, 0] + covariance[who, 0, 1]) + lasting * covariance[who, 0, 2]
-    fast = slope * (covariance[who, 1, 0] + covariance[who, 1, 1]) + lasting * covariance[who, 1, 2]
-    ability = slope * (covariance[who, 2, 0] + covariance[who, 2, 1]) + lasting * covariance[who, 2, 2]
-    variance = slope * (slow + fast) + lasting * (ability + lasting * effects.variance[item])
-    shift = slope * (mean[who, SLOW_FORM] + mean[who, FAST_FORM])
-    shift += lasting * (mean[who, ABILITY] + effects.easiness[item])
+def _expect(rows: Rows, row: int, predictions: Predictions, places: Lanes, tracked: Tracked) -> _Expected:
+    who, item = rows.learner[row], rows.item[row]
+    own = convert(gather(predictions.chance, row, places), np.float64)
+    own = np.minimum(np.maximum(own, _CERTAINTY), 1 - _CERTAINTY)
+    scale, covariance = 1 / (own * (1 - own)), tracked.covariance[who]
+    slope = convert(gather(predictions.slope, row, places), np.float64) * scale
+    lasting = convert(gather(predictions.lasting_slope, row, places), np.float64) * scale
+    slow, fast = _in_logit(covariance[SLOW_FORM], slope, lasting), _in_logit(covariance[FAST_FORM], slope, lasting)
+    ability = _in_logit(covariance[ABILITY], slope, lasting)
+    variance = slope * (slow + fast) + lasting * (ability + lasting * _get(tracked.variance, item))
+    shift = _in_logit(tracked.learners[who], slope, lasting) + lasting * _get(tracked.easiness, item)
     # MacKay's approximation to the mean of a logistic function over a normal logit.
-    flattening = math.sqrt(1 + math.pi / 8 * variance)
-    chance = 1 / (1 + math.exp(-(math.log(own * own * scale) + shift) / flattening))
-    chance = min(max(chance, _CERTAINTY), 1 - _CERTAINTY)
+    flattening = np.sqrt(1 + math.pi / 8 * variance)
+    chance = 1 / (1 + np.exp(-(np.log(own * own * scale) + shift) / flattening))
+    chance = np.minimum(np.maximum(chance, _CERTAINTY), 1 - _CERTAINTY)
     return _Expected(chance, slope, lasting, (slow, fast, ability), variance, flattening)
 
 
 @inline
-def _learn(rows: _Rows, row: int, expected: _Expected, effects: Effects) -> None:
+def _learn(rows: Rows, row: int, expected: _Expected, tracked: Tracked) -> None:
     who, item, noise = rows.learner[row], rows.item[row], expected.chance * (1 - expected.chance)
-    gain = 1 / (1 + noise * expected.variance)
-    surprise, with_item = gain * (rows.passed[row] - expected.chance), expected.lasting * effects.variance[item]
+    gain, with_item = 1 / (1 + noise * expected.variance), expected.lasting * _get(tracked.variance, item)
+    surprise, shrinking = gain * (np.float64(rows.passed[row]) - expected.chance), -noise * gain
     for state in range(3):
-        effects.learners[who, state] += expected.with_states[state] * surprise
+        _add(tracked.learners[who], state, expected.with_states[state] * surprise)
         for other in range(3):
             shared = expected.with_states[state] * expected.with_states[other]
-            effects.covariance[who, state, other] -= shared * noise * gain
-    effects.easiness[item] += with_item * surprise
-    effects.variance[item] -= with_item * with_item * noise * gain
+            _add(tracked.covariance[who, state], other, shared * shrinking)
+    _add(tracked.easiness, item, with_item * surprise)
+    _add(tracked.variance, item, with_item * with_item * shrinking)
 
 
 @inline
-def _add_to_count(rows: _Rows, row: int, expected: _Expected, asked: _Asked) -> None:
-    who, weight = rows.learner[row], expected.chance * (1 - expected.chance) / expected.flattening
+def _add_to_count(rows: Rows, row: int, expected: _Expected, tracked: Tracked) -> None:
+    weight = expected.chance * (1 - expected.chance) / expected.flattening
+    with_states = tracked.count_with_states[rows.learner[row]]
     for state in range(3):
-        slope = weight * (expected.lasting if state == ABILITY else expected.slope)
-        asked.sums[0] += slope * (2 * asked.with_states[who, state] + weight * expected.with_states[state])
-        asked.with_states[who, state] += weight * expected.with_states[state]
-    asked.by_item[rows.item[row]] += weight * expected.lasting
-    asked.sums[1] += weight * expected.slope
+        slope, own = expected.lasting if state == ABILITY else expected.slope, weight * expected.with_states[state]
+        _add(tracked.count_sums, 0, weight * slope * (2 * _get(with_states, state) + own))
+        _add(with_states, state, own)
+    _add(tracked.count_by_item, rows.item[row], weight * expected.lasting)
+    _add(tracked.count_sums, 1, weight * expected.slope)
 
 
 @kernel
 def _track(
-    rows: _Rows, predictions: Predictions, variances: Array, effects: Effects, asked: _Asked, chances: Array
-) -> None:
+    rows: Rows, predictions: Predictions, firsts: Array, variances: Array, tracked: Tracked, chances: Array,
+    scratch: Array,
+) -> None:  # fmt: skip
+    places = convert(_get(firsts, 0), np.int32)
     for group in range(len(rows.starts) - 1):
         start, stop = rows.starts[group], rows.starts[group + 1]
         for row in range(start, stop):
-            _let_time_pass(rows, row, variances, effects, asked)
-            expected = _expect(rows, row, predictions, effects)
-            chances[row] = expected.chance
+            _let_time_pass(rows, row, variances, tracked)
+            expected = _expect(rows, row, predictions, places, tracked)
+            store(scratch, 0, expected.chance)
+            for lane in range(len(chances)):
+                chances[lane, row] = scratch[lane]
             if rows.asked[row]:
-                _add_to_count(rows, row, expected, asked)
+                _add_to_count(rows, row, expected, tracked)
         for row in range(start, stop):
             if rows.informs[row]:
-                _learn(rows, row, _expect(rows, row, predictions, effects) if stop > start + 1 else expected, effects)
+                if stop > start + 1:
+                    expected = _expect(rows, row, predictions, places, tracked)
+                _learn(rows, row, expected, tracked)
