@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -16,14 +16,15 @@ from neurosim.api.vertices import Snapshot, of_result, of_simulation
 from neurosim.engine.live.simulation import Simulation
 from neurosim.errors import InputError, printable, refusal
 from neurosim.network.network import Graph
+from neurosim.reports.console import one_line
 from neurosim.reports.plots import new_axes
-from neurosim.reports.wording import shortened
 
 Positions: TypeAlias = dict[Hashable, tuple[float, float]]
 
 _WIDTH, _HEIGHT = 400, 250  # of the drawing, in points
 _LARGEST_VERTEX, _SMALLEST_LABELLED = 42, 19  # diameters, in points
 _LONGEST_NAME = 16
+_NAME_STYLE: dict[str, Any] = {"ha": "center", "va": "top", "size": 8, "parse_math": False}
 
 
 def draw(
@@ -59,7 +60,7 @@ def _draw_snapshot(axes: Axes, snapshot: Snapshot, title: str) -> Axes:
     columns = _columns(graph)
     positions = _positions(graph, columns)
     # Leave room for a name below each vertex, if that leaves the vertices large enough to hold a number.
-    retention = nx.get_node_attributes(graph, "retention")
+    retention = {vertex: data["retention"] for vertex, data in graph.nodes.items() if len(data["neurons"])}
     tallest = max(sum(1 if vertex in retention else 0.7 for vertex in column) for column in columns)
     pitch = min(_HEIGHT / tallest, _WIDTH / len(columns))
     labelled = pitch - 12 >= _SMALLEST_LABELLED
@@ -75,7 +76,11 @@ def _draw_snapshot(axes: Axes, snapshot: Snapshot, title: str) -> Axes:
         dots = axes.scatter(x, y, edgecolors="0.3", linewidths=outline, zorder=2, **style)  # type: ignore[arg-type]
     axes.figure.colorbar(dots, ax=axes, label="Share retained", format=PercentFormatter(1), shrink=0.8)
     for vertex, position in positions.items() if labelled else ():
-        _label(axes, vertex, position, retention.get(vertex), diameter)
+        below = 0, -diameter / (2 if vertex in retention else 4) - 2
+        axes.annotate(one_line(vertex, _LONGEST_NAME), position, below, textcoords="offset points", **_NAME_STYLE)
+        if (share := retention.get(vertex)) is not None:
+            colour = "black" if share > 0.6 else "white"
+            axes.text(*position, f"{share:.0%}", ha="center", va="center", size=min(10, diameter / 3), color=colour)
     axes.set(xlim=(0, 1), ylim=(1.03, -0.01), xticks=[], yticks=[])
     axes.set_title(printable(title), parse_math=False)
     axes.set_xlabel(printable(snapshot.caption), parse_math=False)
@@ -117,19 +122,5 @@ def _draw_edges(axes: Axes, graph: Graph, positions: Positions, column_width: fl
         styles.append("--" if skips else "-")
     if paths:
         width = min(1, 10 / math.sqrt(len(paths)))
-        axes.add_collection(
-            PathCollection(paths, facecolors="none", edgecolors="0.6", linewidths=width, linestyles=styles, zorder=1)
-        )
-
-
-def _label(
-    axes: Axes, vertex: Hashable, position: tuple[float, float], retention: float | None, diameter: float
-) -> None:
-    name = shortened(str(vertex), _LONGEST_NAME)
-    radius = diameter / (4 if retention is None else 2)
-    axes.annotate(
-        name, position, (0, -radius - 2), textcoords="offset points", ha="center", va="top", size=8, parse_math=False
-    )
-    if retention is not None:
-        colour = "black" if retention > 0.6 else "white"
-        axes.text(*position, f"{retention:.0%}", ha="center", va="center", size=min(10, diameter / 3), color=colour)
+        edges = PathCollection(paths, facecolors="none", edgecolors="0.6", linewidths=width, linestyles=styles)
+        axes.add_collection(edges)

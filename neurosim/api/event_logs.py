@@ -38,9 +38,8 @@ def _series_keys(table: pd.DataFrame, by: Columns = None) -> list[str]:
             raise refusal("by", name, f"the table has no such column. {suggest(name, map(str, columns))}")
     leading = columns[: columns.index("schedule")] if "schedule" in columns else []
     keys = [name for name in columns if str(name).partition(".")[0] in Scenario.model_fields]
-    return [
-        name for name in columns if name in ("schedule", *extra) or (name in keys and ("." in name or name in leading))
-    ]
+    swept = [name for name in keys if "." in name or name in leading]
+    return [name for name in columns if name in ("schedule", *extra, *swept)]
 
 
 def _require_log(events: pd.DataFrame) -> None:
@@ -49,32 +48,26 @@ def _require_log(events: pd.DataFrame) -> None:
 
 
 class _ByNeuron:
-    """A log's columns, with each neuron's events together and in order."""
+    """A log with each neuron's `events` together and in order, and some of its columns as arrays."""
 
     def __init__(self, events: pd.DataFrame, by: Columns) -> None:
         naming = {*_series_keys(events, by), "replicate", "neuron"}
-        self._keys = events[[name for name in events.columns if name in naming or name in _PLACES]]
+        self._keys = [name for name in events.columns if name in naming or name in _PLACES]
         neuron = events.groupby(list(naming & {*events}), sort=False, observed=True, dropna=False).ngroup().to_numpy()
         kind = np.select([events["event"] == "lost", events["event"] == "learned"], [_LOST, _LEARNED], _REINFORCED)
         columns: list[Array] = [kind.astype(np.int8), events["firings"].to_numpy(), events["time"].to_numpy(), neuron]
-        self._order = None if _in_order(columns) else np.lexsort(columns)
-        self.kind, self.firings, self.time, self.neuron = map(self.sorted, columns)
+        order = slice(None) if _in_order(columns) else np.lexsort(columns)
+        self.events = events[events.columns.intersection([*self._keys, "cause", "stability"])].iloc[order]
+        self.kind, self.firings, self.time, self.neuron = (column[order] for column in columns)
         self.goes_on = self.neuron[1:] == self.neuron[:-1]
         """Whether the next row is of the same neuron."""
         learned_twice = (self.kind[1:] == _LEARNED) & (self.kind[:-1] == _LEARNED) & (self.time[1:] == self.time[:-1])
         if (self.goes_on & (learned_twice | (self.firings[1:] < self.firings[:-1]))).any():
             raise InputError("The table mixes several logs of one neuron. Name the column that parts them, as `by`.")
 
-    def sorted(self, column: Array) -> Array:
-        return column if self._order is None else column[self._order]
-
     def table(self, rows: Array, figures: dict[str, Array]) -> pd.DataFrame:
         """The figures, after the columns that say whose events these rows are."""
-        return self._keys.iloc[self.positions(rows)].reset_index(drop=True).assign(**figures)
-
-    def positions(self, rows: Array) -> Array:
-        """Where these rows stand in the table."""
-        return rows if self._order is None else self._order[rows]
+        return self.events[self._keys].iloc[rows].reset_index(drop=True).assign(**figures)
 
 
 def _in_order(columns: list[Array]) -> bool:
@@ -97,24 +90,18 @@ def _require_watched(events: pd.DataFrame, until: float) -> None:
             raise refusal("until", until, f"{log} ends at {end:.12g}, and knows of no later loss. Give that time.")
 
 
-def _is_cut(events: pd.DataFrame, until: float, log: _ByNeuron) -> bool:
-    """Whether the rows stop before `until` because later ones were left out."""
-    if not (last := events["time"].max()) < until:
-        return False
+def _is_cut(events: pd.DataFrame, log: _ByNeuron, last: float, until: float) -> bool:
+    """Whether the rows stop at the time `last`, before `until`, because later ones were left out."""
     if isinstance(whole := events.attrs.get("source"), WholeLog):
-        keys = [
-            name
-            for name in (*_series_keys(whole.events), "replicate", "neuron")
-            if name in events and name in whole.events
-        ]
+        keys = list({*_series_keys(whole.events), "replicate", "neuron"} & {*events} & {*whole.events})
         later = whole.events.loc[whole.events["time"].between(last, until, inclusive="right"), keys]
         return not later.empty and not later.merge(events[keys].drop_duplicates()).empty
     # A log from a file has only its rows to go by: at the pace of its last losses, many more would have followed.
     losses, alive = np.flatnonzero(log.kind == _LOST), np.append(~log.goes_on, True) & (log.kind != _LOST)
     if "cause" in events:  # other losses come in bursts
-        losses = losses[~log.sorted(events["cause"].isin(["lesion", "contagion"]).to_numpy())[losses]]
+        losses = losses[~log.events["cause"].isin(["lesion", "contagion"]).to_numpy()[losses]]
     losses = losses[np.argsort(log.time[losses])[-_LAST_LOSSES:]]
-    rates = 1 / log.sorted(events["stability"].to_numpy(float)) if "stability" in events else np.ones(len(events))
+    rates = 1 / log.events["stability"].to_numpy(float) if "stability" in events else np.ones(len(events))
     left, gone, span = rates[alive].sum(), rates[losses].sum(), last - log.time[losses].min(initial=last)
     due = min(alive.sum(), _LAST_LOSSES * left / (left + gone) * (until - last) / span) if span and left else 0
     return bool(len(losses) == _LAST_LOSSES and due >= _LAST_LOSSES)
@@ -133,22 +120,20 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     """
     _require_log(events)
     _require_watched(events, until)
-    watched = events[events["time"] <= until] if events["time"].max() > until else events
-    log = _ByNeuron(watched, by)
+    end = events["time"].max()
+    log = _ByNeuron(events[events["time"] <= until] if end > until else events, by)
     retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
     if (retained == (log.kind == _LEARNED)).any():
         raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
-    if _is_cut(events, until, log):
-        end = events["time"].max()
-        raise refusal(
-            "until", until, f"the log seems cut off after {end:.12g}. Give the time of the cut, or the whole log."
-        )
+    if end < until and _is_cut(events, log, end, until):
+        problem = f"the log seems cut off after {end:.12g}. Give the time of the cut, or the whole log."
+        raise refusal("until", until, problem)
     first = np.flatnonzero(~retained)
     last = np.append(first[1:], len(retained))[: len(first)] - 1
     start, lost = log.time[first], log.kind[last] == _LOST
     figures = start, np.where(lost, log.time[last], until) - start, lost, last - first - lost
     lives = log.table(first, dict(zip(_OF_A_LIFE, figures, strict=True)))
-    return lives.assign(cause=watched["cause"].array.take(log.positions(last))) if "cause" in events else lives
+    return lives.assign(cause=log.events["cause"].array.take(last)) if "cause" in events else lives
 
 
 def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
@@ -165,9 +150,8 @@ def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
         raise InputError(f"The table needs rows, and the columns {list(_OF_A_LIFE)}. Give that of `lifetimes`.")
     if not (keys := _series_keys(lives, by)):
         return _kaplan_meier(lives)
-    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[
-        [*lives.columns.intersection(["duration", "lost", "replicate"])]
-    ]
+    needed = list(lives.columns.intersection(["duration", "lost", "replicate"]))
+    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[needed]
     return groups.apply(_kaplan_meier).reset_index(keys).reset_index(drop=True)
 
 
@@ -182,12 +166,8 @@ def _kaplan_meier(lives: pd.DataFrame) -> pd.DataFrame:
     weights = 1 / np.maximum(at_risk - losses, 1)
     variance = _spread_between(replicates, lost, endings, weights, np.cumsum(weights * losses / at_risk))
     trials = at_risk / np.append(1, share[:-1])
-    effective = np.divide(
-        1 - share,
-        share * variance * count / max(count - 1, 1),
-        out=np.full(len(ages), float(count)),
-        where=share * variance > 1e-18,
-    )
+    unbiased = share * variance * count / max(count - 1, 1)
+    effective = np.divide(1 - share, unbiased, out=np.full(len(ages), float(count)), where=share * variance > 1e-18)
     low, high = wilson_interval(share, np.minimum(trials, effective), t_quantile(count - 1))
     return pd.DataFrame({"age": ages, "survival": share, "ci_low": low.clip(0), "ci_high": high.clip(None, 1)})
 

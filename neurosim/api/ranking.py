@@ -17,7 +17,7 @@ from neurosim.errors import InputError, printable, refusal, suggest
 from neurosim.io.durations import TICKS, Duration, ticks
 from neurosim.reports.console import new_table
 from neurosim.reports.wording import difference
-from neurosim.runs.statistics import Differences
+from neurosim.runs.statistics import Moments, paired_half_width
 from neurosim.scenario.draws import LIFESPANS
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
@@ -136,12 +136,12 @@ def rank_layers(
         return np.asarray(run(scenario.replace(changes), workers=workers).trajectories[metric])
 
     def paired(first: Array, second: Array) -> list[float]:
-        differences = Differences(1)
-        differences.add(first, second)
+        differences = Moments((1,))
+        differences.add(first - second)
         random = model.is_random or bool(np.ptp(first - second))
         # Where no pair differed from the rest, one might still have: in all examples at once, or by the layers' gap.
         unseen = 1 if metric == "recall" else np.ptp([first.mean(), second.mean()]) or np.nan
-        mean, half = differences.mean.item(), differences.half_width(unseen).item() if random else 0
+        mean, half = differences.mean.item(), paired_half_width(differences, unseen).item() if random else 0
         return [mean, mean - half, mean + half]
 
     baseline, scores = score(None), [score(index) for index in range(len(spans))]

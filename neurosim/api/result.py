@@ -9,16 +9,13 @@ import pandas as pd
 
 from neurosim.engine.live.whole_log import remembered
 from neurosim.engine.model import Level
-from neurosim.errors import InputError, printable, refusal, suggest
-from neurosim.reports.charts import BANDS, MIDDLE, Band, chart_of
+from neurosim.errors import printable, refusal, suggest
+from neurosim.reports.charts import BANDS, MIDDLE, Band, Chart
 from neurosim.reports.leaderboard import Leaderboard
-from neurosim.runs.collect import Progress
-from neurosim.runs.compare.comparison import Comparer, Side
-from neurosim.runs.precision import Precision
-from neurosim.runs.quantiles import checked_quantiles, quantiles_of
-from neurosim.runs.stores import Store
+from neurosim.runs.collect import Precision, Progress, Summaries
+from neurosim.runs.comparison import Side
+from neurosim.runs.stores import Store, checked_quantiles
 from neurosim.runs.tables import COSTS, table_name
-from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import chosen
 from neurosim.theory.checks import check_study
 
@@ -35,20 +32,15 @@ class Result:
     """
 
     def __init__(
-        self,
-        scenario: Scenario,
-        store: Store,
-        summaries: dict[Level, pd.DataFrame],
-        precision: Precision | None,
-        checks: pd.DataFrame | None = None,
+        self, store: Store, summaries: Summaries, precision: Precision | None, checks: pd.DataFrame | None = None
     ) -> None:
-        self.scenario = scenario
+        scenario, replicates = store.study.scenario, store.study.replicates[0]
+        self.scenario = scenario.replace({"replicates": replicates}) if scenario.precision else scenario
         """The scenario as it ran, with its seed and its number of replicates."""
         self.precision = precision
         """If a precision was asked for: its `metric`, the half-widths `asked` and `widest`, and whether `reached`."""
         self._store, self._summaries, self._checks = store, summaries, checks
-        self._comparer = Comparer(store, summaries["all"].copy())
-        self._leaderboard = Leaderboard(self._comparer)
+        self._leaderboard = Leaderboard(store, summaries["all"].copy())
 
     @property
     def seed(self) -> int:
@@ -64,7 +56,7 @@ class Result:
     @cached_property
     def trajectories(self) -> pd.DataFrame:
         """For each schedule, replicate and time: a column for each metric."""
-        return self._trajectories("all")
+        return self._store.table("trajectories")
 
     @cached_property
     def draws(self) -> pd.DataFrame:
@@ -80,14 +72,13 @@ class Result:
     @cached_property
     def checks(self) -> pd.DataFrame:
         """For each claim and schedule: "holds", "violated" or "not applicable", why, and the figures."""
-        own = self._comparer
+        own = self._leaderboard
         return check_study(own.study, own.summary, own.rows) if self._checks is None else self._checks
 
     @cached_property
     def events(self) -> pd.DataFrame:
         """For each replicate that `probes.events` names: every neuron's events, with the columns of `replay`."""
-        if (table := self._store.table("events")) is None:
-            raise InputError("No events were recorded. Run with probes.events = true, or with a list of replicates.")
+        table = self._store.table("events")
         table.attrs = self._store.study.attributes_of_events
         return remembered(table)
 
@@ -106,7 +97,7 @@ class Result:
         >>> gaps.columns.tolist()
         ['forgetting.stability', 'schedule', 'time', 'metric', 'difference', 'ci_low', 'ci_high']
         """
-        return self._comparer.table(first, second)
+        return self._leaderboard.compare(first, second)
 
     def quantiles(
         self,
@@ -121,8 +112,8 @@ class Result:
         >>> ns.run("spacing", replicates=100).quantiles([0.05, 0.95]).columns.tolist()
         ['schedule', 'time', 'metric', 'quantile', 'value']
         """
-        shares, summary = checked_quantiles(quantiles), self.summary_by(by) if by else self._comparer.summary
-        values = quantiles_of(self._store, summary, by or "all", shares, progress)
+        shares, summary = checked_quantiles(quantiles), self.summary_by(by) if by else self._leaderboard.summary
+        values = self._store.quantiles(summary, by or "all", shares, progress)
         labels = summary.loc[summary.index.repeat(len(shares)), :"metric"].reset_index(drop=True)
         return labels.assign(quantile=np.tile(shares, len(summary)), value=values.ravel())
 
@@ -132,12 +123,7 @@ class Result:
 
     def trajectories_by(self, level: Literal["layer", "item"]) -> pd.DataFrame:
         """`trajectories` for each layer or item, if `probes.by` asked for it."""
-        return self._trajectories(self._measured(level))
-
-    def _trajectories(self, level: Level) -> pd.DataFrame:
-        table = self._store.table(table_name("trajectories", level))
-        assert table is not None
-        return table
+        return self._store.table(table_name("trajectories", self._measured(level)))
 
     def _measured(self, level: Level) -> Level:
         if level not in self._summaries:
@@ -177,9 +163,9 @@ class Result:
             raise refusal("band", band, 'should be "ci", "sd" or "quantiles".')
         if band == "quantiles":
             summary = summary[summary["metric"].isin([metric or measured[0], *COSTS])]
-            low, high = quantiles_of(self._store, summary, by or "all", np.array(MIDDLE)).T
+            low, high = self._store.quantiles(summary, by or "all", np.array(MIDDLE)).T
             summary = summary.assign(ci_low=low, ci_high=high)
-        return plot_chart(chart_of(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
+        return plot_chart(Chart(summary, self._store.study, metric, band, facets=not ax), self.scenario.title, ax)
 
     def _repr_html_(self) -> str:
         from neurosim.reports.report import notebook_view  # slow to import, and needed only in a notebook

@@ -1,26 +1,21 @@
 """`run` and `read_result`: from a scenario, or from a folder, to a result."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 
 from neurosim.api.result import Result
 from neurosim.engine.live.simulation import fresh_seed
-from neurosim.engine.model import Level
 from neurosim.errors import InputError, refusal, require_count
-from neurosim.runs.collect import Progress, collect
-from neurosim.runs.compare.comparison import Comparer
+from neurosim.runs.collect import Precision, Progress, collect
 from neurosim.runs.executors import workers_for
-from neurosim.runs.folder.folder import RunFolder, table_files
-from neurosim.runs.folder.scenario_file import without_history
-from neurosim.runs.folder.shards import ShardStore, stored
-from neurosim.runs.precision import Precision, first_replicates, more_replicates, precision_of
-from neurosim.runs.stores import InMemory, Store
+from neurosim.runs.folder.folder import RunFolder
+from neurosim.runs.folder.provenance import SCENARIO, without_history
+from neurosim.runs.stores import Store
 from neurosim.runs.study import Study
-from neurosim.runs.tables import Summary, table_name
-from neurosim.runs.workers import Workers
+from neurosim.runs.tables import table_name
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.unused_keys import refuse_unused_keys
@@ -69,45 +64,27 @@ def run(
     if not earlier:  # a folder takes only its own scenario, which an earlier release may have let through
         refuse_unused_keys(scenario)
     study = Study(scenario, manifest=earlier)
-    if scenario.precision:
-        study.resize(first_replicates(scenario, earlier["replicates"] if earlier else 0))
     _ = study.layout  # a bad cell is refused before anything is written or run
-    with stored(study, folder) if folder else nullcontext(InMemory(study)) as store:
-        store.prepare()
+
+    def simulated(store: Store) -> Result:
         with workers_for(study.plans, workers, executor) as working:
-            summaries, found = _simulate(store, working, progress)
-        result = Result(_as_run(scenario, study.replicates[0]), store, summaries, found)
-        if isinstance(store, ShardStore):
-            store.set_aside()
-            store.folder.finish(_final_files(result, summaries, store.folder), precision=found and found._asdict())
+            return Result(store, *collect(store, working, progress))
+
+    return _stored(study, folder, simulated) if folder else simulated(Store(study))
+
+
+def _stored(study: Study, folder: RunFolder, simulated: Callable[[Store], Result]) -> Result:
+    from neurosim.reports.report import run_report  # a run that is not stored loads neither templates nor Parquet
+    from neurosim.runs.folder.shards import stored
+
+    with stored(study, folder) as store:
+        result = simulated(store)
+        store.set_aside()
+        summaries = {table_name("summary", level): table for level, table in result._summaries.items()}
+        report = run_report(result, without_history(folder.started.files[SCENARIO].decode()))
+        facts = {"replicates": max(study.replicates), "precision": result.precision and result.precision._asdict()}
+        folder.finish({"checks": result.checks} | summaries, report, **facts)
     return result
-
-
-def _simulate(
-    store: Store, workers: Workers, progress: Progress | None
-) -> tuple[dict[Level, pd.DataFrame], Precision | None]:
-    study, scenario, summary = store.study, store.study.scenario, Summary(store.study)
-    while True:
-        collect(summary, store, workers, progress)
-        overall, count = summary.table("all"), study.replicates[0]
-        found = precision_of(Comparer(store, overall), scenario.precision) if scenario.precision else None
-        if found is None or found.reached or count == scenario.max_replicates:
-            return {level: overall if level == "all" else summary.table(level) for level in study.levels}, found
-        study.resize(min(more_replicates(count, found.widest, found.asked), scenario.max_replicates))
-        store.prepare()
-
-
-def _as_run(scenario: Scenario, replicates: int) -> Scenario:
-    return scenario.replace({"replicates": replicates}) if scenario.precision else scenario
-
-
-def _final_files(result: Result, summaries: dict[Level, pd.DataFrame], folder: RunFolder) -> dict[str, bytes]:
-    from neurosim.reports.report import run_report  # a run that is not stored need not load its libraries
-
-    files = table_files("checks", result.checks)
-    for level, summary in summaries.items():
-        files |= table_files(table_name("summary", level), summary)
-    return files | {"report.html": run_report(result, without_history(folder.scenario_text)).encode()}
 
 
 def read_result(path: str | Path) -> Result:
@@ -119,12 +96,12 @@ def read_result(path: str | Path) -> Result:
     ...     read_result(folder).seed
     3
     """
+    from neurosim.runs.folder.shards import ShardStore  # Parquet is slow to import
+
     folder = RunFolder(path)
     if not (manifest := folder.manifest())["complete"]:
         raise InputError(f"{folder.path} holds an unfinished run. Run the same command again to finish it.")
     study = Study(folder.scenario(), read=True, manifest=manifest)
     summaries = {level: folder.read_table(table_name("summary", level)) for level in study.levels}
     precision = Precision(**manifest["precision"]) if manifest.get("precision") else None
-    return Result(
-        study.scenario, ShardStore(study, folder, manifest), summaries, precision, folder.read_table("checks")
-    )
+    return Result(ShardStore(study, folder, manifest), summaries, precision, folder.read_table("checks"))

@@ -1,8 +1,8 @@
 """The retention of each vertex of a network: in a live simulation, or over the replicates of a run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
 from neurosim.api.result import Result
@@ -21,9 +21,8 @@ from neurosim.scenario.tables.vesicles import Vesicles
 from neurosim.theory.retention import NotApplicable, exact_retention
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """A graph in which each vertex with neurons has their mean `retention`."""
+class Snapshot(NamedTuple):
+    """A graph in which each vertex has the mean `retention` of its neurons, or None if it has none."""
 
     graph: Graph
     caption: str
@@ -36,7 +35,7 @@ def of_simulation(simulation: Simulation) -> Snapshot:
         data["neurons"] = [neuron.index for neuron in data["neurons"]]
     retained = np.array([neuron.retention for neuron in simulation.neurons])
     when = f"{simulation.scenario.time_unit.capitalize()} {simulation.env.now:g}"
-    return Snapshot(_with_retention(numbered, retained), _caption(when, simulation.schedule, "one replicate"))
+    return _snapshot(numbered, retained, when, simulation.schedule, "one replicate")
 
 
 def of_result(result: Result, time: float | str | None, schedule: str | None, exact: bool) -> Snapshot:
@@ -50,27 +49,22 @@ def of_result(result: Result, time: float | str | None, schedule: str | None, ex
         raise refusal("time", time, f"is past the run's last probe, {last / TICKS[plan.unit]:g}. Give an earlier one.")
     name = chosen_schedule(schedule, plan.timetables)
     plan = replace(plan, probes=np.array([tick]), metrics={"all": ["retained"]})
-    if exact or (
-        plan.model.dynamics.scales and not plan.model.dynamics.draws and isinstance(plan.timetables[name], Sessions)
-    ):
-        retention, method = _exact(plan, name), "exact"
+    dynamics = plan.model.dynamics
+    if exact or (dynamics.scales and not dynamics.draws and isinstance(plan.timetables[name], Sessions)):
+        try:
+            by_class, classes = exact_retention(plan, name)
+        except NotApplicable as reason:
+            raise refusal("exact", True, f"there is no exact retention, since {reason}. Remove it.") from None
+        retention, method = by_class[0, classes], "exact"
     else:
         retention, method = _simulated(plan, name, scenario.replicates), f"mean of {scenario.replicates:,} replicates"
     when = f"{plan.unit.capitalize()} {tick / TICKS[plan.unit]:g}"
-    return Snapshot(_with_retention(plan.model.graph(), retention), _caption(when, name, method))
+    return _snapshot(plan.model.graph(), retention, when, name, method)
 
 
 def _require_neurons(scenario: Scenario) -> None:
     if isinstance(scenario.network, Vesicles):
         raise InputError("Vesicles have no retention to draw. Plot their recall instead.")
-
-
-def _exact(plan: Plan, schedule: str) -> Array:
-    try:
-        retention, classes = exact_retention(plan, schedule)
-    except NotApplicable as reason:
-        raise refusal("exact", True, f"there is no exact retention, since {reason}. Remove it.") from None
-    return np.asarray(retention[0, classes])
 
 
 def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
@@ -84,15 +78,8 @@ def _simulated(plan: Plan, schedule: str, replicates: int) -> Array:
     return counts.T.ravel() / replicates
 
 
-def _with_retention(numbered: Graph, retention: Array) -> Graph:
-    graph: Graph = nx.DiGraph()
-    for vertex, data in numbered.nodes.items():
-        graph.add_node(vertex)
-        if len(data["neurons"]):
-            graph.nodes[vertex]["retention"] = float(retention[data["neurons"]].mean())
-    graph.add_edges_from(numbered.edges)
-    return graph
-
-
-def _caption(when: str, schedule: str, method: str) -> str:
-    return f"{when}, {method}" if schedule == NO_SCHEDULE else f"{when} of {schedule}, {method}"
+def _snapshot(graph: Graph, retention: Array, when: str, schedule: str, method: str) -> Snapshot:
+    """`graph` is a copy, whose vertices list the numbers of their neurons."""
+    for data in graph.nodes.values():
+        data["retention"] = float(retention[data["neurons"]].mean()) if len(data["neurons"]) else None
+    return Snapshot(graph, f"{when}, {method}" if schedule == NO_SCHEDULE else f"{when} of {schedule}, {method}")

@@ -3,8 +3,7 @@
 import io
 import sys
 import tomllib
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -81,22 +80,16 @@ def run(
 
     # All changes at once, since each `replace` would check every cell of a sweep again.
     options = {"replicates": replicates, "precision": precision, "max_replicates": max_replicates, "seed": seed}
-    changes = parse_settings(settings or []) | {key: value for key, value in options.items() if value is not None}
+    changes = parse_settings(settings) | {key: value for key, value in options.items() if value is not None}
     loaded = ns.load(scenario, changes)
-    with _executor(dask) as executor, progress_bar() as progress:
+    if dask is not None:
+        from neurosim.runs.cluster import connect  # Dask is an extra
+    with nullcontext() if dask is None else connect(dask) as executor, progress_bar() as progress:
         result = ns.run(loaded, workers=workers, out=out, executor=executor, progress=progress)
     print_result(result, output(), stored=bool(out))
     if out:
         say(f"\nStored in {out}; the report is {out / 'report.html'}.")
     raise typer.Exit(int((result.checks["verdict"] == "violated").any()))
-
-
-def _executor(address: str | None) -> AbstractContextManager[Executor | None]:
-    if address is None:
-        return nullcontext()
-    from neurosim.runs.cluster import connect
-
-    return connect(address)
 
 
 for command in (optimize, plan, fit, advise, quantiles, first_passage, probability, sensitivity):
@@ -114,14 +107,13 @@ def replay(
     """Print one replicate's events, neuron by neuron. Redirect it to a file to get them all, as CSV."""
     from neurosim.io.spreadsheets import csv_pieces
 
-    loaded = ns.load(scenario, parse_settings(settings or []))
+    loaded = ns.load(scenario, parse_settings(settings))
     with progress_bar():
         events = ns.replay(loaded, replicate, schedule, seed)
     if sys.stdout.isatty():
         say(events.to_string(index=False, max_rows=40))
-        say(
-            f"\n{len(events):,} events of {schedule or next(iter(loaded.schedules), 'none')}. Add > events.csv for all."
-        )
+        name = schedule or next(iter(loaded.schedules), "none")
+        say(f"\n{len(events):,} events of {name}. Add > events.csv for all.")
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # like every CSV file of ours, whatever the locale

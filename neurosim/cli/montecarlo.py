@@ -37,7 +37,7 @@ def _show(heading: str, shown: "DataFrame", whole: "DataFrame", out: Path | None
 
 def _ask(function: Any, heading: str, options: dict[str, Any], shorten: Callable[["DataFrame"], "DataFrame"]) -> None:
     require_new({"--out": (out := options.pop("out"))})
-    scenario = ns.load(options.pop("scenario"), parse_settings(options.pop("settings") or []))
+    scenario = ns.load(options.pop("scenario"), parse_settings(options.pop("settings")))
     with progress_bar() as progress:
         table = function(scenario, **options, progress=progress)
     level = "".join(f"{side} {options[side]:g}" for side in ("below", "above") if options.get(side) is not None)
@@ -52,7 +52,7 @@ def quantiles(
     out: Out = None,
 ) -> None:  # fmt: skip
     """Show how widely single replicates spread."""
-    from neurosim.runs.quantiles import checked_quantiles
+    from neurosim.runs.stores import checked_quantiles
 
     wanted = sorted(set(checked_quantiles(shares or [0.05, 0.5, 0.95])))
     require_new({"--out": out})
@@ -60,9 +60,7 @@ def quantiles(
         raise InputError(f"{scenario} holds a finished run. Remove --replicates, --seed and --set.")
     with progress_bar() as progress:
         run: dict[str, Any] = {"replicates": replicates, "seed": seed, "workers": workers, "progress": progress}
-        result = (
-            ns.read_result(scenario) if stored else ns.run(ns.load(scenario, parse_settings(settings or [])), **run)
-        )
+        result = ns.read_result(scenario) if stored else ns.run(ns.load(scenario, parse_settings(settings)), **run)
         table = result.quantiles(wanted, progress=progress)
     wide = table.iloc[:: len(wanted), :-2].copy()
     wide[[f"{100 * share:g}%" for share in wanted]] = table["value"].to_numpy().reshape(len(wide), -1)

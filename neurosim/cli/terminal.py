@@ -127,10 +127,10 @@ def parted(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
 
 
-def parse_settings(settings: list[str]) -> dict[str, Any]:
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     """KEY=VALUE pairs. A value is TOML, or else plain text, so `2 weeks` needs no inner quotes."""
     changes = {}
-    for setting in settings:
+    for setting in settings or ():
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not (key and equals):
             raise refusal("--set", setting, "should be KEY=VALUE, such as forgetting.stability=5.")

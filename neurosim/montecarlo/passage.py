@@ -47,7 +47,8 @@ def first_passage(
     if reason := question.why_not_by_neurons():
         raise InputError(f"first_passage follows neurons from loss to loss, but {reason}. It can follow `retained`.")
     plan, count = question.plan, question.scenario.replicates if replicates is None else replicates
-    plan = replace(plan, own_metrics={name: partial(_BetweenProbes.measure, plan) for name in plan.own_metrics})
+    if own := plan.own_metrics.get(question.metric):
+        plan = replace(plan, own_metrics={question.metric: lambda reading: own(_BetweenProbes(reading))})
     require_count("replicates", count, 1, 10**8)
     if (first := checked("start", start, ticks, plan.unit)) > question.tick:
         raise refusal("start", start, "comes after the end. Give an earlier one, or a later `until`.")
@@ -71,10 +72,6 @@ class _BetweenProbes:
         if name == "time" or (name == "recalled" and readers and (readers.has_luck or readers.drifts)):
             raise InputError(f"first_passage cannot follow `reading.{name}`, which changes between losses. Avoid it.")
         return getattr(self._reading, name)
-
-    @classmethod
-    def measure(cls, plan: Plan, reading: Any) -> Any:
-        return next(iter(plan.own_metrics.values()))(cls(reading))
 
 
 def _passages(plan: Plan, metric: str, schedule: str, crossed: Crossing, start: int, replicates: range) -> Array:

@@ -25,8 +25,7 @@ from neurosim.laws.read_out import recall_chance
 from neurosim.montecarlo.question import Crossing, Question, crossing, require_precision, value_with
 from neurosim.montecarlo.tilting import Proposal, effective_count, ladder, tuned, with_cut_sets
 from neurosim.runs.collect import Progress
-from neurosim.runs.precision import more_replicates
-from neurosim.runs.statistics import CONFIDENCE, t_quantile
+from neurosim.runs.statistics import CONFIDENCE, more_replicates, t_quantile
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.probes import OwnMetric
 from neurosim.theory.retention import NotApplicable, exact_retention

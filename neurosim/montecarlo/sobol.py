@@ -19,8 +19,7 @@ from neurosim.errors import InputError
 from neurosim.io.durations import Duration
 from neurosim.montecarlo.question import Question, require_precision
 from neurosim.runs.collect import Progress
-from neurosim.runs.precision import more_replicates
-from neurosim.runs.statistics import t_quantile
+from neurosim.runs.statistics import more_replicates, t_quantile
 from neurosim.scenario.distributions import Distribution
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.probes import OwnMetric

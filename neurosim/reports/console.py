@@ -24,6 +24,6 @@ def new_table(first: str, *others: str, numbers_first: bool = False) -> Table:
 
 
 def one_line(text: object, longest: int = 60) -> str:
-    """A cell may be given a page of text, and codes that a terminal would obey."""
+    """A name may be a page of text, with codes that a terminal would obey and that no font has."""
     line = _BLANKS_AND_CONTROLS.sub(" ", str(text)).strip()
     return line if len(line) <= longest else f"{line[: longest - 3]}..."

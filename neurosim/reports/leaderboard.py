@@ -5,22 +5,21 @@ from functools import cached_property
 import pandas as pd
 
 from neurosim.compiled.vectors import Array
-from neurosim.runs.compare.comparison import Comparer
+from neurosim.runs.blocks import Series
+from neurosim.runs.comparison import Comparer
+from neurosim.runs.stores import Store
 from neurosim.runs.tables import COSTS
-
-CellSchedule = tuple[int, str]
-"""A cell and a schedule."""
 
 _LOWER_IS_BETTER = ("error", "max_error", *COSTS)
 
 
-class Leaderboard:
+class Leaderboard(Comparer):
     """A paired difference reads both series in full, so the printout and the report share each one."""
 
-    def __init__(self, comparer: Comparer) -> None:
-        self._comparer, self.study, self.summary = comparer, comparer.study, comparer.summary
+    def __init__(self, store: Store, summary: pd.DataFrame) -> None:
+        super().__init__(store, summary)
         self.metric: str = self.summary["metric"].iloc[0]
-        self._gaps: dict[tuple[CellSchedule, CellSchedule, str], Array] = {}
+        self._gaps: dict[tuple[Series, Series, str], Array] = {}
 
     @cached_property
     def is_exact(self) -> bool:
@@ -32,16 +31,15 @@ class Leaderboard:
         """The metric's rows at the last probe of a cell, or of each cell, best first."""
         rows = self.summary
         if cell is not None:
-            series = (self._comparer.rows[cell, schedule] for schedule in self.study.schedules[cell])
+            series = (self.rows[cell, schedule] for schedule in self.study.schedules[cell])
             rows = rows.iloc[[row for metrics in series for row in metrics.get(self.metric, ())]]
         rows, swept = rows[rows["metric"] == self.metric], list(self.study.sweep)
         last = rows[rows["time"] == (rows.groupby(swept)["time"].transform("max") if swept else rows["time"].max())]
         return last.sort_values("mean", ascending=self.metric in _LOWER_IS_BETTER, kind="stable")
 
-    def gap(self, first: CellSchedule, second: CellSchedule, metric: str | None = None) -> Array:
+    def gap(self, first: Series, second: Series, metric: str | None = None) -> Array:
         """The paired difference and its interval, as [probe, (mean, low, high)], at the probes that both have."""
         key = first, second, metric or self.metric
         if key not in self._gaps:
-            jobs = self.study.job(*first), self.study.job(*second)
-            self._gaps[key] = self._comparer.figures(*jobs, [key[2]])[0].T
+            self._gaps[key] = self.figures(self.study.job(*first), self.study.job(*second), [key[2]])[0].T
         return self._gaps[key]

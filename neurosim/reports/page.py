@@ -1,7 +1,6 @@
 """A page of HTML that loads nothing from elsewhere. It takes what a console would be given to print."""
 
 import re
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CODE = 20_000  # characters
+_TEMPLATES = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_TEMPLATES.loader = PackageLoader(__package__, "")
 
 
 class Page:
@@ -26,15 +27,10 @@ class Page:
     def print(self, content: str | Table = "", /, *, style: str | None = None) -> None:
         """A bold line is a heading, and any other style becomes the classes of a paragraph."""
         if isinstance(content, Table):
-            headers = [str(column.header) for column in content.columns]
             rows = list(zip(*(column.cells for column in content.columns), strict=True))
-            sides = [column.justify for column in content.columns]
-            width = sum(map(_least_width, content.columns))
-            self._blocks.append({"kind": "table", "headers": headers, "rows": rows, "sides": sides, "width": width})
+            self._add("table", columns=content.columns, rows=rows, width=sum(map(_least_width, content.columns)))
         elif content.strip():
-            self._blocks.append(
-                {"kind": "heading" if style == "bold" else "text", "text": content.strip(), "style": style}
-            )
+            self._add("heading" if style == "bold" else "text", text=content.strip(), style=style)
 
     def heading(self, text: str) -> None:
         self.print(text, style="bold")
@@ -43,27 +39,29 @@ class Page:
         self.print(text, style="answer")
 
     def chart(self, chart: Chart) -> None:
-        self._blocks.append({"kind": "chart", "chart": laid_out(chart)})
+        self._add("chart", chart=laid_out(chart))
 
     def plots(self, described: dict[str, "Axes"]) -> None:
         """Their whole figures, side by side where there is room. A key says what one shows, for screen readers."""
-        from neurosim.reports.images import data_address  # matplotlib is slow to import
+        from neurosim.reports.plots import data_address  # matplotlib is slow to import
 
-        images = [{"text": text, "source": data_address(axes)} for text, axes in described.items()]
-        self._blocks.append({"kind": "figures", "images": images})
+        self._add("figures", images={text: data_address(axes) for text, axes in described.items()})
 
     def claims(self, rows: list[dict[Any, Any]]) -> None:
         """Each has a `label`, a `verdict` with its `style`, a `claim` and its `figures`."""
-        self._blocks.append({"kind": "claims", "rows": rows})
+        self._add("claims", rows=rows)
 
     def code(self, text: str) -> None:
-        self._blocks.append({"kind": "code", "text": text[:_MOST_CODE]})
+        self._add("code", text=text[:_MOST_CODE])
         if len(text) > _MOST_CODE:
             self.print(f"Shown: the first {_MOST_CODE:,} of {len(text):,} characters.", style="dim")
 
+    def _add(self, kind: str, **contents: object) -> None:
+        self._blocks.append({"kind": kind, **contents})
+
     def html(self, whole: bool = True) -> str:
         """A `whole` document, or a part for a notebook to put in its own."""
-        return _templates().get_template("page.html").render(title=self.title, blocks=self._blocks, whole=whole)
+        return _TEMPLATES.get_template("page.html").render(title=self.title, blocks=self._blocks, whole=whole)
 
 
 def _least_width(column: Column) -> int:
@@ -71,9 +69,3 @@ def _least_width(column: Column) -> int:
     cells = list(map(str, column.cells))
     pieces = cells if column.justify == "right" else " ".join(cells).split()
     return 2 + max(map(len, [*re.split("[ .]", str(column.header)), *pieces]))
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader(__package__, "")
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)

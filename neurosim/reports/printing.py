@@ -9,7 +9,7 @@ from neurosim.reports.console import Printer, new_table
 from neurosim.reports.leaderboard import Leaderboard
 from neurosim.reports.ranges import recall_ranges
 from neurosim.reports.wording import difference, spread_out, written
-from neurosim.runs.precision import Precision
+from neurosim.runs.collect import Precision
 from neurosim.runs.tables import COSTS, SHARES
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.sweep import as_text, described

@@ -3,12 +3,13 @@
 import numpy as np
 
 from neurosim.reports import printing
-from neurosim.reports.charts import chart_of
+from neurosim.reports.charts import Chart
 from neurosim.reports.console import new_table
-from neurosim.reports.leaderboard import CellSchedule, Leaderboard
+from neurosim.reports.leaderboard import Leaderboard
 from neurosim.reports.page import Page
 from neurosim.reports.printing import FinishedRun
 from neurosim.reports.wording import difference, spread_out
+from neurosim.runs.blocks import Series
 from neurosim.runs.tables import COSTS, SHARES
 from neurosim.scenario.sweep import described
 
@@ -51,7 +52,7 @@ def _add_layers(page: Page, result: FinishedRun) -> None:
     rows, best = result.summary_by("layer"), result._leaderboard.at_the_end()["schedule"].iloc[0]
     if 1 < rows["layer"].nunique() <= _MOST_DRAWN:
         page.heading(f"By layer, under {best}" if result.scenario.schedules else "By layer")
-        page.chart(chart_of(rows[rows["schedule"] == best], result._leaderboard.study))
+        page.chart(Chart(rows[rows["schedule"] == best], result._leaderboard.study))
 
 
 def _add_findings(page: Page, result: FinishedRun, rest: str, plots: int) -> None:
@@ -81,7 +82,7 @@ def _add_plots(page: Page, result: FinishedRun, most: int) -> None:
     first, *others = summary["metric"].unique()
     for metric in [first, *(name for name in others if name not in COSTS)][:most]:
         rows = summary if metric == first else summary[summary["metric"] == metric]
-        page.chart(chart_of(rows, leaderboard.study, metric))
+        page.chart(Chart(rows, leaderboard.study, metric))
     if crowded:
         page.print(f"Drawn: the best {_MOST_DRAWN} schedules.", style="dim")
 
@@ -107,7 +108,7 @@ def _add_pairs_over_time(page: Page, result: FinishedRun) -> None:
 
 def _add_pairs_of_a_sweep(page: Page, leaderboard: Leaderboard) -> None:
     """In some cells, the best schedule against the next. A cell with one schedule is compared with the first cell."""
-    study, pairs = leaderboard.study, list[tuple[CellSchedule, CellSchedule]]()
+    study, pairs = leaderboard.study, list[tuple[Series, Series]]()
     cells = spread_out(len(study.labels), _MOST_PAIRS)
     for cell in cells:
         ranked = [(cell, name) for name in leaderboard.at_the_end(cell)["schedule"]]

@@ -6,12 +6,13 @@ percent of a panel, so it fills any screen while its text keeps its size.
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.reports.charts import LABELS, ROW, Chart, MeanCurve, Panel
+from neurosim.reports.charts import Chart, MeanCurve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
 # Matplotlib's, so that a report and `plot` agree.
@@ -51,20 +52,12 @@ def _axis(values: list[Array], start: float, stop: float) -> _Axis:
 
 
 def laid_out(chart: Chart) -> dict[str, Any]:
-    names = dict.fromkeys(curve.name for curve in chart.curves)
-    colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(names)}
-    times = [curve.time for curve in chart.curves] + [row for panel in chart.panels for row, _ in panel.practices]
+    colours: dict[str | None, str] = {None: "currentColor", **dict(zip(chart.names, cycle(_COLOURS)))}
+    times = [curve.time for curve in chart.curves] + [row for panel in chart.panels for row, *_ in panel.practices]
     across = _axis(times, _MARGIN, 100 - _MARGIN)
     ups = {metric: _upward(chart, metric) for metric in {panel.metric for panel in chart.panels}}
-    return {
-        "across": chart.across,
-        "legend": [(label, colours[name]) for name, label in chart.legend.items()],
-        "key": chart.key,
-        "note": chart.note,
-        "time_label": chart.time_label,
-        "ticks": across.ticks(4 if chart.across else 7),
-        "panels": [_panel(panel, across, ups[panel.metric], colours) for panel in chart.panels],
-    }
+    panels = [_panel(panel, across, ups[panel.metric]) for panel in chart.panels]
+    return vars(chart) | {"colours": colours, "ticks": across.ticks(4 if chart.across else 7), "panels": panels}
 
 
 def _upward(chart: Chart, metric: str) -> _Axis:
@@ -76,16 +69,11 @@ def _upward(chart: Chart, metric: str) -> _Axis:
     return _axis([np.array([0, 1])] if metric in SHARES else values, 100 * (1 - chart.strip) - _MARGIN, _MARGIN)
 
 
-def _panel(panel: Panel, across: _Axis, up: _Axis, colours: dict[str, str]) -> dict[str, Any]:
-    return {
-        "label": LABELS.get(panel.metric, panel.metric),
-        "titles": panel.title.splitlines(),
+def _panel(panel: Panel, across: _Axis, up: _Axis) -> dict[str, Any]:
+    return vars(panel) | {
         "ticks": up.ticks(5, ".0%") if panel.metric in SHARES else up.ticks(3 if panel.metric in COSTS else 6, ".8g"),
-        "curves": [_curve(curve, across, up) | {"colour": colours[curve.name]} for curve in panel.curves],
-        "practices": [
-            (across(times), round(100 - 100 * ROW * (row + 0.7), 2), "currentColor" if name is None else colours[name])
-            for row, (times, name) in enumerate(reversed(panel.practices))
-        ],
+        "curves": [_curve(curve, across, up) for curve in panel.curves],
+        "practices": [(across(times), name, round(100 - 100 * height, 2)) for times, name, height in panel.practices],
     }
 
 
@@ -102,7 +90,7 @@ def _curve(curve: MeanCurve, across: _Axis, up: _Axis) -> dict[str, Any]:
         "line": "" if curve.dotted else _path(means),
         "exact" if curve.dotted else "exact dashed": _path(points(*curve.exact)) if curve.exact else "",
     }
-    return {"dots": means if curve.marked else [], "paths": paths}
+    return {"name": curve.name, "dots": means if curve.marked else [], "paths": paths}
 
 
 def _path(points: Sequence[tuple[float, float]]) -> str:

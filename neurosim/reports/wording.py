@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import pandas as pd
 
-from neurosim.errors import printable
 from neurosim.runs.tables import SHARES
 
 
@@ -14,12 +13,6 @@ def spread_out(count: int, most: int) -> list[int]:
     steps = (int(round_ * 10**power) for power in range(7) for round_ in (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8))
     step = next(step for step in steps if count <= step * (most - 1) + 1)
     return [*range(0, count - 1, step), count - 1]
-
-
-def shortened(name: str, most: int = 60) -> str:
-    """A name for a plot. No font has control characters, and matplotlib would print them in a warning."""
-    name = printable(name)
-    return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
 def written(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """The unit of work: a block of replicates of one schedule, in one cell or in several of a family."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from neurosim.engine.model import Scores
 from neurosim.engine.plan import Plan
 from neurosim.engine.simulate import simulate, simulate_stack
 
+Series: TypeAlias = tuple[int, str]
+"""All the replicates of one schedule in one cell, by the number of the cell and the name of the schedule."""
+
 
 class Job(NamedTuple):
     schedule: str
@@ -22,8 +25,7 @@ class Job(NamedTuple):
     """If cells share the block, their values. `cell` is then the first of their family."""
 
     @property
-    def series(self) -> tuple[int, str]:
-        """A series is all the replicates of one schedule in one cell. This is its key."""
+    def series(self) -> Series:
         return self.cell, self.schedule
 
     @property
@@ -37,8 +39,7 @@ class Job(NamedTuple):
 class Finished(NamedTuple):
     job: Job
     scores: Scores
-    tables: Mapping[str, pa.Table] = {}
-    """Other tables by name, each with a column `replicate`. They are stored and mended with the trajectories."""
+    events: Sequence[pa.Table] = ()
 
 
 def available_cores() -> int:
@@ -54,8 +55,8 @@ def simulate_block(plan: Plan, job: Job, cancelled: Callable[[], bool] = bool, t
     if job.stack:
         return Finished(job, simulate_stack(plan, job.schedule, job.stack, cancelled))
     scores = simulate(plan, job.schedule, job.replicates, cancelled, threads)
-    logs = [record(plan, job.schedule, stretch, cancelled) for stretch in _recorded(plan, job.replicates)]
-    return Finished(job, scores, {"events": pa.concat_tables(logs)} if logs else {})
+    recorded = _recorded(plan, job.replicates)
+    return Finished(job, scores, [record(plan, job.schedule, stretch, cancelled) for stretch in recorded])
 
 
 def _recorded(plan: Plan, replicates: range) -> list[range]:

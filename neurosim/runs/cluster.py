@@ -4,12 +4,10 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from neurosim.errors import InputError, refusal
-from neurosim.runs.blocks import available_cores
-from neurosim.runs.workers import OtherProcesses, Payload, Planned
 
 try:
     from distributed import Client, KilledWorker, Security, WorkerPlugin, rpc
@@ -17,13 +15,14 @@ try:
 except ImportError:
     raise InputError('Dask is not installed. In a checkout of neurosim, run: pip install ".[dask]"') from None
 
+FAILURES = KilledWorker, FutureCancelledError, ClosedClientError, OSError
 _SECONDS_TO_ANSWER = 5
 
 
 class _Delivery(WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands this to every worker once, also to those that join or restart later."""
 
-    def __init__(self, payload: Payload) -> None:
+    def __init__(self, payload: Any) -> None:
         self.payload = payload
 
     def setup(self, worker: object) -> None:
@@ -33,28 +32,20 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
         self.payload.discard()
 
 
-class Cluster(OtherProcesses):
-    failures = (*OtherProcesses.failures, KilledWorker, FutureCancelledError, ClosedClientError, OSError)
+def deliver(client: Client, payload: Any, stack: ExitStack) -> None:
+    """Keep a payload on every worker until the `stack` closes."""
+    name = f"neurosim-{payload.name}"
 
-    def __init__(self, plans: Planned, executor: Any, count: int | None) -> None:
-        self._client = executor._client
-        with self._reporting_failure():
-            threads = sum(self._client.nthreads().values())
-            super().__init__(plans, executor, count or threads or available_cores())
-            self._name, self.copies_to_send = f"neurosim-{self.payload.name}", 0
-            try:
-                self._client.register_plugin(_Delivery(self.payload), name=self._name)
-            except BaseException as error:
-                self.stop()
-                if isinstance(error, ImportError):
-                    raise InputError(f"The cluster lacks a package ({error}). Install neurosim on all of it.") from None
-                raise
-
-    def stop(self) -> None:
-        super().stop()
-        if self._client.status == "running":
+    @stack.callback
+    def withdraw() -> None:
+        if client.status == "running":
             with suppress(OSError, ValueError, ImportError):  # it may have gone, or never have had the plugin
-                self._client.unregister_worker_plugin(self._name)
+                client.unregister_worker_plugin(name)
+
+    try:
+        client.register_plugin(_Delivery(payload), name=name)
+    except ImportError as error:
+        raise InputError(f"The cluster lacks a package ({error}). Install neurosim on all of it.") from None
 
 
 async def _kind_at(address: str) -> object:

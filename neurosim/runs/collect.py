@@ -1,20 +1,68 @@
-"""Bringing a study to its number of replicates: what is stored is read, and the rest is simulated."""
+"""Bringing a study to its number of replicates, or its precision: what is stored is read, and the rest is simulated."""
 
+import math
 from collections.abc import Callable, Iterator
-from itertools import groupby, islice
-from typing import TypeAlias
+from itertools import combinations, groupby, islice
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
 
 from neurosim.engine.dynamics import Stack
+from neurosim.engine.model import Level
 from neurosim.runs.blocks import Finished, Job, split
+from neurosim.runs.comparison import Comparer
+from neurosim.runs.executors import Workers
+from neurosim.runs.statistics import more_replicates
 from neurosim.runs.stores import Store
 from neurosim.runs.tables import Summary
-from neurosim.runs.workers import Workers
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the replicates done and their total, over all schedules and cells."""
+Summaries: TypeAlias = dict[Level, pd.DataFrame]
 
 
-def collect(summary: Summary, store: Store, workers: Workers, progress: Progress | None) -> None:
+class Precision(NamedTuple):
+    """How far the 95% intervals of a run's first metric reach, over all means and paired differences at all probes."""
+
+    metric: str
+    asked: float
+    widest: float
+
+    @property
+    def reached(self) -> bool:
+        return self.widest <= self.asked
+
+
+def collect(store: Store, workers: Workers, progress: Progress | None) -> tuple[Summaries, Precision | None]:
+    """The summary at each level, and if a precision was asked for, how near it came."""
+    study, scenario, summary = store.study, store.study.scenario, Summary(store.study)
+    while True:
+        store.prepare()
+        _add_the_rest(summary, store, workers, progress)
+        overall, count = summary.table("all"), study.replicates[0]
+        found = _precision(Comparer(store, overall), scenario.precision) if scenario.precision else None
+        if found is None or found.reached or count == scenario.max_replicates:
+            return {level: overall if level == "all" else summary.table(level) for level in study.levels}, found
+        study.resize(min(more_replicates(count, found.widest, found.asked), scenario.max_replicates))
+
+
+def _precision(comparer: Comparer, asked: float) -> Precision:
+    """In a sweep, the differences are those between the schedules of each cell."""
+    study, metric = comparer.study, comparer.summary["metric"].iloc[0]
+    rows = comparer.summary[comparer.summary["metric"] == metric]
+    means = rows[["mean", "ci_low", "ci_high"]].to_numpy().T
+    pairs = (
+        comparer.figures(study.job(cell, first), study.job(cell, second), [metric])[0]
+        for cell, schedules in enumerate(study.schedules)
+        if metric in study.family_plan(cell).metrics["all"]
+        for first, second in combinations(schedules, 2)
+    )
+    widest = np.max([np.max([centre - low, high - centre]) for centre, low, high in (means, *pairs)])
+    return Precision(metric, asked, math.inf if np.isnan(widest) else float(widest))  # a mean without an interval
+
+
+def _add_the_rest(summary: Summary, store: Store, workers: Workers, progress: Progress | None) -> None:
     """Add to the summary all replicates that it lacks, in their order."""
     study, stretches = store.study, list(_stretches(summary, store))
     total, done = sum(len(job.replicates) for job in study.jobs()), sum(map(summary.count, study.jobs()))
@@ -69,4 +117,4 @@ def _by_cell(block: Finished, cells: list[int]) -> Iterator[Finished]:
     for place, cell in enumerate(cells):
         rows = slice(place * len(replicates), (place + 1) * len(replicates))
         scores = {key: values[rows] for key, values in block.scores.items()}
-        yield Finished(Job(schedule, replicates, cell), scores, block.tables)
+        yield Finished(Job(schedule, replicates, cell), scores, block.events)

@@ -1,5 +1,6 @@
 """Means, spreads and confidence intervals that can be built up block by block."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from typing import Self
@@ -13,6 +14,8 @@ from neurosim.compiled.vectors import Array
 CONFIDENCE = 0.95
 _SKEWED = 1.5
 _MANY_JUMPS = 100
+_MOST_GROWTH = 10  # a guess from few replicates is rough
+_SPARE = 1.05  # so that one more round is seldom needed
 
 
 @kernel
@@ -32,13 +35,14 @@ def _add_rows(values: Array, before: int, mean: Array, squares: Array, cubes: Ar
 class Moments:
     """Of the values in each column. Rows are added one by one, so it does not matter how they are cut up."""
 
-    def __init__(self, shape: tuple[int, ...], cubes: bool = False) -> None:
+    def __init__(self, shape: tuple[int, ...], cubes: bool = True) -> None:
         self.n, self.cubes = 0, np.zeros(shape if cubes else 0)
         self.mean, self.squares = np.zeros(shape), np.zeros(shape)  # the sum of squared distances from the mean
 
     def add(self, values: Array) -> None:
-        sums = (own.reshape(-1) for own in (self.mean, self.squares, self.cubes))
-        _add_rows(_read_only_rows(values), self.n, *sums)
+        rows = np.ascontiguousarray(values).reshape(len(values), -1)
+        rows.flags.writeable = False  # one type for the kernel, whether the values were simulated or read from a file
+        _add_rows(rows, self.n, *(own.reshape(-1) for own in (self.mean, self.squares, self.cubes)))
         self.n += len(values)
 
     @classmethod
@@ -66,7 +70,7 @@ def unseen_share(n: int) -> float:
 def mean_interval(moments: Moments, known_jump: float = 0) -> tuple[Array, Array]:
     """Student's interval, for moments as [probe, ...]. One replicate gives none.
 
-    Where the spread comes from a few jumps, the interval is widened on their side, as in `Differences.half_width`.
+    Where the spread comes from a few jumps, the interval is widened on their side, as in `paired_half_width`.
     Where no spread was seen, the replicates that might yet differ may do so by the whole range of the group's values
     at all probes, or by `known_jump`. If that is 0 too, nothing shows how far they might, and there is no interval.
     """
@@ -123,39 +127,21 @@ def _rare_bound(share: Array, trials: Array) -> Array:
     return bound
 
 
-def _read_only_rows(values: Array) -> Array:
-    """One type for the kernel, whether the values were simulated or read from a file."""
-    rows = np.ascontiguousarray(values).reshape(len(values), -1)
-    rows.flags.writeable = False
-    return rows
+def paired_half_width(differences: Moments, unseen_jump: Array | float) -> Array:
+    """Student's, widened for rare differences. One pair gives none.
+
+    A mean that is made of a few jumps may lack about t² of them by chance, as in Wilson's interval for a count of 0,
+    and that is added in quadrature. The size of a jump is the third central moment over the second, which vanishes for
+    normal differences. Where all the differences were alike, it is `unseen_jump`.
+    """
+    n, second, t = differences.n, differences.squares, t_quantile(differences.n - 1)
+    varies = second > n * (1e-9 * differences.mean) ** 2  # by more than rounding
+    jump = np.divide(np.abs(differences.cubes), second, out=np.zeros_like(second) + unseen_jump, where=varies)
+    return np.asarray(t * np.hypot(np.sqrt(second / (n * max(n - 1, 1))), t * jump / n))
 
 
-class Differences:
-    """The differences of pairs, in each column."""
-
-    def __init__(self, columns: int) -> None:
-        self._moments = Moments((columns,), cubes=True)
-
-    def add(self, first: Array, second: Array) -> None:
-        self._moments.add(first - second)
-
-    @property
-    def mean(self) -> Array:
-        return self._moments.mean
-
-    @property
-    def all_alike(self) -> Array:
-        return np.asarray(self._moments.squares == 0)
-
-    def half_width(self, unseen_jump: Array | float) -> Array:
-        """Student's, widened for rare differences. One pair gives none.
-
-        A mean that is made of a few jumps may lack about t² of them by chance, as in Wilson's interval for a count of
-        0, and that is added in quadrature. The size of a jump is the third central moment over the second, which
-        vanishes for normal differences. Where all the differences were alike, it is `unseen_jump`.
-        """
-        n, second, third = self._moments.n, self._moments.squares, self._moments.cubes
-        t = t_quantile(n - 1)
-        varies = second > n * (1e-9 * self.mean) ** 2  # by more than rounding
-        jump = np.divide(np.abs(third), second, out=np.zeros_like(second) + unseen_jump, where=varies)
-        return np.asarray(t * np.hypot(np.sqrt(second / (n * max(n - 1, 1))), t * jump / n))
+def more_replicates(replicates: int, widest: float, asked: float) -> int:
+    """Intervals shrink as 1/√n. The number is rounded up to two digits."""
+    wanted = replicates * min(_MOST_GROWTH, _SPARE * min(_MOST_GROWTH, widest / asked) ** 2)
+    step: int = 10 ** max(0, len(str(int(wanted))) - 2)
+    return math.ceil(wanted / step) * step

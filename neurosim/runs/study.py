@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from neurosim.engine.model import Level
 from neurosim.engine.plan import NO_SCHEDULE, Plan, make_plan
 from neurosim.errors import refusal, require_memory
 from neurosim.io.durations import TICKS
-from neurosim.runs.blocks import Job
+from neurosim.runs.blocks import Job, Series
 from neurosim.scenario.families import Family
 from neurosim.scenario.keys import KeyPath, lookup, plain, tables
 from neurosim.scenario.scenario import Scenario
@@ -25,9 +25,10 @@ from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import TorchModule
 
-RowsBySeries: TypeAlias = dict[tuple[int, str], dict[str, Array]]
+RowsBySeries: TypeAlias = dict[Series, dict[str, Array]]
 """The positions of a summary's rows, by cell and schedule and then by metric."""
 
+_FIRST_REPLICATES = 100  # of a run to a precision
 _BYTES_OF_KEPT_PLANS = 2**28
 _BYTES_FOR_A_SUMMARY_ROW = 200
 _BYTES_FOR_AN_EVENT = 150  # as a table, and again in pandas
@@ -64,7 +65,7 @@ class Plans:
                 plan = self._kept[cell] = self._plan(self.scenario(cell), self._inputs_of[cell])
                 for metrics in plan.metrics.values():
                     metrics[:] = [metric for metric in metrics if metric != self._without]
-                self._bytes += _bytes_of(self._kept[cell])
+                self._bytes += _bytes_of(plan)
             return self._kept[cell]
 
     def scenario(self, cell: int) -> Scenario:
@@ -92,16 +93,6 @@ def _bytes_of(plan: Plan) -> int:
     return plan.model.nbytes + sum(getattr(value, "nbytes", 0) for value in (plan.probes, *tables))
 
 
-class TableLayout(NamedTuple):
-    """What the tables of all cells must have in common, and how large they are."""
-
-    metrics: dict[Level, list[str]]
-    text_items: bool
-    block_sizes: dict[int, int]  # by the first cell of each family
-    bytes_of_a_replicate: dict[int, int]  # in memory, for all cells of each family
-    most_probes: int
-
-
 class Study:
     """With `read`, nothing is simulated, so stubs replace the user's functions, of which a folder has only names."""
 
@@ -116,7 +107,13 @@ class Study:
         """For each cell, that of its family. `plans.scenario` gives its own."""
         self.schedules = [list(cell.schedules) or [NO_SCHEDULE] for cell in self.scenarios]
         self.replicates = [cell.replicates for cell in self.scenarios]
-        self._read = read
+        if scenario.precision:  # no fewer than a folder holds, and enough to reach those whose events are asked for
+            listed = [own.probes.events for own, _ in self.families if isinstance(own.probes.events, tuple)]
+            least = [_FIRST_REPLICATES, *(number + 1 for numbers in listed for number in numbers)]
+            self.resize(min(max(*least, manifest["replicates"] if manifest else 0), scenario.max_replicates))
+        self.schedule_names = list(dict.fromkeys(name for names in self.schedules for name in names))
+        self.levels: list[Level] = ["all", *dict.fromkeys(level for own, _ in self.families for level in own.probes.by)]
+        self._positions = {tuple(labels.values()): cell for cell, labels in enumerate(self.labels)}
         self._probes: dict[int, Array] = {}
         shaping = list(filter(shapes_the_inputs, self.sweep))
         inputs_of = [tuple(labels[key] for key in shaping) for labels in self.labels]
@@ -147,14 +144,6 @@ class Study:
         return (self.job(cell, schedule) for cell, names in enumerate(self.schedules) for schedule in names)
 
     @cached_property
-    def schedule_names(self) -> list[str]:
-        return list(dict.fromkeys(name for names in self.schedules for name in names))
-
-    @cached_property
-    def levels(self) -> list[Level]:
-        return ["all", *dict.fromkeys(level for own, _ in self.families for level in own.probes.by)]
-
-    @cached_property
     def attributes_of_events(self) -> dict[Hashable, Any]:
         """For `DataFrame.attrs`: when the log ends, or if cells end apart, their labels and ends, earliest first."""
         timing = [key for key in self.sweep if key.partition(".")[0] in ("probes", "time_unit")]
@@ -166,46 +155,8 @@ class Study:
         return {"until": listed if len(set(ends.values())) > 1 else listed[0][1]}
 
     @cached_property
-    def layout(self) -> TableLayout:
-        """Plans every family, and so refuses a bad cell."""
-        metrics: dict[Level, dict[str, None]] = {level: {} for level in self.levels}
-        text_items, blocks, sizes, summary_rows, most_probes = False, {}, {}, 0, 0
-        for cell, count in Counter(self.firsts).items():
-            with in_cell(self.labels[cell]):
-                plan = self.plans[cell]
-                events, share = self._events(cell)
-            for level, names in plan.metrics.items():
-                metrics[level] |= dict.fromkeys(names)
-            text_items |= isinstance(plan.model.items.names[0], str)
-            rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
-            row_bytes = 24 + 8 * len(self.sweep)
-            size = 2 * (12 * plan.scores_in_a_replicate + row_bytes * rows) + events * share * _BYTES_FOR_AN_EVENT
-            sizes[cell] = round(count * len(plan.timetables) * size)
-            few = events * share * self.replicates[cell] <= _EVENTS_IN_A_BLOCK
-            blocks[cell] = plan.block_size if few else max(1, min(plan.block_size, _EVENTS_IN_A_BLOCK // events))
-            summary_rows += count * plan.scores_in_a_replicate * len(plan.timetables)
-            most_probes = max(most_probes, len(plan.probes))
-        sweep = f"sweep has {len(self.labels):,} cells, whose summary has {summary_rows:,} rows"
-        require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")
-        return TableLayout(
-            {level: list(names) for level, names in metrics.items()}, text_items, blocks, sizes, most_probes
-        )
-
-    def _events(self, cell: int) -> tuple[int, float]:
-        """How many events a recorded replicate has, estimated from the first, and the share that is recorded."""
-        plan, scenario = self.plans[cell], self.scenarios[cell]
-        if not plan.recorded or self._read:
-            return 0, 0.0
-        count = scenario.max_replicates if scenario.precision else scenario.replicates
-        if plan.recorded is not True and max(plan.recorded) >= count:
-            problem = f"the run has only the replicates 0 to {count - 1:,}. List some of those."
-            raise refusal("probes.events", list(plan.recorded), problem)
-        events = max(len(record(plan, schedule, range(1))) for schedule in plan.timetables)
-        return events, 1.0 if plan.recorded is True else min(len(plan.recorded) / self.replicates[cell], 1.0)
-
-    @cached_property
-    def _positions(self) -> dict[tuple[object, ...], int]:
-        return {tuple(labels.values()): cell for cell, labels in enumerate(self.labels)}
+    def layout(self) -> "Layout":
+        return Layout(self)
 
     def position(self, labels: Labels) -> int:
         return self._positions[tuple(labels[key] for key in self.sweep)]
@@ -220,6 +171,46 @@ class Study:
                 cell = self.position(chosen(self.sweep, dict(zip(self.sweep, labels, strict=True))))
             found.setdefault((cell, schedule), {})[metric] = rows
         return found
+
+
+class Layout:
+    """What the tables of all cells must have in common, and how large they are. It plans, or refuses, every family."""
+
+    def __init__(self, study: Study) -> None:
+        self.metrics: dict[Level, list[str]] = {level: [] for level in study.levels}
+        self.block_sizes: dict[int, int] = {}  # by the first cell of each family
+        self.bytes_of_a_replicate: dict[int, int] = {}  # in memory, for all cells of each family
+        self.text_items, self.most_probes, summary_rows = False, 0, 0
+        for cell, count in Counter(study.firsts).items():
+            with in_cell(study.labels[cell]):
+                plan = study.plans[cell]
+                events, share = _events(plan, study.scenarios[cell], study.replicates[cell])
+            for level, names in plan.metrics.items():
+                self.metrics[level] += [name for name in names if name not in self.metrics[level]]
+            self.text_items |= isinstance(plan.model.items.names[0], str)
+            rows = sum(len(plan.probes) * len(plan.groups(level)) for level in plan.metrics)
+            row_bytes = 24 + 8 * len(study.sweep)
+            size = 2 * (12 * plan.scores_in_a_replicate + row_bytes * rows) + events * share * _BYTES_FOR_AN_EVENT
+            self.bytes_of_a_replicate[cell] = round(count * len(plan.timetables) * size)
+            few = events * share * study.replicates[cell] <= _EVENTS_IN_A_BLOCK
+            most = plan.block_size
+            self.block_sizes[cell] = most if few else max(1, min(most, _EVENTS_IN_A_BLOCK // events))
+            summary_rows += count * plan.scores_in_a_replicate * len(plan.timetables)
+            self.most_probes = max(self.most_probes, len(plan.probes))
+        sweep = f"sweep has {len(study.labels):,} cells, whose summary has {summary_rows:,} rows"
+        require_memory(_BYTES_FOR_A_SUMMARY_ROW * summary_rows, sweep, "List fewer values, or probe less often.")
+
+
+def _events(plan: Plan, scenario: Scenario, replicates: int) -> tuple[int, float]:
+    """How many events a recorded replicate has, estimated from the first, and the share that is recorded."""
+    if not plan.recorded:
+        return 0, 0.0
+    count = scenario.max_replicates if scenario.precision else scenario.replicates
+    if plan.recorded is not True and max(plan.recorded) >= count:
+        problem = f"the run has only the replicates 0 to {count - 1:,}. List some of those."
+        raise refusal("probes.events", list(plan.recorded), problem)
+    events = max(len(record(plan, schedule, range(1))) for schedule in plan.timetables)
+    return events, 1.0 if plan.recorded is True else min(len(plan.recorded) / replicates, 1.0)
 
 
 def functions_of(scenario: Scenario) -> list[KeyPath]:

@@ -1,19 +1,18 @@
-"""The long tables of a run. Each starts with the swept keys, and then has `schedule`."""
+"""The summary of a run, and the form of its long tables: each starts with the swept keys, and then has `schedule`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from neurosim.compiled.vectors import Array
 from neurosim.engine.model import Level
 from neurosim.engine.plan import Plan
 from neurosim.io.durations import TICKS
 from neurosim.laws.law import RECALL
-from neurosim.runs.blocks import Finished, Job
+from neurosim.runs.blocks import Finished, Job, Series
 from neurosim.runs.statistics import Moments, mean_interval, share_interval, trusted_parts
 from neurosim.runs.study import Study
 from neurosim.scenario.schedules.series import Script, Sessions
@@ -27,11 +26,6 @@ def table_name(table: str, level: Level) -> str:
     return table if level == "all" else f"{table}_by_{level}"
 
 
-def as_frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
-    frame: pd.DataFrame = pa.concat_tables(tables, promote_options="default").to_pandas(split_blocks=False)
-    return frame
-
-
 def labelled_frame(blocks: Sequence[Mapping[str, Array]], labels: Sequence[Mapping[str, object]]) -> pd.DataFrame:
     """Blocks of rows with the same columns as one table, each with its labels in front."""
     owners = np.repeat(np.arange(len(blocks)), [len(block["time"]) for block in blocks])
@@ -39,19 +33,7 @@ def labelled_frame(blocks: Sequence[Mapping[str, Array]], labels: Sequence[Mappi
     return pd.DataFrame(front | {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]})
 
 
-def _front(study: Study, job: Job, rows: int) -> dict[str, Any]:
-    """The columns that say where rows come from. Categories are those of the whole run, so that all parts agree."""
-    columns, choices = {}, study.sweep | {"schedule": study.schedule_names}
-    for key, label in (study.labels[job.cell] | {"schedule": job.schedule}).items():
-        if isinstance(label, str):
-            codes = np.full(rows, choices[key].index(label), np.int32)
-            columns[key] = pa.DictionaryArray.from_arrays(codes, pa.array(choices[key]), safe=False)
-        else:
-            columns[key] = np.full(rows, label)
-    return columns
-
-
-def _grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
+def grid(study: Study, plan: Plan, level: Level, outer: int, inner: int) -> dict[str, Any]:
     """The columns `time` and any `layer` or `item`, for rows in the order [outer, probe, group, inner]."""
     groups = plan.groups(level)
     columns = {"time": np.tile(np.repeat(plan.probes / TICKS[plan.unit], len(groups) * inner), outer)}
@@ -92,7 +74,7 @@ class Summary:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._moments: dict[tuple[int, str], dict[tuple[Level, str], Moments]] = {}
+        self._moments: dict[Series, dict[tuple[Level, str], Moments]] = {}
 
     def count(self, job: Job) -> int:
         """The replicates so far in a job's series."""
@@ -114,10 +96,10 @@ class Summary:
         labels = [study.labels[cell] | {"schedule": schedule} for cell, schedule in in_order]
         return labelled_frame([rows[series] for series in in_order], labels)
 
-    def _rows(self, family: list[int], level: Level) -> Iterator[tuple[tuple[int, str], dict[str, Array]]]:
+    def _rows(self, family: list[int], level: Level) -> Iterator[tuple[Series, dict[str, Array]]]:
         plan = self.study.plans[family[0]]
         metrics, step = plan.metrics[level], max(1, _SCORES_AT_ONCE // plan.scores_in_a_replicate)
-        front = _grid(self.study, plan, level, 1, len(metrics))
+        front = grid(self.study, plan, level, 1, len(metrics))
         front["metric"] = np.resize(np.array(metrics, object), len(front["time"]))
         front["n"] = np.full(len(front["time"]), self.study.replicates[family[0]])
         for schedule, first in product(plan.timetables, range(0, len(family), step)):
@@ -126,7 +108,7 @@ class Summary:
             for own, columns in zip(series, figures.transpose(3, 1, 2, 4, 0).reshape(len(series), 4, -1), strict=True):
                 yield own, front | dict(zip(("mean", "sd", "ci_low", "ci_high"), columns, strict=True))
 
-    def _figures(self, plan: Plan, series: list[tuple[int, str]], level: Level, metric: str) -> list[Array]:
+    def _figures(self, plan: Plan, series: list[Series], level: Level, metric: str) -> list[Array]:
         """Each as [probe, series, group]."""
         moments, schedule = Moments.side_by_side([self._moments[own][level, metric] for own in series]), series[0][1]
         if not plan.is_random(schedule):
@@ -139,42 +121,3 @@ class Summary:
         # A user's function may itself be random, so the construction alone is not trusted.
         certain = _beyond_chance(plan, schedule, metric)[:, None, None] & (moments.squares == 0)
         return [moments.mean, moments.sd, *(np.where(certain, moments.mean, end) for end in ends)]
-
-
-def stored_tables(study: Study) -> list[str]:
-    """The tables that a folder holds as shards."""
-    events = any(own.probes.events for own, _ in study.families)
-    return [table_name("trajectories", level) for level in study.levels] + ["events"] * events
-
-
-def table_names(blocks: Sequence[Finished]) -> list[str]:
-    """The tables that these blocks have rows for."""
-    trajectories = [table_name("trajectories", level) for level, _ in blocks[0].scores]
-    return list(dict.fromkeys([*trajectories, *(name for block in blocks for name in block.tables)]))
-
-
-def table_of(study: Study, name: str, blocks: Sequence[Finished]) -> pa.Table:
-    """One of the `table_names` of consecutive blocks of one series."""
-    level = next((level for level in study.levels if table_name("trajectories", level) == name), None)
-    if level:
-        table = _trajectories(study, level, blocks)
-    else:
-        table = pa.concat_tables(block.tables[name] for block in blocks if name in block.tables)
-    front = _front(study, blocks[0].job, len(table))
-    return pa.table(front | dict(zip(table.column_names, table.columns, strict=True)))
-
-
-def _trajectories(study: Study, level: Level, blocks: Sequence[Finished]) -> pa.Table:
-    """A row for each replicate, probe and group. A metric that only other cells have is left empty."""
-    plan = study.family_plan(blocks[0].job.cell)
-    replicates = np.arange(blocks[0].job.replicates.start, blocks[-1].job.replicates.stop)
-    columns = {
-        "replicate": np.repeat(replicates, len(plan.probes) * len(plan.groups(level))),
-        **_grid(study, plan, level, len(replicates), 1),
-    }
-    for metric in study.layout.metrics[level]:
-        if metric in plan.metrics[level]:
-            columns[metric] = np.concatenate([block.scores[level, metric].reshape(-1) for block in blocks])
-        else:
-            columns[metric] = pa.nulls(len(columns["time"]), pa.float64())
-    return pa.table(columns)

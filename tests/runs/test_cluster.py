@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import neurosim as ns
 from neurosim.cli import main
-from neurosim.runs import cluster, workers
+from neurosim.runs import cluster, executors
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 
 
@@ -35,7 +35,7 @@ def test_a_cluster_gives_the_frames_of_threads_and_needs_no_files(client, tmp_pa
         patch.chdir(tmp_path)
         result = ns.run(scenario.replace({"network.path": "net.npz"}), executor=client.get_executor(), out="run")
     assert_same_run(result, expected)
-    assert not any(client.run(lambda: len(sys.modules["neurosim.runs.workers"]._received)).values())
+    assert not any(client.run(lambda: len(sys.modules["neurosim.runs.executors"]._received)).values())
 
 
 def test_a_cluster_loses_the_same_synapses(client):
@@ -47,7 +47,7 @@ def test_a_cluster_loses_the_same_synapses(client):
 def test_the_command_line_takes_an_address(client, tmp_path, monkeypatch):
     arguments = ["run", "spacing", "--replicates", "30", "--dask", client.scheduler.address, "--out", str(tmp_path)]
     monkeypatch.setattr(sys, "argv", ["neurosim", *arguments])
-    monkeypatch.setattr(workers, "simulate_block", pytest.fail)  # here, and not on the workers
+    monkeypatch.setattr(executors, "simulate_block", pytest.fail)  # here, and not on the workers
     with pytest.raises(SystemExit, match="0"):
         main()
     monkeypatch.undo()
@@ -105,7 +105,7 @@ def test_a_network_is_sent_once_and_again_only_to_a_process_that_lacks_it():
     assert len(post.sizes) > 5 and post.most_waiting == 3
 
     def restart(done, total):
-        workers._received.clear()
+        executors._received.clear()
 
     assert_same_run(ns.run(scenario, executor=Post(), workers=1, progress=restart), expected)
 

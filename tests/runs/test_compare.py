@@ -12,7 +12,7 @@ from scipy import stats
 import neurosim as ns
 from neurosim.reports.printing import print_result
 from neurosim.runs.folder import shards
-from neurosim.runs.statistics import Differences
+from neurosim.runs.statistics import Moments, paired_half_width
 from tests.support.builders import assert_same_run, figures, layered, paths, refusal_of, traces
 
 NEAR = {"schedules": {"plan": {"times": [0, 2, 6]}, "near": {"times": [0, 2.2, 6]}}}
@@ -110,18 +110,19 @@ def test_intervals_cover_the_exact_difference(second, replicates, most):
     """One long run is cut into many short ones."""
     scenario = traces({"probes": {"times": [5], "metrics": "recall"}, "schedules.near.times": [0, second]})
     exact = gaps(ns.run(scenario.replace({"forgetting.mode": "deterministic"})))[0]
-    result, differences = ns.run(scenario, replicates=1000 * replicates), Differences(1000)
-    differences.add(*(paths(result, "recall", name).reshape(replicates, 1000) for name in ("plan", "near")))
+    result, differences = ns.run(scenario, replicates=1000 * replicates), Moments((1000,))
+    differences.add((paths(result, "recall", "plan") - paths(result, "recall", "near")).reshape(replicates, 1000))
     assert exact != 0
-    assert 0.935 <= np.mean(np.abs(differences.mean - exact) <= differences.half_width(1 / 3)) <= most
+    assert 0.935 <= np.mean(np.abs(differences.mean - exact) <= paired_half_width(differences, 1 / 3)) <= most
 
 
 @pytest.mark.parametrize("against", [0, 0.3, 1])
 @pytest.mark.parametrize("expected", [0.1, 1, 2.5, 4, 6, 10, 30])
 def test_intervals_cover_however_few_pairs_differ(expected, against):
-    rng, differences = np.random.default_rng(1), Differences(3000)
-    differences.add(*(1.0 * (rng.random((200, 3000)) < rate / 200) for rate in (expected, against * expected)))
-    covered = np.abs(differences.mean - expected * (1 - against) / 200) <= differences.half_width(1)
+    rng, differences = np.random.default_rng(1), Moments((3000,))
+    first, second = (1.0 * (rng.random((200, 3000)) < rate / 200) for rate in (expected, against * expected))
+    differences.add(first - second)
+    covered = np.abs(differences.mean - expected * (1 - against) / 200) <= paired_half_width(differences, 1)
     assert covered.mean() >= 0.925
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import neurosim as ns
-from neurosim.runs import quantiles
+from neurosim.runs import stores
 from tests.support.builders import assert_same_table, layered, paths, refusal_of
 
 SHARES = [0, 0.05, 0.5, 1]
@@ -26,7 +26,7 @@ def test_they_are_those_of_the_trajectories_in_each_cell(by):
 
 def test_a_stored_run_that_does_not_fit_in_memory_is_read_in_passes(tmp_path, monkeypatch):
     expected = ns.run(layered(), replicates=9000, out=tmp_path).quantiles()
-    monkeypatch.setattr(quantiles, "memory_budget", lambda: 300_000)  # for two of the five probes at a time
+    monkeypatch.setattr(stores, "memory_budget", lambda: 300_000)  # for two of the five probes at a time
     assert_same_table(ns.read_result(tmp_path).quantiles(), expected)
 
 

@@ -1,6 +1,5 @@
 """The run folder: its manifest, its lock and its files. `docs/run-folder.md` has the format."""
 
-import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,15 +12,19 @@ import pandas as pd
 from neurosim.errors import InputError, refusal
 from neurosim.io.spreadsheets import csv_pieces
 from neurosim.io.writing import TEMPORARY, write_whole
-from neurosim.runs.folder.scenario_file import fingerprint_of, updated
+from neurosim.runs.folder.provenance import (
+    FORMAT_VERSION,
+    NETWORKS,
+    SCENARIO,
+    Provenance,
+    digest,
+    fingerprint_of,
+    updated,
+)
 from neurosim.scenario.loading import load
 from neurosim.scenario.scenario import Scenario
 
-FORMAT_VERSION = 1
 MEND = "Run the same command again to mend it."
-SCENARIO = "scenario.toml"
-NETWORKS = "the networks"
-"""The manifest's key for a digest of the weights, where a sweep has several networks."""
 _MANIFEST = "manifest.json"
 _TEXT = (".toml", ".csv", ".html")
 _FACTS = {"seed": int, "replicates": int, "complete": bool, "keys": dict, "inputs": dict, "files": dict}
@@ -31,25 +34,9 @@ class Damaged(InputError):
     """A file of the run is missing or altered. Running again mends it."""
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def table_files(name: str, table: pd.DataFrame) -> dict[str, bytes]:
-    """A table as CSV for people and spreadsheets, and as Parquet with exact types."""
-    return {
-        f"{name}.csv": b"".join(piece.encode() for piece in csv_pieces(table)),
-        f"{name}.parquet": table.to_parquet(index=False),
-    }
-
-
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.scenario_text = ""
-        """The scenario of the run that was started, without the user's comments."""
-        self._pending: Mapping[str, bytes] = {}
-        self._facts: dict[str, Any] = {}
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -93,41 +80,47 @@ class RunFolder:
         finally:
             lock.release()
 
-    def require_same(self, new: Mapping[str, Any]) -> None:
-        """Refuse unless the run that was started here has this manifest's keys and inputs."""
-        there, here = (one["keys"] | one["inputs"] for one in (self.manifest(), new))
+    def require_room_for(self, new: Mapping[str, Any]) -> None:
+        """Refuse unless the run that was started here has this manifest's keys and inputs, and did not go further."""
+        earlier = self.manifest()
+        there, here = (one["keys"] | one["inputs"] for one in (earlier, new))
         if changed := [key for key in there | here if there.get(key) != here.get(key)]:
             differences = "; ".join(
                 f"{key} is {there.get(key, 'absent')!s:.60} there and {here.get(key, 'absent')!s:.60} here"
                 for key in changed[:3]
             )
             raise refusal("out", str(self.path), f"holds another run: {differences}. Choose a new folder.")
+        if earlier["complete"] and (finished := earlier["replicates"]) > new["replicates"]:
+            problem = f"{self.path} already holds {finished:,}. Ask for at least so many, or choose a new folder."
+            raise refusal("replicates", new["replicates"], problem)
 
-    def start(self, manifest: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+    def start(self, new: Provenance) -> None:
         """Store the scenario and inputs. A finished run stays as it is, and so readable, until `finish` replaces it."""
-        self.scenario_text, self._pending = files[SCENARIO].decode(), files
-        self._facts = {fact: manifest[fact] for fact in ("replicates", "versions")}
+        self.started = new
         if not (earlier := self.earlier_run()):
-            self.write({_MANIFEST: json.dumps(manifest).encode()})  # first, so that the folder is known as ours
+            self.write({_MANIFEST: json.dumps(new.manifest).encode()})  # first, so that the folder is known as ours
         self.remove([*self.path.glob(TEMPORARY), *(self.path / "inputs").glob(TEMPORARY)])  # left by a crash
         if not (earlier and earlier["complete"]):
-            self._update(files)
-            self._pending = {}
+            self._update(new.files, versions=new.manifest["versions"])
 
     def expect(self, replicates: int) -> None:
-        self._facts["replicates"] = replicates
         if not (manifest := self.manifest())["complete"] and manifest["replicates"] != replicates:
-            self._update({})
+            self._update({}, replicates=replicates)
 
-    def finish(self, results: Mapping[str, bytes], **facts: object) -> None:
-        if (manifest := self.manifest())["complete"] and manifest["replicates"] == self._facts["replicates"]:
-            del self._facts["versions"]  # keep those that made the numbers
-        self._facts |= facts | {"complete": True}
-        self._update({**self._pending, **results}, unsynced=results)
+    def finish(self, tables: Mapping[str, pd.DataFrame], report: str, **facts: Any) -> None:
+        """Each table is written as CSV for people and spreadsheets, and as Parquet with exact types."""
+        results, manifest = {}, self.manifest()
+        for name, table in tables.items():
+            results[f"{name}.csv"] = b"".join(piece.encode() for piece in csv_pieces(table))
+            results[f"{name}.parquet"] = table.to_parquet(index=False)
+        results["report.html"] = report.encode()
+        if manifest["replicates"] != facts["replicates"]:  # or else keep those that made the numbers
+            facts["versions"] = self.started.manifest["versions"]
+        self._update((self.started.files if manifest["complete"] else {}) | results, results, **facts, complete=True)
 
-    def _update(self, files: Mapping[str, bytes], unsynced: Iterable[str] = ()) -> None:
-        """Write the files that differ, and the manifest. Text that the user has edited is kept."""
-        manifest, changed = self.manifest() | self._facts, {}
+    def _update(self, files: Mapping[str, bytes], unsynced: Iterable[str] = (), **facts: Any) -> None:
+        """Write the files that differ, and the manifest with these facts. Text that the user has edited is kept."""
+        manifest, changed = self.manifest() | facts, {}
         for name, data in files.items():
             path, digests = self.path / name, manifest["inputs" if name in manifest["inputs"] else "files"]
             with self.writing():

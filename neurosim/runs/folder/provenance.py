@@ -1,30 +1,28 @@
-"""What is needed to run a study again: its scenario and inputs as files, and a manifest of them."""
+"""A study as the files that run it again: its scenario, which a user may annotate, its inputs, and their manifest."""
 
+import hashlib
+import json
 import os
 import platform
 import re
 import tempfile
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import tomli_w
 
-from neurosim.errors import InputError, refusal
+from neurosim.errors import refusal
 from neurosim.io.durations import as_written
 from neurosim.network.network import Network
-from neurosim.runs.blocks import Job, simulate_block
-from neurosim.runs.folder.folder import FORMAT_VERSION, NETWORKS, SCENARIO, digest
-from neurosim.runs.folder.scenario_file import fingerprint
-from neurosim.runs.stores import Store
-from neurosim.runs.study import Study, functions_of, shapes_the_inputs
+from neurosim.runs.study import Study, shapes_the_inputs
 from neurosim.scenario.keys import KeyPath, Keys, dotted, names_a_file, plain
 from neurosim.scenario.settings import as_list
 from neurosim.scenario.sweep import Option, places, read_axes
@@ -32,16 +30,24 @@ from neurosim.scenario.tables.probes import metric_name
 from neurosim.scenario.tables.task import ARRAYS, Task
 from neurosim.scenario.tables.torch_module import module_name
 
+FORMAT_VERSION = 1
+SCENARIO = "scenario.toml"
+NETWORKS = "the networks"
+"""The manifest's key for a digest of the weights, where a sweep has several networks."""
+_FREE_TO_CHANGE = ("title", "replicates", "precision", "max_replicates")
+_LONGEST_VALUE = 200
 _PACKAGES = ("neurosim-forgetting", "numba", "numpy", "pandas", "pyarrow", "simpy")
-_REPLICATES_TO_TRY = 32
-_MOST_FLIPPED = 0.02  # share of recall readings: learning magnifies rounding, which can flip an example's answer
 _IN_MEMORY = {*ARRAYS, "table"}
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 class Provenance:
     def __init__(self, study: Study) -> None:
         scenario, built = study.scenario, list(study.plans.inputs.values())
-        self.study, self._inputs = study, dict[str, bytes]()
+        self._inputs: dict[str, bytes] = {}
         keys: Keys = plain(scenario)
         axes = read_axes(keys.pop("sweep", None))
         keys["time_unit"] = scenario.time_unit
@@ -56,19 +62,17 @@ class Provenance:
             axes[key] = [Option(label, self._stored(place, value)) for label, value in axes[key]]
         text = tomli_w.dumps(keys) + _sweep_as_toml(axes)
         self.files = self._inputs | {SCENARIO: text.encode()}
-        self._keys = fingerprint(tomllib.loads(text))
+        deciding = _fingerprint(tomllib.loads(text))
         if built and not alike:  # some may have been trained, and will be again
-            self._keys[NETWORKS] = digest("".join(digest(_saved(own.save)) for own, _ in built if own).encode())
-
-    def manifest(self) -> dict[str, Any]:
-        return {
+            deciding[NETWORKS] = digest("".join(digest(_saved(own.save)) for own, _ in built if own).encode())
+        self.manifest: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
-            "seed": self.study.scenario.seed,
-            "replicates": max(self.study.replicates),
+            "seed": scenario.seed,
+            "replicates": max(study.replicates),
             "complete": False,
-            "metrics": self.study.layout.metrics["all"],
-            "versions": _versions(),
-            "keys": self._keys,
+            "metrics": study.layout.metrics["all"],
+            "versions": versions(),
+            "keys": deciding,
             "inputs": {name: digest(data) for name, data in self._inputs.items()},
             "files": {SCENARIO: digest(self.files[SCENARIO])},
         }
@@ -128,42 +132,8 @@ class Provenance:
         return [self._plain(place, entry) for entry in entries]
 
 
-def require_same_code(store: Store, earlier: Mapping[str, Any]) -> None:
-    """A function's name or a version does not show what the code does, so some replicates are simulated again."""
-    study, release = store.study, earlier.get("versions", {}).get(_PACKAGES[0])
-    upgraded = release != _versions()[_PACKAGES[0]]
-    functions = {first: functions_of(study.scenarios[first]) for first in set(study.firsts)}
-    for job in study.jobs():
-        found = functions[study.firsts[job.cell]]
-        used = [dotted(place) for place in found if place[0] != "schedules" or place[1] == job.schedule]
-        if not (used or upgraded) or _gives_what_is_stored(store, job):
-            continue
-        if used:
-            raise InputError(
-                f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
-                "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
-            )
-        raise InputError(
-            f"The folder holds numbers from neurosim {release}, and this version gives others. "
-            "Finish the run with that version, or choose a new folder."
-        )
-
-
-def _gives_what_is_stored(store: Store, job: Job) -> bool:
-    if not (held := store.held(job)):
-        return True
-    job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
-    now = simulate_block(plan := store.study.plans[job.cell], job).scores
-    then = next(store.blocks(job, list(now))).scores
-    for (level, metric), values in now.items():
-        differ = ~np.isclose(values, then[level, metric][: len(values)], atol=1e-5, equal_nan=True)
-        if differ.mean() > (_MOST_FLIPPED if metric == "recall" and plan.model.learns else 0):
-            return False
-    return True
-
-
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
@@ -185,3 +155,70 @@ def _sweep_as_toml(axes: dict[str, list[Option]]) -> str:
             header, _, body = tomli_w.dumps({"sweep": {key: entry}}).partition("\n")
             text += f"\n[{header}]\n{body}"
     return text
+
+
+def _fingerprint(keys: Keys, prefix: str = "") -> dict[str, str]:
+    """Each dotted key that decides the numbers, with its value as short text."""
+    flat = {f"the order of {prefix[:-1]}": _short(list(keys))} if prefix in ("schedules.", "sweep.") else {}
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            flat |= _fingerprint(value, f"{prefix}{key}.")
+        elif prefix or key not in _FREE_TO_CHANGE:
+            flat[prefix + key] = _short(value)
+    return flat
+
+
+def _short(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:40]}... #{digest(text.encode())[:12]}"
+
+
+def fingerprint_of(file: bytes) -> dict[str, str] | None:
+    """None if the file is damaged."""
+    try:
+        return _fingerprint(tomllib.loads(file.decode("utf-8-sig")))
+    except (ValueError, TypeError, RecursionError):
+        return None
+
+
+def _without_cards(value: object) -> list[object]:
+    """Take the `cards` and `decks` out of each Anki schedule, wherever it stands, and give them."""
+    if isinstance(value, list):
+        return [found for inner in value for found in _without_cards(inner)]
+    if not isinstance(value, dict):
+        return []
+    own = [value.pop(key) for key in ("cards", "decks") if key in value and value.get("kind") == "anki"]
+    return own + _without_cards(list(value.values()))
+
+
+def without_history(text: str) -> str:
+    """The scenario for a report, which is made to be sent, and so must not carry a person's reviews."""
+    if not any(word in text for word in ("history", "cards", "decks")):
+        return text
+    keys = tomllib.loads(text)
+    sweep = keys.get("sweep", {})
+    networks = [keys.get("network", {}), *(option.get("value", option) for option in sweep.get("network", ()))]
+    removed = [network.pop("history") for network in networks if "history" in network]
+    for network in networks if removed else ():
+        network.pop("items", None)
+    removed += [sweep.pop(key) for key in list(sweep) if key.startswith("network.history")]
+    removed += _without_cards(keys)
+    note = "# network.history and any cards are left out here. scenario.toml has them.\n"
+    return note + tomli_w.dumps(keys) if removed else text
+
+
+def updated(old: bytes, new: bytes) -> bytes | None:
+    """The `old` file with its comments and layout, and the values of the `new`. None if it is of another run."""
+    import tomlkit  # slow, and seldom needed
+    from tomlkit.items import Item
+
+    if fingerprint_of(old) != fingerprint_of(new):
+        return None
+    document, keys, orphans = tomlkit.parse(old.decode("utf-8-sig")), tomllib.loads(new.decode()), ""
+    for key in _FREE_TO_CHANGE:
+        if key in keys and document.get(key) != keys[key]:
+            document[key] = keys[key]
+        elif key in document and key not in keys:
+            orphans += f"{comment}\n" if (comment := cast(Item, document.item(key)).trivia.comment) else ""
+            del document[key]
+    return (orphans + tomlkit.dumps(document)).encode()

@@ -14,25 +14,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from neurosim.engine.model import Level, Scores
-from neurosim.errors import InputError, refusal, require_memory
+from neurosim.engine.model import Scores
+from neurosim.errors import InputError, require_memory
 from neurosim.io.writing import TEMPORARY
-from neurosim.runs.blocks import Finished, Job
-from neurosim.runs.folder.folder import MEND, Damaged, RunFolder, digest
-from neurosim.runs.folder.provenance import Provenance, require_same_code
-from neurosim.runs.stores import Store
-from neurosim.runs.study import Study
-from neurosim.runs.tables import stored_tables, table_name, table_names, table_of
+from neurosim.runs.blocks import Finished, Job, simulate_block
+from neurosim.runs.folder.folder import MEND, Damaged, RunFolder
+from neurosim.runs.folder.provenance import Provenance, digest, versions
+from neurosim.runs.stores import Score, Store
+from neurosim.runs.study import Study, functions_of
+from neurosim.runs.tables import table_name
+from neurosim.scenario.keys import dotted
 
 _ROWS_IN_A_SHARD = 2**19
 _FEW_ROWS = 2**12  # are mostly Python to write, which another thread would only slow down
 _SECONDS_FOR_A_SHARD = 30  # at most this much finished work is lost in a crash
 _MOST_WAITING = 2
 _DIGITS = 16
+_REPLICATES_TO_TRY = 32
+_MOST_FLIPPED = 0.02  # share of recall readings: learning magnifies rounding, which can flip an example's answer
 _MAIN = "trajectories"
 _COMPANIONS = b"neurosim.tables"
 _RUN = b"neurosim.run"
@@ -52,14 +56,15 @@ class ShardStore(Store):
         deciding = json.dumps(manifest["keys"] | manifest["inputs"], sort_keys=True)
         self._identity = digest(deciding.encode())[:_DIGITS].encode()  # each shard carries it
         self._open: list[Finished] = []
-        self._rows, self._opened_at = 0, 0.0
-        self._writer = ThreadPoolExecutor(_MOST_WAITING, thread_name_prefix="neurosim-writer")
+        self._size, self._opened_at = 0, 0.0
+        self.writer = ThreadPoolExecutor(_MOST_WAITING, thread_name_prefix="neurosim-writer")
         self._waiting: deque[Future[None]] = deque()
         self._listed: dict[tuple[int, int], list[_Shard]] | None = None
 
     def _own(self, pattern: str) -> Iterator[Path]:
         """Files in the folders of this run's tables. Any other folder is the user's."""
-        return (path for name in stored_tables(self.study) for path in list((self.folder.path / name).glob(pattern)))
+        names = [*self._levels, *["events"] * any(own.probes.events for own, _ in self.study.families)]
+        return (path for name in names for path in list((self.folder.path / name).glob(pattern)))
 
     def _files(self) -> list[tuple[re.Match[str], Path]]:
         paths = sorted(self._own("*.parquet"), key=lambda path: path.name)
@@ -150,19 +155,19 @@ class ShardStore(Store):
         if (last.series, last.replicates.stop) != (block.job.series, block.job.replicates.start):
             self._close()
         if not self._open:
-            self._rows, self._opened_at = 0, time.monotonic()
+            self._size, self._opened_at = 0, time.monotonic()
         self._open.append(block)
-        self._rows += max([values.size for values in block.scores.values()] + list(map(len, block.tables.values())))
-        if self._rows >= _ROWS_IN_A_SHARD or time.monotonic() - self._opened_at > _SECONDS_FOR_A_SHARD:
+        self._size += max(sum(map(len, block.events)), *(values.size for values in block.scores.values()))
+        if self._size >= _ROWS_IN_A_SHARD or time.monotonic() - self._opened_at > _SECONDS_FOR_A_SHARD:
             self._close()
 
     def _close(self, most_waiting: int = _MOST_WAITING) -> None:
         """Write the open blocks on another thread, so that the workers are kept busy meanwhile."""
         blocks, self._open = self._open, []
-        if blocks and self._rows < _FEW_ROWS:
+        if blocks and self._size < _FEW_ROWS:
             self._write(blocks)
         elif blocks:
-            self._waiting.append(self._writer.submit(self._write, blocks))
+            self._waiting.append(self.writer.submit(self._write, blocks))
         while self._waiting and (len(self._waiting) > most_waiting or self._waiting[0].done()):
             self._waiting.popleft().result()
 
@@ -170,19 +175,23 @@ class ShardStore(Store):
         self._close(most_waiting=0)
         self._listed = None
 
-    def stop_writing(self) -> None:
-        self._writer.shutdown()
-
     def _write(self, blocks: Sequence[Finished]) -> None:
         cell, schedule = self._series(blocks[0].job)
         stem = f"{cell:06}-{schedule:06}-{blocks[0].job.replicates.start:010}-{blocks[-1].job.replicates.stop:010}"
-        companions = [name for name in table_names(blocks) if name != _MAIN]
+        companions = [name for name in self._names_of(blocks) if name != _MAIN]
         for name in [*companions, _MAIN]:
             metadata = {_COMPANIONS: json.dumps(companions), _RUN: self._identity}
             if name == "events":  # `pandas.read_parquet` gives these as `attrs`
                 metadata[b"PANDAS_ATTRS"] = json.dumps(self.study.attributes_of_events)
-            table = table_of(self.study, name, blocks).replace_schema_metadata(metadata)
-            data = _encoded(table, list(self.study.sweep))
+            table = self._rows(name, blocks).replace_schema_metadata(metadata)
+            pq.write_table(
+                table,
+                sink := pa.BufferOutputStream(),
+                use_dictionary=[column for column in table.column_names if column != "replicate"],
+                column_encoding={"replicate": "DELTA_BINARY_PACKED"},
+                write_statistics=[*self.study.sweep, "schedule", "replicate"],  # so that filters skip whole files
+            )
+            data = sink.getvalue().to_pybytes()
             files = {f"{name}/{stem}-{digest(data)[:_DIGITS]}.parquet": data}
             self.folder.write(files, unsynced=files)
 
@@ -195,7 +204,7 @@ class ShardStore(Store):
         if reached < job.replicates.stop:
             raise self._missing(_MAIN, reached)
 
-    def blocks(self, job: Job, scores: Sequence[tuple[Level, str]]) -> Iterator[Finished]:
+    def blocks(self, job: Job, scores: Sequence[Score]) -> Iterator[Finished]:
         probes = len(self.study.probes(job.cell))
         for shard in self._covering(job):
             found: Scores = {}
@@ -228,29 +237,45 @@ def stored(study: Study, folder: RunFolder) -> Iterator[ShardStore]:
     with folder.writing():
         provenance = Provenance(study)
     with folder.locked():
-        earlier, manifest = folder.earlier_run(), provenance.manifest()
-        store = ShardStore(study, folder, earlier or manifest)
+        earlier = folder.earlier_run()
+        store = ShardStore(study, folder, earlier or provenance.manifest)
         if earlier:
-            folder.require_same(manifest)
-            if earlier["complete"] and (finished := earlier["replicates"]) > manifest["replicates"]:
-                problem = f"{folder.path} already holds {finished:,}. Ask for at least so many, or choose a new folder."
-                raise refusal("replicates", manifest["replicates"], problem)
+            folder.require_room_for(provenance.manifest)
             store.recover()
-            require_same_code(store, earlier)
-        folder.start(manifest, provenance.files)
-        try:
+            _require_same_code(store, earlier.get("versions", {}).get("neurosim-forgetting"))
+        folder.start(provenance)
+        with store.writer:
             yield store
-        finally:
-            store.stop_writing()
 
 
-def _encoded(table: pa.Table, swept: list[str]) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        use_dictionary=[name for name in table.column_names if name != "replicate"],
-        column_encoding={"replicate": "DELTA_BINARY_PACKED"},
-        write_statistics=[*swept, "schedule", "replicate"],  # which let a reader's filters skip whole files
-    )
-    return bytes(sink.getvalue().to_pybytes())
+def _require_same_code(store: Store, release: str | None) -> None:
+    """A function's name or a version does not show what the code does, so some replicates are simulated again."""
+    study, upgraded = store.study, release != versions()["neurosim-forgetting"]
+    functions = {first: functions_of(study.scenarios[first]) for first in set(study.firsts)}
+    for job in study.jobs():
+        found = functions[study.firsts[job.cell]]
+        used = [dotted(place) for place in found if place[0] != "schedules" or place[1] == job.schedule]
+        if not (used or upgraded) or _gives_what_is_stored(store, job):
+            continue
+        if used:
+            raise InputError(
+                f"{' or '.join(used)} no longer gives the numbers that the folder holds: it has "
+                "changed, or draws random numbers of its own. Give the one that started the run, or a new folder."
+            )
+        raise InputError(
+            f"The folder holds numbers from neurosim {release}, and this version gives others. "
+            "Finish the run with that version, or choose a new folder."
+        )
+
+
+def _gives_what_is_stored(store: Store, job: Job) -> bool:
+    if not (held := store.held(job)):
+        return True
+    job = job._replace(replicates=held[0][:_REPLICATES_TO_TRY])
+    now = simulate_block(plan := store.study.plans[job.cell], job).scores
+    then = next(store.blocks(job, list(now))).scores
+    for (level, metric), values in now.items():
+        differ = ~np.isclose(values, then[level, metric][: len(values)], atol=1e-5, equal_nan=True)
+        if differ.mean() > (_MOST_FLIPPED if metric == "recall" and plan.model.learns else 0):
+            return False
+    return True

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from neurosim.runs import blocks, workers
+from neurosim.runs import blocks, executors
 from neurosim.runs.folder import shards
 from tests.support import ROOT
 from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
@@ -29,7 +28,7 @@ def small_parts_and_no_plot(monkeypatch):
 def simulated(monkeypatch):
     """The jobs that get simulated."""
     jobs = []
-    monkeypatch.setattr(workers, "simulate_block", lambda *task: jobs.append(task[1]) or blocks.simulate_block(*task))
+    monkeypatch.setattr(executors, "simulate_block", lambda *task: jobs.append(task[1]) or blocks.simulate_block(*task))
     return jobs
 
 
@@ -231,19 +230,14 @@ def test_a_users_function_is_supplied_again_and_must_do_the_same(tmp_path):
     assert_same_run(ns.run(every(2), replicates=50, out=tmp_path), ns.run(every(2), replicates=50))
 
 
-def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monkeypatch):
-    def with_notes(plan, job, *others):
-        notes = {"notes": pa.table({"replicate": job.replicates[:2]})} if job.replicates.start else {}
-        return blocks.simulate_block(plan, job, *others)._replace(tables=notes)
-
-    monkeypatch.setattr(workers, "simulate_block", with_notes)
-    monkeypatch.setattr(shards, "stored_tables", lambda _: ["trajectories", "trajectories_by_item", "notes"])
-    expected = ns.run(study())._store.table("notes")
-    assert expected.columns.tolist() == ["forgetting.stability", "schedule", "replicate"] and len(expected) == 16
-    ns.run(study(), out=tmp_path)
-    min((tmp_path / "notes").iterdir()).unlink()
-    assert "lacks a shard" in refusal_of(ns.read_result(tmp_path)._store.table, "notes")
-    assert_frame_equal(ns.run(study(), out=tmp_path)._store.table("notes"), expected)
+def test_events_are_stored_and_mended_with_the_shards_that_have_any(tmp_path):
+    scenario = study().replace({"probes.events": [BLOCK, BLOCK + 1]})
+    expected = ns.run(scenario).events
+    assert len(expected[["forgetting.stability", "schedule", "replicate"]].drop_duplicates()) == 8
+    ns.run(scenario, out=tmp_path)
+    min((tmp_path / "events").iterdir()).unlink()
+    assert "lacks a shard" in refusal_of(lambda: ns.read_result(tmp_path).events)
+    assert_frame_equal(ns.run(scenario, out=tmp_path).events, expected)
 
 
 def test_the_files_of_format_version_1_still_open():

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import neurosim as ns
 from neurosim.runs.folder import shards
-from neurosim.runs.folder.scenario_file import without_history
+from neurosim.runs.folder.provenance import without_history
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 
 NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]

@@ -1,1 +1,0 @@
-"""Paired comparisons between schedules and between the cells of a sweep."""
