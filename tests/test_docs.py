@@ -23,6 +23,7 @@ from distributed import LocalCluster
 
 import neurosim as ns
 from neurosim.cli import main
+from neurosim.compiled.serial_blas import serial_blas
 from neurosim.memo.table import SECTIONS
 from tests.support import ROOT
 from tests.support.anki import collection
@@ -82,7 +83,8 @@ def readers_folder(page, tmp_path, monkeypatch):
         (tmp_path / saved["name"]).write_text(saved["code"], "utf-8")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
-    yield
+    with serial_blas():  # whose threads spin while they wait, in an example that trains a small model
+        yield
     plt.close("all")
 
 
@@ -163,21 +165,24 @@ def sessions():
             yield pytest.param(page, [], id=f"{page.name}, skipped", marks=pytest.mark.skip(reason=reason))
 
 
-def export_from_anki(path):
-    log = dated_log()
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """Those that the pages take a reader to have: an export from Anki, a class's quizzes and its term."""
+    folder, log = tmp_path_factory.mktemp("files"), dated_log()
     rows = {"cid": log["item"], "ease": 1 + 2 * log["recalled"], "type": log["item"].duplicated().astype(int)}
     revlog = log[[]].assign(id=log["time"].dt.as_unit("ms").astype("int64"), factor=2500, counts=True, **rows)
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.write(collection(Path("collection.anki21"), revlog), "collection.anki21")
+    with zipfile.ZipFile(folder / "collection.colpkg", "w") as archive:
+        archive.write(collection(folder / "collection.anki21", revlog), "collection.anki21")
+    log.assign(pupil=log["item"].astype(int) % 4).to_csv(folder / "quizzes.csv")
+    (folder / "term.csv").write_text("unit,date\nCells,2027-01-11\nGenes,2027-01-25\n", "utf-8")
+    return folder
 
 
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(("page", "lines"), list(sessions()))
-def test_the_commands_run_and_print_what_is_shown(page, lines, monkeypatch, capsys):
+def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, monkeypatch, capsys):
     """In what is shown, `...` stands for any text."""
-    export_from_anki("collection.colpkg")
-    dated_log().assign(pupil=lambda log: log["item"].astype(int) % 4).to_csv("quizzes.csv")
-    Path("term.csv").write_text("unit,date\nCells,2027-01-11\nGenes,2027-01-25\n", "utf-8")
+    shutil.copytree(readers_files, ".", dirs_exist_ok=True)
     for line, shown in lines:
         words = shlex.split(line, comments=True)
         assert words[0] == "neurosim", f"Say in OTHER_PROGRAMS why this is not run: {line}"

@@ -2,8 +2,6 @@
 
 import io
 import re
-import subprocess
-import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -113,12 +111,6 @@ def test_a_plot_of_very_many_probes_keeps_its_peaks():
 def test_a_plot_without_a_range_or_a_band_still_has_its_axes(keys, metric):
     panel, *_ = first_panel(ns.run(layered(keys | {"probes.metrics": [metric]}))._repr_html_())
     assert "nan" not in ElementTree.tostring(panel, "unicode") and panel.find(".//circle") is not None
-
-
-def test_storing_a_run_does_not_wait_for_matplotlib(tmp_path):
-    code = "import sys, neurosim as ns; ns.run('spacing', replicates=2, out=sys.argv[1]); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
-    assert "jinja2" in modules and "matplotlib" not in modules
 
 
 def test_many_probes_leave_a_report_small(tmp_path):

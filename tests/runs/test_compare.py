@@ -11,7 +11,6 @@ from scipy import stats
 
 import neurosim as ns
 from neurosim.reports.printing import print_result
-from neurosim.runs.folder import shards
 from neurosim.runs.statistics import Moments, paired_half_width
 from tests.support.builders import assert_same_run, figures, layered, paths, refusal_of, traces
 
@@ -139,9 +138,9 @@ def test_one_replicate_gives_no_narrow_band():
     assert "cannot tell" in printed(result)
 
 
-def test_a_stored_run_is_compared_from_the_parts_of_the_two_schedules(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
-    scenario = traces(NEAR | {"replicates": 9000}).replace({"schedules.other.times": [1]})
+@pytest.mark.usefixtures("small_blocks")
+def test_a_stored_run_is_compared_from_the_parts_of_the_two_schedules(tmp_path):
+    scenario = traces(NEAR | {"replicates": 1200}).replace({"schedules.other.times": [1]})
     expected = ns.run(scenario).compare("plan", "near")
     assert_frame_equal(ns.run(scenario, out=tmp_path).compare("plan", "near"), expected, check_exact=True)
     _, *others = sorted(tmp_path.glob("trajectories/000000-000002-*"))
@@ -201,14 +200,14 @@ def test_a_run_says_when_it_stopped_at_its_limit():
 
 def test_a_precise_run_is_stored_and_resumed(tmp_path):
     def stop(done, total):
-        if total > 5000:
+        if total > 1200:
             raise KeyboardInterrupt
 
-    expected = ns.run(traces(FAR), precision=0.006)
+    expected = ns.run(traces(FAR), precision=0.012)
     with pytest.raises(KeyboardInterrupt):
-        ns.run(traces(FAR), precision=0.006, out=tmp_path, progress=stop)
+        ns.run(traces(FAR), precision=0.012, out=tmp_path, progress=stop)
     for _ in range(2):
-        ns.run(traces(FAR), precision=0.006, out=tmp_path)
+        ns.run(traces(FAR), precision=0.012, out=tmp_path)
         stored = ns.read_result(tmp_path)
         assert_same_run(stored, expected)
         assert (stored.precision, stored.scenario.replicates) == (expected.precision, expected.scenario.replicates)

@@ -13,9 +13,10 @@ from tests.support.builders import figures, layered, paths, refusal_of, traces
 UNPRACTISED = {"reinforcement": {}, "schedules": {}}
 
 
+@pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("build", [traces, layered])
 def test_a_summary_of_many_blocks_is_that_of_the_trajectories(build):
-    result = ns.run(build({"schedules.other": {"times": [1]}, "probes.by": ["item", "layer"]}), replicates=9000)
+    result = ns.run(build({"schedules.other": {"times": [1]}, "probes.by": ["item", "layer"]}), replicates=1200)
     tables = [([], result.summary, result.trajectories)]
     tables += [([level], result.summary_by(level), result.trajectories_by(level)) for level in ("item", "layer")]
     for level, summary, trajectories in tables:

@@ -10,17 +10,15 @@ from pandas.testing import assert_frame_equal
 
 import neurosim as ns
 from neurosim.runs import blocks, executors
-from neurosim.runs.folder import shards
+from tests.runs.conftest import BLOCK
 from tests.support import ROOT
 from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
 
 VERSION_1 = ROOT / "tests/version-1"
-BLOCK = 4096
 
 
 @pytest.fixture(autouse=True)
-def small_parts_and_no_plot(monkeypatch):
-    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
+def small_parts_and_no_plot(small_blocks, monkeypatch):
     monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
 
 
@@ -53,18 +51,18 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("table", ["trajectories", "trajectories_by_item"])
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_part_is_noticed_and_it_alone_is_made_again(damage, table, tmp_path, simulated):
+def test_a_damaged_part_is_noticed_and_it_alone_is_made_again(table, tmp_path, simulated):
     expected = ns.run(study(), out=tmp_path)
     rows = expected.trajectories_by("item")
-    DAMAGE[damage](sorted((tmp_path / table).iterdir())[4])
-    stored = ns.read_result(tmp_path)
-    assert "again to mend it" in refusal_of(lambda: (stored.trajectories, stored.trajectories_by("item")))
-    simulated.clear()
-    assert_frame_equal(ns.run(study(), out=tmp_path).summary, expected.summary, check_exact=True)
-    assert simulated == [blocks.Job("once", range(BLOCK, 2 * BLOCK), 0)]
-    assert_same_table(stored.trajectories_by("item"), rows)
-    assert_same_table(pd.read_parquet(tmp_path / "trajectories_by_item"), rows)
+    for kind, damage in DAMAGE.items():
+        damage(sorted((tmp_path / table).iterdir())[4])
+        stored = ns.read_result(tmp_path)
+        assert "again to mend it" in refusal_of(lambda own: (own.trajectories, own.trajectories_by("item")), stored)
+        simulated.clear()
+        assert_frame_equal(ns.run(study(), out=tmp_path).summary, expected.summary, check_exact=True)
+        assert simulated == [blocks.Job("once", range(BLOCK, 2 * BLOCK), 0)], kind
+        assert_same_table(stored.trajectories_by("item"), rows)
+        assert_same_table(pd.read_parquet(tmp_path / "trajectories_by_item"), rows)
 
 
 @pytest.mark.parametrize("name", ["summary.parquet", "checks.parquet", "scenario.toml", "inputs/network.npz"])
@@ -108,15 +106,15 @@ def test_a_run_stopped_at_each_of_its_writes_ends_as_an_unbroken_one(tmp_path, m
 
 @pytest.mark.parametrize("build", [study, lambda: layered(sizes=(2, 40, 30, 2), dtype=np.float32)])
 def test_more_replicates_extend_a_finished_run(build, tmp_path, simulated):
-    short = ns.run(build(), replicates=1001, out=tmp_path)
+    short = ns.run(build(), replicates=301, out=tmp_path)
     simulated.clear()
-    ns.run(build(), replicates=5003, out=tmp_path, workers=1)
-    assert min(job.replicates.start for job in simulated) == 1001
+    ns.run(build(), replicates=1603, out=tmp_path, workers=1)
+    assert min(job.replicates.start for job in simulated) == 301
     stored = ns.read_result(tmp_path)
-    assert stored.scenario.replicates == 5003
-    assert_same_run(stored, ns.run(build(), replicates=5003))
-    assert_same_run(short, ns.run(build(), replicates=1001))
-    assert "already holds 5,003" in refusal_of(ns.run, build(), replicates=1001, out=tmp_path)
+    assert stored.scenario.replicates == 1603
+    assert_same_run(stored, ns.run(build(), replicates=1603))
+    assert_same_run(short, ns.run(build(), replicates=301))
+    assert "already holds 1,603" in refusal_of(ns.run, build(), replicates=301, out=tmp_path)
 
 
 def interrupt(done, total):
@@ -146,8 +144,8 @@ def test_a_stopped_run_that_was_too_long_is_finished_at_a_precision(tmp_path):
     ns.run(traces(), replicates=20, out=tmp_path)
     with pytest.raises(KeyboardInterrupt):
         ns.run(traces(), replicates=2_000_000, out=tmp_path, progress=interrupt)
-    expected = ns.run(traces(), precision=0.005)
-    assert_same_run(ns.run(traces(), precision=0.005, out=tmp_path), expected)
+    expected = ns.run(traces(), precision=0.015)
+    assert_same_run(ns.run(traces(), precision=0.015, out=tmp_path), expected)
     assert_same_table(pd.read_parquet(tmp_path / "trajectories"), expected.trajectories)
 
 

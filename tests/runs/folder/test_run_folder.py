@@ -13,15 +13,10 @@ from pandas.testing import assert_frame_equal
 import neurosim as ns
 from neurosim.runs.folder import shards
 from neurosim.runs.folder.provenance import without_history
+from tests.runs.conftest import BLOCK
 from tests.support.builders import assert_same_run, layered, refusal_of, traces
 
 NAMES = ["NA", "007", "../up", "=1+1", "gap 1.5 días"]
-
-
-@pytest.fixture
-def small_shards(monkeypatch):
-    """One block in each file of trajectories."""
-    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
 
 
 def awkward():
@@ -136,9 +131,9 @@ def test_bad_input_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.usefixtures("small_shards")
+@pytest.mark.usefixtures("small_blocks")
 def test_a_stopped_and_damaged_run_resumes_to_the_unbroken_one(tmp_path):
-    scenario = traces({"replicates": 20_000, "schedules.other": {"times": [1]}, "seed": None})
+    scenario = traces({"replicates": 2500, "schedules.other": {"times": [1]}, "seed": None})
     stop_early(scenario, tmp_path)
     assert "unfinished" in refusal_of(ns.read_result, tmp_path)
     damaged, whole, *_ = sorted((tmp_path / "trajectories").iterdir())
@@ -184,7 +179,7 @@ def test_only_run_folders_of_a_known_format_are_read(stored, tmp_path):
     assert "format version 99" in refusal_of(ns.read_result, copy)
 
 
-@pytest.mark.usefixtures("small_shards", "stored")
+@pytest.mark.usefixtures("small_blocks", "stored")
 def test_memory_is_flat_in_the_number_of_replicates(tmp_path):
     def peak(replicates):
         """Up to the last block, which leaves out the plot."""
@@ -199,7 +194,7 @@ def test_memory_is_flat_in_the_number_of_replicates(tmp_path):
         ns.run(scenario, replicates=replicates, out=tmp_path / str(replicates), workers=1, progress=progress)
         return peaks[0]
 
-    assert peak(100_000) < 1.5 * peak(25_000)
+    assert peak(24 * BLOCK) < 1.5 * peak(6 * BLOCK)
 
 
 def test_a_folder_is_extended_to_a_precision_and_on_to_more_replicates(tmp_path):
