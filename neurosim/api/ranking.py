@@ -64,20 +64,16 @@ class LayerRanking:
 
     def _heading(self, gap: str) -> str:
         baseline = f"{self.baseline:.1%}" if self.metric == "recall" else f"{self.baseline:.3g}"
-        return (
-            f"{self.label} at {self.scenario.time_unit} {self.time:g} when each layer alone forgets{gap}"
-            f"(from {baseline}; {self.scenario.replicates:,} replicates)"
-        )
+        what = f"{self.label} at {self.scenario.time_unit} {self.time:g} when each layer alone forgets"
+        return f"{what}{gap}(from {baseline}; {self.scenario.replicates:,} replicates)"
 
     def _repr_html_(self) -> str:
         from neurosim.reports.page import Page  # a script has no need of its templates
 
         page, table = Page(self.scenario.title), new_table("name", "layer", "neurons", "loss", "lead over the next")
         for _, layer, name, neurons, *figures in self.table.itertuples():
-            loss, lead = (
-                "" if np.isnan(own[0]) else difference(self.metric, *own) for own in (figures[:3], figures[3:])
-            )
-            table.add_row(name, str(layer), f"{neurons:,}", loss, lead)
+            gaps = ("" if np.isnan(own[0]) else difference(self.metric, *own) for own in (figures[:3], figures[3:]))
+            table.add_row(name, str(layer), f"{neurons:,}", *gaps)
         page.print(f"{self._heading(' ')}{', in points' * (self.metric == 'recall')}. Means ± their 95% intervals.")
         page.print(table)
         return page.html(whole=False)
@@ -114,13 +110,9 @@ def rank_layers(
         raise InputError("rank_layers sets each layer's stability itself, so it cannot be drawn. Give numbers.")
     own = scenario.probes.own_metrics() | ({metric_name(metric): metric} if callable(metric) else {})
     key = "stability" if scenario.forgetting.half_life is None else "half_life"
-    scenario = scenario.replace(
-        {
-            "replicates": scenario.replicates if replicates is None else replicates,
-            "probes": {"times": [f"{tick} microseconds"]},
-            "schedules": {name: table for name, table in scenario.schedules.items() if name == schedule},
-        }
-    )
+    count, probes = scenario.replicates if replicates is None else replicates, {"times": [f"{tick} microseconds"]}
+    chosen = {name: table for name, table in scenario.schedules.items() if name == schedule}
+    scenario = scenario.replace({"replicates": count, "probes": probes, "schedules": chosen})
     model = make_plan(scenario.replace({f"forgetting.{key}": "inf", "forgetting.unit": None}), 0).model
     if not isinstance(model, TaskModel):
         raise InputError("Only a network with weights has layers to rank. Give the scenario one, and a task.")

@@ -96,10 +96,8 @@ def print_sweep(result: FinishedRun, console: Printer, rest: str) -> None:
     table = new_table(*names, *map(_header, metrics), numbers_first=True)
     before: object = None
     for labels, rows in written(last[numbers.isin(chosen)]).groupby(names, sort=False):
-        texts = [
-            "" if labels[: len(keys)] == before and at < len(keys) else as_text(label)
-            for at, label in enumerate(labels)
-        ]
+        repeated = len(keys) if labels[: len(keys)] == before else 0
+        texts = [""] * repeated + list(map(as_text, labels[repeated:]))
         table.add_row(*texts, *rows.set_index("metric")["text"].reindex(metrics, fill_value=""))
         before = labels[: len(keys)]
     console.print(table)
@@ -219,9 +217,7 @@ def print_checks(checks: pd.DataFrame, console: Printer) -> None:
     for (claim, verdict), rows in checks[tested].groupby(["claim", "verdict"], sort=False):
         line, worst = f"  {verdict}: {claim}{where(rows)}", rows.iloc[0]
         if verdict == "violated":
-            line += (
-                f" ({worst['reason']}; at {worst['time']:g}, {worst['observed']:.6g} against {worst['expected']:.6g})"
-            )
+            line += " ({reason}; at {time:g}, {observed:.6g} against {expected:.6g})".format_map(worst)
             line += f", first with {described({key: worst[key] for key in swept})}" if swept else ""
         console.print(line, style="green" if verdict == "holds" else "bold red")
     for reason, rows in checks[~tested].groupby("reason", sort=False):

@@ -7,7 +7,7 @@ percent of a panel, so it fills any screen while its text keeps its size.
 import math
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,16 @@ _MOST_STRETCHES = 500  # of a line, about one for each two pixels
 _MARGIN = 2  # percent
 
 
-class _Axis(NamedTuple):
-    """Puts the values from `low` to `high` at the percentages from `start` to `stop`."""
+class _Axis:
+    """Puts the range of some values at the percentages from `start` to `stop`."""
 
-    low: float
-    high: float
-    start: float
-    stop: float
+    def __init__(self, values: list[Array], start: float, stop: float) -> None:
+        known = np.concatenate([[], *values])
+        known = known[np.isfinite(known)]
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+        if high - low <= max(1e-6 * abs(high), 1e-300):  # flat, but for rounding
+            low, high = (low - abs(low) / 10, high + abs(high) / 10) if abs(high) > 1e-290 else (0, 1)
+        self.low, self.high, self.start, self.stop = low, high, start, stop
 
     def __call__(self, values: Array) -> list[float]:
         share = np.clip((values / 2 - self.low / 2) / (self.high / 2 - self.low / 2), 0, 1)  # halves cannot overflow
@@ -42,19 +45,10 @@ class _Axis(NamedTuple):
         return list(zip(self(values), (format(value, form) for value in values), strict=True))
 
 
-def _axis(values: list[Array], start: float, stop: float) -> _Axis:
-    known = np.concatenate([[], *values])
-    known = known[np.isfinite(known)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    if high - low <= max(1e-6 * abs(high), 1e-300):  # flat, but for rounding
-        low, high = (low - abs(low) / 10, high + abs(high) / 10) if abs(high) > 1e-290 else (0, 1)
-    return _Axis(low, high, start, stop)
-
-
 def laid_out(chart: Chart) -> dict[str, Any]:
     colours: dict[str | None, str] = {None: "currentColor", **dict(zip(chart.names, cycle(_COLOURS)))}
     times = [curve.time for curve in chart.curves] + [row for panel in chart.panels for row, *_ in panel.practices]
-    across = _axis(times, _MARGIN, 100 - _MARGIN)
+    across = _Axis(times, _MARGIN, 100 - _MARGIN)
     ups = {metric: _upward(chart, metric) for metric in {panel.metric for panel in chart.panels}}
     panels = [_panel(panel, across, ups[panel.metric]) for panel in chart.panels]
     return vars(chart) | {"colours": colours, "ticks": across.ticks(4 if chart.across else 7), "panels": panels}
@@ -65,8 +59,8 @@ def _upward(chart: Chart, metric: str) -> _Axis:
     curves = [curve for panel in chart.panels if panel.metric == metric for curve in panel.curves]
     values = [part for curve in curves for part in (curve.mean, curve.low, curve.high)]
     if metric in COSTS:
-        return _axis([np.zeros(1), *values], 100, _MARGIN)
-    return _axis([np.array([0, 1])] if metric in SHARES else values, 100 * (1 - chart.strip) - _MARGIN, _MARGIN)
+        return _Axis([np.zeros(1), *values], 100, _MARGIN)
+    return _Axis([np.array([0, 1])] if metric in SHARES else values, 100 * (1 - chart.strip) - _MARGIN, _MARGIN)
 
 
 def _panel(panel: Panel, across: _Axis, up: _Axis) -> dict[str, Any]:

@@ -22,15 +22,11 @@ def written(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(text=[figure(*cell) for cell in cells])
 
 
-def _decimals(margin: float) -> int:
-    """Enough decimals to show a margin, which is in percentage points."""
-    return 1 if not margin > 0 else min(4, max(1, math.ceil(-math.log10(2 * margin))))
-
-
 def figure(metric: str, mean: float, low: float, high: float, widest: float = 0) -> str:
     margin = max(mean - low, high - mean)
     if metric in SHARES:
-        decimals = _decimals(100 * (widest or margin))
+        points = 100 * (widest or margin)  # which the decimals must be enough to show
+        decimals = min(4, max(1, math.ceil(-math.log10(2 * points)))) if points > 0 else 1
         return f"{mean:.{decimals}%}" + (f" ±{100 * margin:.{decimals}f}" if margin else "")
     return f"{mean:.4g} ±{margin:.2g}" if margin > 0 else f"{mean:.4g}"
 

@@ -117,8 +117,7 @@ class OtherProcesses(Workers):
         except (TypeError, pickle.PicklingError) as error:
             problem = f"the scenario cannot be sent to other processes ({error}). Use threads, or a plainer function."
             raise refusal("executor", pool, problem) from None
-        self.copies_to_send = count
-        self._failures: Failures = BrokenExecutor, CancelledError, *failures
+        self.copies_to_send, self._failures = count, failures
 
     def _submitted(self, jobs: Iterable[Job], blocks: int) -> Iterator[Task]:
         """A task's overhead is about a block's time, so batch blocks while every worker still gets several tasks."""
@@ -146,9 +145,10 @@ class OtherProcesses(Workers):
 
 @contextmanager
 def _reporting_loss(failures: Failures) -> Iterator[None]:
+    lost: Failures = BrokenExecutor, CancelledError, *failures
     try:
         yield
-    except failures as error:
+    except lost as error:
         raise InputError(
             f"The workers were lost ({error!r:.300}). Check that they are up and have enough memory, "
             "and run the same command again: with --out it goes on where it stopped."

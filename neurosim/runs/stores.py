@@ -1,5 +1,6 @@
 """Where the blocks of a run are kept, and the tables that are read from them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, cast
 
@@ -23,7 +24,7 @@ class Store:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._blocks: dict[Series, list[Finished]] = {job.series: [] for job in study.jobs()}
+        self._blocks: dict[Series, list[Finished]] = defaultdict(list)
         self._levels = {table_name("trajectories", level): level for level in study.levels}
 
     def prepare(self) -> None:
@@ -55,7 +56,8 @@ class Store:
         return cast(pd.DataFrame, pa.concat_tables(tables, promote_options="default").to_pandas(split_blocks=False))
 
     def _tables(self, name: str) -> list[pa.Table]:
-        return [self._rows(name, blocks) for blocks in self._blocks.values() if name in self._names_of(blocks)]
+        by_series = (self._blocks[job.series] for job in self.study.jobs())
+        return [self._rows(name, blocks) for blocks in by_series if name in self._names_of(blocks)]
 
     def _names_of(self, blocks: Sequence[Finished]) -> list[str]:
         """The tables that these blocks have rows for."""

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,9 @@ class Damaged(InputError):
 
 
 class RunFolder:
+    started: Provenance
+    """That of the run which this process has started here."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
 
@@ -62,25 +65,19 @@ class RunFolder:
         except InputError as error:
             raise refusal("out", str(self.path), f"is not empty. Choose a new folder. ({error})") from None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """The system releases the lock when its process ends, even if it is killed."""
         from filelock import FileLock, Timeout  # slow to import
 
-        lock = FileLock(self.path / ".lock", blocking=False)
         with self.writing():
             self.path.mkdir(parents=True, exist_ok=True)
             try:
-                lock.acquire()
+                return FileLock(self.path / ".lock").acquire(blocking=False)
             except Timeout:
                 problem = "is being written by another run. Wait for it, stop it, or choose another folder."
                 raise refusal("out", str(self.path), problem) from None
-        try:
-            yield
-        finally:
-            lock.release()
 
-    def require_room_for(self, new: Mapping[str, Any]) -> None:
+    def require_resumable(self, new: Mapping[str, Any]) -> None:
         """Refuse unless the run that was started here has this manifest's keys and inputs, and did not go further."""
         earlier = self.manifest()
         there, here = (one["keys"] | one["inputs"] for one in (earlier, new))

@@ -240,7 +240,7 @@ def stored(study: Study, folder: RunFolder) -> Iterator[ShardStore]:
         earlier = folder.earlier_run()
         store = ShardStore(study, folder, earlier or provenance.manifest)
         if earlier:
-            folder.require_room_for(provenance.manifest)
+            folder.require_resumable(provenance.manifest)
             store.recover()
             _require_same_code(store, earlier.get("versions", {}).get("neurosim-forgetting"))
         folder.start(provenance)
