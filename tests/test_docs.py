@@ -178,11 +178,25 @@ def readers_files(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def fit_once():
+    """Several pages fit the same file in the same way, and differ in what they then ask of the fit."""
+    fit, fits = ns.fit, {}
+
+    def remembered(file, *arguments, **keywords):
+        if (key := (Path(file).read_bytes(), repr((arguments, keywords)))) not in fits:
+            fits[key] = fit(file, *arguments, **keywords)
+        return fits[key]
+
+    return remembered
+
+
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(("page", "lines"), list(sessions()))
-def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, monkeypatch, capsys):
+def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, fit_once, monkeypatch, capsys):
     """In what is shown, `...` stands for any text."""
     shutil.copytree(readers_files, ".", dirs_exist_ok=True)
+    monkeypatch.setattr(ns, "fit", fit_once)
     for line, shown in lines:
         words = shlex.split(line, comments=True)
         assert words[0] == "neurosim", f"Say in OTHER_PROGRAMS why this is not run: {line}"
@@ -197,8 +211,8 @@ def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, mo
                 cluster = stack.enter_context(LocalCluster(**LOCAL))
                 words[words.index("--dask") + 1] = cluster.scheduler_address
                 words += ["--replicates", str(MOST_REPLICATES)]
-            if words[1:] == ["paper"]:  # the command with --out runs every section
-                stack.enter_context(patch.dict(SECTIONS, dict(list(SECTIONS.items())[:1]), clear=True))
+            if words[1:] == ["paper"]:  # the command with --out runs every section, so a quick one serves here
+                stack.enter_context(patch.dict(SECTIONS, dict(list(SECTIONS.items())[2:3]), clear=True))
             monkeypatch.setattr(sys, "argv", words)
             main()
         out, err = capsys.readouterr()

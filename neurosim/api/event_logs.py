@@ -48,26 +48,32 @@ def _require_log(events: pd.DataFrame) -> None:
 
 
 class _ByNeuron:
-    """A log with each neuron's `events` together and in order, and some of its columns as arrays."""
+    """A log's columns, with each neuron's events together and in order."""
 
     def __init__(self, events: pd.DataFrame, by: Columns) -> None:
         naming = {*_series_keys(events, by), "replicate", "neuron"}
-        self._keys = [name for name in events.columns if name in naming or name in _PLACES]
+        self._keys = events[[name for name in events.columns if name in naming or name in _PLACES]]
         neuron = events.groupby(list(naming & {*events}), sort=False, observed=True, dropna=False).ngroup().to_numpy()
         kind = np.select([events["event"] == "lost", events["event"] == "learned"], [_LOST, _LEARNED], _REINFORCED)
         columns: list[Array] = [kind.astype(np.int8), events["firings"].to_numpy(), events["time"].to_numpy(), neuron]
-        order = slice(None) if _in_order(columns) else np.lexsort(columns)
-        self.events = events[events.columns.intersection([*self._keys, "cause", "stability"])].iloc[order]
-        self.kind, self.firings, self.time, self.neuron = (column[order] for column in columns)
+        self._order = None if _in_order(columns) else np.lexsort(columns)
+        self.kind, self.firings, self.time, self.neuron = map(self.sorted, columns)
         self.goes_on = self.neuron[1:] == self.neuron[:-1]
         """Whether the next row is of the same neuron."""
         learned_twice = (self.kind[1:] == _LEARNED) & (self.kind[:-1] == _LEARNED) & (self.time[1:] == self.time[:-1])
         if (self.goes_on & (learned_twice | (self.firings[1:] < self.firings[:-1]))).any():
             raise InputError("The table mixes several logs of one neuron. Name the column that parts them, as `by`.")
 
+    def sorted(self, column: Array) -> Array:
+        return column if self._order is None else column[self._order]
+
     def table(self, rows: Array, figures: dict[str, Array]) -> pd.DataFrame:
         """The figures, after the columns that say whose events these rows are."""
-        return self.events[self._keys].iloc[rows].reset_index(drop=True).assign(**figures)
+        return self._keys.iloc[self.positions(rows)].reset_index(drop=True).assign(**figures)
+
+    def positions(self, rows: Array) -> Array:
+        """Where these rows stand in the table."""
+        return rows if self._order is None else self._order[rows]
 
 
 def _in_order(columns: list[Array]) -> bool:
@@ -99,9 +105,9 @@ def _is_cut(events: pd.DataFrame, log: _ByNeuron, last: float, until: float) -> 
     # A log from a file has only its rows to go by: at the pace of its last losses, many more would have followed.
     losses, alive = np.flatnonzero(log.kind == _LOST), np.append(~log.goes_on, True) & (log.kind != _LOST)
     if "cause" in events:  # other losses come in bursts
-        losses = losses[~log.events["cause"].isin(["lesion", "contagion"]).to_numpy()[losses]]
+        losses = losses[~log.sorted(events["cause"].isin(["lesion", "contagion"]).to_numpy())[losses]]
     losses = losses[np.argsort(log.time[losses])[-_LAST_LOSSES:]]
-    rates = 1 / log.events["stability"].to_numpy(float) if "stability" in events else np.ones(len(events))
+    rates = 1 / log.sorted(events["stability"].to_numpy(float)) if "stability" in events else np.ones(len(events))
     left, gone, span = rates[alive].sum(), rates[losses].sum(), last - log.time[losses].min(initial=last)
     due = min(alive.sum(), _LAST_LOSSES * left / (left + gone) * (until - last) / span) if span and left else 0
     return bool(len(losses) == _LAST_LOSSES and due >= _LAST_LOSSES)
@@ -121,7 +127,7 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     _require_log(events)
     _require_watched(events, until)
     end = events["time"].max()
-    log = _ByNeuron(events[events["time"] <= until] if end > until else events, by)
+    log = _ByNeuron(watched := events[events["time"] <= until] if end > until else events, by)
     retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
     if (retained == (log.kind == _LEARNED)).any():
         raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
@@ -133,7 +139,7 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     start, lost = log.time[first], log.kind[last] == _LOST
     figures = start, np.where(lost, log.time[last], until) - start, lost, last - first - lost
     lives = log.table(first, dict(zip(_OF_A_LIFE, figures, strict=True)))
-    return lives.assign(cause=log.events["cause"].array.take(last)) if "cause" in events else lives
+    return lives.assign(cause=watched["cause"].array.take(log.positions(last))) if "cause" in events else lives
 
 
 def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
