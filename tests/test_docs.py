@@ -20,6 +20,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from distributed import LocalCluster
+from matplotlib.figure import Figure
 
 import neurosim as ns
 from neurosim.cli import main
@@ -191,6 +192,12 @@ def fit_once():
     return remembered
 
 
+def save_unless_png(figure, file, save=Figure.savefig, **options):
+    """The paper's report renders every plot as SVG, and tests/memo writes a section's as PNG, which is slow."""
+    if options.get("format") != "png":
+        save(figure, file, **options)
+
+
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize(("page", "lines"), list(sessions()))
 def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, fit_once, monkeypatch, capsys):
@@ -213,6 +220,8 @@ def test_the_commands_run_and_print_what_is_shown(page, lines, readers_files, fi
                 words += ["--replicates", str(MOST_REPLICATES)]
             if words[1:] == ["paper"]:  # the command with --out runs every section, so a quick one serves here
                 stack.enter_context(patch.dict(SECTIONS, dict(list(SECTIONS.items())[2:3]), clear=True))
+            elif words[1] == "paper":
+                stack.enter_context(patch.object(Figure, "savefig", save_unless_png))
             monkeypatch.setattr(sys, "argv", words)
             main()
         out, err = capsys.readouterr()
