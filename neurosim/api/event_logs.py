@@ -38,9 +38,8 @@ def _series_keys(table: pd.DataFrame, by: Columns = None) -> list[str]:
             raise refusal("by", name, f"the table has no such column. {suggest(name, map(str, columns))}")
     leading = columns[: columns.index("schedule")] if "schedule" in columns else []
     keys = [name for name in columns if str(name).partition(".")[0] in Scenario.model_fields]
-    return [
-        name for name in columns if name in ("schedule", *extra) or (name in keys and ("." in name or name in leading))
-    ]
+    swept = [name for name in keys if "." in name or name in leading]
+    return [name for name in columns if name in ("schedule", *extra, *swept)]
 
 
 def _require_log(events: pd.DataFrame) -> None:
@@ -97,16 +96,10 @@ def _require_watched(events: pd.DataFrame, until: float) -> None:
             raise refusal("until", until, f"{log} ends at {end:.12g}, and knows of no later loss. Give that time.")
 
 
-def _is_cut(events: pd.DataFrame, until: float, log: _ByNeuron) -> bool:
-    """Whether the rows stop before `until` because later ones were left out."""
-    if not (last := events["time"].max()) < until:
-        return False
+def _is_cut(events: pd.DataFrame, log: _ByNeuron, last: float, until: float) -> bool:
+    """Whether the rows stop at the time `last`, before `until`, because later ones were left out."""
     if isinstance(whole := events.attrs.get("source"), WholeLog):
-        keys = [
-            name
-            for name in (*_series_keys(whole.events), "replicate", "neuron")
-            if name in events and name in whole.events
-        ]
+        keys = list({*_series_keys(whole.events), "replicate", "neuron"} & {*events} & {*whole.events})
         later = whole.events.loc[whole.events["time"].between(last, until, inclusive="right"), keys]
         return not later.empty and not later.merge(events[keys].drop_duplicates()).empty
     # A log from a file has only its rows to go by: at the pace of its last losses, many more would have followed.
@@ -133,16 +126,14 @@ def lifetimes(events: pd.DataFrame, until: float, by: Columns = None) -> pd.Data
     """
     _require_log(events)
     _require_watched(events, until)
-    watched = events[events["time"] <= until] if events["time"].max() > until else events
-    log = _ByNeuron(watched, by)
+    end = events["time"].max()
+    log = _ByNeuron(watched := events[events["time"] <= until] if end > until else events, by)
     retained = np.append(False, log.goes_on & (log.kind[:-1] != _LOST))[: len(log.kind)]  # just before each event
     if (retained == (log.kind == _LEARNED)).any():
         raise InputError("The log has lives without their start or end. Select whole neurons, not rows or times.")
-    if _is_cut(events, until, log):
-        end = events["time"].max()
-        raise refusal(
-            "until", until, f"the log seems cut off after {end:.12g}. Give the time of the cut, or the whole log."
-        )
+    if end < until and _is_cut(events, log, end, until):
+        problem = f"the log seems cut off after {end:.12g}. Give the time of the cut, or the whole log."
+        raise refusal("until", until, problem)
     first = np.flatnonzero(~retained)
     last = np.append(first[1:], len(retained))[: len(first)] - 1
     start, lost = log.time[first], log.kind[last] == _LOST
@@ -165,9 +156,8 @@ def survival(lives: pd.DataFrame, by: Columns = None) -> pd.DataFrame:
         raise InputError(f"The table needs rows, and the columns {list(_OF_A_LIFE)}. Give that of `lifetimes`.")
     if not (keys := _series_keys(lives, by)):
         return _kaplan_meier(lives)
-    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[
-        [*lives.columns.intersection(["duration", "lost", "replicate"])]
-    ]
+    needed = list(lives.columns.intersection(["duration", "lost", "replicate"]))
+    groups = lives.groupby(keys, sort=False, observed=True, dropna=False)[needed]
     return groups.apply(_kaplan_meier).reset_index(keys).reset_index(drop=True)
 
 
@@ -182,12 +172,8 @@ def _kaplan_meier(lives: pd.DataFrame) -> pd.DataFrame:
     weights = 1 / np.maximum(at_risk - losses, 1)
     variance = _spread_between(replicates, lost, endings, weights, np.cumsum(weights * losses / at_risk))
     trials = at_risk / np.append(1, share[:-1])
-    effective = np.divide(
-        1 - share,
-        share * variance * count / max(count - 1, 1),
-        out=np.full(len(ages), float(count)),
-        where=share * variance > 1e-18,
-    )
+    unbiased = share * variance * count / max(count - 1, 1)
+    effective = np.divide(1 - share, unbiased, out=np.full(len(ages), float(count)), where=share * variance > 1e-18)
     low, high = wilson_interval(share, np.minimum(trials, effective), t_quantile(count - 1))
     return pd.DataFrame({"age": ages, "survival": share, "ci_low": low.clip(0), "ci_high": high.clip(None, 1)})
 

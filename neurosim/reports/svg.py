@@ -6,12 +6,13 @@ percent of a panel, so it fills any screen while its text keeps its size.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
 from neurosim.compiled.vectors import Array
-from neurosim.reports.charts import LABELS, ROW, Chart, MeanCurve, Panel
+from neurosim.reports.charts import Chart, MeanCurve, Panel
 from neurosim.runs.tables import COSTS, SHARES
 
 # Matplotlib's, so that a report and `plot` agree.
@@ -20,13 +21,16 @@ _MOST_STRETCHES = 500  # of a line, about one for each two pixels
 _MARGIN = 2  # percent
 
 
-class _Axis(NamedTuple):
-    """Puts the values from `low` to `high` at the percentages from `start` to `stop`."""
+class _Axis:
+    """Puts the range of some values at the percentages from `start` to `stop`."""
 
-    low: float
-    high: float
-    start: float
-    stop: float
+    def __init__(self, values: list[Array], start: float, stop: float) -> None:
+        known = np.concatenate([[], *values])
+        known = known[np.isfinite(known)]
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+        if high - low <= max(1e-6 * abs(high), 1e-300):  # flat, but for rounding
+            low, high = (low - abs(low) / 10, high + abs(high) / 10) if abs(high) > 1e-290 else (0, 1)
+        self.low, self.high, self.start, self.stop = low, high, start, stop
 
     def __call__(self, values: Array) -> list[float]:
         share = np.clip((values / 2 - self.low / 2) / (self.high / 2 - self.low / 2), 0, 1)  # halves cannot overflow
@@ -41,30 +45,13 @@ class _Axis(NamedTuple):
         return list(zip(self(values), (format(value, form) for value in values), strict=True))
 
 
-def _axis(values: list[Array], start: float, stop: float) -> _Axis:
-    known = np.concatenate([[], *values])
-    known = known[np.isfinite(known)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    if high - low <= max(1e-6 * abs(high), 1e-300):  # flat, but for rounding
-        low, high = (low - abs(low) / 10, high + abs(high) / 10) if abs(high) > 1e-290 else (0, 1)
-    return _Axis(low, high, start, stop)
-
-
 def laid_out(chart: Chart) -> dict[str, Any]:
-    names = dict.fromkeys(curve.name for curve in chart.curves)
-    colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(names)}
-    times = [curve.time for curve in chart.curves] + [row for panel in chart.panels for row, _ in panel.practices]
-    across = _axis(times, _MARGIN, 100 - _MARGIN)
+    colours: dict[str | None, str] = {None: "currentColor", **dict(zip(chart.names, cycle(_COLOURS)))}
+    times = [curve.time for curve in chart.curves] + [row for panel in chart.panels for row, *_ in panel.practices]
+    across = _Axis(times, _MARGIN, 100 - _MARGIN)
     ups = {metric: _upward(chart, metric) for metric in {panel.metric for panel in chart.panels}}
-    return {
-        "across": chart.across,
-        "legend": [(label, colours[name]) for name, label in chart.legend.items()],
-        "key": chart.key,
-        "note": chart.note,
-        "time_label": chart.time_label,
-        "ticks": across.ticks(4 if chart.across else 7),
-        "panels": [_panel(panel, across, ups[panel.metric], colours) for panel in chart.panels],
-    }
+    panels = [_panel(panel, across, ups[panel.metric]) for panel in chart.panels]
+    return vars(chart) | {"colours": colours, "ticks": across.ticks(4 if chart.across else 7), "panels": panels}
 
 
 def _upward(chart: Chart, metric: str) -> _Axis:
@@ -72,20 +59,15 @@ def _upward(chart: Chart, metric: str) -> _Axis:
     curves = [curve for panel in chart.panels if panel.metric == metric for curve in panel.curves]
     values = [part for curve in curves for part in (curve.mean, curve.low, curve.high)]
     if metric in COSTS:
-        return _axis([np.zeros(1), *values], 100, _MARGIN)
-    return _axis([np.array([0, 1])] if metric in SHARES else values, 100 * (1 - chart.strip) - _MARGIN, _MARGIN)
+        return _Axis([np.zeros(1), *values], 100, _MARGIN)
+    return _Axis([np.array([0, 1])] if metric in SHARES else values, 100 * (1 - chart.strip) - _MARGIN, _MARGIN)
 
 
-def _panel(panel: Panel, across: _Axis, up: _Axis, colours: dict[str, str]) -> dict[str, Any]:
-    return {
-        "label": LABELS.get(panel.metric, panel.metric),
-        "titles": panel.title.splitlines(),
+def _panel(panel: Panel, across: _Axis, up: _Axis) -> dict[str, Any]:
+    return vars(panel) | {
         "ticks": up.ticks(5, ".0%") if panel.metric in SHARES else up.ticks(3 if panel.metric in COSTS else 6, ".8g"),
-        "curves": [_curve(curve, across, up) | {"colour": colours[curve.name]} for curve in panel.curves],
-        "practices": [
-            (across(times), round(100 - 100 * ROW * (row + 0.7), 2), "currentColor" if name is None else colours[name])
-            for row, (times, name) in enumerate(reversed(panel.practices))
-        ],
+        "curves": [_curve(curve, across, up) for curve in panel.curves],
+        "practices": [(across(times), name, round(100 - 100 * height, 2)) for times, name, height in panel.practices],
     }
 
 
@@ -102,7 +84,7 @@ def _curve(curve: MeanCurve, across: _Axis, up: _Axis) -> dict[str, Any]:
         "line": "" if curve.dotted else _path(means),
         "exact" if curve.dotted else "exact dashed": _path(points(*curve.exact)) if curve.exact else "",
     }
-    return {"dots": means if curve.marked else [], "paths": paths}
+    return {"name": curve.name, "dots": means if curve.marked else [], "paths": paths}
 
 
 def _path(points: Sequence[tuple[float, float]]) -> str:

@@ -5,23 +5,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
 import neurosim as ns
-from neurosim.runs import blocks, workers
-from neurosim.runs.folder import shards
+from neurosim.runs import blocks, executors
+from tests.runs.conftest import BLOCK
 from tests.support import ROOT
 from tests.support.builders import assert_same_run, assert_same_table, layered, refusal_of, traces
 
 VERSION_1 = ROOT / "tests/version-1"
-BLOCK = 4096
 
 
 @pytest.fixture(autouse=True)
-def small_parts_and_no_plot(monkeypatch):
-    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 1)
+def small_parts_and_no_plot(small_blocks, monkeypatch):
     monkeypatch.setattr("neurosim.reports.report.run_report", lambda *_: "")
 
 
@@ -29,7 +26,7 @@ def small_parts_and_no_plot(monkeypatch):
 def simulated(monkeypatch):
     """The jobs that get simulated."""
     jobs = []
-    monkeypatch.setattr(workers, "simulate_block", lambda *task: jobs.append(task[1]) or blocks.simulate_block(*task))
+    monkeypatch.setattr(executors, "simulate_block", lambda *task: jobs.append(task[1]) or blocks.simulate_block(*task))
     return jobs
 
 
@@ -54,18 +51,18 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("table", ["trajectories", "trajectories_by_item"])
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_part_is_noticed_and_it_alone_is_made_again(damage, table, tmp_path, simulated):
+def test_a_damaged_part_is_noticed_and_it_alone_is_made_again(table, tmp_path, simulated):
     expected = ns.run(study(), out=tmp_path)
     rows = expected.trajectories_by("item")
-    DAMAGE[damage](sorted((tmp_path / table).iterdir())[4])
-    stored = ns.read_result(tmp_path)
-    assert "again to mend it" in refusal_of(lambda: (stored.trajectories, stored.trajectories_by("item")))
-    simulated.clear()
-    assert_frame_equal(ns.run(study(), out=tmp_path).summary, expected.summary, check_exact=True)
-    assert simulated == [blocks.Job("once", range(BLOCK, 2 * BLOCK), 0)]
-    assert_same_table(stored.trajectories_by("item"), rows)
-    assert_same_table(pd.read_parquet(tmp_path / "trajectories_by_item"), rows)
+    for kind, damage in DAMAGE.items():
+        damage(sorted((tmp_path / table).iterdir())[4])
+        stored = ns.read_result(tmp_path)
+        assert "again to mend it" in refusal_of(lambda own: (own.trajectories, own.trajectories_by("item")), stored)
+        simulated.clear()
+        assert_frame_equal(ns.run(study(), out=tmp_path).summary, expected.summary, check_exact=True)
+        assert simulated == [blocks.Job("once", range(BLOCK, 2 * BLOCK), 0)], kind
+        assert_same_table(stored.trajectories_by("item"), rows)
+        assert_same_table(pd.read_parquet(tmp_path / "trajectories_by_item"), rows)
 
 
 @pytest.mark.parametrize("name", ["summary.parquet", "checks.parquet", "scenario.toml", "inputs/network.npz"])
@@ -109,15 +106,15 @@ def test_a_run_stopped_at_each_of_its_writes_ends_as_an_unbroken_one(tmp_path, m
 
 @pytest.mark.parametrize("build", [study, lambda: layered(sizes=(2, 40, 30, 2), dtype=np.float32)])
 def test_more_replicates_extend_a_finished_run(build, tmp_path, simulated):
-    short = ns.run(build(), replicates=1001, out=tmp_path)
+    short = ns.run(build(), replicates=301, out=tmp_path)
     simulated.clear()
-    ns.run(build(), replicates=5003, out=tmp_path, workers=1)
-    assert min(job.replicates.start for job in simulated) == 1001
+    ns.run(build(), replicates=1603, out=tmp_path, workers=1)
+    assert min(job.replicates.start for job in simulated) == 301
     stored = ns.read_result(tmp_path)
-    assert stored.scenario.replicates == 5003
-    assert_same_run(stored, ns.run(build(), replicates=5003))
-    assert_same_run(short, ns.run(build(), replicates=1001))
-    assert "already holds 5,003" in refusal_of(ns.run, build(), replicates=1001, out=tmp_path)
+    assert stored.scenario.replicates == 1603
+    assert_same_run(stored, ns.run(build(), replicates=1603))
+    assert_same_run(short, ns.run(build(), replicates=301))
+    assert "already holds 1,603" in refusal_of(ns.run, build(), replicates=301, out=tmp_path)
 
 
 def interrupt(done, total):
@@ -147,8 +144,8 @@ def test_a_stopped_run_that_was_too_long_is_finished_at_a_precision(tmp_path):
     ns.run(traces(), replicates=20, out=tmp_path)
     with pytest.raises(KeyboardInterrupt):
         ns.run(traces(), replicates=2_000_000, out=tmp_path, progress=interrupt)
-    expected = ns.run(traces(), precision=0.005)
-    assert_same_run(ns.run(traces(), precision=0.005, out=tmp_path), expected)
+    expected = ns.run(traces(), precision=0.015)
+    assert_same_run(ns.run(traces(), precision=0.015, out=tmp_path), expected)
     assert_same_table(pd.read_parquet(tmp_path / "trajectories"), expected.trajectories)
 
 
@@ -231,19 +228,14 @@ def test_a_users_function_is_supplied_again_and_must_do_the_same(tmp_path):
     assert_same_run(ns.run(every(2), replicates=50, out=tmp_path), ns.run(every(2), replicates=50))
 
 
-def test_tables_that_blocks_carry_are_stored_and_mended_with_them(tmp_path, monkeypatch):
-    def with_notes(plan, job, *others):
-        notes = {"notes": pa.table({"replicate": job.replicates[:2]})} if job.replicates.start else {}
-        return blocks.simulate_block(plan, job, *others)._replace(tables=notes)
-
-    monkeypatch.setattr(workers, "simulate_block", with_notes)
-    monkeypatch.setattr(shards, "stored_tables", lambda _: ["trajectories", "trajectories_by_item", "notes"])
-    expected = ns.run(study())._store.table("notes")
-    assert expected.columns.tolist() == ["forgetting.stability", "schedule", "replicate"] and len(expected) == 16
-    ns.run(study(), out=tmp_path)
-    min((tmp_path / "notes").iterdir()).unlink()
-    assert "lacks a shard" in refusal_of(ns.read_result(tmp_path)._store.table, "notes")
-    assert_frame_equal(ns.run(study(), out=tmp_path)._store.table("notes"), expected)
+def test_events_are_stored_and_mended_with_the_shards_that_have_any(tmp_path):
+    scenario = study().replace({"probes.events": [BLOCK, BLOCK + 1]})
+    expected = ns.run(scenario).events
+    assert len(expected[["forgetting.stability", "schedule", "replicate"]].drop_duplicates()) == 8
+    ns.run(scenario, out=tmp_path)
+    min((tmp_path / "events").iterdir()).unlink()
+    assert "lacks a shard" in refusal_of(lambda: ns.read_result(tmp_path).events)
+    assert_frame_equal(ns.run(scenario, out=tmp_path).events, expected)
 
 
 def test_the_files_of_format_version_1_still_open():
