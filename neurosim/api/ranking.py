@@ -22,6 +22,7 @@ from neurosim.scenario.draws import LIFESPANS
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 from neurosim.scenario.tables.probes import OwnMetric, metric_name
+from neurosim.scenario.unused_keys import with_timely_lesions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,6 +114,7 @@ def rank_layers(
     count, probes = scenario.replicates if replicates is None else replicates, {"times": [f"{tick} microseconds"]}
     chosen = {name: table for name, table in scenario.schedules.items() if name == schedule}
     scenario = scenario.replace({"replicates": count, "probes": probes, "schedules": chosen})
+    scenario = scenario if time is None else with_timely_lesions(scenario)
     model = make_plan(scenario.replace({f"forgetting.{key}": "inf", "forgetting.unit": None}), 0).model
     if not isinstance(model, TaskModel):
         raise InputError("Only a network with weights has layers to rank. Give the scenario one, and a task.")

@@ -18,7 +18,7 @@ from neurosim.runs.study import Study
 from neurosim.runs.tables import table_name
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
-from neurosim.scenario.unused_keys import refuse_unused_keys
+from neurosim.scenario.unused_keys import refuse_late_lesions, refuse_unused_keys
 
 
 def run(
@@ -63,6 +63,7 @@ def run(
         scenario = scenario.replace(changes)
     if not earlier:  # a folder takes only its own scenario, which an earlier release may have let through
         refuse_unused_keys(scenario)
+        refuse_late_lesions(scenario)
     study = Study(scenario, manifest=earlier)
     _ = study.layout  # a bad cell is refused before anything is written or run
 

@@ -23,7 +23,7 @@ from neurosim.runs.executors import workers_for
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.settings import checked
 from neurosim.scenario.tables.probes import Metric, OwnMetric, metric_name
-from neurosim.scenario.unused_keys import refuse_unused_keys
+from neurosim.scenario.unused_keys import refuse_late_lesions, refuse_unused_keys
 
 Crossing: TypeAlias = Callable[[Array], Array]
 BY_NEURONS = ("recall", "retained", "output", "error", "max_error")
@@ -40,6 +40,8 @@ class Question:
         scenario = seeded(scenario, seed)
         scenario.refuse_sweep()
         refuse_unused_keys(scenario)
+        if time[1] is None:
+            refuse_late_lesions(scenario)
         require_count("workers", 1 if workers is None else workers, 1, 10**6)
         known: dict[str, Any] = {name: name for name in get_args(Metric)} | scenario.probes.own_metrics()
         if not callable(metric) and metric not in tuple(known):

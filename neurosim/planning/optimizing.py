@@ -23,7 +23,7 @@ from neurosim.reports.wording import dated, listed
 from neurosim.scenario.loading import as_scenario
 from neurosim.scenario.scenario import Scenario
 from neurosim.scenario.tables.vesicles import Vesicles
-from neurosim.scenario.unused_keys import refuse_unused_retrieval
+from neurosim.scenario.unused_keys import refuse_unused_retrieval, with_timely_lesions
 
 MOST_SIMULATED_SESSIONS = 20
 _MOST_SEARCH_REPLICATES = 1000
@@ -121,7 +121,7 @@ def optimize(
     if window.origin is not None or window.start:
         exam = window.exam / window.unit
     scenario = seeded(_with_schedules(scenario, window, {"massed": window.massed}), seed)
-    scenario = scenario.replace({"probes": {"times": [exam]}})
+    scenario = with_timely_lesions(scenario.replace({"probes": {"times": [exam]}}))
     refuse_unused_retrieval(scenario)
     assert scenario.seed is not None
     plan = make_plan(scenario, (scenario.seed + 1) % 2**63)  # the scenario's own draws are kept for the final score

@@ -61,7 +61,7 @@ def print_ranges(result: FinishedRun, console: Printer) -> None:
     for place, (name, recall, low, high, *gaps) in enumerate(ranges.itertuples()):
         points, least, most = (f"{100 * gap:+.1f}" for gap in gaps)
         behind = [points, f"{least} to {most}"] if place else []
-        table.add_row(name, f"{recall:.0%}", f"{low:.0%} to {high:.0%}", *behind)
+        table.add_row(name, f"{recall:.1%}", f"{low:.1%} to {high:.1%}", *behind)
     console.print("\nWhere one person may land, at the last probe", style="bold")
     console.print(table)
     console.print("These ranges hold 95% of replicates. A ± is only the simulation's error in a mean.", style="dim")

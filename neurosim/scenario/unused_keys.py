@@ -1,6 +1,7 @@
 """Keys that have no effect in a run. A scenario may have them, since a live simulation or a copy might use them."""
 
 from neurosim.errors import InputError, refusal
+from neurosim.io.durations import ticks
 from neurosim.laws.formulas import words_in
 from neurosim.laws.named import RULES
 from neurosim.scenario.keys import NotAdaptive
@@ -35,6 +36,21 @@ def refuse_unused_retrieval(scenario: Scenario) -> None:
     if chosen and scenario.reinforcement.rule in RULES and all(map(_only_studies, cells)):
         problem = 'has no effect: every session is study. Set practice = "review" or "recall", or remove it.'
         raise refusal("reinforcement.retrieval", own, problem)
+
+
+def refuse_late_lesions(scenario: Scenario) -> None:
+    cells = scenario._unlike_cells()
+    for name, lesion in scenario.lesions.items():
+        if not any(name in with_timely_lesions(cell).lesions for cell in cells):
+            problem = "has no effect: it is after the last probe. Probe later, or remove the lesion."
+            raise refusal(f"lesions.{name}.time", lesion.time, problem)
+
+
+def with_timely_lesions(cell: Scenario) -> Scenario:
+    """Without those that come after its last probe."""
+    unit, end = cell.time_unit, cell.probes.ticks(cell.time_unit)[-1]
+    timely = {name: lesion for name, lesion in cell.lesions.items() if ticks(lesion.time, unit) <= end}
+    return cell if timely == cell.lesions else cell.replace({"lesions": timely})
 
 
 def _refuse_keys_of_practice(cell: Scenario) -> None:

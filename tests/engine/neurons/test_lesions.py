@@ -129,6 +129,17 @@ def test_nothing_exact_is_claimed():
     assert not best.exact and best.times[0] > 2
 
 
+def test_a_late_lesion_stands_wherever_time_may_reach_it_or_the_caller_cuts_it_off():
+    late = layered({"lesions.a.time": 13})
+    assert ns.Simulation(late).run(until=13).measure("retained") == 0
+    assert ns.first_passage(late, "retained", below=1e-9, until=14)["time"].le(13).all()
+    assert "after the last probe" in refusal_of(ns.first_passage, late, "retained", below=0.5)
+    assert "after the last probe" in refusal_of(ns.rank_layers, late)
+    ns.run(late.replace({"sweep": {"lesions.a.time": [13, 12]}}))
+    assert ns.rank_layers(late, time=5).table.equals(ns.rank_layers(layered(), time=5).table)
+    assert not ns.optimize(traces({"lesions.a.time": 9}), sessions=1, exam=6).scenario.lesions
+
+
 def test_a_sweep_of_lesions_is_paired_and_resumes(tmp_path):
     scenario = traces({"lesions.a": {"time": "2 days", "share": 0.1}, "sweep": {"lesions.a.share": [0.2, 0.6]}})
     ns.run(scenario, replicates=5, out=tmp_path / "run")
@@ -149,6 +160,8 @@ def test_a_sweep_of_lesions_is_paired_and_resumes(tmp_path):
         ({"lesions.a": {"time": 1, "layer": 1, "neurons": 2}}, "conflicts with `layer`"),
         ({"lesions.a": {"times": 1}}, "Did you mean 'time'"),
         ({"lesions.a.time": -1}, "lesions.a.time = -1"),
+        ({"lesions.a.time": 13}, "has no effect: it is after the last probe"),
+        ({"sweep": {"lesions.a.time": [13, 14]}}, "after the last probe"),
         ({"lesions.a.share": 25}, "lesions.a.share = 25"),
         ({"lesions": {"time": 1}}, "Write [lesions.NAME]"),
         ({"forgetting.mode": "deterministic"}, "[lesions.a] needs losses that last"),
