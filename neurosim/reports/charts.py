@@ -40,7 +40,8 @@ class MeanCurve:
     """Simulated means and their band. Curves of one name have one colour."""
 
     def __init__(self, name: str, rows: pd.DataFrame, band: Band, exact: tuple[Array, Array] | None) -> None:
-        time, mean, sd, low, high = rows[["time", "mean", "sd", "ci_low", "ci_high"]].to_numpy(float).T
+        columns: list[Array] = [rows[key].to_numpy() for key in ("time", "mean", "sd", "ci_low", "ci_high")]
+        time, mean, sd, low, high = columns
         self.name, self.time, self.mean, self.exact = name, time, mean, exact
         self.low, self.high = (mean - sd, mean + sd) if band == "sd" else (low, high)
         self.has_band = bool((self.high > self.low).any())
