@@ -82,6 +82,7 @@ def course(name: str) -> list[str]:
     scenario = traces(1000, FSRS | limit | {"new_per_day": 20}, items=1000, probes=probes, preset="flashcards")
     practices = ns.run(scenario.replace({"probes.metrics": "practices"})).summary["mean"].iloc[-1]
     reviews, run = practices * 1000 * scenario.replicates, partial(ns.run, scenario, workers=1)
+    run()  # to compile
     if not find_spec("fsrs_rs_python"):
         cost = race([lambda: run().summary], ROUNDS, BUDGET / 4)[0] / reviews
         return [name, f"{practices:.1f}", f"{cost * 1e9:.0f}", "", "", "missing: fsrs-rs-python"]
