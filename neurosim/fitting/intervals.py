@@ -13,8 +13,8 @@ from neurosim.runs.statistics import CONFIDENCE
 _WIDE_PRIOR = 5
 _VAGUE = 1.4
 """A parameter is "not determined" if its interval reaches this far on the transformed scale: a factor of 4."""
-_ROWS_FOR_BIAS = 7000
-"""The filter treats form approximately. At a form of 1, its bias may be the sampling error of so many rows."""
+_ROWS_FOR_BIAS = {"form": 7000, "ability": 35_000, "easiness": 35_000}
+"""The filter treats these approximately. At a value of 1, the bias may be the sampling error of so many rows."""
 _CLOSE_IN_A_STUDY, _CLOSE_IN_A_LOG = 0.05, 0.3
 """An end is extrapolated from a point that is within this share of its own distance from the minimum."""
 _MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 40, 6, 6.0
@@ -107,7 +107,8 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
     rows = {name: (value, np.nan, np.nan, "fixed") for name, value in values.items()}
     lows, highs = np.reshape(problem.in_step(ends), (-1, 2)).T
     if problem.has_outcomes:  # the wider prior moved the minimum, so the ends are laid around the estimate too
-        stretch = np.sqrt(1 + values.get("form", 0) ** 2 * problem.weights.sum() / _ROWS_FOR_BIAS)
+        bias = sum(values.get(name, 0) ** 2 / rows for name, rows in _ROWS_FOR_BIAS.items())
+        stretch = np.sqrt(1 + bias * problem.weights.sum())
         least, most = np.sort([best.point, objective.point(values)], axis=0)
         lows = np.maximum(least - stretch * (best.point - lows), objective.low)
         highs = np.minimum(most + stretch * (highs - best.point), objective.high)
@@ -115,6 +116,8 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
         scale, value = family.search(name), values[name]
         is_vague = max(abs(end - scale.to_search(value)) for end in (low, high)) > _VAGUE
         status = "on a bound" if scale.is_on_bound(value) else "not determined" if is_vague else "fitted"
+        if scale.scale != "plain" and low <= scale.to_search(scale.low):
+            low = -np.inf  # the search stops short of 0, but the data do not
         rows[name] = (value, min(scale.from_search(low), value), max(scale.from_search(high), value), status)
     if family.steps_with_threshold:
         plausible = [found.values["threshold"] for found in optima if found.cost <= optima[0].cost + cutoff]

@@ -15,6 +15,7 @@ from neurosim.scenario.histories import Histories
 
 _STEP = 0.02  # of finite differences
 _ROWS_FOR_SLOPES, _READINGS_FOR_SLOPES = 30_000, 300  # in a sample of a long log, at the least
+_MORE_FORM = 1.15  # of its variance. The filter is a little too sure of it: simulated people's ranges held 94% without
 _FORM_OF_A_CLASS = 0.4
 """The sd of what moves a whole class at once, such as a lesson, and so does not average out over its learners."""
 
@@ -89,7 +90,7 @@ def share_forecast(family: Family, optimum: LocalOptimum, histories: Histories, 
     if not values.get("form"):  # a real person has form, also where the fit was told to leave it out
         _, tracked = predictor.track(values | {"form": 1.0})
     (from_form, slope), slopes = tracked.count_sums, _slopes(predictor, values, readings)
-    from_form += tracked.count_by_item**2 @ tracked.variance
+    from_form = _MORE_FORM * from_form + tracked.count_by_item**2 @ tracked.variance
     from_form += (_FORM_OF_A_CLASS * slope) ** 2 * histories.repeats_count
     from_parameters = float(slopes @ optimum.covariance @ slopes)
     return ShareForecast(chances[predictor.asked], from_form / count**2, from_parameters, slope / count)

@@ -8,7 +8,7 @@ import pytest
 
 import neurosim as ns
 from neurosim.fitting.parameters import POOLED
-from tests.support.learners import dated_log, log_loss, with_form
+from tests.support.learners import QUICK, dated_log, log_loss, with_form
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,13 @@ def test_abilities_and_easiness_are_recovered(everyone, fitted):
     assert np.corrcoef(learners["ability"], ability[learners["learner"]])[0, 1] > 0.85
     assert np.corrcoef(items["easiness"], easiness[items["item"]])[0, 1] > 0.85
     assert "of 24 items by 50 learners" in repr(fitted)
+
+
+def test_intervals_allow_for_the_bias_in_ability_and_reach_a_form_of_none():
+    log = with_form(QUICK, 24, 40, seed=2, learners=60, form=0, ability=1.5, easiness=1)[0]
+    estimates = ns.fit(log.drop(columns=["grade", "seconds"])).estimates
+    assert 1 < estimates.at["ability", "ci_low"] < 1.5 < estimates.at["ability", "value"]
+    assert estimates.at["form", "ci_low"] == 0
 
 
 def test_learners_who_were_never_seen_are_predicted_from_their_earlier_rows(everyone, fitted):
