@@ -260,7 +260,9 @@ class Law:
         is_shared = not any(map(np.ndim, self._curve_values.values()))
         ages = np.append(0, np.geomspace(1, LAST_TICK, _FINE if is_shared else _COARSE))
         found, grid = self._on_a_grid(ages / self.unit, tried[:, None] / self.unit)
-        rises = found > np.minimum.accumulate(found, axis=-1) + _GRID_ROUNDING
+        lowest = np.minimum.accumulate(found, axis=-1)
+        if not (rises := found > lowest + 1e-3).any():  # the message can show a rise of that size
+            rises = found > lowest + _GRID_ROUNDING
         problems = {
             "A curve must start at 1.": (ages == 0) & ~(np.abs(found - 1) < _GRID_ROUNDING),
             "A curve must never rise, and this one is lower at an earlier age.": rises,

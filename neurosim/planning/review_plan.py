@@ -65,12 +65,11 @@ class ReviewPlan:
 
 def print_plan(best: ReviewPlan, console: Printer) -> None:
     scenario, reviews, unit = best.scenario, best.table, best.scenario.time_unit
-    model = f"the preset {scenario.preset}" if scenario.preset else "this model"
-    how = f"under {model}" + ("" if best.exact else f" (simulated, seed {scenario.seed}; ± 95% intervals)")
+    how = "" if best.exact else f" (simulated, seed {scenario.seed}; ± 95% intervals)"
     exam = scenario.probes.ticks(unit)[-1]
     day = scenario.date and f"on {dated([pd.Timestamp(scenario.date) + pd.Timedelta(exam, 'us')])}"
     when = day or f"at {unit} {exam / TICKS[unit]:.6g}"
-    console.print(f"With these reviews, recall {when} is {best.recall:.1%}, {how}.\n", style="bold")
+    console.print(f"With these reviews, recall {when} is {best.recall:.1%}{how}.\n", style="bold")
     table, slots = new_table("date" if "date" in reviews else unit, "review"), list(reviews.groupby("time"))
     table.columns[-1].justify = "left"
     for _, rows in slots[:_SHOWN_SLOTS]:
@@ -80,6 +79,8 @@ def print_plan(best: ReviewPlan, console: Printer) -> None:
     console.print(table)
     console.print(f"There are {len(slots) - _SHOWN_SLOTS:,} more slots.\n" * (len(slots) > _SHOWN_SLOTS))
     console.print(scores_table(best.comparison, "reviews", "{:,}".format))
+    if len(tied := best.comparison.query("gain_low < 0 < gain_high").index):
+        console.print(f"The simulation cannot tell the best from: {', '.join(tied)}.")
 
 
 class _Choices:

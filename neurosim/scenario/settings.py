@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -194,6 +194,8 @@ def _sentence(table: type[BaseModel], problem: ErrorDetails, prefix: str) -> str
     takes = f"`{name}` is {table.model_fields[name].description}"
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
         return f"{prefix}{name} is missing. {takes}"
+    if get_origin(table.model_fields[name].annotation) is dict:
+        name = ".".join(map(str, problem["loc"][:2]))
     if cause:
         return str(refusal(prefix + name, value, str(cause)))
     words = next(words for start, words in _WORDS.items() if problem["type"].startswith(start)).format_map(context)

@@ -79,7 +79,7 @@ def test_a_kernel_computes_every_operation_as_numpy_does(dtype, error):
         ("-" * 60 + "1", "50 deep"),
         ("(" * 300 + "1" + ")" * 300, "is not a formula"),
         ("0.9 * exp(-age / stability)", "gives 0.9 at age = 0, stability = 4. A curve must start at 1."),
-        ("1 + age", "never rise"),
+        ("1 + age", "gives 1.001"),
         ("exp(-age / stability) + 0.5 * (age > 9) * (age < 10)", "never rise"),
         ("1 - age / stability", "a chance from 0 to 1"),
         ("sqrt(1 - age / stability)", "gives nan at age = 4.0"),
@@ -116,6 +116,7 @@ def test_any_text_is_parsed_or_refused():
     ("changes", "words"),
     [
         ({"parameters.shape": 2}, "no formula names it"),
+        ({"parameters.step": np.nan, "reinforcement.rule": "stability + step"}, "parameters.step = nan"),
         ({"parameters.age": 2, "reinforcement.rule": "stability + age"}, "Rename it"),
         ({"parameters.gain": 2, "reinforcement.rule": "stability + gain * age"}, "Rename it"),
         ({"forgetting.curve": "(1 + age / stability) ** -exponent"}, "forgetting.exponent is missing"),

@@ -115,6 +115,14 @@ def test_learners_who_differ_are_scored_by_simulation():
     assert best.recall == ns.run(best.scenario).summary["mean"].iloc[0]
 
 
+def test_a_rule_that_the_simulation_cannot_tell_from_the_best_is_named():
+    best = ns.plan(memory(changes={"network.threshold": DRAWN}), LESSONS, slots=SLOTS, exam=EXAM)
+    best.comparison[["gain_low", "gain_high"]] = 0.01, 0.02
+    assert "cannot tell" not in best._repr_html_()
+    best.comparison.loc["in turn", "gain_low"] = -0.01
+    assert "cannot tell the best from: in turn." in best._repr_html_()
+
+
 def test_dates_and_a_teachers_table_give_the_same_plan(command):
     plain = ns.plan("facts", {"=verbs": [0, 1], "nouns": 7}, slots=[4, 11, 18, 25], exam=32)
     Path("lessons.csv").write_text("Unit;Date\n=verbs;18.01.2027\nnouns;25.01.2027\n=verbs;19.01.2027\n")

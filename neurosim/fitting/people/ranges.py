@@ -15,7 +15,7 @@ from neurosim.scenario.histories import Histories
 
 _STEP = 0.02  # of finite differences
 _ROWS_FOR_SLOPES, _READINGS_FOR_SLOPES = 30_000, 300  # in a sample of a long log, at the least
-_MORE_FORM = 1.15  # of its variance. The filter is a little too sure of it: simulated people's ranges held 94% without
+_MORE_FORM = 1.2  # of its variance, which the filter puts a little too low. Set on simulated people
 _FORM_OF_A_CLASS = 0.4
 """The sd of what moves a whole class at once, such as a lesson, and so does not average out over its learners."""
 
