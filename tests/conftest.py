@@ -8,7 +8,6 @@ import pytest
 
 from neurosim.cli import main
 
-
 # On arrays this small, other threads would only spin. NumPy and PyTorch read these when they are first imported.
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
