@@ -14,10 +14,11 @@ SETUPS = {  # the logs of each person, the items, the days, the learners, and wh
     "one person, 500 items": (60, 500, 200, 1, {"form": 1}),
     "one person, 4,000 items": (15, 4000, 200, 1, {"form": 1}),
     "one person, 20,000 items": (10, 20_000, 200, 1, {"form": 1}),
+    "the same, without form": (10, 20_000, 200, 1, {"form": 0}),
     "a class of 25": (30, 20, 50, 25, {"form": 0.7, "ability": 1.2, "easiness": 1}),
     "a class of 200": (15, 30, 50, 200, {"form": 0.7, "ability": 2, "easiness": 1.2}),
 }
-FIRST_SEED = 20_000  # the widening was set on others
+FIRST_SEED = 30_000  # the widening was set on others
 DAYS_AHEAD = 40
 
 

@@ -8,13 +8,16 @@ from scipy.special import stdtrit
 
 from neurosim.compiled.vectors import Array
 from neurosim.fitting.search import Iterate, Jacobian, LocalOptimum, Objective, Problem, Searching
+from neurosim.io.durations import DAY
 from neurosim.runs.statistics import CONFIDENCE
+from neurosim.scenario.histories import SITTING
 
 _WIDE_PRIOR = 5
 _VAGUE = 1.4
 """A parameter is "not determined" if its interval reaches this far on the transformed scale: a factor of 4."""
 _ROWS_FOR_BIAS = {"form": 7000, "ability": 35_000, "easiness": 35_000}
 """The filter treats these approximately. At a value of 1, the bias may be the sampling error of so many rows."""
+_ROWS_FOR_OTHER_BIAS = 50_000  # the same of its bins of ease and its cohorts
 _CLOSE_IN_A_STUDY, _CLOSE_IN_A_LOG = 0.05, 0.3
 """An end is extrapolated from a point that is within this share of its own distance from the minimum."""
 _MOST_STEPS, _MOST_TRIALS, _LONGEST_STEP = 40, 6, 6.0
@@ -108,7 +111,7 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
     lows, highs = np.reshape(problem.in_step(ends), (-1, 2)).T
     if problem.has_outcomes:  # the wider prior moved the minimum, so the ends are laid around the estimate too
         bias = sum(values.get(name, 0) ** 2 / rows for name, rows in _ROWS_FOR_BIAS.items())
-        stretch = np.sqrt(1 + bias * problem.weights.sum())
+        stretch = np.sqrt(1 + (bias + 1 / _ROWS_FOR_OTHER_BIAS) * problem.weights.sum())
         least, most = np.sort([best.point, objective.point(values)], axis=0)
         lows = np.maximum(least - stretch * (best.point - lows), objective.low)
         highs = np.minimum(most + stretch * (highs - best.point), objective.high)
@@ -119,6 +122,10 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
         if scale.scale != "plain" and low <= scale.to_search(scale.low):
             low = -np.inf  # the search stops short of 0, but the data do not
         rows[name] = (value, min(scale.from_search(low), value), max(scale.from_search(high), value), status)
+    _, shortest, _, status = rows["stability"] if problem.has_outcomes else (0, np.nan, 0, "")
+    if "recruit" in family.moving and status != "fitted" and shortest < SITTING / DAY:
+        # Neurons that are lost within hours look like ones that were never recruited.
+        rows["recruit"] = (*rows["recruit"][:2], 1.0, "not determined")
     if family.steps_with_threshold:
         plausible = [found.values["threshold"] for found in optima if found.cost <= optima[0].cost + cutoff]
         low, high = min(plausible), max(plausible)

@@ -8,7 +8,7 @@ import neurosim as ns
 from neurosim.fitting.parameters import POOLED
 from tests.reference.particles import particle_chances
 from tests.support.anki import FILES
-from tests.support.learners import SLOW, dated_log, keys, log_loss, with_form
+from tests.support.learners import QUICK, SLOW, dated_log, keys, log_loss, with_form
 
 PERSON = SLOW | {"spread": 2.0, "hard_below": 0.5, "grade_noise": 1.0, "slowness": 0.3, "quickening": 0.25}
 ONE_ITEM = pd.DataFrame(
@@ -68,6 +68,13 @@ def test_each_kind_of_evidence_helps(log, fitted):
 def test_an_estimate_lies_inside_its_interval_where_the_prior_has_moved_it():
     table = ns.fit(FILES / "fsrs.colpkg").estimates.query("status != 'on a bound'")
     assert ((table["ci_low"] < table["value"]) & (table["value"] < table["ci_high"])).all()
+
+
+def test_recruit_is_left_open_where_neurons_may_be_lost_within_hours():
+    quick = ns.fit(with_form(QUICK, 500, 80, seed=1)[0]).estimates.loc["recruit"]
+    slow = ns.fit(with_form(SLOW, 500, 80, seed=1)[0]).estimates.loc["recruit"]
+    assert (quick["ci_high"], quick["status"]) == (1, "not determined")
+    assert slow["ci_low"] < SLOW["recruit"] < slow["ci_high"] < 0.8
 
 
 def test_a_fitted_scenario_has_the_form_and_the_grades_of_its_log():
