@@ -63,7 +63,7 @@ def write_study(conditions: int, folder: Path) -> Path:
     """One to six practices, and 100 answers to each condition."""
     rng = np.random.default_rng(1)
     days = [np.cumsum([0, *rng.integers(1, 30, rng.integers(6))]) for _ in range(conditions)]
-    table = pd.DataFrame({"practice_days": [" ".join(map(str, own)) for own in days], "n": 100, "recall": 0.5})
+    table = pd.DataFrame({"practice_days": [" ".join(map(str, own)) for own in days], "answers": 100, "recall": 0.5})
     table["test_day"] = [own[-1] for own in days] + np.geomspace(1, 350, conditions).round()
     chances = ns.fit(table, free=[], changes={"forgetting.stability": 2, "reinforcement.gain": 2}).predict(table)
     table.assign(recall=rng.binomial(100, chances) / 100).to_csv(path := folder / "study.csv", index=False)

@@ -93,7 +93,7 @@ def against_numpy() -> bool:
 def scaling(jobs_by_name) -> Rows:
     for name in progress(jobs_by_name):
         jobs = jobs_by_name[name]()
-        jobs[0]()
+        race(jobs, rounds=1)  # either may have kernels to compile
         first, second = race(jobs, rounds=5, budget=1.5)
         yield [name, ms(first), ms(second), times(second / first)]
 
