@@ -154,8 +154,7 @@ def _evaluate_stage(
 ) -> None:
     """Bring one stage's live values from the next probe back to this one."""
     stage, order, live = circuit.stages[index], work.order[replicate], work.live[replicate]
-    values, tile = work.values[stage.start :], intact.shape[1]
-    sums = work.sums[stage.start :] if stage.depth == GROWING else values  # the others are not needed again
+    sums, values, tile = work.sums[stage.start :], work.values[stage.start :], intact.shape[1]
     outputs = order[stage.start : stage.start + live[index, probe]]
     kept = live[index, probe + 1] if stage.depth == GROWING else 0  # sums that lack only the new inputs
     for unit in outputs[kept:]:
