@@ -23,12 +23,15 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments, and is long
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
