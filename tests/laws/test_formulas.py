@@ -79,6 +79,7 @@ def test_a_kernel_computes_every_operation_as_numpy_does(dtype, error):
         ("-" * 60 + "1", "50 deep"),
         ("(" * 300 + "1" + ")" * 300, "is not a formula"),
         ("0.9 * exp(-age / stability)", "gives 0.9 at age = 0, stability = 4. A curve must start at 1."),
+        ("1 + age", "never rise"),
         ("1 + age", "gives 1.001"),
         ("exp(-age / stability) + 0.5 * (age > 9) * (age < 10)", "never rise"),
         ("1 - age / stability", "a chance from 0 to 1"),
