@@ -7,7 +7,7 @@ import pandas as pd
 
 import neurosim as ns
 from neurosim.fitting.parameters import POOLED
-from tests.support.learners import QUICK, SLOW, with_form
+from tests.support.learners import QUICK, SLOW, next_reviews, with_form
 
 PEOPLE = POOLED, SLOW, QUICK
 SETUPS = {  # the logs of each person, the items, the days, the learners, and what rows share
@@ -28,10 +28,9 @@ def trial(items, days, learners, shared, seed):
     log, _ = with_form(person, items, days + DAYS_AHEAD, seed, learners, **shared)
     if learners > 1:
         log = log.drop(columns=["grade", "seconds"])
-    names, past = list(log.filter(["learner", "item"])), log[log["time"] < days]
-    ahead = log[log["time"] >= days].drop_duplicates(names).merge(past[names].drop_duplicates())
+    past, ahead = next_reviews(log, days)
     fitted, true = ns.fit(past), pd.Series({name: person[name] for name in SLOW} | shared)
-    estimates, forecast = fitted.estimates.loc[true.index], fitted.forecast(ahead[[*names, "time"]])
+    estimates, forecast = fitted.estimates.loc[true.index], fitted.forecast(ahead.filter(["learner", "item", "time"]))
     covered = true.between(estimates["ci_low"], estimates["ci_high"])
     held = forecast.low <= ahead["recalled"].mean() <= forecast.high
     return {"reviews": len(past), "forecast": held, "all parameters": covered.mean(), **covered}

@@ -67,10 +67,10 @@ class Call:
         """Of the array that is the first argument."""
         return self.context.data_model_manager[self.types[0]].get(self.builder, self.values[0], name)
 
-    def llvm(self, name: str, *arguments: Any) -> Any:
+    def llvm(self, name: str, *arguments: Any, returned: Any = None) -> Any:
         """Call one of LLVM's own functions, in its version for the last argument's type."""
         vector = arguments[-1].type
-        shape = ir.FunctionType(self.returned, [argument.type for argument in arguments])
+        shape = ir.FunctionType(returned or self.returned, [argument.type for argument in arguments])
         full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, shape, full_name), arguments)
 

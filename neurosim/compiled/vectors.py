@@ -133,10 +133,7 @@ def _store(call: Call) -> Any:
     if not _HAS_AVX512:  # LLVM would turn a store of `np.where` into a masked store, which AMD's older cores do slowly
         kind = Vector(types.float32, kind.width * kind.dtype.bitwidth // 32)
         floats = call.context.get_value_type(kind)
-        name, shape = f"llvm.arithmetic.fence.v{kind.width}f32", ir.FunctionType(floats, [floats])
-        value = builder.call(
-            cgutils.get_or_insert_function(builder.module, shape, name), [builder.bitcast(value, floats)]
-        )
+        value = call.llvm("arithmetic.fence", builder.bitcast(value, floats), returned=floats)
     builder.store(value, call.address(kind), align=1)
     return call.context.get_dummy_value()
 

@@ -122,10 +122,10 @@ def estimates(problem: Problem, optima: list[LocalOptimum]) -> pd.DataFrame:
         if scale.scale != "plain" and low <= scale.to_search(scale.low):
             low = -np.inf  # the search stops short of 0, but the data do not
         rows[name] = (value, min(scale.from_search(low), value), max(scale.from_search(high), value), status)
-    _, shortest, _, status = rows["stability"] if problem.has_outcomes else (0, np.nan, 0, "")
-    if "recruit" in family.moving and status != "fitted" and shortest < SITTING / DAY:
-        # Neurons that are lost within hours look like ones that were never recruited.
-        rows["recruit"] = (*rows["recruit"][:2], 1.0, "not determined")
+    if problem.has_outcomes and "recruit" in family.moving:
+        _, shortest, _, status = rows["stability"]
+        if status != "fitted" and shortest < SITTING / DAY:  # neurons lost within hours look like ones never recruited
+            rows["recruit"] = (*rows["recruit"][:2], 1.0, "not determined")
     if family.steps_with_threshold:
         plausible = [found.values["threshold"] for found in optima if found.cost <= optima[0].cost + cutoff]
         low, high = min(plausible), max(plausible)

@@ -76,5 +76,11 @@ def with_form(parameters, items, days, seed, learners=1, form=1.0, ability=0.0, 
     return log if learners > 1 else log.drop(columns="learner"), truth
 
 
+def next_reviews(log, start):
+    """The rows before `start`, and the next review of each item that they have; in a class, by each learner."""
+    names, earlier = list(log.filter(["learner", "item"])), log[log["time"] < start]
+    return earlier, log[log["time"] >= start].drop_duplicates(names).merge(earlier[names].drop_duplicates())
+
+
 def log_loss(chances, recalled):
     return -np.log(np.where(recalled, chances, 1 - chances)).mean()

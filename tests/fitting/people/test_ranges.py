@@ -9,7 +9,7 @@ import neurosim as ns
 from neurosim.fitting.parameters import POOLED
 from neurosim.fitting.people import ranges
 from neurosim.fitting.people.ranges import RecallRange, ShareForecast
-from tests.support.learners import dated_log, with_form
+from tests.support.learners import dated_log, next_reviews, with_form
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +21,6 @@ def fitted():
 def graded():
     log = with_form(POOLED, 600, 80, seed=1)[0]
     return log, ns.fit(log)
-
-
-def next_reviews(log, start):
-    earlier = log[log["time"] < start]
-    following = log[log["time"] >= start].drop_duplicates("item")
-    return earlier, following[following["item"].isin(earlier["item"])]
 
 
 def test_ranges_hold_for_simulated_people_where_a_binomial_band_does_not():
